@@ -1,0 +1,90 @@
+//! Why a plan was not made.
+
+use crate::section::MAX_RANK;
+use crate::{ByteLen, HostAddr, Span};
+
+/// What is wrong with the description of one variable.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum MapError {
+    /// The range lies partly inside an association and partly outside it.
+    #[error("the range of {wanted} partly overlaps the mapping of {mapped}")]
+    PartialOverlap {
+        /// The range that was asked for.
+        wanted: Span<HostAddr>,
+        /// An association that it overlaps.
+        mapped: Span<HostAddr>,
+    },
+    /// The range must be on the device already, and is not.
+    #[error("the range of {0} must be present on the device, but is not mapped")]
+    NotPresent(Span<HostAddr>),
+    /// The range is mapped, so it cannot be associated with other device memory.
+    #[error("the range of {0} is already mapped to other device memory")]
+    AlreadyMapped(Span<HostAddr>),
+    /// No explicit association that may be ended starts at the address.
+    #[error("no explicit association that can be ended starts at {0}")]
+    NotAssociated(HostAddr),
+    /// The range runs past the end of the address space.
+    #[error("a size of {len} at {start:#x} overflows the address space")]
+    Overflow {
+        /// Where the range starts.
+        start: u64,
+        /// Its length.
+        len: ByteLen,
+    },
+    /// A length is below zero.
+    #[error("the length {0} is negative, or its computation overflowed")]
+    NegativeLength(i64),
+    /// The bytes would be reached through a null pointer.
+    #[error("the range of {0} lies behind a null pointer")]
+    NullPointer(Span<HostAddr>),
+    /// A section's size or extent does not fit an `i64`.
+    #[error("the section's size overflows the address space")]
+    SectionOverflow,
+    /// A section steps by zero.
+    #[error("the section has a stride of zero")]
+    ZeroStride,
+    /// A section has too many dimensions.
+    #[error("the section has {0} dimensions, and the limit is {MAX_RANK}")]
+    Rank(usize),
+    /// The two sides of a copy have different sizes.
+    #[error("one side of the copy has {0}, and the other {1}")]
+    SizesDiffer(ByteLen, ByteLen),
+    /// A section leaves its array.
+    #[error("the section leaves its array in dimension {dimension}")]
+    OutOfBounds {
+        /// The dimension, counted from the outermost.
+        dimension: usize,
+    },
+    /// A section leaves the memory that is allocated for it.
+    #[error("the section covers {section}, outside its allocation of {allocation}")]
+    OutsideAllocation {
+        /// The range that the section covers.
+        section: Span<HostAddr>,
+        /// The range of the allocation.
+        allocation: Span<HostAddr>,
+    },
+    /// The compiler's description of a strided section fits more than one array.
+    #[error(
+        "the compiler does not say where dimension {dimension} of the section starts, \
+         as it has both a lower bound and a stride; write the stride as a literal and build with -g"
+    )]
+    AmbiguousStride {
+        /// The dimension, counted from the outermost.
+        dimension: usize,
+    },
+    /// A lambda's capture lies outside the lambda.
+    #[error("the captured variable does not belong to a mapped lambda")]
+    StrayCapture,
+}
+
+/// Why a planner stopped. The table is as it was.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum PlanError {
+    /// Another plan is still filling or emptying a mapping. Plan again when it is done.
+    #[error("a mapping is still in flight")]
+    InFlight,
+    /// The description of a variable is wrong.
+    #[error(transparent)]
+    Refused(#[from] MapError),
+}

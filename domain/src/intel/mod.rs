@@ -1,0 +1,13 @@
+//! Intel's dialect: the variables of one `#pragma offload`.
+//!
+//! Unlike OpenMP, it copies whatever the reference counts are, and the user says when memory is
+//! allocated and freed. One plan covers the whole offload.
+
+mod cean;
+mod planner;
+mod var_desc;
+
+pub use self::cean::{CeanDim, cean_section};
+pub use self::planner::offload;
+pub use self::var_desc::{Storage, VarDesc};
+pub use crate::plan::Direction;

@@ -1,0 +1,31 @@
+//! What an offload means, with no I/O, no threads and no `unsafe`.
+//!
+//! A dialect's planner ([`openmp`], [`intel`]) reads a description of the user's data, updates
+//! the [association table](table::Table) and writes a [`Plan`](plan::Plan). Three choices shape
+//! the crate:
+//!
+//! - **A plan is data.** It names device memory by slot, so planning needs no device, and one
+//!   executor carries out the plans of every dialect.
+//! - **A plan is all or nothing.** Each change to the table is recorded in the plan, and is
+//!   undone if the plan is refused or fails.
+//! - **A [section] is a closed form.** Planning costs the same for ten runs as for ten million.
+//!
+//! Plans and tables keep their storage, so a warm offload allocates nothing.
+
+#![forbid(unsafe_code)]
+
+mod address;
+mod error;
+pub mod intel;
+mod memory;
+pub mod openmp;
+mod ordered;
+pub mod plan;
+pub mod section;
+pub mod table;
+pub mod wire;
+
+pub use address::{Address, ByteLen, DeviceAddr, HostAddr, Offset, Span};
+pub use error::{MapError, PlanError};
+pub use memory::HostMemory;
+pub use ordered::OrderedMap;

@@ -1,0 +1,219 @@
+//! Entering a data environment, and launching a kernel in it.
+
+use super::{Base, MapItem, Mapping, Modifiers, Resolved, Role};
+use crate::plan::{Backing, Call, Layout, Way, Word};
+use crate::table::{Lookup, Place, Planning};
+use crate::{Address, ByteLen, DeviceAddr, HostAddr, HostMemory, MapError, PlanError, Span};
+
+/// The code of a target region.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Kernel {
+    /// The function on the device.
+    pub function: DeviceAddr,
+    /// The most threads that it may use, or zero for no limit.
+    pub thread_limit: u32,
+}
+
+/// Plans the first half of a target region: [`enter`], and the call. [`leave`](super::leave)
+/// plans the rest afterwards, since what comes back depends on what other threads do meanwhile.
+#[inline]
+pub fn launch(
+    planning: &mut Planning<'_>,
+    memory: &impl HostMemory,
+    items: &[MapItem],
+    resolved: &mut Resolved,
+    Kernel { function, thread_limit }: Kernel,
+) -> Result<(), PlanError> {
+    planning.plan.call = Some(Call::Words { function, thread_limit });
+    enter(planning, memory, items, resolved)
+}
+
+/// Plans `target enter data`, or the start of `target data`.
+pub fn enter(
+    planning: &mut Planning<'_>,
+    memory: &impl HostMemory,
+    items: &[MapItem],
+    resolved: &mut Resolved,
+) -> Result<(), PlanError> {
+    let Resolved { places, referenced } = resolved;
+    places.clear();
+    referenced.clear();
+    // All storage comes first, so that a pointer finds its target wherever that is in the list.
+    for (position, item) in items.iter().enumerate() {
+        planning.item = position;
+        places.push(provide_storage(planning, memory, item)?);
+    }
+    for (position, item) in items.iter().enumerate() {
+        planning.item = position;
+        let mut reference = None;
+        match *item {
+            MapItem::Literal(bits) => planning.plan.words.push(Word::Literal(bits)),
+            MapItem::Private { base, .. } => {
+                deliver(planning, Role::Argument, base, places[position]);
+            }
+            MapItem::Map(ref mapping) => {
+                let base = mapping.base.resolve(memory)?;
+                if mapping.span.is_empty() {
+                    places[position] = map(planning, mapping, base)?;
+                }
+                let place = places[position];
+                if let Base::Pointer(pointer) = mapping.base {
+                    attach(planning, mapping, pointer, base, place)?;
+                }
+                deliver(planning, mapping.role, base, place);
+                reference = place.and_then(|place| planning.association_of(place));
+            }
+            MapItem::AddressOf { base, span, role } => {
+                places[position] = find_any_part(planning, span)?;
+                deliver(planning, role, base.resolve(memory)?, places[position]);
+            }
+            MapItem::Capture { lambda, field, variable } => {
+                capture(planning, places.get(lambda).copied().flatten(), field, variable)?;
+            }
+        }
+        referenced.push(reference);
+    }
+    Ok(())
+}
+
+impl Base {
+    #[inline]
+    fn resolve(self, memory: &impl HostMemory) -> Result<HostAddr, MapError> {
+        match self {
+            Self::Direct(base) => Ok(base),
+            Self::Pointer(at) => {
+                Span::new(at, ByteLen::POINTER)?.check_not_null()?;
+                Ok(memory.read_pointer(at))
+            }
+        }
+    }
+}
+
+#[inline]
+fn provide_storage(
+    planning: &mut Planning<'_>,
+    memory: &impl HostMemory,
+    item: &MapItem,
+) -> Result<Option<Place>, PlanError> {
+    match *item {
+        MapItem::Map(ref mapping) if !mapping.span.is_empty() => {
+            map(planning, mapping, mapping.base.resolve(memory)?)
+        }
+        MapItem::Private { span, initialized, .. } if !span.is_empty() => {
+            let slot = planning.temporary(Backing::Fresh(Layout::mirroring(span)));
+            let place = Place { slot, host: span };
+            if initialized {
+                planning.copy(Way::ToDevice, place, span.into())?;
+            }
+            Ok(Some(place))
+        }
+        _ => Ok(None),
+    }
+}
+
+/// Takes a reference to the item's bytes, and copies them in if they are new.
+#[inline]
+fn map(
+    planning: &mut Planning<'_>,
+    mapping: &Mapping,
+    base: HostAddr,
+) -> Result<Option<Place>, PlanError> {
+    let Mapping { span, modifiers, .. } = *mapping;
+    let Some(place) = find_or_create(planning, span, base, modifiers)? else { return Ok(None) };
+    planning.count_once(place, modifiers.counter(), 1);
+    if modifiers.contains(Modifiers::TO)
+        && (planning.is_new(place) || modifiers.contains(Modifiers::ALWAYS))
+    {
+        planning.copy(Way::ToDevice, place, span.intersection(place.host).into())?;
+    }
+    Ok(Some(place))
+}
+
+#[inline]
+fn find_or_create(
+    planning: &mut Planning<'_>,
+    span: Span<HostAddr>,
+    base: HostAddr,
+    modifiers: Modifiers,
+) -> Result<Option<Place>, PlanError> {
+    match planning.lookup(span) {
+        Lookup::Inside(id) => planning.claim(id).map(Some),
+        Lookup::Overlaps(id) if modifiers.contains(Modifiers::IMPLICIT) => {
+            planning.claim(id).map(Some)
+        }
+        Lookup::Overlaps(id) => Err(planning.overlap(span, id)),
+        Lookup::Absent if modifiers.contains(Modifiers::PRESENT) => {
+            Err(MapError::NotPresent(span).into())
+        }
+        Lookup::Absent if span.is_empty() => Ok(None),
+        Lookup::Absent => {
+            let layout = if modifiers.contains(Modifiers::STRUCT) {
+                Layout::mirroring_members(span, base)
+            } else {
+                Layout::mirroring(span)
+            };
+            Ok(Some(planning.create(span, base, Backing::Fresh(layout))))
+        }
+    }
+}
+
+fn find_any_part(
+    planning: &mut Planning<'_>,
+    span: Span<HostAddr>,
+) -> Result<Option<Place>, PlanError> {
+    match planning.lookup(span) {
+        Lookup::Inside(id) | Lookup::Overlaps(id) => planning.claim(id).map(Some),
+        Lookup::Absent => Ok(None),
+    }
+}
+
+/// Maps the pointer itself, if need be, and points its device copy at `target`.
+fn attach(
+    planning: &mut Planning<'_>,
+    mapping: &Mapping,
+    at: HostAddr,
+    value: HostAddr,
+    target: Option<Place>,
+) -> Result<(), PlanError> {
+    let pointer = Span::new(at, ByteLen::POINTER)?;
+    let holder = find_or_create(planning, pointer, at, mapping.modifiers & Modifiers::PRESENT)?;
+    let Some(holder) = holder else { return Ok(()) };
+    planning.attach(holder, pointer, value, target);
+    // A member's pointer lives as long as its struct. Any other lives as long as this item.
+    let lives_with_struct = mapping.modifiers.contains(Modifiers::MEMBER)
+        && planning.counts(holder).is_referenced()
+        && !planning.pointer_is_counted(at);
+    if !lives_with_struct {
+        planning.count_for_pointer(holder, at, 1);
+    }
+    Ok(())
+}
+
+/// Points a lambda's reference at the device copy of its variable, if there is one.
+fn capture(
+    planning: &mut Planning<'_>,
+    lambda: Option<Place>,
+    field: HostAddr,
+    variable: Span<HostAddr>,
+) -> Result<(), PlanError> {
+    let field = Span::new(field, ByteLen::POINTER)?;
+    let lambda = lambda.filter(|lambda| lambda.host.contains(field));
+    let lambda = lambda.ok_or(MapError::StrayCapture)?;
+    if let Some(target) = find_any_part(planning, variable)? {
+        planning.attach(lambda, field, variable.start(), Some(target));
+    }
+    Ok(())
+}
+
+#[inline]
+fn deliver(planning: &mut Planning<'_>, role: Role, base: HostAddr, place: Option<Place>) {
+    let address = place.map(|place| place.translate(base));
+    match role {
+        Role::None => {}
+        // An unmapped pointer keeps its value, which is how a device pointer reaches a kernel.
+        Role::Argument => planning.plan.words.push(address.unwrap_or(Word::Literal(base.get()))),
+        Role::Answer => {
+            planning.plan.answers.push((planning.item, address.unwrap_or(Word::Literal(0))));
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! Leaving a data environment.
+
+use super::{Base, MapItem, Mapping, Modifiers, Resolved};
+use crate::plan::Way;
+use crate::table::{Lookup, Planning};
+use crate::{ByteLen, HostAddr, MapError, PlanError, Span};
+
+/// Plans `target exit data`, or the end of `target data`.
+pub fn exit(
+    planning: &mut Planning<'_>,
+    items: &[MapItem],
+    resolved: &mut Resolved,
+) -> Result<(), PlanError> {
+    resolved.referenced.clear();
+    resolved.referenced.resize(items.len(), None);
+    for (position, &Mapping { span, modifiers, .. }) in mappings(items) {
+        planning.item = position;
+        resolved.referenced[position] = match planning.lookup(span) {
+            Lookup::Inside(id) => Some(id),
+            Lookup::Overlaps(id) if modifiers.contains(Modifiers::IMPLICIT) => Some(id),
+            _ if modifiers.contains(Modifiers::PRESENT) => {
+                return Err(MapError::NotPresent(span).into());
+            }
+            _ => None,
+        };
+    }
+    leave(planning, items, resolved)
+}
+
+/// Plans the end of a target region. It drops exactly the references that
+/// [`launch`](super::launch) took for the same `items`, whatever has been mapped since.
+pub fn leave(
+    planning: &mut Planning<'_>,
+    items: &[MapItem],
+    resolved: &mut Resolved,
+) -> Result<(), PlanError> {
+    discard(planning, items, resolved)?;
+    for (position, &Mapping { span, modifiers, .. }) in mappings(items) {
+        planning.item = position;
+        if let Some(place) = resolved.places[position]
+            && modifiers.contains(Modifiers::FROM)
+            && (modifiers.contains(Modifiers::ALWAYS) || !planning.counts(place).is_referenced())
+        {
+            planning.copy(Way::ToHost, place, span.intersection(place.host).into())?;
+        }
+    }
+    Ok(())
+}
+
+/// Plans the end of a target region whose results cannot be had: [`leave`], with no copies.
+pub fn discard(
+    planning: &mut Planning<'_>,
+    items: &[MapItem],
+    resolved: &mut Resolved,
+) -> Result<(), PlanError> {
+    resolved.places.clear();
+    resolved.places.resize(items.len(), None);
+    for (position, mapping) in mappings(items) {
+        planning.item = position;
+        let deletes = mapping.modifiers.contains(Modifiers::DELETE);
+        if let Some(id) = resolved.referenced[position].filter(|&id| planning.is_live(id)) {
+            let (place, counter) = (planning.claim(id)?, mapping.modifiers.counter());
+            planning.count_once(place, counter, -1);
+            if deletes {
+                *counter.of(planning.counts(place)) = 0;
+            }
+            resolved.places[position] = Some(place);
+        }
+        if let Base::Pointer(pointer) = mapping.base {
+            release_pointer(planning, pointer, deletes)?;
+        }
+    }
+    Ok(())
+}
+
+/// Drops the reference that attaching a pointer took to the pointer itself.
+fn release_pointer(planning: &mut Planning<'_>, at: HostAddr, all: bool) -> Result<(), PlanError> {
+    if planning.pointer_is_counted(at)
+        && let Lookup::Inside(id) = planning.lookup(Span::new(at, ByteLen::POINTER)?)
+    {
+        let holder = planning.claim(id)?;
+        planning.count_for_pointer(holder, at, if all { i32::MIN } else { -1 });
+    }
+    Ok(())
+}
+
+#[inline]
+fn mappings(items: &[MapItem]) -> impl Iterator<Item = (usize, &Mapping)> {
+    items.iter().enumerate().filter_map(|(position, item)| match item {
+        MapItem::Map(mapping) => Some((position, mapping)),
+        _ => None,
+    })
+}

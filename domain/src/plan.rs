@@ -1,0 +1,337 @@
+//! A plan: what one offload does to a device, as data.
+//!
+//! An executor takes its steps in this order:
+//!
+//! 1. bind a buffer to each of the [`slots`](Plan::slots);
+//! 2. make the [`copies_in`](Plan::copies_in);
+//! 3. store the [`pointers`](Plan::pointers);
+//! 4. make the [`call`](Plan::call);
+//! 5. make the [`copies_out`](Plan::copies_out);
+//! 6. release the buffers that the plan owns, and those that the table gives up.
+
+use crate::section::Section;
+use crate::table::{AssociationId, Journal};
+use crate::{Address, ByteLen, DeviceAddr, HostAddr, Offset, Span};
+
+/// The steps of one offload. It keeps its storage from one use to the next.
+#[derive(Debug, Default)]
+pub struct Plan {
+    pub(crate) slots: Vec<SlotUse>,
+    pub(crate) copies_in: Vec<Transfer>,
+    pub(crate) pointers: Vec<PointerStore>,
+    pub(crate) call: Option<Call>,
+    pub(crate) words: Vec<Word>,
+    pub(crate) vars: Vec<Var>,
+    pub(crate) copies_out: Vec<Transfer>,
+    pub(crate) answers: Vec<(usize, Word)>,
+    pub(crate) journal: Journal,
+}
+
+impl Plan {
+    /// The buffers that the plan uses. A [`Slot`] is a position in this list.
+    #[inline]
+    pub fn slots(&self) -> &[SlotUse] {
+        &self.slots
+    }
+
+    /// The copies to the device. They may be made in any order.
+    #[inline]
+    pub fn copies_in(&self) -> &[Transfer] {
+        &self.copies_in
+    }
+
+    /// The pointers to store on the device, over what was copied there.
+    #[inline]
+    pub fn pointers(&self) -> &[PointerStore] {
+        &self.pointers
+    }
+
+    /// The kernel to run.
+    #[inline]
+    pub fn call(&self) -> Option<Call> {
+        self.call
+    }
+
+    /// The copies to the host. They may be made in any order.
+    #[inline]
+    pub fn copies_out(&self) -> &[Transfer] {
+        &self.copies_out
+    }
+
+    /// The values that the caller asked for, each with the position of the item that asked.
+    #[inline]
+    pub fn answers(&self) -> &[(usize, Word)] {
+        &self.answers
+    }
+
+    /// Whether other plans may be waiting for this one to [settle](crate::table::Table::settle).
+    #[inline]
+    pub fn has_mappings_in_flight(&self) -> bool {
+        self.journal.has_exclusive_claim()
+    }
+
+    /// The number of the user's bytes that go to the device, and that come back.
+    pub fn traffic(&self) -> (ByteLen, ByteLen) {
+        let total = |copies: &[Transfer], travels: fn(Direction) -> bool| {
+            let copied = copies.iter().map(|copy| copy.host.shape().bytes());
+            let marshalled = self.vars.iter().filter_map(|var| match var {
+                Var::Value { span, direction } if travels(*direction) => Some(span.len()),
+                _ => None,
+            });
+            ByteLen::new(copied.chain(marshalled).map(ByteLen::get).sum())
+        };
+        (total(&self.copies_in, Direction::is_in), total(&self.copies_out, Direction::is_out))
+    }
+
+    #[inline]
+    pub(crate) fn copies(&mut self, way: Way) -> &mut Vec<Transfer> {
+        match way {
+            Way::ToDevice => &mut self.copies_in,
+            Way::ToHost => &mut self.copies_out,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn clear(&mut self) {
+        let Self { slots, copies_in, pointers, call, words, vars, copies_out, answers, journal } =
+            self;
+        slots.clear();
+        copies_in.clear();
+        pointers.clear();
+        *call = None;
+        words.clear();
+        vars.clear();
+        copies_out.clear();
+        answers.clear();
+        journal.clear();
+    }
+}
+
+/// A plan's name for a buffer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Slot(pub(crate) u32);
+
+impl Slot {
+    /// The position in [`Plan::slots`].
+    #[inline]
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// The buffer behind a [`Slot`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SlotUse {
+    /// Where the buffer comes from, and how long it lives.
+    pub buffer: SlotBuffer,
+    /// The position of the first item that needs it.
+    pub item: usize,
+}
+
+/// Where a slot's buffer comes from, and how long it lives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SlotBuffer {
+    /// An earlier plan made it for this association.
+    Kept(AssociationId),
+    /// Make it, and keep it until the table gives up this association.
+    Keep(AssociationId, Backing),
+    /// Make it, and release it when the plan ends.
+    Temporary(Backing),
+}
+
+/// The memory of a new buffer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Backing {
+    /// Newly allocated memory.
+    Fresh(Layout),
+    /// Memory that someone else owns: an image's global, say.
+    Foreign(Span<DeviceAddr>),
+}
+
+/// The size and the position of an allocation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Layout {
+    len: ByteLen,
+    align: u32,
+    phase: u32,
+    zeroed: bool,
+}
+
+impl Layout {
+    /// Every allocation keeps its place in a cache line, which is all that vector code assumes.
+    const MIN_ALIGN: u64 = 64;
+    /// The largest alignment of a type that is kept on the device.
+    const MAX_ALIGN: u64 = 2 << 20;
+    /// The largest that is kept for a struct of which only some members are mapped.
+    const MAX_STRUCT_ALIGN: u64 = 4096;
+
+    /// `len` bytes at the start of a cache line.
+    #[inline]
+    pub fn new(len: ByteLen) -> Self {
+        Self { len, align: Self::MIN_ALIGN as u32, phase: 0, zeroed: false }
+    }
+
+    /// Room for a copy of `host`, aligned as the original is.
+    ///
+    /// Nobody tells us the type, but its alignment divides both its address and its size.
+    #[inline]
+    pub fn mirroring(host: Span<HostAddr>) -> Self {
+        let type_align = lowest_bit(host.start().get() | host.len().get(), Self::MAX_ALIGN);
+        Self::congruent(host, type_align)
+    }
+
+    /// Room for a copy of `members`, placed so that their struct at `base` stays aligned.
+    #[inline]
+    pub fn mirroring_members(members: Span<HostAddr>, base: HostAddr) -> Self {
+        let struct_align = lowest_bit(base.get(), Self::MAX_STRUCT_ALIGN);
+        Self::congruent(members, struct_align.max(Self::mirroring(members).align()))
+    }
+
+    #[inline]
+    fn congruent(host: Span<HostAddr>, align: u64) -> Self {
+        let align = align.max(Self::MIN_ALIGN);
+        let phase = host.start().get() & (align - 1);
+        Self { align: align as u32, phase: phase as u32, ..Self::new(host.len()) }
+    }
+
+    /// The same layout, filled with zeros or not.
+    #[inline]
+    #[must_use]
+    pub fn with_zeroed(self, zeroed: bool) -> Self {
+        Self { zeroed, ..self }
+    }
+
+    /// The size.
+    #[inline]
+    pub fn size(self) -> ByteLen {
+        self.len
+    }
+
+    /// A power of two, at least 64.
+    #[inline]
+    pub fn align(self) -> u64 {
+        self.align.into()
+    }
+
+    /// The remainder that the first byte's address must leave when it is divided by
+    /// [`align`](Self::align).
+    #[inline]
+    pub fn phase(self) -> u64 {
+        self.phase.into()
+    }
+
+    /// Whether the memory must start as zeros. If not, it may hold anything.
+    #[inline]
+    pub fn is_zeroed(self) -> bool {
+        self.zeroed
+    }
+}
+
+#[inline]
+fn lowest_bit(value: u64, limit: u64) -> u64 {
+    1 << (value | limit).trailing_zeros()
+}
+
+/// A copy between the host and a buffer. Both sections have the same number of bytes, above zero.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Transfer {
+    /// The bytes on the host.
+    pub host: Section<HostAddr>,
+    /// The buffer.
+    pub slot: Slot,
+    /// The bytes in the buffer.
+    pub device: Section<Offset>,
+}
+
+/// Which way a [`Transfer`] goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Way {
+    /// From the host to the device.
+    ToDevice,
+    /// From the device to the host.
+    ToHost,
+}
+
+/// A machine word whose value may depend on where a buffer is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Word {
+    /// These bits.
+    Literal(u64),
+    /// The device address of a buffer, plus a distance that may lead outside it.
+    Address(Slot, i64),
+}
+
+impl Word {
+    /// The value, given the address of each slot's buffer.
+    #[inline]
+    pub fn resolve(self, addresses: &[DeviceAddr]) -> u64 {
+        match self {
+            Self::Literal(bits) => bits,
+            Self::Address(slot, offset) => addresses[slot.index()].wrapping_offset(offset).get(),
+        }
+    }
+}
+
+/// A pointer to store in a buffer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PointerStore {
+    /// The buffer.
+    pub slot: Slot,
+    /// The bytes of the pointer.
+    pub at: Span<Offset>,
+    /// Its value.
+    pub value: Word,
+}
+
+/// A kernel, and the convention by which it takes its arguments.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Call {
+    /// A C function of machine words, as OpenMP compilers emit.
+    Words {
+        /// The function.
+        function: DeviceAddr,
+        /// The most threads that it may use, or zero for no limit.
+        thread_limit: u32,
+    },
+    /// An entry that unmarshals its own variables, as in Intel's model.
+    Vars {
+        /// A number by which the sink knows the entry.
+        entry: u64,
+    },
+}
+
+/// A variable of a [`Call::Vars`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Var {
+    /// Bytes that travel in the message and its reply.
+    Value { span: Span<HostAddr>, direction: Direction },
+    /// A device pointer, and the number of bytes that the kernel may reach through it.
+    Pointer { address: Word, len: ByteLen },
+}
+
+/// Which way a variable's bytes move.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    /// Neither way.
+    NoCopy,
+    /// To the device, before the kernel.
+    In,
+    /// To the host, after the kernel.
+    Out,
+    /// Both ways.
+    InOut,
+}
+
+impl Direction {
+    /// Whether the bytes go to the device.
+    #[inline]
+    pub fn is_in(self) -> bool {
+        matches!(self, Self::In | Self::InOut)
+    }
+
+    /// Whether the bytes come back.
+    #[inline]
+    pub fn is_out(self) -> bool {
+        matches!(self, Self::Out | Self::InOut)
+    }
+}

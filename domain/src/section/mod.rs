@@ -1,0 +1,217 @@
+//! The section algebra: any regular pattern of bytes, in closed form.
+//!
+//! CEAN sections, dope vectors, OpenMP's strided updates and rectangular copies all become a
+//! [`Section`]. A section is also a *stream*: its bytes in order, innermost dimension first.
+//! [`stripes`] pairs two streams of any shapes.
+
+mod stripes;
+
+use smallvec::SmallVec;
+
+pub use self::stripes::{Stripe, Stripes, paired_runs, stripes};
+use crate::{Address, ByteLen, MapError, Span};
+
+/// The most dimensions that a section may have, which is Fortran's limit.
+pub const MAX_RANK: usize = 31;
+
+/// One dimension: everything inside it, repeated `count` times, `step` bytes apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Dim {
+    /// The number of repetitions.
+    pub count: u64,
+    /// The distance in bytes from one to the next. It may be negative.
+    pub step: i64,
+}
+
+/// A pattern of bytes with no position: a contiguous run, repeated along some dimensions.
+///
+/// Dimensions that continue each other are folded into one, or into the run, so a contiguous
+/// shape has none.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Shape {
+    run: ByteLen,
+    /// Innermost first. Each has a count above one.
+    dims: SmallVec<[Dim; 3]>,
+}
+
+impl Shape {
+    /// `len` bytes with no gap.
+    #[inline]
+    pub fn contiguous(len: ByteLen) -> Self {
+        Self { run: len, dims: SmallVec::new() }
+    }
+
+    /// Elements of `element` bytes, repeated along `dims`, innermost first.
+    pub fn new(element: ByteLen, dims: impl IntoIterator<Item = Dim>) -> Result<Self, MapError> {
+        let dims: SmallVec<[Dim; MAX_RANK + 1]> = dims.into_iter().collect();
+        if dims.len() > MAX_RANK {
+            return Err(MapError::Rank(dims.len()));
+        }
+        if element == ByteLen::ZERO || dims.iter().any(|dim| dim.count == 0) {
+            return Ok(Self::contiguous(ByteLen::ZERO));
+        }
+        if dims.iter().any(|dim| dim.count > 1 && dim.step == 0) {
+            return Err(MapError::ZeroStride);
+        }
+        check_size(element, &dims).ok_or(MapError::SectionOverflow)?;
+        let mut shape = Self::contiguous(element);
+        for dim in dims.into_iter().filter(|dim| dim.count > 1) {
+            shape.repeat(dim);
+        }
+        Ok(shape)
+    }
+
+    fn repeat(&mut self, outer: Dim) {
+        match self.dims.last_mut() {
+            None if outer.step == self.run.get().cast_signed() => {
+                self.run = ByteLen::new(self.run.get() * outer.count);
+            }
+            Some(inner)
+                if inner.step.checked_mul(inner.count.cast_signed()) == Some(outer.step) =>
+            {
+                inner.count *= outer.count;
+            }
+            _ => self.dims.push(outer),
+        }
+    }
+
+    /// The length of each contiguous run.
+    #[inline]
+    pub fn run(&self) -> ByteLen {
+        self.run
+    }
+
+    /// The dimensions that remain after folding, innermost first.
+    #[inline]
+    pub fn dims(&self) -> &[Dim] {
+        &self.dims
+    }
+
+    /// Whether the shape is a single run.
+    #[inline]
+    pub fn is_contiguous(&self) -> bool {
+        self.dims.is_empty()
+    }
+
+    /// The number of bytes in all runs.
+    #[inline]
+    pub fn bytes(&self) -> ByteLen {
+        ByteLen::new(self.dims.iter().fold(self.run.get(), |bytes, dim| bytes * dim.count))
+    }
+
+    /// The position of the lowest byte, relative to the first, and the distance from there to
+    /// past the highest.
+    #[inline]
+    fn reach(&self) -> (i64, ByteLen) {
+        self.dims.iter().fold((0, self.run), |(lowest, len), dim| {
+            let travel = dim.step * (dim.count - 1).cast_signed();
+            (lowest + travel.min(0), ByteLen::new(len.get() + travel.unsigned_abs()))
+        })
+    }
+}
+
+/// Checks once that the size and the reach fit an `i64`, so that later arithmetic need not.
+fn check_size(element: ByteLen, dims: &[Dim]) -> Option<()> {
+    let element = i64::try_from(element.get()).ok()?;
+    dims.iter()
+        .try_fold((element, element), |(bytes, reach), dim| {
+            let count = i64::try_from(dim.count).ok()?;
+            let travel = dim.step.checked_mul(count - 1)?.checked_abs()?;
+            Some((bytes.checked_mul(count)?, reach.checked_add(travel)?))
+        })
+        .map(drop)
+}
+
+/// A [`Shape`] at an address. All of its bytes lie in the address space.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Section<A> {
+    start: A,
+    shape: Shape,
+}
+
+impl<A: Address> Section<A> {
+    /// The bytes of `shape`, whose first run is at `start`.
+    pub fn new(start: A, shape: Shape) -> Result<Self, MapError> {
+        let (lowest, len) = shape.reach();
+        Span::new(start.checked_offset(lowest).ok_or(MapError::SectionOverflow)?, len)?;
+        Ok(Self { start, shape })
+    }
+
+    /// A box in a row-major array at `array`. `axes` are outermost first.
+    pub fn of_box(array: A, element: ByteLen, axes: &[BoxAxis]) -> Result<Self, MapError> {
+        let mut dims = SmallVec::<[Dim; 4]>::new();
+        let mut step = i64::try_from(element.get()).map_err(|_| MapError::SectionOverflow)?;
+        let mut offset = 0;
+        for (dimension, axis) in axes.iter().enumerate().rev() {
+            if axis.first.checked_add(axis.count).is_none_or(|end| end > axis.extent) {
+                return Err(MapError::OutOfBounds { dimension });
+            }
+            let outer_step = i64::try_from(axis.extent).ok().and_then(|n| step.checked_mul(n));
+            let outer_step = outer_step.ok_or(MapError::SectionOverflow)?;
+            offset = (axis.first.cast_signed() * step).saturating_add(offset);
+            dims.push(Dim { count: axis.count, step });
+            step = outer_step;
+        }
+        let start = array.checked_offset(offset).ok_or(MapError::SectionOverflow)?;
+        Self::new(start, Shape::new(element, dims)?)
+    }
+
+    /// The address of the first run. With a negative step, it is not the lowest.
+    #[inline]
+    pub fn start(&self) -> A {
+        self.start
+    }
+
+    /// The pattern of the bytes.
+    #[inline]
+    pub fn shape(&self) -> &Shape {
+        &self.shape
+    }
+
+    /// The smallest span that holds every byte.
+    #[inline]
+    pub fn extent(&self) -> Span<A> {
+        let (lowest, len) = self.shape.reach();
+        let start = self.start.wrapping_offset(lowest);
+        Span::between(start, start.wrapping_offset(len.get().cast_signed()))
+    }
+
+    /// Checks that a copy between this section and `other` uses up both.
+    #[inline]
+    pub fn check_same_size<B: Address>(&self, other: &Section<B>) -> Result<(), MapError> {
+        match (self.shape.bytes(), other.shape.bytes()) {
+            (ours, theirs) if ours == theirs => Ok(()),
+            (ours, theirs) => Err(MapError::SizesDiffer(ours, theirs)),
+        }
+    }
+
+    /// The same bytes, with their positions counted from `origin`, which is not above them.
+    #[inline]
+    pub(crate) fn relative_to<B: Address>(&self, origin: A) -> Section<B> {
+        debug_assert!(origin <= self.extent().start());
+        Section { start: B::new(self.start.get() - origin.get()), shape: self.shape.clone() }
+    }
+
+    /// Each contiguous run, in order. It is for the few cases that cannot take a section whole.
+    pub fn runs(&self) -> impl Iterator<Item = Span<A>> {
+        paired_runs(self, self).map(|(run, _)| run)
+    }
+}
+
+impl<A: Address> From<Span<A>> for Section<A> {
+    #[inline]
+    fn from(span: Span<A>) -> Self {
+        Self { start: span.start(), shape: Shape::contiguous(span.len()) }
+    }
+}
+
+/// One dimension of a box in an array, counted in elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct BoxAxis {
+    /// The length of the array.
+    pub extent: u64,
+    /// The box's first index.
+    pub first: u64,
+    /// The length of the box.
+    pub count: u64,
+}

@@ -1,0 +1,180 @@
+//! The association table: which host ranges have a copy on a device.
+//!
+//! A plan goes through [`Table::plan`], then [`Table::settle`] once its data is on the device,
+//! and last [`Table::finish`] or [`Table::abandon`]. Only these calls need a lock; the copies
+//! and the kernel between them do not. What a plan is filling or emptying is *in flight*, and a
+//! planner that meets it stops with [`PlanError::InFlight`], holding nothing, to try again later.
+
+mod association;
+mod journal;
+mod planning;
+
+pub use self::association::AssociationId;
+use self::association::{Associations, State};
+use self::journal::Attachment;
+pub(crate) use self::journal::Journal;
+pub use self::planning::Planning;
+pub(crate) use self::planning::{Counter, Place};
+use crate::plan::Plan;
+use crate::{Address, HostAddr, OrderedMap, PlanError, Span};
+
+/// Disjoint host ranges, each associated with a buffer on one device.
+#[derive(Debug, Default)]
+pub struct Table {
+    associations: Associations,
+    /// The index of each association that has not ended, by its first address.
+    by_start: OrderedMap<HostAddr, u32>,
+    /// By the address of the pointer.
+    attachments: OrderedMap<HostAddr, Attachment>,
+}
+
+/// How a range relates to the table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Lookup {
+    Absent,
+    Inside(AssociationId),
+    Overlaps(AssociationId),
+}
+
+/// A planner's refusal, with the position of the item that it was working on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stopped {
+    /// Why it stopped.
+    pub error: PlanError,
+    /// The position of the item in the planner's input.
+    pub item: usize,
+}
+
+impl Table {
+    /// The number of associations whose buffers are alive.
+    pub fn len(&self) -> usize {
+        self.associations.len()
+    }
+
+    /// Whether no association is alive.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Lets `planner` write `plan` anew and change the table to suit. If the planner stops, the
+    /// table is as it was. If not, the plan must be finished or abandoned.
+    #[inline]
+    pub fn plan(
+        &mut self,
+        plan: &mut Plan,
+        planner: impl FnOnce(&mut Planning<'_>) -> Result<(), PlanError>,
+    ) -> Result<(), Stopped> {
+        plan.clear();
+        let mut planning = Planning::new(self, plan);
+        let outcome = planner(&mut planning);
+        let item = planning.close();
+        outcome.map_err(|error| {
+            self.abandon(plan, drop);
+            Stopped { error, item }
+        })
+    }
+
+    /// Opens to other plans the associations that `plan` has now filled.
+    #[inline]
+    pub fn settle(&mut self, plan: &mut Plan) {
+        for claim in plan.journal.claims.iter_mut().flatten() {
+            if claim.exclusive && claim.after.is_referenced() {
+                claim.exclusive = false;
+                self.associations[claim.id].state = State::Ready;
+            }
+        }
+    }
+
+    /// Ends a plan that succeeded. `release` gets each association whose buffer must now go.
+    #[inline]
+    pub fn finish(&mut self, plan: &mut Plan, release: impl FnMut(AssociationId)) {
+        for claim in plan.journal.claims.iter().flatten() {
+            let counts = &mut self.associations[claim.id].counts;
+            counts.dynamic = counts.dynamic.saturating_sub(claim.drops_at_end);
+        }
+        self.let_go(&mut plan.journal, release);
+    }
+
+    /// Ends a plan that failed, and undoes its changes. `release` is as for
+    /// [`finish`](Self::finish), and also gets associations whose buffers were never made.
+    pub fn abandon(&mut self, plan: &mut Plan, release: impl FnMut(AssociationId)) {
+        for &(pointer, earlier) in plan.journal.attachments.iter().rev() {
+            match earlier {
+                // The pointer's holder may have ended while the kernel ran.
+                Some(earlier) if self.attachments.get(pointer).is_some() => {
+                    self.attachments.insert(pointer, earlier)
+                }
+                _ => self.attachments.remove(pointer),
+            };
+        }
+        for claim in plan.journal.claims.iter().flatten() {
+            self.associations[claim.id].counts.revert(claim.before, claim.after);
+        }
+        self.let_go(&mut plan.journal, release);
+    }
+
+    #[inline]
+    fn let_go(&mut self, journal: &mut Journal, mut release: impl FnMut(AssociationId)) {
+        for claim in journal.claims.iter().flatten() {
+            let association = &mut self.associations[claim.id];
+            association.users -= 1;
+            if claim.exclusive {
+                association.state = State::Ready;
+            }
+            if association.state == State::Ready && !association.counts.is_referenced() {
+                self.end(claim.id);
+            }
+            let association = &self.associations[claim.id];
+            if association.state == State::Ended && association.users == 0 {
+                self.associations.remove(claim.id);
+                release(claim.id);
+            }
+        }
+        journal.clear();
+    }
+
+    fn end(&mut self, id: AssociationId) {
+        let association = &mut self.associations[id];
+        association.state = State::Ended;
+        let (start, end) = (association.host.start(), association.host.end());
+        self.by_start.remove(start);
+        if association.holds_pointers {
+            while let Some((pointer, _)) = { self.attachments.range(start..end).next() } {
+                self.attachments.remove(pointer);
+            }
+        }
+    }
+
+    /// Where `span`, which is not empty, lies. Of several overlaps, the lowest is reported.
+    fn lookup(&self, span: Span<HostAddr>) -> Lookup {
+        let reaching_in = |at| {
+            let id = self.associations.id_at(self.by_start.at_or_below(at)?.1);
+            (self.associations[id].host.end() > span.start()).then_some(id)
+        };
+        match reaching_in(span.end().wrapping_offset(-1)) {
+            None => Lookup::Absent,
+            Some(id) if self.associations[id].host.contains(span) => Lookup::Inside(id),
+            Some(highest) => {
+                let lowest = reaching_in(span.start()).or_else(|| self.first_from(span.start()));
+                Lookup::Overlaps(lowest.unwrap_or(highest))
+            }
+        }
+    }
+
+    /// The association that a bare pointer belongs to: the one that it points into, or else a
+    /// neighbour whose object reaches it, as `p` reaches a mapping of `p[4:4]`.
+    fn lookup_pointer(&self, pointer: HostAddr) -> Option<AssociationId> {
+        let below = self.by_start.at_or_below(pointer).map(|(_, at)| self.associations.id_at(at));
+        below
+            .filter(|&id| {
+                pointer < self.associations[id].host.end().max(self.associations[id].base)
+            })
+            .or_else(|| {
+                self.first_from(pointer).filter(|&id| pointer >= self.associations[id].base)
+            })
+    }
+
+    fn first_from(&self, address: HostAddr) -> Option<AssociationId> {
+        self.by_start.range(address..).next().map(|(_, at)| self.associations.id_at(at))
+    }
+}

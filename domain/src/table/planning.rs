@@ -1,0 +1,290 @@
+//! The vocabulary in which every dialect's planner writes a plan.
+
+use super::association::{AssociationId, Counts, State};
+use super::journal::{Attachment, Claim};
+use super::{Lookup, Table};
+use crate::plan::{Backing, Plan, PointerStore, Slot, SlotBuffer, SlotUse, Transfer, Way, Word};
+use crate::section::Section;
+use crate::{Address, ByteLen, HostAddr, MapError, Offset, PlanError, Span};
+
+/// A plan in the making, and the table that it changes. See [`Table::plan`].
+#[derive(Debug)]
+pub struct Planning<'a> {
+    table: &'a mut Table,
+    pub(crate) plan: &'a mut Plan,
+    /// The position of the item in hand, which is blamed for what goes wrong.
+    pub(crate) item: usize,
+}
+
+/// A slot, and the host range that its buffer mirrors.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Place {
+    pub(crate) slot: Slot,
+    pub(crate) host: Span<HostAddr>,
+}
+
+impl Place {
+    /// The device's counterpart of `address`, which may lie outside the range.
+    #[inline]
+    pub(crate) fn translate(self, address: HostAddr) -> Word {
+        Word::Address(self.slot, address.offset_from(self.host.start()))
+    }
+}
+
+/// One of an association's two reference counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Counter {
+    Dynamic = 1,
+    Hold = 2,
+}
+
+impl Counter {
+    #[inline]
+    pub(crate) fn of(self, counts: &mut Counts) -> &mut u32 {
+        match self {
+            Self::Dynamic => &mut counts.dynamic,
+            Self::Hold => &mut counts.hold,
+        }
+    }
+}
+
+impl<'a> Planning<'a> {
+    #[inline]
+    pub(super) fn new(table: &'a mut Table, plan: &'a mut Plan) -> Self {
+        Self { table, plan, item: 0 }
+    }
+
+    /// Writes the new counts into the table, and returns the last item.
+    #[inline]
+    pub(super) fn close(self) -> usize {
+        for claim in self.plan.journal.claims.iter_mut().flatten() {
+            let association = &mut self.table.associations[claim.id];
+            association.slot = None;
+            association.counts = claim.after;
+            claim.exclusive |= !claim.after.is_referenced();
+            if claim.exclusive {
+                association.state = State::InFlight;
+            }
+        }
+        self.item
+    }
+}
+
+/// Finding and making buffers.
+impl Planning<'_> {
+    /// Where `span` lies. An empty span stands for a bare pointer.
+    #[inline]
+    pub(crate) fn lookup(&self, span: Span<HostAddr>) -> Lookup {
+        if span.is_empty() {
+            self.table.lookup_pointer(span.start()).map_or(Lookup::Absent, Lookup::Inside)
+        } else {
+            self.table.lookup(span)
+        }
+    }
+
+    #[inline]
+    pub(crate) fn is_live(&self, id: AssociationId) -> bool {
+        self.table.associations.is_live(id)
+    }
+
+    /// Why `wanted` cannot be mapped over the association `id`, unless that is about to change.
+    pub(crate) fn overlap(&self, wanted: Span<HostAddr>, id: AssociationId) -> PlanError {
+        match &self.table.associations[id] {
+            other if other.state == State::InFlight => PlanError::InFlight,
+            other => MapError::PartialOverlap { wanted, mapped: other.host }.into(),
+        }
+    }
+
+    /// Brings an association into the plan.
+    #[inline]
+    pub(crate) fn claim(&mut self, id: AssociationId) -> Result<Place, PlanError> {
+        let association = &self.table.associations[id];
+        match association.slot {
+            Some(slot) => Ok(Place { slot, host: association.host }),
+            None if association.state == State::InFlight => Err(PlanError::InFlight),
+            None => Ok(self.add_claim(id, SlotBuffer::Kept(id))),
+        }
+    }
+
+    /// Associates `host`, which is absent, with a new buffer. It has no references yet.
+    #[inline]
+    pub(crate) fn create(&mut self, host: Span<HostAddr>, base: HostAddr, with: Backing) -> Place {
+        let id = self.table.associations.insert(host, base);
+        self.table.by_start.insert(host.start(), id.index);
+        self.add_claim(id, SlotBuffer::Keep(id, with))
+    }
+
+    /// Adds a buffer that only this plan knows.
+    #[inline]
+    pub(crate) fn temporary(&mut self, backing: Backing) -> Slot {
+        self.add_slot(SlotBuffer::Temporary(backing), None)
+    }
+
+    #[inline]
+    fn add_claim(&mut self, id: AssociationId, buffer: SlotBuffer) -> Place {
+        let before = self.table.associations[id].counts;
+        let exclusive = matches!(buffer, SlotBuffer::Keep(..));
+        let claim = Claim { id, before, after: before, drops_at_end: 0, counted: 0, exclusive };
+        let slot = self.add_slot(buffer, Some(claim));
+        let association = &mut self.table.associations[id];
+        association.slot = Some(slot);
+        association.users += 1;
+        Place { slot, host: association.host }
+    }
+
+    #[inline]
+    fn add_slot(&mut self, buffer: SlotBuffer, claim: Option<Claim>) -> Slot {
+        self.plan.slots.push(SlotUse { buffer, item: self.item });
+        self.plan.journal.claims.push(claim);
+        Slot((self.plan.slots.len() - 1) as u32)
+    }
+
+    #[inline]
+    pub(crate) fn association_of(&self, place: Place) -> Option<AssociationId> {
+        self.plan.journal.claims[place.slot.index()].as_ref().map(|claim| claim.id)
+    }
+
+    /// Whether this plan makes the buffer.
+    #[inline]
+    pub(crate) fn is_new(&self, place: Place) -> bool {
+        !matches!(self.plan.slots[place.slot.index()].buffer, SlotBuffer::Kept(_))
+    }
+}
+
+/// Counting references. Every place here is that of an association.
+impl Planning<'_> {
+    #[inline]
+    fn claim_of(&mut self, place: Place) -> &mut Claim {
+        let claim = self.plan.journal.claims[place.slot.index()].as_mut();
+        claim.expect("planners count references only to associations")
+    }
+
+    /// The counts as they will be after this plan.
+    #[inline]
+    pub(crate) fn counts(&mut self, place: Place) -> &mut Counts {
+        &mut self.claim_of(place).after
+    }
+
+    /// Adds `change` to a count, unless this plan has changed that count in this way already.
+    #[inline]
+    pub(crate) fn count_once(&mut self, place: Place, counter: Counter, change: i32) {
+        let claim = self.claim_of(place);
+        if claim.counted & counter as u8 == 0 {
+            claim.counted |= counter as u8;
+            let count = counter.of(&mut claim.after);
+            *count = count.saturating_add_signed(change);
+        }
+    }
+
+    /// Drops a reference once the plan has succeeded. Until then others may share the buffer.
+    #[inline]
+    pub(crate) fn release_at_end(&mut self, place: Place) {
+        self.claim_of(place).drops_at_end += 1;
+    }
+}
+
+/// Moving bytes and attaching pointers.
+impl Planning<'_> {
+    /// Copies `section`, which lies in the place's range. Attached pointers are left out, so that
+    /// each side keeps its own value at every moment.
+    #[inline]
+    pub(crate) fn copy(
+        &mut self,
+        way: Way,
+        place: Place,
+        section: Section<HostAddr>,
+    ) -> Result<(), MapError> {
+        let extent = section.extent();
+        if extent.is_empty() {
+            return Ok(());
+        }
+        extent.check_not_null()?;
+        let holds_pointers =
+            self.association_of(place).is_some_and(|id| self.table.associations[id].holds_pointers);
+        let Self { table, plan, .. } = self;
+        let copies = plan.copies(way);
+        let mut push = |host: Section<HostAddr>| {
+            let device = host.relative_to(place.host.start());
+            copies.push(Transfer { host, slot: place.slot, device });
+        };
+        if !holds_pointers {
+            push(section);
+        } else if section.shape().is_contiguous() {
+            table.between_pointers(extent, |gap| push(gap.into()));
+        } else if table.pointers_in(extent).next().is_none() {
+            push(section);
+        } else {
+            section.runs().for_each(|run| table.between_pointers(run, |gap| push(gap.into())));
+        }
+        Ok(())
+    }
+
+    /// Makes the device copy of `pointer`, which lies in `holder`, point at the counterpart of
+    /// `value` in `target`. With no target it becomes null.
+    pub(crate) fn attach(
+        &mut self,
+        holder: Place,
+        pointer: Span<HostAddr>,
+        value: HostAddr,
+        target: Option<Place>,
+    ) {
+        if let Some(id) = self.association_of(holder) {
+            let earlier = self.table.attachments.get(pointer.start());
+            let target = target.and_then(|place| self.association_of(place));
+            let references = earlier.map_or(0, |earlier| earlier.references);
+            let attachment = Attachment { value, target, references };
+            if earlier == Some(attachment) {
+                return;
+            }
+            self.record(pointer.start(), attachment);
+            self.table.associations[id].holds_pointers = true;
+            // The record makes other plans skip the store, so they must wait for this one's.
+            self.claim_of(holder).exclusive = true;
+        }
+        let at = Section::from(pointer).relative_to::<Offset>(holder.host.start()).extent();
+        let value = target.map_or(Word::Literal(0), |target| target.translate(value));
+        self.plan.pointers.push(PointerStore { slot: holder.slot, at, value });
+    }
+
+    /// Changes the number of references that an attached pointer has to its own holder, by at
+    /// most the number that it has.
+    pub(crate) fn count_for_pointer(&mut self, holder: Place, pointer: HostAddr, change: i32) {
+        let Some(earlier) = self.table.attachments.get(pointer) else { return };
+        let references = earlier.references.saturating_add_signed(change);
+        if references != earlier.references {
+            self.record(pointer, Attachment { references, ..earlier });
+            let count = &mut self.counts(holder).dynamic;
+            *count = count.saturating_add(references).saturating_sub(earlier.references);
+        }
+    }
+
+    /// Whether the pointer at this address has references to its own holder.
+    #[inline]
+    pub(crate) fn pointer_is_counted(&self, pointer: HostAddr) -> bool {
+        self.table.attachments.get(pointer).is_some_and(|attachment| attachment.references > 0)
+    }
+
+    fn record(&mut self, pointer: HostAddr, attachment: Attachment) {
+        let earlier = self.table.attachments.insert(pointer, attachment);
+        self.plan.journal.attachments.push((pointer, earlier));
+    }
+}
+
+impl Table {
+    /// The attached pointers that have a byte in `span`.
+    fn pointers_in(&self, span: Span<HostAddr>) -> impl Iterator<Item = HostAddr> {
+        let lowest = HostAddr::new(span.start().get().saturating_sub(ByteLen::POINTER.get() - 1));
+        self.attachments.range(lowest..span.end()).map(|(pointer, _)| pointer)
+    }
+
+    /// Visits the parts of `span` that no attached pointer occupies.
+    fn between_pointers(&self, span: Span<HostAddr>, mut visit: impl FnMut(Span<HostAddr>)) {
+        let mut from = span.start();
+        for pointer in self.pointers_in(span).chain([span.end()]) {
+            if from < pointer {
+                visit(Span::between(from, pointer));
+            }
+            from = pointer.wrapping_offset(ByteLen::POINTER.get().cast_signed());
+        }
+    }
+}
