@@ -1,0 +1,53 @@
+//! Copying between two shapes in this process's memory.
+
+use std::ptr::copy;
+
+use offsim_domain::section::{Shape, Stripe, stripes};
+
+/// Copies the bytes of the shape `from`, whose first run is at `source`, in order to those of the
+/// shape `to` at `target`, until either ends.
+///
+/// # Safety
+/// Every byte of the first is readable, and every byte of the second is writable.
+#[inline]
+pub unsafe fn copy_shaped(source: *const u8, from: &Shape, target: *mut u8, to: &Shape) {
+    if from.is_contiguous() && to.is_contiguous() {
+        // SAFETY: each side is one run of at least this length, which the caller vouches for.
+        unsafe { copy(source, target, from.run().min(to.run()).as_usize()) };
+    } else {
+        // SAFETY: the conditions are the caller's.
+        unsafe { copy_strided(source, from, target, to) };
+    }
+}
+
+/// # Safety
+/// As for [`copy_shaped`].
+unsafe fn copy_strided(source: *const u8, from: &Shape, target: *mut u8, to: &Shape) {
+    for stripe in stripes(from, to) {
+        // A constant length turns the call of `memmove` into a load and a store.
+        // SAFETY: the stripes of two shapes name only bytes of those shapes.
+        unsafe {
+            match stripe.piece.as_usize() {
+                1 => copy_stripe(source, target, stripe, 1),
+                2 => copy_stripe(source, target, stripe, 2),
+                4 => copy_stripe(source, target, stripe, 4),
+                8 => copy_stripe(source, target, stripe, 8),
+                16 => copy_stripe(source, target, stripe, 16),
+                32 => copy_stripe(source, target, stripe, 32),
+                64 => copy_stripe(source, target, stripe, 64),
+                len => copy_stripe(source, target, stripe, len),
+            }
+        }
+    }
+}
+
+/// # Safety
+/// `len` bytes of each piece are readable on the first side, and writable on the second.
+#[inline(always)]
+#[allow(clippy::inline_always, reason = "each caller's constant length must reach the loop")]
+unsafe fn copy_stripe(source: *const u8, target: *mut u8, stripe: Stripe, len: usize) {
+    for (from, to) in stripe.pieces() {
+        // SAFETY: the caller vouches for each piece.
+        unsafe { copy(source.offset(from as isize), target.offset(to as isize), len) };
+    }
+}

@@ -1,0 +1,114 @@
+//! How a device's process ended.
+
+use std::fmt;
+
+use offsim_domain::{DeviceAddr, HostAddr};
+
+/// The end of a device's process, as one caller sees it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{blame} {cause}")]
+#[non_exhaustive]
+pub struct Death {
+    /// What happened.
+    pub cause: Cause,
+    /// Whose doing it was.
+    pub blame: Blame,
+}
+
+impl Death {
+    /// A death with these parts.
+    pub fn new(cause: Cause, blame: Blame) -> Self {
+        Self { cause, blame }
+    }
+}
+
+/// What ended a process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Cause {
+    /// It touched an address that is valid on the host only.
+    HostAccess(Access, HostAddr),
+    /// It touched an address that is valid on neither side.
+    BadAccess(Access, DeviceAddr),
+    /// The signal with this number.
+    Signal(i32),
+    /// It exited with this status.
+    Exit(i32),
+    /// The host stopped it.
+    Stopped,
+    /// The backend cannot tell.
+    Unknown,
+}
+
+/// What was done to memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// A load, or the fetch of an instruction.
+    Read,
+    /// A store.
+    Write,
+}
+
+/// How the call that reports a death relates to it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Blame {
+    /// This call was the cause.
+    ThisCall,
+    /// Several calls were running, this among them, and the backend cannot tell them apart.
+    OneOfSeveral,
+    /// Another call was the cause.
+    AnotherCall,
+    /// No call was running, or the backend does not know.
+    Nobody,
+}
+
+impl fmt::Display for Access {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Read => "read",
+            Self::Write => "wrote to",
+        })
+    }
+}
+
+impl fmt::Display for Blame {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::ThisCall => "the kernel",
+            Self::OneOfSeveral => "this kernel, or one that ran beside it,",
+            Self::AnotherCall => "another kernel",
+            Self::Nobody => "the device's process",
+        })
+    }
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::HostAccess(access, address) => write!(f, "{access} host address {address}"),
+            Self::BadAccess(access, address) => write!(f, "{access} invalid address {address}"),
+            Self::Signal(number) => match describe_signal(number) {
+                Some(description) => write!(f, "{description} (signal {number})"),
+                None => write!(f, "was ended by signal {number}"),
+            },
+            Self::Exit(status) => write!(f, "exited with status {status}"),
+            Self::Stopped => f.write_str("was stopped by the host"),
+            Self::Unknown => f.write_str("ended for an unknown reason"),
+        }
+    }
+}
+
+/// By Linux's numbers.
+fn describe_signal(number: i32) -> Option<&'static str> {
+    Some(match number {
+        4 => "crashed on an illegal instruction or a trap",
+        6 => "aborted",
+        7 => "crashed with a bus error",
+        8 => "crashed on an arithmetic error",
+        9 => "was killed",
+        11 => "crashed with a segmentation fault",
+        13 => "wrote to a closed pipe",
+        _ => return None,
+    })
+}
