@@ -1,0 +1,128 @@
+//! The number and the size of the simulated devices.
+
+use offsim_domain::ByteLen;
+
+const MAX_DEVICES: u32 = 64;
+const MAX_MEMORY: u64 = 1 << 40;
+
+/// The number and the size of the simulated devices.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Config {
+    devices: u32,
+    memory: ByteLen,
+}
+
+/// A setting that cannot be used.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum ConfigError {
+    /// This is no number of devices.
+    #[error("`{0}` is not a number of devices from 0 to {MAX_DEVICES}")]
+    Devices(String),
+    /// This is no size of a device's memory.
+    #[error("`{0}` is not a size from 1 byte to 1 TiB, such as `512MiB` or `1.5G`")]
+    Memory(String),
+    /// The value of this environment variable is at fault.
+    #[error("{0}: {1}")]
+    Variable(&'static str, Box<ConfigError>),
+}
+
+impl Default for Config {
+    /// Four devices, as LLVM's runtime has, with 16 GiB each. Only memory in use is resident.
+    fn default() -> Self {
+        Self { devices: 4, memory: ByteLen::new(16 << 30) }
+    }
+}
+
+impl Config {
+    /// The environment variable that sets the number of devices.
+    pub const DEVICES_VARIABLE: &str = "OFFSIM_DEVICES";
+    /// The environment variable that sets each device's memory.
+    pub const MEMORY_VARIABLE: &str = "OFFSIM_MEMORY";
+
+    /// The default, changed by those of the two variables that are set and not blank.
+    pub fn from_env() -> Result<Self, ConfigError> {
+        Self::default()
+            .with_variable(Self::DEVICES_VARIABLE, Self::parse_devices)?
+            .with_variable(Self::MEMORY_VARIABLE, Self::parse_memory)
+    }
+
+    fn with_variable(
+        self,
+        name: &'static str,
+        parse: fn(Self, &str) -> Result<Self, ConfigError>,
+    ) -> Result<Self, ConfigError> {
+        match std::env::var_os(name).unwrap_or_default().to_string_lossy().trim() {
+            "" => Ok(self),
+            text => parse(self, text).map_err(|cause| ConfigError::Variable(name, cause.into())),
+        }
+    }
+
+    /// The same, with this many devices.
+    pub fn with_devices(self, devices: u32) -> Result<Self, ConfigError> {
+        let config = (devices <= MAX_DEVICES).then_some(Self { devices, ..self });
+        config.ok_or_else(|| ConfigError::Devices(devices.to_string()))
+    }
+
+    /// The same, with this many bytes on each device.
+    pub fn with_memory(self, bytes: u64) -> Result<Self, ConfigError> {
+        let config = Self { memory: ByteLen::new(bytes), ..self };
+        let config = (1..=MAX_MEMORY).contains(&bytes).then_some(config);
+        config.ok_or_else(|| ConfigError::Memory(bytes.to_string()))
+    }
+
+    /// The same, with the number of devices that a user typed.
+    pub fn parse_devices(self, text: &str) -> Result<Self, ConfigError> {
+        let config = text.trim().parse().ok().and_then(|devices| self.with_devices(devices).ok());
+        config.ok_or_else(|| ConfigError::Devices(text.to_owned()))
+    }
+
+    /// The same, with the memory that a user typed. Every unit is a power of 1024, as it is on a
+    /// graphics card's box.
+    pub fn parse_memory(self, text: &str) -> Result<Self, ConfigError> {
+        let bytes = parse_size::Config::new().with_binary().parse_size(text.trim());
+        let config = bytes.ok().and_then(|bytes| self.with_memory(bytes).ok());
+        config.ok_or_else(|| ConfigError::Memory(text.to_owned()))
+    }
+
+    /// The number of devices.
+    pub fn devices(self) -> u32 {
+        self.devices
+    }
+
+    /// The total size that one device's buffers may have.
+    pub fn memory(self) -> ByteLen {
+        self.memory
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_read_as_people_type_them() {
+        let sizes = [
+            ("4096", 4096),
+            ("1M", 1 << 20),
+            ("1 MiB", 1 << 20),
+            ("1.5gb", 3 << 29),
+            (" 64k\r\n", 64 << 10),
+            ("1TiB", 1 << 40),
+        ];
+        for (text, bytes) in sizes {
+            assert_eq!(Config::default().parse_memory(text).unwrap().memory().get(), bytes);
+        }
+    }
+
+    #[test]
+    fn a_bad_value_is_quoted_in_its_error() {
+        for text in ["0", "-1G", "lots", "1,5G", "2T", "99999999999999999999G", ""] {
+            assert_eq!(Config::default().parse_memory(text), Err(ConfigError::Memory(text.into())));
+        }
+        for text in ["65", "-1", "2.0", "four"] {
+            let error = ConfigError::Devices(text.into());
+            assert_eq!(Config::default().parse_devices(text), Err(error));
+        }
+    }
+}

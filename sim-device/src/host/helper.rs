@@ -1,0 +1,63 @@
+//! The simulator's own threads in the host, which the program must not notice.
+
+use std::ffi::{CStr, c_void};
+use std::io;
+use std::mem::MaybeUninit;
+use std::ptr::null_mut;
+use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
+use std::time::Duration;
+
+type Body = Box<dyn FnOnce() + Send>;
+
+/// A thread that takes none of the program's signals.
+///
+/// It is no `std::thread`, since those take the dynamic loader's lock as they start. A library
+/// that offloads from its constructor holds that lock while it waits for the device.
+#[derive(Debug)]
+pub(super) struct Helper {
+    /// It disconnects when the thread's work is over.
+    ended: Receiver<()>,
+}
+
+impl Helper {
+    pub(super) fn spawn(
+        name: &'static CStr,
+        work: impl FnOnce() + Send + 'static,
+    ) -> io::Result<Self> {
+        extern "C" fn start(body: *mut c_void) -> *mut c_void {
+            // SAFETY: `spawn` gave this box to this thread alone.
+            let body = unsafe { Box::from_raw(body.cast::<Body>()) };
+            body();
+            null_mut()
+        }
+        let (running, ended) = channel();
+        let body = Box::into_raw(Box::<Body>::new(Box::new(move || {
+            let _ = rustix::thread::set_name(name);
+            work();
+            drop(running);
+        })));
+        let (mut all, mut earlier, mut thread) = (MaybeUninit::uninit(), MaybeUninit::uninit(), 0);
+        // SAFETY: each signal set is filled before it is read, and the box goes either to the
+        // thread or back to us. A new thread inherits its creator's signal mask.
+        unsafe {
+            libc::sigfillset(all.as_mut_ptr());
+            libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), earlier.as_mut_ptr());
+            let errno = libc::pthread_create(&raw mut thread, null_mut(), start, body.cast());
+            libc::pthread_sigmask(libc::SIG_SETMASK, earlier.as_ptr(), null_mut());
+            if errno != 0 {
+                drop(Box::from_raw(body));
+                return Err(io::Error::from_raw_os_error(errno));
+            }
+            libc::pthread_detach(thread);
+        }
+        Ok(Self { ended })
+    }
+
+    pub(super) fn join(&self) {
+        let _ = self.ended.recv();
+    }
+
+    pub(super) fn ends_within(&self, limit: Duration) -> bool {
+        self.ended.recv_timeout(limit) == Err(RecvTimeoutError::Disconnected)
+    }
+}

@@ -1,0 +1,283 @@
+//! What the host's threads share about one device: its memory, its queues, and whether it lives.
+
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicI32};
+use std::sync::{Arc, OnceLock};
+
+use offsim_domain::plan::Way;
+use offsim_domain::section::Section;
+use offsim_domain::{Address, DeviceAddr, HostAddr};
+use offsim_ports::{Access, Blame, Cause, CoiError, Death, copy_shaped};
+use rustix::io::Errno;
+
+use super::arena::{Arena, Placed};
+use super::fork::Owner;
+use super::queue::{Call, Queue, Refusal};
+use super::remote;
+use crate::shared::{BoardView, Channel, Dependency, LastWords, MAX_PIPELINES, Ticket};
+use crate::system::is_mapped;
+
+/// The completion of a copy or a call on a simulated device.
+#[derive(Clone, Debug)]
+pub struct Event(pub(super) Work);
+
+#[derive(Clone, Debug)]
+pub(super) enum Work {
+    /// A copy that was made at once.
+    Done,
+    Call(Ticket),
+    /// A copy that had to wait for something, and its outcome once it is over.
+    Copy(Ticket, Arc<OnceLock<Result<(), CoiError>>>),
+}
+
+#[derive(Debug)]
+pub(super) struct Link {
+    pub(super) board: BoardView,
+    pub(super) arena: Arena,
+    pub(super) owner: Owner,
+    /// The device's process, from when it is spawned until it is reaped. Otherwise 0.
+    pub(super) pid: AtomicI32,
+    /// The host has asked the device to end.
+    pub(super) is_stopping: AtomicBool,
+    /// By channel. A queue lasts as long as the link, so its events stay valid.
+    queues: Box<[OnceLock<Box<Queue>>]>,
+    obituary: OnceLock<Obituary>,
+}
+
+#[derive(Debug)]
+struct Obituary {
+    /// How the device ended, or why it never started.
+    cause: Result<Cause, CoiError>,
+    /// The calls that may have done it.
+    suspects: Vec<Ticket>,
+}
+
+impl Link {
+    pub(super) fn new(board: BoardView, arena: Arena) -> Self {
+        Self {
+            board,
+            arena,
+            owner: Owner::this_process(),
+            pid: AtomicI32::new(0),
+            is_stopping: AtomicBool::new(false),
+            queues: (0..=MAX_PIPELINES).map(|_| OnceLock::new()).collect(),
+            obituary: OnceLock::new(),
+        }
+    }
+
+    /// Whether the device can be used. In a forked child, nothing else here may be touched.
+    #[inline]
+    pub(super) fn check(&self) -> Result<(), CoiError> {
+        self.check_owner()?;
+        if self.is_dead() { Err(self.death(None)) } else { Ok(()) }
+    }
+
+    #[inline]
+    pub(super) fn check_owner(&self) -> Result<(), CoiError> {
+        if self.owner.is_this_process() { Ok(()) } else { Err(CoiError::Forked) }
+    }
+
+    #[inline]
+    pub(super) fn is_dead(&self) -> bool {
+        self.obituary.get().is_some()
+    }
+
+    #[inline]
+    fn ends(&self, index: u16) -> (&Queue, &Channel) {
+        let index = usize::from(index);
+        (self.queues[index].get_or_init(|| Box::new(Queue::new())), &self.board.channels[index])
+    }
+
+    fn open_channels(&self) -> impl Iterator<Item = u16> {
+        (0..).zip(&self.queues).filter_map(|(index, queue)| queue.get().map(|_| index))
+    }
+
+    /// The device's process, unless it has ended.
+    pub(super) fn living_pid(&self) -> Option<i32> {
+        // The device can answer before its monitor has run again to record it.
+        while self.pid.load(SeqCst) == 0 && !self.is_dead() {
+            std::thread::yield_now();
+        }
+        Some(self.pid.load(SeqCst)).filter(|&pid| pid != 0)
+    }
+}
+
+/// Calls and events.
+impl Link {
+    /// Queues a call, after waiting for room if need be.
+    ///
+    /// # Safety
+    /// As for [`Queue::submit`].
+    #[inline]
+    pub(super) unsafe fn submit(&self, index: u16, call: Call<'_>) -> Result<Ticket, CoiError> {
+        self.check()?;
+        let (queue, channel) = self.ends(index);
+        loop {
+            // SAFETY: the conditions are the caller's.
+            match unsafe { queue.submit(channel, call) } {
+                Ok(number) => return Ok(Ticket { channel: index, number }),
+                Err(Refusal::FullUntil(number)) => {
+                    self.wait_for(Ticket { channel: index, number })?;
+                }
+                Err(Refusal::Closed) => return Err(self.death(None)),
+            }
+        }
+    }
+
+    #[inline]
+    pub(super) fn wait_for(&self, call: Ticket) -> Result<(), CoiError> {
+        let (queue, channel) = self.ends(call.channel);
+        loop {
+            channel.progress_bell.wait(&queue.patience, || {
+                channel.is_answered(call.number) || queue.is_retired(call.number) || self.is_dead()
+            });
+            if let Some(outcome) = self.outcome_of(call) {
+                return outcome;
+            }
+        }
+    }
+
+    #[inline]
+    fn outcome_of(&self, call: Ticket) -> Option<Result<(), CoiError>> {
+        let (queue, channel) = self.ends(call.channel);
+        let is_dead = self.is_dead();
+        queue.retire(channel);
+        if queue.is_retired(call.number) {
+            Some(Ok(()))
+        } else {
+            is_dead.then(|| Err(self.death(Some(call))))
+        }
+    }
+
+    #[inline]
+    pub(super) fn wait(&self, event: &Event) -> Result<(), CoiError> {
+        match &event.0 {
+            Work::Done => Ok(()),
+            Work::Call(call) => self.check_owner().and_then(|()| self.wait_for(*call)),
+            Work::Copy(_, outcome) => self.check_owner().and_then(|()| outcome.wait().clone()),
+        }
+    }
+
+    pub(super) fn poll(&self, event: &Event) -> Option<Result<(), CoiError>> {
+        match &event.0 {
+            Work::Done => Some(Ok(())),
+            _ if !self.owner.is_this_process() => Some(Err(CoiError::Forked)),
+            Work::Call(call) => self.outcome_of(*call),
+            Work::Copy(_, outcome) => outcome.get().cloned(),
+        }
+    }
+
+    /// What the device must wait for before it may take `event` as fired.
+    pub(super) fn dependency(&self, event: &Event) -> Option<Dependency> {
+        match event.0 {
+            _ if self.poll(event).is_some() => None,
+            Work::Done => None,
+            Work::Call(call) => Some(Dependency::Call(call)),
+            Work::Copy(copy, _) => Some(Dependency::Copy(copy)),
+        }
+    }
+
+    /// The last call on a channel, if it is still out.
+    pub(super) fn last_pending(&self, index: u16) -> Option<Ticket> {
+        let (queue, channel) = self.ends(index);
+        queue.last_pending(channel).map(|number| Ticket { channel: index, number })
+    }
+
+    pub(super) fn is_idle(&self) -> bool {
+        self.open_channels().all(|index| self.last_pending(index).is_none())
+    }
+
+    /// Copies now, between sections of one size.
+    ///
+    /// # Safety
+    /// The bytes of `host` are readable, or writable if they are the destination.
+    #[inline]
+    pub(super) unsafe fn copy(
+        &self,
+        way: Way,
+        host: &Section<HostAddr>,
+        device: Placed<'_>,
+    ) -> Result<(), CoiError> {
+        self.check()?;
+        if !self.arena.span().contains(device.buffer()) {
+            // SAFETY: the conditions are the caller's.
+            return unsafe { self.copy_outside_arena(way, host, device) };
+        }
+        let (here, there) = (host.start().as_ptr::<u8>(), self.arena.host_view(device.start()));
+        // SAFETY: the caller vouches for the host's side. The other lies in its buffer, which
+        // lies in the view that `self` keeps alive.
+        unsafe {
+            match way {
+                Way::ToDevice => copy_shaped(here, host.shape(), there, device.shape()),
+                Way::ToHost => copy_shaped(there, device.shape(), here, host.shape()),
+            }
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    /// As for [`Self::copy`].
+    unsafe fn copy_outside_arena(
+        &self,
+        way: Way,
+        host: &Section<HostAddr>,
+        device: Placed<'_>,
+    ) -> Result<(), CoiError> {
+        let pid = self.living_pid().ok_or_else(|| self.death(None))?;
+        // SAFETY: the conditions are the caller's.
+        unsafe { remote::copy(pid, way, host, device) }.map_err(|errno| match errno {
+            Errno::SRCH => self.death(None),
+            Errno::FAULT => CoiError::BadAddress(device.buffer()),
+            _ => CoiError::system("reach the device's globals with process_vm_readv/writev", errno),
+        })
+    }
+}
+
+/// Death.
+impl Link {
+    /// Records that the device is gone, and wakes everybody who waits for it.
+    pub(super) fn bury(&self, status: Result<Cause, CoiError>) {
+        let words = &self.board.last_words;
+        let culprit = words.channel.load(Relaxed).checked_sub(1);
+        let running = self.open_channels().filter_map(|index| {
+            let (queue, channel) = self.ends(index);
+            queue.close(channel).map(|number| Ticket { channel: index, number })
+        });
+        let suspects = running.filter(|call| culprit.is_none_or(|at| at == call.channel.into()));
+        let cause = status.map(|status| self.cause(status, words));
+        self.obituary.get_or_init(|| Obituary { cause, suspects: suspects.collect() });
+        self.open_channels().for_each(|index| self.ends(index).1.progress_bell.ring());
+    }
+
+    fn cause(&self, status: Cause, words: &LastWords) -> Cause {
+        let address = words.address.load(Relaxed);
+        let access = match (words.signal.load(Relaxed), words.access.load(Relaxed)) {
+            (0, _) if self.is_stopping.load(SeqCst) => return Cause::Stopped,
+            (0, _) => return status,
+            (_, LastWords::READ) => Access::Read,
+            (_, LastWords::WRITE) => Access::Write,
+            (signal, _) => return Cause::Signal(signal),
+        };
+        if is_mapped(address) && !Arena::may_hold(address) {
+            Cause::HostAccess(access, HostAddr::new(address))
+        } else {
+            Cause::BadAccess(access, DeviceAddr::new(address))
+        }
+    }
+
+    /// The error of `call`, or of some other use of the device, which is dead or about to be.
+    #[cold]
+    pub(super) fn death(&self, call: Option<Ticket>) -> CoiError {
+        let Obituary { cause, suspects } = self.obituary.wait();
+        let blame = match suspects.as_slice() {
+            _ if *cause == Ok(Cause::Stopped) => Blame::Nobody,
+            [] => Blame::Nobody,
+            [only] if call == Some(*only) => Blame::ThisCall,
+            several if call.is_some_and(|call| several.contains(&call)) => Blame::OneOfSeveral,
+            _ => Blame::AnotherCall,
+        };
+        cause
+            .clone()
+            .map_or_else(|error| error, |cause| CoiError::ProcessDied(Death::new(cause, blame)))
+    }
+}

@@ -1,0 +1,224 @@
+//! The simulator as a [`CoiPort`].
+
+use offsim_domain::plan::{Layout, Way};
+use offsim_domain::section::Section;
+use offsim_domain::{Address, DeviceAddr, HostAddr, Offset, Span};
+use offsim_ports::{Capabilities, CoiError, CoiPort, EngineInfo, MAX_MESSAGE, SinkProgram};
+use rustix::thread::{CpuSet, sched_getaffinity};
+use smallvec::SmallVec;
+
+use super::arena::{Buffer, Placed};
+use super::copier::Deferred;
+use super::link::{Event, Work};
+use super::process::{Pipeline, Process};
+use super::queue::Call;
+use crate::Config;
+use crate::shared::{Dependency, Operation};
+
+/// Simulated devices, each a child process of this one.
+#[derive(Clone, Debug)]
+pub struct Simulator {
+    config: Config,
+    /// The cores that devices may use.
+    cores: Option<CpuSet>,
+}
+
+impl Simulator {
+    /// Devices that may use the cores that the calling thread may use now, even if the host
+    /// later binds its threads. Nothing is started yet.
+    pub fn new(config: Config) -> Self {
+        Self { config, cores: sched_getaffinity(None).ok() }
+    }
+}
+
+impl CoiPort for Simulator {
+    type Engine = u32;
+    type Process = Process;
+    type Library = u64;
+    type Function = u16;
+    type Buffer = Buffer;
+    type Pipeline = Pipeline;
+    type Event = Event;
+
+    #[inline]
+    fn capabilities(&self) -> Capabilities {
+        let mut capabilities = Capabilities::default();
+        capabilities.strided_copies = true;
+        capabilities.event_dependencies = true;
+        capabilities
+    }
+
+    #[inline]
+    fn engine_count(&self) -> u32 {
+        self.config.devices()
+    }
+
+    fn engine(&self, index: u32) -> Result<u32, CoiError> {
+        let count = self.engine_count();
+        if index < count {
+            Ok(index)
+        } else {
+            Err(CoiError::NoSuchEngine { index: index.into(), count })
+        }
+    }
+
+    fn engine_info(&self, _: &u32) -> Result<EngineInfo, CoiError> {
+        let threads = self.cores.map_or(1, |cores| cores.count());
+        Ok(EngineInfo::new("simulated x86-64 device", self.config.memory(), threads))
+    }
+
+    fn create_process(&self, engine: &u32, program: &SinkProgram) -> Result<Process, CoiError> {
+        Process::start(self.config, *engine, self.cores, program)
+    }
+
+    #[inline]
+    fn check_process(&self, process: &Process) -> Result<(), CoiError> {
+        process.link.check()
+    }
+
+    fn stop_process(&self, process: &Process) {
+        process.stop();
+    }
+
+    fn load_library(&self, process: &Process, image: &[u8]) -> Result<u64, CoiError> {
+        let mut control = process.control()?;
+        for part in image.chunks(MAX_MESSAGE - size_of::<u64>()) {
+            control.ask(Operation::AppendImage, 0, part)?.map_err(CoiError::BadImage)?;
+        }
+        control.ask(Operation::LoadImage, 0, &[])?.map_err(CoiError::BadImage)
+    }
+
+    fn find_symbol(
+        &self,
+        process: &Process,
+        library: &u64,
+        name: &[u8],
+    ) -> Result<DeviceAddr, CoiError> {
+        match process.control()?.ask(Operation::FindSymbol, *library, name)? {
+            Ok(address @ 1..) => Ok(DeviceAddr::new(address)),
+            _ => Err(CoiError::NoSuchSymbol(String::from_utf8_lossy(name).into_owned())),
+        }
+    }
+
+    fn unload_library(&self, process: &Process, library: u64) -> Result<(), CoiError> {
+        let answer = process.control()?.ask(Operation::UnloadLibrary, library, &[])?;
+        answer
+            .map(drop)
+            .map_err(|cause| CoiError::system("unload an image", std::io::Error::other(cause)))
+    }
+
+    fn find_function(&self, process: &Process, name: &str) -> Result<u16, CoiError> {
+        let answer = process.control()?.ask(Operation::FindFunction, 0, name.as_bytes())?;
+        answer.map(|position| position as u16).map_err(|_| CoiError::NoSuchSymbol(name.to_owned()))
+    }
+
+    #[inline]
+    fn create_buffer(&self, process: &Process, layout: Layout) -> Result<Buffer, CoiError> {
+        process.link.check()?;
+        process.link.arena.allocate(layout)
+    }
+
+    fn wrap_memory(&self, process: &Process, memory: Span<DeviceAddr>) -> Result<Buffer, CoiError> {
+        process.link.check().map(|()| Buffer { span: memory, is_owned: false })
+    }
+
+    #[inline]
+    fn buffer_address(&self, buffer: &Buffer) -> DeviceAddr {
+        buffer.span.start()
+    }
+
+    #[inline]
+    fn destroy_buffer(&self, process: &Process, buffer: Buffer) {
+        if process.link.check_owner().is_ok() {
+            process.link.arena.release(buffer);
+        }
+    }
+
+    #[inline]
+    unsafe fn write(
+        &self,
+        process: &Process,
+        buffer: &Buffer,
+        to: &Section<Offset>,
+        from: &Section<HostAddr>,
+        after: &[Event],
+    ) -> Result<Event, CoiError> {
+        // SAFETY: the conditions are the caller's.
+        unsafe { copy(process, Way::ToDevice, from, buffer, to, after) }
+    }
+
+    #[inline]
+    unsafe fn read(
+        &self,
+        process: &Process,
+        buffer: &Buffer,
+        from: &Section<Offset>,
+        to: &Section<HostAddr>,
+        after: &[Event],
+    ) -> Result<Event, CoiError> {
+        // SAFETY: the conditions are the caller's.
+        unsafe { copy(process, Way::ToHost, to, buffer, from, after) }
+    }
+
+    fn create_pipeline(&self, process: &Process) -> Result<Pipeline, CoiError> {
+        process.create_pipeline()
+    }
+
+    fn destroy_pipeline(&self, process: &Process, pipeline: Pipeline) {
+        process.destroy_pipeline(pipeline);
+    }
+
+    #[inline]
+    unsafe fn run(
+        &self,
+        process: &Process,
+        pipeline: &mut Pipeline,
+        function: &u16,
+        input: &[u8],
+        output: Span<HostAddr>,
+        after: &[Event],
+    ) -> Result<Event, CoiError> {
+        let link = &process.link;
+        let after: SmallVec<[Dependency; 4]> =
+            after.iter().filter_map(|event| link.dependency(event)).collect();
+        let call = Call::new(*function, input, output, &after)?;
+        // SAFETY: the caller keeps the output writable until a wait or a poll has seen the call
+        // retired, or the queue closed.
+        unsafe { link.submit(pipeline.channel, call) }.map(|call| Event(Work::Call(call)))
+    }
+
+    #[inline]
+    fn wait(&self, process: &Process, event: &Event) -> Result<(), CoiError> {
+        process.link.wait(event)
+    }
+
+    fn poll(&self, process: &Process, event: &Event) -> Option<Result<(), CoiError>> {
+        process.link.poll(event)
+    }
+}
+
+/// Copies at once on the calling thread, unless an event in `after` has yet to fire.
+///
+/// # Safety
+/// The bytes of `host` stay valid for the copy until the returned event has fired.
+#[inline]
+unsafe fn copy(
+    process: &Process,
+    way: Way,
+    host: &Section<HostAddr>,
+    buffer: &Buffer,
+    device: &Section<Offset>,
+    after: &[Event],
+) -> Result<Event, CoiError> {
+    let placed = Placed::new(buffer, device, host)?;
+    let Some(pending) = after.iter().rev().find_map(|event| process.link.dependency(event)) else {
+        // SAFETY: the conditions are the caller's.
+        return unsafe { process.link.copy(way, host, placed) }.map(|()| Event(Work::Done));
+    };
+    let (host, device, after) = (host.clone(), device.clone(), after.to_vec());
+    // SAFETY: as above.
+    unsafe {
+        process
+            .defer(pending.ticket().channel, Deferred { way, host, buffer: *buffer, device, after })
+    }
+}

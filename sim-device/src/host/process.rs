@@ -1,0 +1,249 @@
+//! One device's process, from its start to its end.
+
+use std::collections::hash_map::{Entry, HashMap};
+use std::io;
+use std::mem::ManuallyDrop;
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::time::Duration;
+
+use offsim_domain::{Address, ByteLen, HostAddr, Span};
+use offsim_ports::{CoiError, SinkProgram};
+use parking_lot::Mutex;
+use rustix::fs::{MemfdFlags, ftruncate, memfd_create};
+use rustix::process::{Pid, Resource, Signal, getrlimit, kill_process};
+use rustix::thread::{CpuSet, sched_setaffinity};
+use zerocopy::FromZeros;
+
+use super::arena::Arena;
+use super::child::Command;
+use super::copier::{Copier, Deferred};
+use super::heap::Heap;
+use super::helper::Helper;
+use super::link::{Event, Link};
+use super::queue::Call;
+use super::trespass::Registration;
+use crate::Config;
+use crate::shared::{ARENA_OFFSET, Answer, BoardView, CONTROL_CHANNEL, MAX_PIPELINES, Operation};
+
+/// How long an idle device may take over its destructors before it is killed.
+const EXIT_GRACE: Duration = Duration::from_secs(10);
+
+/// The process of a simulated device.
+#[derive(Debug)]
+pub struct Process {
+    pub(super) link: Arc<Link>,
+    control: Mutex<Control>,
+    /// The channels whose threads run, and which no [`Pipeline`] has.
+    idle_channels: Mutex<Vec<u16>>,
+    /// By channel.
+    copiers: Mutex<HashMap<u16, Copier>>,
+    /// It ends once the device is reaped and buried.
+    watcher: Mutex<Helper>,
+    registration: Option<Registration>,
+}
+
+/// A pipeline of a simulated device.
+#[derive(Debug)]
+pub struct Pipeline {
+    pub(super) channel: u16,
+}
+
+/// The right to use the control channel, for one call or for a series.
+#[derive(Debug)]
+pub(super) struct Control {
+    link: Arc<Link>,
+    /// The number of channels that have a thread.
+    started: u16,
+}
+
+impl Control {
+    /// The outer error is the channel's, and the inner one the reason that the device gives.
+    pub(super) fn ask(
+        &mut self,
+        operation: Operation,
+        operand: u64,
+        bytes: &[u8],
+    ) -> Result<Result<u64, String>, CoiError> {
+        let input = [&operand.to_ne_bytes(), bytes].concat();
+        let mut answer = Answer::new_zeroed();
+        let call = Call::new(operation as u16, &input, Span::of_mut(&mut answer), &[])?;
+        // SAFETY: `answer` is left alone until the wait is over.
+        self.link.wait_for(unsafe { self.link.submit(CONTROL_CHANNEL, call) }?)?;
+        Ok(answer.into())
+    }
+}
+
+impl Process {
+    pub(super) fn start(
+        config: Config,
+        index: u32,
+        cores: Option<CpuSet>,
+        program: &SinkProgram,
+    ) -> Result<Self, CoiError> {
+        let (file, link) = share_memory(config.memory())?;
+        let link = Arc::new(link);
+        greet(&link, index, config.devices());
+
+        let action = format!("start {}", program.executable.display());
+        let failed = move |cause| CoiError::system(&action, cause);
+        let command = Command::new(program).map_err(&failed)?;
+        let watch = {
+            let (link, failed) = (Arc::clone(&link), failed.clone());
+            move || {
+                let _ = cores.map(|cores| sched_setaffinity(None, &cores));
+                let status = command.run(&file, &link.board.greeting.monitor, &link.pid);
+                link.bury(status.map_err(failed));
+            }
+        };
+        let watcher = Helper::spawn(c"offsim-watcher", watch).map_err(failed)?;
+
+        let mut process = Self {
+            control: Mutex::new(Control { link: Arc::clone(&link), started: 0 }),
+            idle_channels: Mutex::default(),
+            copiers: Mutex::default(),
+            watcher: Mutex::new(watcher),
+            registration: None,
+            link,
+        };
+        process.say_hello(index)?;
+        Ok(process)
+    }
+
+    fn say_hello(&mut self, index: u32) -> Result<(), CoiError> {
+        let shared_landmarks = match self.control()?.ask(Operation::Hello, 0, &[]) {
+            Err(CoiError::ProcessDied(death)) => {
+                let cause = io::Error::other(format!("its process {}", death.cause));
+                return Err(CoiError::system("start the device", cause));
+            }
+            answer => answer?.unwrap_or_default(),
+        };
+        if shared_landmarks > 0 {
+            tracing::warn!(
+                "device {index} has some of the host's addresses, so a kernel that uses a host \
+                 pointer may go unnoticed; turn on kernel.randomize_va_space"
+            );
+        }
+        let pid = self.link.living_pid();
+        let arena = self.link.arena.span();
+        self.registration = pid.and_then(|pid| Registration::new(index, pid, arena));
+        tracing::debug!(index, pid, %arena, "started a device");
+        Ok(())
+    }
+
+    pub(super) fn control(&self) -> Result<impl std::ops::DerefMut<Target = Control>, CoiError> {
+        self.link.check().map(|()| self.control.lock())
+    }
+
+    pub(super) fn create_pipeline(&self) -> Result<Pipeline, CoiError> {
+        self.link.check()?;
+        if let Some(channel) = self.idle_channels.lock().pop() {
+            return Ok(Pipeline { channel });
+        }
+        let mut control = self.control()?;
+        if usize::from(control.started) == MAX_PIPELINES {
+            return Err(CoiError::Limit {
+                what: "threads that use one device",
+                limit: MAX_PIPELINES,
+            });
+        }
+        let channel = control.started + 1;
+        control.ask(Operation::StartPipeline, channel.into(), &[])?.map_err(|cause| {
+            CoiError::system("start a thread on the device", io::Error::other(cause))
+        })?;
+        control.started = channel;
+        Ok(Pipeline { channel })
+    }
+
+    pub(super) fn destroy_pipeline(&self, Pipeline { channel }: Pipeline) {
+        let drain =
+            |()| self.link.last_pending(channel).map_or(Ok(()), |call| self.link.wait_for(call));
+        if self.link.check().and_then(drain).is_ok() {
+            self.idle_channels.lock().push(channel);
+        }
+    }
+
+    /// Leaves a copy to the copier of `channel`.
+    ///
+    /// # Safety
+    /// As for [`Copier::submit`].
+    pub(super) unsafe fn defer(&self, channel: u16, copy: Deferred) -> Result<Event, CoiError> {
+        let mut copiers = self.copiers.lock();
+        let copier = match copiers.entry(channel) {
+            Entry::Occupied(copier) => copier.into_mut(),
+            Entry::Vacant(place) => place.insert(Copier::start(Arc::clone(&self.link), channel)?),
+        };
+        // SAFETY: the conditions are the caller's.
+        Ok(unsafe { copier.submit(copy) })
+    }
+
+    pub(super) fn stop(&self) {
+        if self.link.check_owner().is_err() {
+            return;
+        }
+        let watcher = self.watcher.lock();
+        self.link.is_stopping.store(true, SeqCst);
+        let has_exited = self.link.is_idle() && {
+            let exit =
+                Call::new(Operation::Exit as u16, &[0; 8], Span::empty(HostAddr::default()), &[]);
+            // SAFETY: the call has no output.
+            let _ = exit.and_then(|exit| unsafe { self.link.submit(CONTROL_CHANNEL, exit) });
+            watcher.ends_within(EXIT_GRACE)
+        };
+        if !has_exited {
+            if let Some(pid) = self.link.living_pid().and_then(Pid::from_raw) {
+                let _ = kill_process(pid, Signal::KILL);
+            }
+            watcher.join();
+        }
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        if self.link.check_owner().is_ok() {
+            self.stop();
+            self.copiers.get_mut().drain().for_each(|(_, copier)| copier.finish());
+        } else {
+            // A forked child has neither the threads nor the mappings that these would release.
+            let _ =
+                ManuallyDrop::new((Arc::clone(&self.link), std::mem::take(self.copiers.get_mut())));
+        }
+    }
+}
+
+fn share_memory(capacity: ByteLen) -> Result<(OwnedFd, Link), CoiError> {
+    let len = ARENA_OFFSET + Heap::arena_len(capacity);
+    let map = || {
+        // Growing a file past this limit would raise a signal that ends the program.
+        if getrlimit(Resource::Fsize).current.is_some_and(|limit| limit < len) {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        let file = memfd_create(c"offsim-device", MemfdFlags::CLOEXEC)?;
+        ftruncate(&file, len)?;
+        let link = Link::new(BoardView::map(file.as_fd())?, Arena::map(file.as_fd(), capacity)?);
+        io::Result::Ok((file, link))
+    };
+    map().map_err(|cause| {
+        let (needed, variable) = ((len + Heap::arena_len(capacity)) >> 20, Config::MEMORY_VARIABLE);
+        let action = format!(
+            "reserve {needed} MiB of address space for a device \
+             (lower {variable}, or raise `ulimit -v` and `ulimit -f`)"
+        );
+        CoiError::system(action, cause)
+    })
+}
+
+fn greet(link: &Link, index: u32, count: u32) {
+    let greeting = &link.board.greeting;
+    greeting.engine_index.store(index, Relaxed);
+    greeting.engine_count.store(count, Relaxed);
+    greeting.arena_address.store(link.arena.span().start().get(), Relaxed);
+    greeting.arena_len.store(link.arena.span().len().get(), Relaxed);
+    let library = HostAddr::of(libc::getpid as *const ());
+    let landmarks = [HostAddr::of(&raw const index), HostAddr::of(link), library];
+    for (place, landmark) in greeting.landmarks.iter().zip(landmarks) {
+        place.store(landmark.get(), Relaxed);
+    }
+}

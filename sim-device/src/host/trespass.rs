@@ -1,0 +1,128 @@
+//! Catching the host when it touches a device's memory.
+
+use std::ffi::{c_int, c_void};
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64};
+
+use offsim_domain::{Address, DeviceAddr, HostAddr, Span};
+use offsim_ports::Access;
+
+use crate::system::{PageFault, SignalHandler, handle_signal};
+
+/// An access by the host to a device's memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Trespass {
+    /// The index of the device.
+    pub device: u32,
+    /// What the host did.
+    pub access: Access,
+    /// The address that it touched.
+    pub address: DeviceAddr,
+    /// The instruction that touched it.
+    pub instruction: HostAddr,
+}
+
+/// The devices that run, in a form that a signal handler can read. Past this many, a trespass is
+/// a plain segmentation fault.
+static DEVICES: [Device; 64] = [const { Device::vacant() }; 64];
+static TRAP: OnceLock<Trap> = OnceLock::new();
+
+struct Trap {
+    report: fn(Trespass),
+    earlier: libc::sigaction,
+}
+
+#[derive(Debug)]
+struct Device {
+    is_taken: AtomicBool,
+    index: AtomicU32,
+    arena: [AtomicU64; 2],
+    /// Not 0 once the other fields are set.
+    pid: AtomicI32,
+}
+
+impl Device {
+    const fn vacant() -> Self {
+        Self {
+            is_taken: AtomicBool::new(false),
+            index: AtomicU32::new(0),
+            arena: [AtomicU64::new(0), AtomicU64::new(0)],
+            pid: AtomicI32::new(0),
+        }
+    }
+
+    /// Whether `address` is in the arena, or else is one of the device's globals or allocations.
+    fn has(&self, address: u64) -> bool {
+        // REGISTERED: pairs with the store in `Registration::new`.
+        let pid = self.pid.load(Acquire);
+        let mut byte = 0u8;
+        let local = libc::iovec { iov_base: (&raw mut byte).cast(), iov_len: 1 };
+        let remote = libc::iovec { iov_base: address as _, iov_len: 1 };
+        pid != 0
+            && ((self.arena[0].load(Relaxed)..self.arena[1].load(Relaxed)).contains(&address)
+                // SAFETY: it writes at most that one byte.
+                || unsafe { libc::process_vm_readv(pid, &raw const local, 1, &raw const remote, 1, 0) } == 1)
+    }
+}
+
+/// A device's place in the list, for as long as this lives.
+#[derive(Debug)]
+pub(super) struct Registration(&'static Device);
+
+impl Registration {
+    pub(super) fn new(index: u32, pid: i32, arena: Span<DeviceAddr>) -> Option<Self> {
+        let device = DEVICES.iter().find(|device| !device.is_taken.swap(true, Acquire))?;
+        device.index.store(index, Relaxed);
+        device.arena[0].store(arena.start().get(), Relaxed);
+        device.arena[1].store(arena.end().get(), Relaxed);
+        // REGISTERED: publishes the other fields.
+        device.pid.store(pid, Release);
+        Some(Self(device))
+    }
+}
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        self.0.pid.store(0, Relaxed);
+        self.0.is_taken.store(false, Release);
+    }
+}
+
+/// From now on, calls `report` when this process touches a device's memory, just before the
+/// fault ends it. Other faults go to the handler that was installed before.
+///
+/// `report` runs in a signal handler. Only the first call of this function has an effect.
+pub fn trap_trespasses(report: fn(Trespass)) {
+    TRAP.get_or_init(|| Trap { report, earlier: handle_signal(libc::SIGSEGV, on_fault) });
+}
+
+extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
+    // Until the trap is complete, returning repeats the fault.
+    let Some(Trap { report, earlier }) = TRAP.get() else { return };
+    // SAFETY: these are a handler's own arguments.
+    let trespass = unsafe { PageFault::behind(info, context) }.and_then(|fault| {
+        let device = DEVICES.iter().find(|device| device.has(fault.address))?;
+        Some(Trespass {
+            device: device.index.load(Relaxed),
+            access: fault.access,
+            address: DeviceAddr::new(fault.address),
+            instruction: HostAddr::new(fault.instruction),
+        })
+    });
+    let handler = trespass.map(report).map_or(earlier.sa_sigaction, |()| libc::SIG_DFL);
+    // SAFETY: any other value is the program's handler, of the type that its flags say.
+    unsafe {
+        match handler {
+            libc::SIG_DFL | libc::SIG_IGN => {
+                libc::signal(signal, libc::SIG_DFL);
+                libc::raise(signal);
+            }
+            _ if earlier.sa_flags & libc::SA_SIGINFO != 0 => {
+                std::mem::transmute::<usize, SignalHandler>(handler)(signal, info, context);
+            }
+            _ => std::mem::transmute::<usize, extern "C" fn(c_int)>(handler)(signal),
+        }
+    }
+}
