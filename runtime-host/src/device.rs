@@ -1,0 +1,83 @@
+//! One running device, and the host's state for it.
+
+use std::cell::{RefCell, RefMut};
+use std::fmt;
+use std::sync::Arc;
+
+use offsim_domain::DeviceAddr;
+use offsim_domain::openmp::Resolved;
+use offsim_domain::wire::RUN_FUNCTION;
+use offsim_ports::{CoiError, CoiPort, SinkProgram};
+use parking_lot::{Condvar, Mutex};
+use rustc_hash::FxHashMap;
+use thread_local::ThreadLocal;
+
+use crate::executor::{Execution, Mappings};
+use crate::image::Loaded;
+
+/// A running device. Any number of threads may use it at once.
+pub struct Device<P: CoiPort> {
+    pub(crate) index: u32,
+    pub(crate) mappings: Mutex<Mappings<P>>,
+    /// Notified when a mapping is no longer in flight.
+    pub(crate) landed: Condvar,
+    /// Memory that the user has allocated explicitly.
+    pub(crate) allocations: Mutex<FxHashMap<DeviceAddr, P::Buffer>>,
+    pub(crate) loaded: Loaded,
+    lanes: ThreadLocal<RefCell<Lane<P>>>,
+    pub(crate) run_function: P::Function,
+    // The handles above belong to these, so these are dropped last.
+    pub(crate) process: P::Process,
+    pub(crate) port: Arc<P>,
+}
+
+/// What one host thread keeps from one operation to the next.
+pub(crate) struct Lane<P: CoiPort> {
+    pub(crate) execution: Execution<P>,
+    pub(crate) resolved: Resolved,
+}
+
+impl<P: CoiPort> Device<P> {
+    pub(crate) fn start(port: Arc<P>, index: u32, program: &SinkProgram) -> Result<Self, CoiError> {
+        let process = port.create_process(&port.engine(index)?, program)?;
+        Ok(Self {
+            index,
+            mappings: Mutex::default(),
+            landed: Condvar::new(),
+            allocations: Mutex::default(),
+            loaded: Loaded::default(),
+            lanes: ThreadLocal::new(),
+            run_function: port.find_function(&process, RUN_FUNCTION)?,
+            process,
+            port,
+        })
+    }
+
+    /// The number of host ranges that have a copy on the device.
+    pub fn mapping_count(&self) -> usize {
+        self.mappings.lock().table.len()
+    }
+
+    /// Refuses a device that is dead, or is the parent's. It comes before any lock, which a forked
+    /// child may have inherited from a thread that it does not have.
+    #[inline]
+    pub(crate) fn check(&self) -> Result<(), CoiError> {
+        self.port.check_process(&self.process)
+    }
+
+    /// The calling thread's lane, if the device can be used.
+    #[inline]
+    pub(crate) fn lane(&self) -> Result<RefMut<'_, Lane<P>>, CoiError> {
+        self.check()?;
+        let new = || {
+            RefCell::new(Lane { execution: Execution::default(), resolved: Resolved::default() })
+        };
+        Ok(self.lanes.get_or(new).borrow_mut())
+    }
+}
+
+impl<P: CoiPort> fmt::Debug for Device<P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Device").field("index", &self.index).finish_non_exhaustive()
+    }
+}

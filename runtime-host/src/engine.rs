@@ -1,0 +1,108 @@
+//! The devices of one backend, and the images that they load.
+
+use std::fmt;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::{Arc, OnceLock};
+
+use offsim_domain::HostAddr;
+use offsim_ports::{CoiError, CoiPort, SinkProgram};
+use parking_lot::{Mutex, RwLock};
+
+use crate::{Device, Error, Image, ImageId};
+
+/// The devices of one backend. Dropping it stops them.
+pub struct Engine<P: CoiPort> {
+    port: Arc<P>,
+    program: Box<dyn Fn() -> SinkProgram + Send + Sync>,
+    devices: Box<[OnceLock<Device<P>>]>,
+    starting: Mutex<()>,
+    /// In the order of their identities.
+    images: RwLock<Vec<(ImageId, Image)>>,
+    /// The identity of the newest image, which a device compares with the last that it loaded.
+    newest_image: AtomicU64,
+}
+
+impl<P: CoiPort> Engine<P> {
+    /// An engine with no device started. `program` is asked for each time that one starts.
+    pub fn new(port: P, program: impl Fn() -> SinkProgram + Send + Sync + 'static) -> Self {
+        Self {
+            devices: (0..port.engine_count()).map(|_| OnceLock::new()).collect(),
+            port: Arc::new(port),
+            program: Box::new(program),
+            starting: Mutex::new(()),
+            images: RwLock::default(),
+            newest_image: AtomicU64::new(0),
+        }
+    }
+
+    /// The number of devices.
+    #[inline]
+    pub fn device_count(&self) -> u32 {
+        self.devices.len() as u32
+    }
+
+    /// The device with this number, started and with every registered image loaded.
+    #[inline]
+    pub fn device(&self, index: i64) -> Result<&Device<P>, Error> {
+        let count = self.device_count();
+        let Some(index) = u32::try_from(index).ok().filter(|&index| index < count) else {
+            return Err(CoiError::NoSuchEngine { index, count }.into());
+        };
+        let device = match self.devices[index as usize].get() {
+            Some(device) => device,
+            None => self.start(index)?,
+        };
+        if !device.has_loaded(ImageId(self.newest_image.load(Acquire))) {
+            device.load_new(&self.images.read(), ImageId(self.newest_image.load(Acquire)))?;
+        }
+        Ok(device)
+    }
+
+    #[cold]
+    fn start(&self, index: u32) -> Result<&Device<P>, Error> {
+        let (_alone, place) = (self.starting.lock(), &self.devices[index as usize]);
+        if let Some(device) = place.get() {
+            return Ok(device);
+        }
+        let device = Device::start(Arc::clone(&self.port), index, &(self.program)())?;
+        Ok(place.get_or_init(|| device))
+    }
+
+    fn started(&self) -> impl Iterator<Item = &Device<P>> {
+        self.devices.iter().filter_map(OnceLock::get)
+    }
+
+    /// Adds an image, which each device loads before its next operation.
+    pub fn register(&self, image: Image) -> ImageId {
+        let mut images = self.images.write();
+        let id = ImageId(self.newest_image.load(Acquire) + 1);
+        images.push((id, image));
+        self.newest_image.store(id.0, Release);
+        id
+    }
+
+    /// Removes an image, and ends the associations of its globals. The engine no longer reads its
+    /// bytes afterwards. Its code stays on the devices, where a kernel may still be running it.
+    pub fn unregister(&self, id: ImageId) {
+        let mut images = self.images.write();
+        images.retain(|(registered, _)| *registered != id);
+        self.started().for_each(|device| device.forget_image(id));
+    }
+
+    /// The name of the kernel that the host knows as `id`.
+    pub fn kernel_name(&self, id: HostAddr) -> Option<String> {
+        self.images.read().iter().find_map(|(_, image)| image.kernel_name(id))
+    }
+
+    /// Stops every device, even while other threads are using them.
+    pub fn stop(&self) {
+        self.started().for_each(|device| device.port.stop_process(&device.process));
+    }
+}
+
+impl<P: CoiPort> fmt::Debug for Engine<P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Engine").field("devices", &self.devices).finish_non_exhaustive()
+    }
+}

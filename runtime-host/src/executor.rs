@@ -1,0 +1,203 @@
+//! The one executor: every operation of every dialect is a plan that comes through here.
+
+use offsim_domain::plan::{Backing, Plan, SlotBuffer, Way};
+use offsim_domain::table::{AssociationId, Planning, Stopped, Table};
+use offsim_domain::{DeviceAddr, PlanError};
+use offsim_ports::CoiPort;
+
+use crate::call::Caller;
+use crate::transfer::Copies;
+use crate::{Device, Error};
+
+/// The association table, and the buffer of each association.
+pub(crate) struct Mappings<P: CoiPort> {
+    pub(crate) table: Table,
+    /// By [`AssociationId::index`].
+    buffers: Vec<Option<P::Buffer>>,
+}
+
+/// A plan, and all the storage that carrying it out needs.
+pub(crate) struct Execution<P: CoiPort> {
+    pub(crate) plan: Plan,
+    /// The address of each slot's buffer.
+    pub(crate) addresses: Vec<DeviceAddr>,
+    /// Each slot's buffer, once it is bound.
+    buffers: Vec<Option<P::Buffer>>,
+    /// The values of the plan's pointers, from where they are copied.
+    pointer_values: Vec<u64>,
+    events: Vec<P::Event>,
+    to_release: Vec<P::Buffer>,
+    caller: Caller<P>,
+}
+
+impl<P: CoiPort> Device<P> {
+    /// Makes a plan with `planner`, and carries it out. Afterwards `execution` has the plan and
+    /// its addresses. After a failure, no work is pending and the table is as it was.
+    ///
+    /// # Safety
+    /// The host memory that the plan names is valid for its copies, and its kernel is sound to
+    /// run with its arguments.
+    #[inline]
+    pub(crate) unsafe fn execute(
+        &self,
+        execution: &mut Execution<P>,
+        planner: impl FnMut(&mut Planning<'_>) -> Result<(), PlanError>,
+    ) -> Result<(), Error> {
+        self.plan(execution, planner)?;
+        // SAFETY: the conditions are the caller's.
+        let outcome = unsafe { self.carry_out(execution) };
+        self.conclude(execution, outcome.is_ok());
+        if tracing::enabled!(tracing::Level::DEBUG) {
+            self.trace(&execution.plan, outcome.as_ref().err());
+        }
+        outcome
+    }
+
+    #[inline]
+    fn plan(
+        &self,
+        Execution { plan, buffers, .. }: &mut Execution<P>,
+        mut planner: impl FnMut(&mut Planning<'_>) -> Result<(), PlanError>,
+    ) -> Result<(), Error> {
+        let mut mappings = self.mappings.lock();
+        while let Err(Stopped { error, item }) = mappings.table.plan(plan, &mut planner) {
+            match error {
+                PlanError::InFlight => self.landed.wait(&mut mappings),
+                PlanError::Refused(cause) => return Err(Error::Map { item, cause }),
+            }
+        }
+        buffers.clear();
+        buffers.extend(plan.slots().iter().map(|slot| match slot.buffer {
+            SlotBuffer::Kept(id) => mappings.buffers[id.index()].clone(),
+            SlotBuffer::Keep(..) | SlotBuffer::Temporary(_) => None,
+        }));
+        Ok(())
+    }
+
+    /// # Safety
+    /// As for [`Self::execute`].
+    unsafe fn carry_out(&self, execution: &mut Execution<P>) -> Result<(), Error> {
+        self.bind(execution)?;
+        let Execution { plan, addresses, buffers, pointer_values, events, caller, .. } = execution;
+        let mut copies = Copies { device: self, buffers, events };
+        // SAFETY: the caller vouches for the plan's host memory, and for its kernel.
+        unsafe {
+            copies.transfer(Way::ToDevice, plan.copies_in())?;
+            copies.store_pointers(plan.pointers(), addresses, pointer_values)?;
+            if plan.call().is_some() {
+                self.settle(plan, buffers);
+                caller.call(self, plan, addresses)?;
+            }
+            Ok(copies.transfer(Way::ToHost, plan.copies_out())?)
+        }
+    }
+
+    /// Makes the plan's new buffers.
+    #[inline]
+    fn bind(
+        &self,
+        Execution { plan, addresses, buffers, .. }: &mut Execution<P>,
+    ) -> Result<(), Error> {
+        for (slot, buffer) in plan.slots().iter().zip(buffers.iter_mut()) {
+            let made = match slot.buffer {
+                SlotBuffer::Kept(_) => continue,
+                SlotBuffer::Keep(_, backing) | SlotBuffer::Temporary(backing) => match backing {
+                    Backing::Fresh(layout) => self.port.create_buffer(&self.process, layout),
+                    Backing::Foreign(memory) => self.port.wrap_memory(&self.process, memory),
+                },
+            };
+            *buffer = Some(made.map_err(|cause| Error::Port { item: Some(slot.item), cause })?);
+        }
+        addresses.clear();
+        addresses.extend(buffers.iter().flatten().map(|buffer| self.port.buffer_address(buffer)));
+        Ok(())
+    }
+
+    /// Lets other threads use the plan's mappings while its kernel runs.
+    #[inline]
+    fn settle(&self, plan: &mut Plan, buffers: &[Option<P::Buffer>]) {
+        if plan.has_mappings_in_flight() {
+            let mut mappings = self.mappings.lock();
+            mappings.keep(plan, buffers);
+            mappings.table.settle(plan);
+            drop(mappings);
+            self.landed.notify_all();
+        }
+    }
+
+    fn conclude(&self, execution: &mut Execution<P>, has_succeeded: bool) {
+        let Execution { plan, buffers, to_release, .. } = execution;
+        if plan.slots().is_empty() {
+            return;
+        }
+        let mut mappings = self.mappings.lock();
+        mappings.keep(plan, buffers);
+        let Mappings { table, buffers: kept } = &mut *mappings;
+        let release = |id: AssociationId| to_release.extend(kept[id.index()].take());
+        if has_succeeded {
+            table.finish(plan, release);
+        } else {
+            table.abandon(plan, release);
+        }
+        drop(mappings);
+        self.landed.notify_all();
+
+        let temporaries =
+            plan.slots().iter().zip(buffers.drain(..)).filter_map(|(slot, buffer)| {
+                buffer.filter(|_| matches!(slot.buffer, SlotBuffer::Temporary(_)))
+            });
+        for buffer in temporaries.chain(to_release.drain(..)) {
+            self.port.destroy_buffer(&self.process, buffer);
+        }
+    }
+
+    #[cold]
+    fn trace(&self, plan: &Plan, error: Option<&Error>) {
+        let (sent, received) = plan.traffic();
+        tracing::debug!(
+            device = self.index,
+            buffers = plan.slots().len(),
+            bytes_sent = sent.get(),
+            bytes_received = received.get(),
+            pointers = plan.pointers().len(),
+            kernel = plan.call().is_some(),
+            error = error.map(tracing::field::display),
+            "carried out a plan"
+        );
+    }
+}
+
+impl<P: CoiPort> Mappings<P> {
+    /// Records the buffers that `plan` has made for new associations.
+    #[inline]
+    fn keep(&mut self, plan: &Plan, buffers: &[Option<P::Buffer>]) {
+        for (slot, buffer) in plan.slots().iter().zip(buffers) {
+            if let SlotBuffer::Keep(id, _) = slot.buffer {
+                if self.buffers.len() <= id.index() {
+                    self.buffers.resize(id.index() + 1, None);
+                }
+                self.buffers[id.index()].clone_from(buffer);
+            }
+        }
+    }
+}
+
+impl<P: CoiPort> Default for Mappings<P> {
+    fn default() -> Self {
+        Self { table: Table::default(), buffers: Vec::new() }
+    }
+}
+
+impl<P: CoiPort> Default for Execution<P> {
+    fn default() -> Self {
+        Self {
+            plan: Plan::default(),
+            addresses: Vec::new(),
+            buffers: Vec::new(),
+            pointer_values: Vec::new(),
+            events: Vec::new(),
+            to_release: Vec::new(),
+            caller: Caller::default(),
+        }
+    }
+}

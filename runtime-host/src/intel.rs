@@ -1,0 +1,36 @@
+//! The operations of Intel's dialect.
+
+use offsim_domain::ByteLen;
+use offsim_domain::intel::{self, VarDesc};
+use offsim_ports::CoiPort;
+
+use crate::{Device, Error};
+
+/// The user's bytes that an offload moved.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Traffic {
+    /// To the device.
+    pub sent: ByteLen,
+    /// To the host.
+    pub received: ByteLen,
+}
+
+impl<P: CoiPort> Device<P> {
+    /// Runs the sink's `entry` on `vars`, or with no entry only moves them.
+    ///
+    /// # Safety
+    /// Each variable is valid for its direction, and the entry is sound to run on them.
+    #[inline]
+    pub unsafe fn offload(
+        &self,
+        entry: Option<u64>,
+        vars: &[VarDesc<'_>],
+    ) -> Result<Traffic, Error> {
+        let execution = &mut self.lane()?.execution;
+        // SAFETY: the plan names only those variables and that entry.
+        unsafe { self.execute(execution, |planning| intel::offload(planning, entry, vars)) }?;
+        let (sent, received) = execution.plan.traffic();
+        Ok(Traffic { sent, received })
+    }
+}

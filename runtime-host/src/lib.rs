@@ -1,0 +1,34 @@
+//! offsim's engine: it carries plans out over a [`CoiPort`](offsim_ports::CoiPort).
+//!
+//! An [`Engine`] has the images and starts each [`Device`] at its first use. A device has a
+//! method for each operation of each dialect, and all of them are one planner handed to the one
+//! executor. The design choices:
+//!
+//! - **Locks cover planning, not copying.** A thread that meets a mapping in flight waits for
+//!   that mapping alone, and plans again.
+//! - **A failure leaves nothing behind.** Work that was started is waited for, the table is put
+//!   back, and the buffers are released.
+//! - **Each host thread has a lane**: a pipeline, and the storage of its plans and messages. A
+//!   thread that ends leaves its lane to the next.
+//!
+//! Locks, outermost first: the engine's start-up lock, its images, a device's loaded images, and
+//! then one at a time of a device's table, kernels and allocations.
+
+mod call;
+mod device;
+mod engine;
+mod error;
+mod executor;
+mod image;
+mod intel;
+mod memory;
+mod openmp;
+mod routines;
+mod transfer;
+
+pub use device::Device;
+pub use engine::Engine;
+pub use error::Error;
+pub use image::{Image, ImageId, Symbol, SymbolKind};
+pub use intel::Traffic;
+pub use memory::RawMemory;

@@ -1,0 +1,78 @@
+//! OpenMP's constructs.
+
+use offsim_domain::openmp::{self, Kernel, MapItem, Motion};
+use offsim_domain::{Address, DeviceAddr};
+use offsim_ports::CoiPort;
+
+use crate::device::Lane;
+use crate::{Device, Error, RawMemory};
+
+impl<P: CoiPort> Device<P> {
+    /// Runs a target region.
+    ///
+    /// # Safety
+    /// Each item's memory is valid for its map type, and the kernel is sound to run on the items.
+    #[inline]
+    pub unsafe fn target(&self, kernel: Kernel, items: &[MapItem]) -> Result<(), Error> {
+        let Lane { execution, resolved } = &mut *self.lane()?;
+        // SAFETY: the plans name only those items and that kernel.
+        unsafe {
+            let memory = RawMemory::new();
+            self.execute(execution, |planning| {
+                openmp::launch(planning, &memory, items, resolved, kernel)
+            })?;
+            if execution.plan.slots().is_empty() {
+                return Ok(());
+            }
+            self.execute(execution, |planning| openmp::leave(planning, items, resolved))
+                .inspect_err(|_| {
+                    // A failed plan keeps its references, and nobody else would drop the region's.
+                    let _ = self
+                        .execute(execution, |planning| openmp::discard(planning, items, resolved));
+                })
+        }
+    }
+
+    /// Enters a data environment. `answer` gets the position and the device address of each item
+    /// that asks for one.
+    ///
+    /// # Safety
+    /// Each item's memory is valid for its map type.
+    pub unsafe fn enter_data(
+        &self,
+        items: &[MapItem],
+        mut answer: impl FnMut(usize, DeviceAddr),
+    ) -> Result<(), Error> {
+        let Lane { execution, resolved } = &mut *self.lane()?;
+        // SAFETY: the plan names only those items.
+        unsafe {
+            let memory = RawMemory::new();
+            self.execute(execution, |planning| openmp::enter(planning, &memory, items, resolved))?;
+        }
+        for &(item, word) in execution.plan.answers() {
+            answer(item, DeviceAddr::new(word.resolve(&execution.addresses)));
+        }
+        Ok(())
+    }
+
+    /// Leaves a data environment.
+    ///
+    /// # Safety
+    /// Each item's memory is valid for its map type.
+    pub unsafe fn exit_data(&self, items: &[MapItem]) -> Result<(), Error> {
+        let Lane { execution, resolved } = &mut *self.lane()?;
+        // SAFETY: the plan names only those items.
+        unsafe { self.execute(execution, |planning| openmp::exit(planning, items, resolved)) }
+    }
+
+    /// Makes one side's copy of mapped data equal to the other's.
+    ///
+    /// # Safety
+    /// Each item's memory is valid for its direction.
+    pub unsafe fn update(&self, motions: &[Motion]) -> Result<(), Error> {
+        // SAFETY: the plan names only those items.
+        unsafe {
+            self.execute(&mut self.lane()?.execution, |planning| openmp::update(planning, motions))
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! OpenMP's device memory routines.
+
+use offsim_domain::openmp;
+use offsim_domain::plan::{Layout, Way};
+use offsim_domain::section::Section;
+use offsim_domain::table::Planning;
+use offsim_domain::{Address, ByteLen, DeviceAddr, HostAddr, MapError, PlanError, Span};
+use offsim_ports::CoiPort;
+
+use crate::{Device, Error};
+
+impl<P: CoiPort> Device<P> {
+    /// Allocates memory that no host range is associated with. `len` is above zero.
+    pub fn allocate(&self, len: ByteLen) -> Result<DeviceAddr, Error> {
+        let buffer = self.port.create_buffer(&self.process, Layout::new(len))?;
+        let address = self.port.buffer_address(&buffer);
+        self.allocations.lock().insert(address, buffer);
+        Ok(address)
+    }
+
+    /// Frees what [`allocate`](Self::allocate) gave.
+    pub fn free(&self, address: DeviceAddr) -> Result<(), Error> {
+        self.check()?;
+        let buffer = self.allocations.lock().remove(&address);
+        self.port.destroy_buffer(&self.process, buffer.ok_or(Error::NotAllocated(address))?);
+        Ok(())
+    }
+
+    /// Copies between two sections of one size, whether or not they are mapped.
+    ///
+    /// # Safety
+    /// `host` is readable, or writable if it is the destination. No kernel is using `device`.
+    pub unsafe fn copy(
+        &self,
+        way: Way,
+        host: &Section<HostAddr>,
+        device: &Section<DeviceAddr>,
+    ) -> Result<(), Error> {
+        let planner = |planning: &mut Planning<'_>| openmp::copy(planning, way, host, device);
+        // SAFETY: the plan names only those sections.
+        unsafe { self.execute(&mut self.lane()?.execution, planner) }
+    }
+
+    /// Makes the memory at `device` the copy of `host`, until [`disassociate`](Self::disassociate).
+    /// Doing the same again is no error.
+    pub fn associate(&self, host: Span<HostAddr>, device: DeviceAddr) -> Result<(), Error> {
+        match self.ask(|planning| openmp::associate(planning, host, device))? {
+            Some(other) if other != device => Err(MapError::AlreadyMapped(host).into()),
+            _ => Ok(()),
+        }
+    }
+
+    /// Ends the explicit association that starts at `host`.
+    pub fn disassociate(&self, host: HostAddr) -> Result<(), Error> {
+        self.ask(|planning| openmp::disassociate(planning, host)).map(drop)
+    }
+
+    /// The device address of the byte at `host`, if it is mapped.
+    pub fn locate(&self, host: HostAddr) -> Result<Option<DeviceAddr>, Error> {
+        self.ask(|planning| openmp::locate(planning, host))
+    }
+
+    /// Carries out a plan that has neither copies nor a call, and returns its answer.
+    fn ask(
+        &self,
+        planner: impl FnMut(&mut Planning<'_>) -> Result<(), PlanError>,
+    ) -> Result<Option<DeviceAddr>, Error> {
+        let execution = &mut self.lane()?.execution;
+        // SAFETY: this module's planners, apart from `copy`, touch no memory.
+        unsafe { self.execute(execution, planner) }?;
+        let answer = execution.plan.answers().first();
+        Ok(answer.map(|(_, word)| DeviceAddr::new(word.resolve(&execution.addresses))))
+    }
+}

@@ -1,0 +1,63 @@
+//! Calling a C function whose number of arguments is known only at run time.
+
+use offsim_domain::{Address, DeviceAddr};
+
+#[cfg(not(all(target_arch = "x86_64", unix)))]
+compile_error!("kernels are called by the System V convention of x86-64");
+
+/// The convention passes this many integers in registers, and the rest on the stack.
+const IN_REGISTERS: usize = 6;
+
+/// Calls `function` with any number of integer arguments, which are in native byte order.
+///
+/// # Safety
+/// `function` is a C function in this process, and is sound to call with these arguments.
+#[inline]
+pub unsafe fn call_with_words(function: DeviceAddr, arguments: &[[u8; 8]]) {
+    let (first, rest) = arguments.split_at(arguments.len().min(IN_REGISTERS));
+    let mut registers = [[0; 8]; IN_REGISTERS];
+    registers[..first.len()].copy_from_slice(first);
+    // SAFETY: a function ignores the registers that it has no parameters for.
+    unsafe { trampoline(function.get(), &registers, rest.as_ptr(), rest.len()) };
+}
+
+/// The unwind directives let a debugger, and a crashing kernel's backtrace, see past this frame.
+#[unsafe(naked)]
+unsafe extern "C" fn trampoline(
+    function: u64,
+    registers: &[[u8; 8]; IN_REGISTERS],
+    stacked: *const [u8; 8],
+    stacked_count: usize,
+) {
+    std::arch::naked_asm!(
+        ".cfi_startproc",
+        "push rbp",
+        ".cfi_def_cfa_offset 16",
+        ".cfi_offset rbp, -16",
+        "mov rbp, rsp",
+        ".cfi_def_cfa_register rbp",
+        // The stack must be a multiple of 16 at the call, so an odd count needs a filler.
+        "test cl, 1",
+        "jz 2f",
+        "push rax",
+        "2:",
+        "jrcxz 3f",
+        "dec rcx",
+        "push qword ptr [rdx + 8 * rcx]",
+        "jmp 2b",
+        "3:",
+        "mov r11, rdi",
+        "mov rax, rsi",
+        "mov rdi, [rax]",
+        "mov rsi, [rax + 8]",
+        "mov rdx, [rax + 16]",
+        "mov rcx, [rax + 24]",
+        "mov r8, [rax + 32]",
+        "mov r9, [rax + 40]",
+        "call r11",
+        "leave",
+        ".cfi_def_cfa rsp, 8",
+        "ret",
+        ".cfi_endproc",
+    )
+}
