@@ -44,8 +44,8 @@ pub enum MapError {
     /// A section steps by zero.
     #[error("the section has a stride of zero")]
     ZeroStride,
-    /// A section has too many dimensions.
-    #[error("the section has {0} dimensions, and the limit is {MAX_RANK}")]
+    /// A section has too many dimensions, or none.
+    #[error("the section has {0} dimensions, and must have from 1 to {MAX_RANK}")]
     Rank(usize),
     /// The two sides of a copy have different sizes.
     #[error("one side of the copy has {0}, and the other {1}")]

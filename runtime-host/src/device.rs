@@ -1,19 +1,18 @@
 //! One running device, and the host's state for it.
 
-use std::cell::{RefCell, RefMut};
 use std::fmt;
 use std::sync::Arc;
 
 use offsim_domain::DeviceAddr;
-use offsim_domain::openmp::Resolved;
 use offsim_domain::wire::RUN_FUNCTION;
 use offsim_ports::{CoiError, CoiPort, SinkProgram};
 use parking_lot::{Condvar, Mutex};
 use rustc_hash::FxHashMap;
-use thread_local::ThreadLocal;
 
-use crate::executor::{Execution, Mappings};
+use crate::Error;
+use crate::executor::Mappings;
 use crate::image::Loaded;
+use crate::lane::{Lane, Lanes};
 
 /// A running device. Any number of threads may use it at once.
 pub struct Device<P: CoiPort> {
@@ -24,17 +23,11 @@ pub struct Device<P: CoiPort> {
     /// Memory that the user has allocated explicitly.
     pub(crate) allocations: Mutex<FxHashMap<DeviceAddr, P::Buffer>>,
     pub(crate) loaded: Loaded,
-    lanes: ThreadLocal<RefCell<Lane<P>>>,
+    lanes: Lanes<P>,
     pub(crate) run_function: P::Function,
     // The handles above belong to these, so these are dropped last.
     pub(crate) process: P::Process,
     pub(crate) port: Arc<P>,
-}
-
-/// What one host thread keeps from one operation to the next.
-pub(crate) struct Lane<P: CoiPort> {
-    pub(crate) execution: Execution<P>,
-    pub(crate) resolved: Resolved,
 }
 
 impl<P: CoiPort> Device<P> {
@@ -46,7 +39,7 @@ impl<P: CoiPort> Device<P> {
             landed: Condvar::new(),
             allocations: Mutex::default(),
             loaded: Loaded::default(),
-            lanes: ThreadLocal::new(),
+            lanes: Lanes::new(),
             run_function: port.find_function(&process, RUN_FUNCTION)?,
             process,
             port,
@@ -65,14 +58,14 @@ impl<P: CoiPort> Device<P> {
         self.port.check_process(&self.process)
     }
 
-    /// The calling thread's lane, if the device can be used.
+    /// Runs one operation in the calling thread's lane, if the device can be used.
     #[inline]
-    pub(crate) fn lane(&self) -> Result<RefMut<'_, Lane<P>>, CoiError> {
+    pub(crate) fn in_lane<T>(
+        &self,
+        operation: impl FnOnce(&mut Lane<P>) -> Result<T, Error>,
+    ) -> Result<T, Error> {
         self.check()?;
-        let new = || {
-            RefCell::new(Lane { execution: Execution::default(), resolved: Resolved::default() })
-        };
-        Ok(self.lanes.get_or(new).borrow_mut())
+        self.lanes.with(operation)
     }
 }
 

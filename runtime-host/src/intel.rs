@@ -4,6 +4,7 @@ use offsim_domain::ByteLen;
 use offsim_domain::intel::{self, VarDesc};
 use offsim_ports::CoiPort;
 
+use crate::lane::Lane;
 use crate::{Device, Error};
 
 /// The user's bytes that an offload moved.
@@ -27,10 +28,11 @@ impl<P: CoiPort> Device<P> {
         entry: Option<u64>,
         vars: &[VarDesc<'_>],
     ) -> Result<Traffic, Error> {
-        let execution = &mut self.lane()?.execution;
-        // SAFETY: the plan names only those variables and that entry.
-        unsafe { self.execute(execution, |planning| intel::offload(planning, entry, vars)) }?;
-        let (sent, received) = execution.plan.traffic();
-        Ok(Traffic { sent, received })
+        self.in_lane(|Lane { execution, .. }| {
+            // SAFETY: the plan names only those variables and that entry.
+            unsafe { self.execute(execution, |planning| intel::offload(planning, entry, vars)) }?;
+            let (sent, received) = execution.plan.traffic();
+            Ok(Traffic { sent, received })
+        })
     }
 }

@@ -12,7 +12,7 @@
 //!   thread that ends leaves its lane to the next.
 //!
 //! Locks, outermost first: the engine's start-up lock, its images, a device's loaded images, and
-//! then one at a time of a device's table, kernels and allocations.
+//! then one at a time of a device's table, lanes, kernels and allocations.
 
 mod call;
 mod device;
@@ -21,6 +21,7 @@ mod error;
 mod executor;
 mod image;
 mod intel;
+mod lane;
 mod memory;
 mod openmp;
 mod routines;

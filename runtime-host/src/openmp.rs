@@ -4,7 +4,7 @@ use offsim_domain::openmp::{self, Kernel, MapItem, Motion};
 use offsim_domain::{Address, DeviceAddr};
 use offsim_ports::CoiPort;
 
-use crate::device::Lane;
+use crate::lane::Lane;
 use crate::{Device, Error, RawMemory};
 
 impl<P: CoiPort> Device<P> {
@@ -14,9 +14,8 @@ impl<P: CoiPort> Device<P> {
     /// Each item's memory is valid for its map type, and the kernel is sound to run on the items.
     #[inline]
     pub unsafe fn target(&self, kernel: Kernel, items: &[MapItem]) -> Result<(), Error> {
-        let Lane { execution, resolved } = &mut *self.lane()?;
         // SAFETY: the plans name only those items and that kernel.
-        unsafe {
+        self.in_lane(|Lane { execution, resolved }| unsafe {
             let memory = RawMemory::new();
             self.execute(execution, |planning| {
                 openmp::launch(planning, &memory, items, resolved, kernel)
@@ -30,7 +29,7 @@ impl<P: CoiPort> Device<P> {
                     let _ = self
                         .execute(execution, |planning| openmp::discard(planning, items, resolved));
                 })
-        }
+        })
     }
 
     /// Enters a data environment. `answer` gets the position and the device address of each item
@@ -43,16 +42,19 @@ impl<P: CoiPort> Device<P> {
         items: &[MapItem],
         mut answer: impl FnMut(usize, DeviceAddr),
     ) -> Result<(), Error> {
-        let Lane { execution, resolved } = &mut *self.lane()?;
-        // SAFETY: the plan names only those items.
-        unsafe {
-            let memory = RawMemory::new();
-            self.execute(execution, |planning| openmp::enter(planning, &memory, items, resolved))?;
-        }
-        for &(item, word) in execution.plan.answers() {
-            answer(item, DeviceAddr::new(word.resolve(&execution.addresses)));
-        }
-        Ok(())
+        self.in_lane(|Lane { execution, resolved }| {
+            // SAFETY: the plan names only those items.
+            unsafe {
+                let memory = RawMemory::new();
+                self.execute(execution, |planning| {
+                    openmp::enter(planning, &memory, items, resolved)
+                })?;
+            }
+            for &(item, word) in execution.plan.answers() {
+                answer(item, DeviceAddr::new(word.resolve(&execution.addresses)));
+            }
+            Ok(())
+        })
     }
 
     /// Leaves a data environment.
@@ -60,9 +62,10 @@ impl<P: CoiPort> Device<P> {
     /// # Safety
     /// Each item's memory is valid for its map type.
     pub unsafe fn exit_data(&self, items: &[MapItem]) -> Result<(), Error> {
-        let Lane { execution, resolved } = &mut *self.lane()?;
         // SAFETY: the plan names only those items.
-        unsafe { self.execute(execution, |planning| openmp::exit(planning, items, resolved)) }
+        self.in_lane(|Lane { execution, resolved }| unsafe {
+            self.execute(execution, |planning| openmp::exit(planning, items, resolved))
+        })
     }
 
     /// Makes one side's copy of mapped data equal to the other's.
@@ -71,8 +74,8 @@ impl<P: CoiPort> Device<P> {
     /// Each item's memory is valid for its direction.
     pub unsafe fn update(&self, motions: &[Motion]) -> Result<(), Error> {
         // SAFETY: the plan names only those items.
-        unsafe {
-            self.execute(&mut self.lane()?.execution, |planning| openmp::update(planning, motions))
-        }
+        self.in_lane(|Lane { execution, .. }| unsafe {
+            self.execute(execution, |planning| openmp::update(planning, motions))
+        })
     }
 }

@@ -7,6 +7,7 @@ use offsim_domain::table::Planning;
 use offsim_domain::{Address, ByteLen, DeviceAddr, HostAddr, MapError, PlanError, Span};
 use offsim_ports::CoiPort;
 
+use crate::lane::Lane;
 use crate::{Device, Error};
 
 impl<P: CoiPort> Device<P> {
@@ -38,7 +39,7 @@ impl<P: CoiPort> Device<P> {
     ) -> Result<(), Error> {
         let planner = |planning: &mut Planning<'_>| openmp::copy(planning, way, host, device);
         // SAFETY: the plan names only those sections.
-        unsafe { self.execute(&mut self.lane()?.execution, planner) }
+        self.in_lane(|lane| unsafe { self.execute(&mut lane.execution, planner) })
     }
 
     /// Makes the memory at `device` the copy of `host`, until [`disassociate`](Self::disassociate).
@@ -65,10 +66,11 @@ impl<P: CoiPort> Device<P> {
         &self,
         planner: impl FnMut(&mut Planning<'_>) -> Result<(), PlanError>,
     ) -> Result<Option<DeviceAddr>, Error> {
-        let execution = &mut self.lane()?.execution;
-        // SAFETY: this module's planners, apart from `copy`, touch no memory.
-        unsafe { self.execute(execution, planner) }?;
-        let answer = execution.plan.answers().first();
-        Ok(answer.map(|(_, word)| DeviceAddr::new(word.resolve(&execution.addresses))))
+        self.in_lane(|Lane { execution, .. }| {
+            // SAFETY: this module's planners, apart from `copy`, touch no memory.
+            unsafe { self.execute(execution, planner) }?;
+            let answer = execution.plan.answers().first();
+            Ok(answer.map(|(_, word)| DeviceAddr::new(word.resolve(&execution.addresses))))
+        })
     }
 }

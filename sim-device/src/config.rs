@@ -42,19 +42,29 @@ impl Config {
 
     /// The default, changed by those of the two variables that are set and not blank.
     pub fn from_env() -> Result<Self, ConfigError> {
-        Self::default()
-            .with_variable(Self::DEVICES_VARIABLE, Self::parse_devices)?
-            .with_variable(Self::MEMORY_VARIABLE, Self::parse_memory)
+        Self::from_env_or(None, None)
     }
 
-    fn with_variable(
+    /// As [`from_env`](Self::from_env), but a setting that is given here, as a user typed it,
+    /// replaces its variable.
+    pub fn from_env_or(devices: Option<&str>, memory: Option<&str>) -> Result<Self, ConfigError> {
+        Self::default()
+            .with_setting(devices, Self::DEVICES_VARIABLE, Self::parse_devices)?
+            .with_setting(memory, Self::MEMORY_VARIABLE, Self::parse_memory)
+    }
+
+    fn with_setting(
         self,
-        name: &'static str,
+        given: Option<&str>,
+        variable: &'static str,
         parse: fn(Self, &str) -> Result<Self, ConfigError>,
     ) -> Result<Self, ConfigError> {
-        match std::env::var_os(name).unwrap_or_default().to_string_lossy().trim() {
-            "" => Ok(self),
-            text => parse(self, text).map_err(|cause| ConfigError::Variable(name, cause.into())),
+        match (given, std::env::var_os(variable).unwrap_or_default().to_string_lossy().trim()) {
+            (Some(text), _) => parse(self, text),
+            (None, "") => Ok(self),
+            (None, text) => {
+                parse(self, text).map_err(|cause| ConfigError::Variable(variable, cause.into()))
+            }
         }
     }
 
@@ -71,15 +81,13 @@ impl Config {
         config.ok_or_else(|| ConfigError::Memory(bytes.to_string()))
     }
 
-    /// The same, with the number of devices that a user typed.
-    pub fn parse_devices(self, text: &str) -> Result<Self, ConfigError> {
+    fn parse_devices(self, text: &str) -> Result<Self, ConfigError> {
         let config = text.trim().parse().ok().and_then(|devices| self.with_devices(devices).ok());
         config.ok_or_else(|| ConfigError::Devices(text.to_owned()))
     }
 
-    /// The same, with the memory that a user typed. Every unit is a power of 1024, as it is on a
-    /// graphics card's box.
-    pub fn parse_memory(self, text: &str) -> Result<Self, ConfigError> {
+    /// Every unit is a power of 1024, as it is on a graphics card's box.
+    fn parse_memory(self, text: &str) -> Result<Self, ConfigError> {
         let bytes = parse_size::Config::new().with_binary().parse_size(text.trim());
         let config = bytes.ok().and_then(|bytes| self.with_memory(bytes).ok());
         config.ok_or_else(|| ConfigError::Memory(text.to_owned()))

@@ -1,0 +1,76 @@
+//! An `LD_AUDIT` module that answers every request for a libomptarget with ours.
+//!
+//! `LD_LIBRARY_PATH` loses to a program's `DT_RPATH`, and scripts overwrite it. `LD_PRELOAD` would
+//! put our `omp_*` symbols into every child. This module changes only the one search. It is loaded
+//! into every process of a run, so it uses no C library, which the loader would load twice.
+
+#![no_std]
+#![no_builtins]
+
+use core::ffi::{c_int, c_uint, c_void};
+use core::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+
+/// The start of the environment entry that has our library's path.
+const VARIABLE: &[u8] = b"OFFSIM_LIBOMPTARGET=";
+
+static LIBRARY: AtomicPtr<u8> = AtomicPtr::new(core::ptr::null_mut());
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static CONSTRUCTOR: unsafe extern "C" fn(c_int, *const c_void, *const *const u8) = find_library;
+
+/// # Safety
+/// `environment` is a list of C strings that ends with a null pointer, as glibc passes it.
+unsafe extern "C" fn find_library(_: c_int, _: *const c_void, mut environment: *const *const u8) {
+    // SAFETY: the walk stops at the list's end.
+    unsafe {
+        while !(*environment).is_null() {
+            if let Some(path) = after(*environment, VARIABLE) {
+                LIBRARY.store(path.cast_mut(), Relaxed);
+            }
+            environment = environment.add(1);
+        }
+    }
+}
+
+/// The rest of `text`, if it starts with `prefix`.
+///
+/// # Safety
+/// `text` is a C string, and `prefix` has no zero.
+unsafe fn after(text: *const u8, prefix: &[u8]) -> Option<*const u8> {
+    // SAFETY: the walk stops at the first difference, which is at the string's end at the latest.
+    prefix.iter().try_fold(text, |at, &byte| unsafe { (*at == byte).then(|| at.add(1)) })
+}
+
+/// The version of the auditing interface that this module uses.
+#[unsafe(no_mangle)]
+extern "C" fn la_version(_: c_uint) -> c_uint {
+    1
+}
+
+/// The name by which the loader should look for the library `name`.
+///
+/// # Safety
+/// `name` is a C string.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn la_objsearch(name: *const u8, _: *mut usize, _: c_uint) -> *const u8 {
+    let (mut file, mut at) = (name, name);
+    // SAFETY: the walk stops at the string's end, and `file` is a tail of the string.
+    let is_wanted = unsafe {
+        while *at != 0 {
+            at = at.add(1);
+            if *at.sub(1) == b'/' {
+                file = at;
+            }
+        }
+        after(file, b"libomptarget.so").is_some()
+    };
+    let ours = LIBRARY.load(Relaxed);
+    if is_wanted && !ours.is_null() { ours } else { name }
+}
+
+#[panic_handler]
+fn never_reached(_: &core::panic::PanicInfo<'_>) -> ! {
+    // SAFETY: it only ends the process.
+    unsafe { core::arch::asm!("ud2", options(noreturn)) }
+}

@@ -1,0 +1,92 @@
+//! `offsim doctor`: it tries each part for real.
+
+use std::io::Write;
+use std::process::{Command, ExitCode};
+
+use offsim_sim_device::Config;
+
+use crate::compiler::Language;
+use crate::error::Error;
+use crate::{libdir, run};
+
+/// What was found, or what is wrong.
+type Finding = Result<String, Box<dyn std::error::Error>>;
+
+type Check = fn() -> Finding;
+
+/// It fails on a runtime that shares the host's memory, or cannot reach the device's globals.
+const PROBE: &str = "\
+int global = 1;
+#pragma omp declare target to(global)
+int main(void) {
+  int local = 1;
+#pragma omp target map(to : local)
+  global = ++local;
+  int unchanged = global == 1 && local == 1;
+#pragma omp target update from(global)
+  return !(unchanged && global == 2);
+}
+";
+
+pub(crate) fn examine() -> Result<ExitCode, Error> {
+    let checks: [(&str, Check); 5] = [
+        ("runtime", || Ok(libdir::ensure()?.display().to_string())),
+        ("devices", devices),
+        ("C", || compiler(Language::C)),
+        ("C++", || compiler(Language::Cxx)),
+        ("OpenMP", openmp),
+    ];
+    let mut output = std::io::stdout().lock();
+    writeln!(output, "offsim {}", env!("CARGO_PKG_VERSION")).map_err(Error::Output)?;
+    let mut status = ExitCode::SUCCESS;
+    for (name, check) in checks {
+        let (verdict, text) = match check() {
+            Ok(text) => ("ok", text),
+            Err(error) => {
+                status = ExitCode::FAILURE;
+                ("FAILED", error.to_string())
+            }
+        };
+        writeln!(output, "{verdict:8}{name:9}{text}").map_err(Error::Output)?;
+    }
+    Ok(status)
+}
+
+fn devices() -> Finding {
+    let (config, runtime) = (Config::from_env()?, offsim::Runtime::new()?);
+    let pid = runtime.device(0)?.offload((), std::process::id)?;
+    let (count, mebibytes) = (config.devices(), config.memory().get() >> 20);
+    Ok(format!(
+        "{count} simulated, with {mebibytes} MiB each; device 0 ran a kernel in process {pid}"
+    ))
+}
+
+fn compiler(language: Language) -> Finding {
+    let path = language.find()?;
+    let version = output_of(Command::new(&path).arg("--version"), "it does not run")?;
+    Ok(format!("{} ({})", path.display(), version.lines().next().unwrap_or_default()))
+}
+
+fn openmp() -> Finding {
+    let folder = tempfile::tempdir()?;
+    let (source, program) = (folder.path().join("probe.c"), folder.path().join("probe"));
+    std::fs::write(&source, PROBE)?;
+    output_of(
+        Language::C.command()?.arg(&source).arg("-o").arg(&program),
+        "clang cannot build an offload program (Debian: install clang-tools-19 and libomp-19-dev)",
+    )?;
+    output_of(
+        &mut run::on_simulator(program.as_os_str(), Config::from_env()?)?,
+        "a test program did not run on the device",
+    )?;
+    Ok("a test program was built, and ran on the device".into())
+}
+
+fn output_of(command: &mut Command, failure: &str) -> Finding {
+    let output = command.output()?;
+    if output.status.success() {
+        return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
+    }
+    let details = String::from_utf8_lossy(&output.stderr);
+    Err(format!("{failure}: {}\n{details}", output.status).trim_end().into())
+}

@@ -1,0 +1,38 @@
+//! Why the command itself failed.
+
+use std::ffi::OsString;
+use std::io;
+use std::process::ExitCode;
+
+use offsim_sim_device::ConfigError;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Error {
+    #[error("cannot run `{}`: {cause}", program.display())]
+    Exec { program: OsString, cause: io::Error },
+    #[error(
+        "found no `{name}`; install it (Debian: clang-19 clang-tools-19 libomp-19-dev), or name a clang in {variable}"
+    )]
+    NoCompiler { name: String, variable: &'static str },
+    #[error(
+        "cannot unpack the runtime library ({0}); set XDG_CACHE_HOME to a folder where programs may be written and run"
+    )]
+    NoLibdir(String),
+    #[error("this build of offsim has no runtime library in it; rebuild it with `cargo build`")]
+    NothingEmbedded,
+    #[error(transparent)]
+    Setting(#[from] ConfigError),
+    #[error("cannot write to standard output: {0}")]
+    Output(io::Error),
+}
+
+impl Error {
+    /// The statuses that `env` and `timeout` use, which programs seldom do.
+    pub(crate) fn exit_code(&self) -> ExitCode {
+        ExitCode::from(match self {
+            Self::Exec { cause, .. } if cause.kind() != io::ErrorKind::NotFound => 126,
+            Self::Exec { .. } | Self::NoCompiler { .. } => 127,
+            _ => 125,
+        })
+    }
+}

@@ -1,0 +1,97 @@
+//! Unpacking the libraries that this executable carries.
+
+use std::fs::{self, DirBuilder, Permissions};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{StatVfsMountFlags, statvfs};
+use rustix::process::geteuid;
+
+use crate::error::Error;
+
+/// The file name of the runtime.
+pub(crate) const RUNTIME: &str = "libomptarget.so.19.1";
+/// The file name of the loader module that redirects programs to the runtime.
+pub(crate) const REDIRECT: &str = "liboffsim-redirect.so";
+/// The names by which other releases of clang, and the linker, ask for the runtime.
+const ALIASES: [&str; 7] = [
+    "libomptarget.so",
+    "libomptarget.so.16",
+    "libomptarget.so.17",
+    "libomptarget.so.18.1",
+    "libomptarget.so.20.1",
+    "libomptarget.so.21.1",
+    "libomptarget.so.22.1",
+];
+
+static EMBEDDED_RUNTIME: (&[u8], u64) = offsim_embed::shared_library!(offsim_omptarget);
+static EMBEDDED_REDIRECT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libredirect.so"));
+
+fn files() -> [(&'static str, &'static [u8]); 2] {
+    [(RUNTIME, EMBEDDED_RUNTIME.0), (REDIRECT, EMBEDDED_REDIRECT)]
+}
+
+/// The folder with this build's libraries: in the user's cache, or failing that (a read-only
+/// home, say) in the temporary folder.
+pub(crate) fn ensure() -> Result<PathBuf, Error> {
+    if EMBEDDED_RUNTIME.0.is_empty() {
+        return Err(Error::NothingEmbedded);
+    }
+    let cache =
+        std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    let cache = cache.or_else(|| Some(std::env::home_dir()?.join(".cache")));
+    let temporary = std::env::temp_dir().join(format!("offsim-{}", geteuid().as_raw()));
+    let mut failures = Vec::new();
+    for root in cache.map(|cache| cache.join("offsim")).into_iter().chain([temporary]) {
+        match ensure_in(&root) {
+            Ok(folder) => return Ok(folder),
+            Err(cause) => failures.push(format!("{}: {cause}", root.display())),
+        }
+    }
+    Err(Error::NoLibdir(failures.join("; ")))
+}
+
+fn ensure_in(root: &Path) -> io::Result<PathBuf> {
+    let root = std::path::absolute(root)?;
+    if root.as_os_str().as_bytes().iter().any(|byte| b":;$".contains(byte)) {
+        return Err(io::Error::other("the loader cannot take a path with `:`, `;` or `$` in it"));
+    }
+    DirBuilder::new().recursive(true).mode(0o755).create(&root)?;
+    // Whoever can write here chooses the code that the user's programs run.
+    let owner = fs::symlink_metadata(&root)?;
+    if owner.uid() != geteuid().as_raw() || (owner.is_dir() && owner.mode() & 0o022 != 0) {
+        return Err(io::Error::other("other users can write there"));
+    }
+    let folder = root.join(format!("{}-{:016x}", env!("CARGO_PKG_VERSION"), EMBEDDED_RUNTIME.1));
+    // A file that is missing here would let the loader go on to LLVM's library.
+    let is_whole = |(name, bytes): (&str, &[u8])| {
+        fs::metadata(folder.join(name)).is_ok_and(|file| file.len() == bytes.len() as u64)
+    };
+    if !files().into_iter().all(is_whole) {
+        unpack(&folder)?;
+    }
+    Ok(folder)
+}
+
+/// Each file appears whole or not at all, so any number of commands may do this at once.
+fn unpack(folder: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o755).create(folder)?;
+    if statvfs(folder)?.f_flag.contains(StatVfsMountFlags::NOEXEC) {
+        return Err(io::Error::other("it is mounted noexec"));
+    }
+    for alias in ALIASES {
+        match symlink(RUNTIME, folder.join(alias)) {
+            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
+            _ => {}
+        }
+    }
+    for (name, bytes) in files() {
+        let file = tempfile::NamedTempFile::new_in(folder)?;
+        fs::write(&file, bytes)?;
+        file.as_file().set_permissions(Permissions::from_mode(0o644))?;
+        file.persist(folder.join(name))?;
+    }
+    Ok(())
+}

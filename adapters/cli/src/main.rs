@@ -1,0 +1,62 @@
+//! The `offsim` command.
+
+mod compiler;
+mod doctor;
+mod error;
+mod libdir;
+mod run;
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::process::ExitCode;
+
+use clap::{Args, Parser};
+
+use crate::compiler::Language;
+use crate::error::Error;
+
+/// Run offload programs on a simulated device that has its own memory.
+#[derive(Debug, Parser)]
+#[command(name = "offsim", version)]
+enum Command {
+    /// Run a program, and all its children, on the simulated device
+    Run(run::Options),
+    /// Run clang with the offload flags
+    #[command(disable_help_flag = true)]
+    Cc(CompilerArguments),
+    /// Run clang++ with the offload flags
+    #[command(name = "c++", disable_help_flag = true)]
+    Cxx(CompilerArguments),
+    /// Print a folder that, first in `LD_LIBRARY_PATH`, does the job of `run`
+    Libdir,
+    /// Show the devices and the compilers, and what is missing
+    Doctor,
+}
+
+#[derive(Debug, Args)]
+struct CompilerArguments {
+    /// The compiler's own arguments
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    arguments: Vec<OsString>,
+}
+
+fn main() -> ExitCode {
+    let outcome = match Command::parse() {
+        Command::Run(options) => Err(run::exec(&options)),
+        Command::Cc(CompilerArguments { arguments }) => Err(Language::C.exec(&arguments)),
+        Command::Cxx(CompilerArguments { arguments }) => Err(Language::Cxx.exec(&arguments)),
+        Command::Libdir => print_libdir(),
+        Command::Doctor => doctor::examine(),
+    };
+    outcome.unwrap_or_else(|error| {
+        eprintln!("offsim: error: {error}");
+        error.exit_code()
+    })
+}
+
+fn print_libdir() -> Result<ExitCode, Error> {
+    let line = [libdir::ensure()?.as_os_str().as_bytes(), b"\n"].concat();
+    std::io::stdout().write_all(&line).map_err(Error::Output)?;
+    Ok(ExitCode::SUCCESS)
+}

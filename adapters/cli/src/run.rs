@@ -1,0 +1,88 @@
+//! `offsim run`.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::Command;
+
+use clap::Args;
+use offsim_sim_device::Config;
+use rustix::process::{getgid, getuid};
+
+use crate::error::Error;
+use crate::libdir::{self, REDIRECT, RUNTIME};
+
+#[derive(Debug, Args)]
+pub(crate) struct Options {
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    #[arg(help = "The number of devices [default: 4] [env: OFFSIM_DEVICES]")]
+    devices: Option<String>,
+    #[arg(long, value_name = "SIZE")]
+    #[arg(
+        help = "Each device's memory, such as 512M or 1.5GiB [default: 16GiB] [env: OFFSIM_MEMORY]"
+    )]
+    memory: Option<String>,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+    command: Vec<OsString>,
+}
+
+/// Becomes the program, so that its streams, signals and exit status need no passing on.
+pub(crate) fn exec(options: &Options) -> Error {
+    let program = &options.command[0];
+    let prepare = || {
+        let config = Config::from_env_or(options.devices.as_deref(), options.memory.as_deref())?;
+        on_simulator(program, config)
+    };
+    match prepare() {
+        Ok(mut command) => {
+            if changes_identity(program) {
+                eprintln!(
+                    "offsim: warning: `{}` is set-user-ID or set-group-ID, so the loader ignores \
+                     offsim for it and its children; put `offsim run` after it",
+                    program.display()
+                );
+            }
+            Error::Exec {
+                cause: command.args(&options.command[1..]).exec(),
+                program: program.clone(),
+            }
+        }
+        Err(error) => error,
+    }
+}
+
+/// A command that runs `program`, and all that it starts, on our runtime.
+pub(crate) fn on_simulator(program: &OsStr, config: Config) -> Result<Command, Error> {
+    let folder = libdir::ensure()?;
+    let mut command = Command::new(program);
+    // Either of these two is enough, so one still holds if a script overwrites the other.
+    put_first(&mut command, "LD_LIBRARY_PATH", &folder);
+    put_first(&mut command, "LD_AUDIT", &folder.join(REDIRECT));
+    command
+        .env("OFFSIM_LIBOMPTARGET", folder.join(RUNTIME))
+        .env(Config::DEVICES_VARIABLE, config.devices().to_string())
+        .env(Config::MEMORY_VARIABLE, config.memory().get().to_string());
+    Ok(command)
+}
+
+/// Puts `path` first in a list that is separated by colons.
+fn put_first(command: &mut Command, variable: &str, path: &Path) {
+    let (first, inherited) =
+        (path.as_os_str().as_bytes(), std::env::var_os(variable).unwrap_or_default());
+    // An empty list has no entries. An empty entry would mean the current folder.
+    let others = inherited.as_bytes().split(|&byte| byte == b':').filter(|_| !inherited.is_empty());
+    let list: Vec<_> =
+        std::iter::once(first).chain(others.filter(|&other| other != first)).collect();
+    command.env(variable, OsStr::from_bytes(&list.join(&b':')));
+}
+
+fn changes_identity(program: &OsStr) -> bool {
+    let file = which::which(program).ok().and_then(|path| path.metadata().ok());
+    file.is_some_and(|file| {
+        (file.mode() & 0o4000 != 0 && file.uid() != getuid().as_raw())
+            || (file.mode() & 0o2000 != 0 && file.gid() != getgid().as_raw())
+    })
+}

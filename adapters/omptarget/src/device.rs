@@ -1,0 +1,85 @@
+//! This library as the device's program.
+
+use std::sync::OnceLock;
+
+use offsim_domain::wire::{Failure, Words};
+use offsim_ports::SinkPort;
+use offsim_runtime_sink::{Kernels, call_with_words, serve};
+use offsim_sim_device::SimSink;
+
+use crate::libomp::DeviceThreads;
+use crate::stdio;
+
+pub(crate) const SINK_NAME: &str = "omptarget";
+
+/// Which device this process is.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Identity {
+    pub(crate) index: u32,
+    pub(crate) count: u32,
+}
+
+static IDENTITY: OnceLock<Identity> = OnceLock::new();
+
+/// On the host there is none.
+#[inline]
+pub(crate) fn identity() -> Option<Identity> {
+    IDENTITY.get().copied()
+}
+
+struct OpenMpKernels {
+    threads: Option<DeviceThreads>,
+}
+
+impl Kernels for OpenMpKernels {
+    #[inline]
+    unsafe fn run_words(&self, call: Words<'_>) -> Result<(), Failure> {
+        // SAFETY: the host found the function in an image, and passes the compiler's arguments.
+        let kernel = || unsafe { call_with_words(call.function, call.arguments) };
+        match &self.threads {
+            Some(threads) if call.thread_limit != 0 => {
+                threads.with_limit(call.thread_limit, kernel);
+            }
+            _ => kernel(),
+        }
+        stdio::flush_pending();
+        Ok(())
+    }
+}
+
+#[cfg_attr(test, expect(dead_code, reason = "a test executable has an entry point of its own"))]
+extern "C" fn device_main() -> std::ffi::c_int {
+    // SAFETY: the process has only just started.
+    let Some(sink) = (unsafe { SimSink::connect(SINK_NAME) }) else {
+        eprintln!("This is offsim's libomptarget. Use it with `offsim run -- PROGRAM`.");
+        return 2;
+    };
+    IDENTITY.get_or_init(|| Identity { index: sink.engine_index(), count: sink.engine_count() });
+    stdio::buffer_by_line();
+    serve(sink, &OpenMpKernels { threads: DeviceThreads::start() })
+}
+
+// A shared library gets no start-up code, so this is the little that the System V ABI asks for:
+// `__libc_start_main(main, argc, argv, NULL, NULL, the loader's finaliser, the stack's end)`.
+#[cfg(not(test))]
+std::arch::global_asm!(
+    ".globl _start",
+    ".hidden _start",
+    "_start:",
+    ".cfi_startproc",
+    ".cfi_undefined rip",
+    "xor ebp, ebp",
+    "lea rdi, [rip + {main}]",
+    "mov r9, rdx",
+    "pop rsi",
+    "mov rdx, rsp",
+    "xor ecx, ecx",
+    "xor r8d, r8d",
+    "and rsp, -16",
+    "push rax",
+    "push rsp",
+    "call qword ptr [rip + __libc_start_main@GOTPCREL]",
+    "ud2",
+    ".cfi_endproc",
+    main = sym device_main,
+);

@@ -1,0 +1,142 @@
+//! Ending the program with a message that says which side did what, and where.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::io::Write;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::Duration;
+
+use offsim_domain::MapError;
+use offsim_ports::{Blame, Cause, CoiError};
+use offsim_runtime_host::Error;
+use offsim_sim_device::{Config, Trespass};
+
+use crate::runtime::Runtime;
+use crate::{libomp, loader, stdio};
+
+/// How long a thread that is only a bystander leaves the word to the one that knows more.
+const BYSTANDER_DELAY: Duration = Duration::from_secs(5);
+
+/// Why the program cannot go on. It is boxed to keep results small on the fast path.
+#[derive(Debug)]
+pub(crate) struct Problem(Box<Details>);
+
+#[derive(Debug, Default)]
+struct Details {
+    message: String,
+    variable: Option<String>,
+    place: Option<String>,
+    help: Option<Cow<'static, str>>,
+    /// Another thread has caused it: by a crash that it will report, or by exiting.
+    is_second_hand: bool,
+}
+
+impl Problem {
+    #[cold]
+    pub(crate) fn new(message: impl fmt::Display) -> Self {
+        Self(Box::new(Details { message: message.to_string(), ..Details::default() }))
+    }
+
+    pub(crate) fn about(mut self, variable: Option<String>) -> Self {
+        self.0.variable = variable;
+        self
+    }
+
+    pub(crate) fn at(mut self, place: String) -> Self {
+        self.0.place = Some(place);
+        self
+    }
+
+    pub(crate) fn help(mut self, help: impl Into<Cow<'static, str>>) -> Self {
+        self.0.help = Some(help.into());
+        self
+    }
+
+    /// Reports the problem and aborts, leaving no process and no file behind.
+    #[cold]
+    pub(crate) fn abort(self) -> ! {
+        static IS_ABORTING: AtomicBool = AtomicBool::new(false);
+        if self.0.is_second_hand {
+            std::thread::sleep(BYSTANDER_DELAY);
+        }
+        while IS_ABORTING.swap(true, SeqCst) {
+            std::thread::sleep(BYSTANDER_DELAY);
+        }
+        self.report();
+        Runtime::stop_devices();
+        std::process::abort()
+    }
+
+    fn report(&self) {
+        stdio::flush_pending();
+        // One write, so that other threads' output does not cut into it.
+        let _ = std::io::stderr().write_all(format!("offsim: error: {self}\n").as_bytes());
+        libomp::remove_marker_file();
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Details { message, variable, place, help, .. } = &*self.0;
+        variable.iter().try_for_each(|variable| write!(f, "`{variable}`: "))?;
+        f.write_str(message)?;
+        place.iter().try_for_each(|place| write!(f, "\n  {place}"))?;
+        help.iter().try_for_each(|help| write!(f, "\n  help: {help}"))
+    }
+}
+
+impl From<MapError> for Problem {
+    #[cold]
+    fn from(error: MapError) -> Self {
+        let problem = Self::new(error);
+        match error {
+            MapError::PartialOverlap { .. } => {
+                problem.help("a mapping cannot grow; map the whole range first, or end the other")
+            }
+            _ => problem,
+        }
+    }
+}
+
+impl From<Error> for Problem {
+    #[cold]
+    fn from(error: Error) -> Self {
+        let mut problem = Self::new(&error);
+        match error {
+            Error::Map { cause, .. } => cause.into(),
+            Error::Port { cause: CoiError::OutOfMemory { .. }, .. } => problem
+                .help(format!("map less at once, or raise --memory ({})", Config::MEMORY_VARIABLE)),
+            Error::Port { cause: CoiError::NoSuchEngine { .. }, .. } => {
+                problem.help(format!("--devices ({}) sets their number", Config::DEVICES_VARIABLE))
+            }
+            Error::Port { cause: CoiError::ProcessDied(death), .. } => {
+                problem.0.is_second_hand =
+                    death.blame == Blame::AnotherCall || death.cause == Cause::Stopped;
+                match death.cause {
+                    Cause::HostAccess(..) => problem.help(
+                        "a device cannot reach host memory; map what the pointer points at, as in map(p[0:n])",
+                    ),
+                    _ => problem,
+                }
+            }
+            _ => problem,
+        }
+    }
+}
+
+/// Reports that the host has touched device memory. The fault then ends the program.
+///
+/// It allocates although it runs in a signal handler. The fault is the program's own access
+/// through a pointer from the device, so it does not interrupt the allocator at work.
+pub(crate) fn report_trespass(Trespass { device, access, address, instruction, .. }: Trespass) {
+    let code = loader::file_at(instruction).map_or_else(
+        || instruction.to_string(),
+        |(file, offset)| format!("{}+{offset:#x}", file.display()),
+    );
+    Problem::new(format!(
+        "the host {access} device address {address}, which belongs to device {device}"
+    ))
+    .at(format!("outside any target region, in the host's code at {code}"))
+    .help("copy the data with omp_target_memcpy or `target update`, or use it in a target region")
+    .report();
+}

@@ -1,0 +1,275 @@
+//! From the compiler's arrays to the domain's items.
+
+use std::cell::Cell;
+use std::ffi::c_char;
+
+use offsim_domain::openmp::{
+    Base, MapItem, Mapping, Modifiers, Motion, MotionData, Role, StridedAxis, StridedSection,
+};
+use offsim_domain::section::MAX_RANK;
+use offsim_domain::{Address, ByteLen, HostAddr, MapError, Span};
+use smallvec::SmallVec;
+
+use crate::abi::{MapArrays, MapType, NonContiguous, RawItem, c_array, c_text};
+use crate::fatal::Problem;
+use crate::mapper::Components;
+use crate::source;
+
+/// A construct's items, with its mappers expanded.
+#[derive(Default)]
+pub(crate) struct Items {
+    pub(crate) maps: Vec<MapItem>,
+    pub(crate) motions: Vec<Motion>,
+    /// One for each of `maps`, or of `motions`.
+    origins: Vec<Origin>,
+    components: Components,
+}
+
+/// Where an item came from.
+#[derive(Clone, Copy)]
+pub(crate) struct Origin {
+    /// Its position in the compiler's arrays.
+    pub(crate) index: usize,
+    name: *const c_char,
+}
+
+thread_local! {
+    static SPARE: Cell<Option<Box<Items>>> = const { Cell::new(None) };
+}
+
+impl Items {
+    /// Lends out an empty list, which is the thread's last one if that is still there. It is not
+    /// while the thread exits, and destructors may offload then.
+    #[inline]
+    pub(crate) fn with<T>(body: impl FnOnce(&mut Self) -> T) -> T {
+        let mut items = SPARE.try_with(Cell::take).ok().flatten().unwrap_or_default();
+        items.maps.clear();
+        items.motions.clear();
+        items.origins.clear();
+        let result = body(&mut items);
+        let _ = SPARE.try_with(|spare| spare.set(Some(items)));
+        result
+    }
+
+    pub(crate) fn origin(&self, position: usize) -> Origin {
+        self.origins[position]
+    }
+
+    /// The item at `position` as the user wrote it, if the program was built with `-g`.
+    pub(crate) fn expression(&self, position: usize) -> Option<String> {
+        // SAFETY: names are the compiler's constants, which outlive the construct.
+        source::expression(unsafe { c_text(self.origins.get(position)?.name) }).map(str::to_owned)
+    }
+
+    /// Adds a kernel argument that the compiler's arrays do not list.
+    #[inline]
+    pub(crate) fn push_literal(&mut self, bits: u64) {
+        self.maps.push(MapItem::Literal(bits));
+        self.origins.push(Origin { index: 0, name: std::ptr::null() });
+    }
+
+    /// Adds the items of a construct with `map` clauses.
+    ///
+    /// # Safety
+    /// `arrays` are the compiler's, and have `count` items.
+    #[inline]
+    pub(crate) unsafe fn read_maps(
+        &mut self,
+        arrays: &MapArrays,
+        count: usize,
+    ) -> Result<(), Problem> {
+        let Self { maps, origins, components, .. } = self;
+        for index in 0..count {
+            // SAFETY: the conditions are the caller's.
+            let (item, mapper) = unsafe { arrays.item(index) };
+            let mut push = |item: &RawItem, convert: fn(&RawItem, &[Origin]) -> Converted| {
+                let converted = check_flags(item).and_then(|()| Ok(convert(item, origins)?));
+                if let Some(converted) =
+                    converted.map_err(|problem| problem.about(name_of(item)))?
+                {
+                    note_struct(maps.last_mut(), &converted);
+                    maps.push(converted);
+                    origins.push(Origin { index, name: item.name });
+                }
+                Ok::<(), Problem>(())
+            };
+            match mapper.filter(|_| !item.map_type.intersects(MapType::LITERAL | MapType::PRIVATE))
+            {
+                None => push(&item, map_item)?,
+                Some(mapper) => {
+                    // SAFETY: the compiler paired this mapper with this item.
+                    unsafe { components.expand(mapper, &item) }
+                        .try_for_each(|part| push(&part, map_item))?;
+                    push(&item, |item, _| address_of(item))?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds the items of `target update`.
+    ///
+    /// # Safety
+    /// `arrays` are the compiler's, and have `count` items.
+    pub(crate) unsafe fn read_motions(
+        &mut self,
+        arrays: &MapArrays,
+        count: usize,
+    ) -> Result<(), Problem> {
+        let Self { motions, origins, components, .. } = self;
+        for index in 0..count {
+            let mut push = |item: RawItem| {
+                // SAFETY: the item is the compiler's.
+                let data = check_flags(&item).and_then(|()| Ok(unsafe { motion_data(&item) }?));
+                let data = data.map_err(|problem| problem.about(name_of(&item)))?;
+                motions.push(Motion { data, modifiers: modifiers(item.map_type) });
+                origins.push(Origin { index, name: item.name });
+                Ok::<(), Problem>(())
+            };
+            // SAFETY: the conditions are the caller's.
+            match unsafe { arrays.item(index) } {
+                (item, None) => push(item)?,
+                (item, Some(_)) if item.map_type.contains(MapType::NON_CONTIG) => {
+                    let problem = Problem::new("a section with gaps cannot have a mapper");
+                    return Err(problem.about(name_of(&item)));
+                }
+                (item, Some(mapper)) => {
+                    // SAFETY: the compiler paired this mapper with this item.
+                    unsafe { components.expand(mapper, &item) }.try_for_each(push)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+type Converted = Result<Option<MapItem>, MapError>;
+
+#[inline]
+fn map_item(item: &RawItem, earlier: &[Origin]) -> Converted {
+    let map_type = item.map_type;
+    let is_argument = map_type.contains(MapType::TARGET_PARAM);
+    Ok(if map_type.contains(MapType::LAMBDA_CAPTURE) && !is_argument {
+        let lambda = earlier.iter().rposition(|origin| Some(origin.index) == map_type.parent());
+        let lambda = lambda.ok_or(MapError::StrayCapture)?;
+        Some(MapItem::Capture { lambda, field: item.base(), variable: span(item)? })
+    } else if map_type.contains(MapType::LITERAL) {
+        is_argument.then_some(MapItem::Literal(item.base().get()))
+    } else if map_type.contains(MapType::PRIVATE) {
+        let initialized = map_type.contains(MapType::TO);
+        is_argument.then_some(MapItem::Private {
+            base: item.base(),
+            span: span(item)?,
+            initialized,
+        })
+    } else {
+        let modifiers = modifiers(map_type);
+        Some(MapItem::Map(Mapping {
+            base: base(item),
+            span: span(item)?,
+            modifiers,
+            role: role(item),
+        }))
+    })
+}
+
+/// What remains to be done for an item whose components are mapped.
+fn address_of(item: &RawItem) -> Converted {
+    let (base, span, role) = (base(item), span(item)?, role(item));
+    Ok((role != Role::None).then_some(MapItem::AddressOf { base, span, role }))
+}
+
+/// The compiler marks only the members of a struct. The item before the first is the struct.
+#[inline]
+fn note_struct(previous: Option<&mut MapItem>, item: &MapItem) {
+    if let (Some(MapItem::Map(previous)), MapItem::Map(item)) = (previous, item)
+        && item.modifiers.contains(Modifiers::MEMBER)
+        && !previous.modifiers.contains(Modifiers::MEMBER)
+    {
+        previous.modifiers |= Modifiers::STRUCT;
+    }
+}
+
+/// # Safety
+/// If `item` is flagged as not contiguous, it points at as many dimensions as its size says.
+unsafe fn motion_data(item: &RawItem) -> Result<MotionData, MapError> {
+    if !item.map_type.contains(MapType::NON_CONTIG) {
+        return span(item).map(MotionData::Contiguous);
+    }
+    let rank = usize::try_from(item.size - 1).map_err(|_| MapError::NegativeLength(item.size))?;
+    if rank > MAX_RANK {
+        return Err(MapError::Rank(rank));
+    }
+    // SAFETY: the conditions are the caller's, and the name is the compiler's.
+    let (dims, name) =
+        unsafe { (c_array(item.begin.cast::<NonContiguous>(), rank + 1), c_text(item.name)) };
+    let (element, dims) =
+        dims.split_last().ok_or(MapError::NullPointer(Span::empty(item.begin())))?;
+    let steps = source::steps_from_last(source::expression(name).unwrap_or_default());
+    let mut axes: SmallVec<_> = (dims.iter().rev().zip(steps))
+        .map(|(dim, step)| StridedAxis {
+            first: dim.offset,
+            count: dim.count,
+            stride: dim.stride,
+            step,
+        })
+        .collect();
+    axes.reverse();
+    let element = element.count.checked_mul(element.stride).ok_or(MapError::SectionOverflow)?;
+    Ok(MotionData::Strided(StridedSection {
+        base: item.base(),
+        element: ByteLen::new(element),
+        axes,
+    }))
+}
+
+#[inline]
+fn check_flags(item: &RawItem) -> Result<(), Problem> {
+    match (item.map_type - MapType::all()).bits() {
+        0 => Ok(()),
+        unknown => Err(Problem::new(format!("the map type has the unknown flags {unknown:#x}"))
+            .help("the program comes from a newer compiler; build it with clang 19")),
+    }
+}
+
+#[cold]
+fn name_of(item: &RawItem) -> Option<String> {
+    // SAFETY: names are the compiler's constants.
+    source::expression(unsafe { c_text(item.name) }).map(str::to_owned)
+}
+
+#[inline]
+fn span(item: &RawItem) -> Result<Span<HostAddr>, MapError> {
+    let len = u64::try_from(item.size).map_err(|_| MapError::NegativeLength(item.size))?;
+    Span::new(item.begin(), ByteLen::new(len))
+}
+
+#[inline]
+fn base(item: &RawItem) -> Base {
+    let is_pointer = item.map_type.contains(MapType::PTR_AND_OBJ);
+    if is_pointer { Base::Pointer(item.base()) } else { Base::Direct(item.base()) }
+}
+
+#[inline]
+fn role(item: &RawItem) -> Role {
+    match item.map_type {
+        map_type if map_type.contains(MapType::RETURN_PARAM) => Role::Answer,
+        map_type if map_type.contains(MapType::TARGET_PARAM) => Role::Argument,
+        _ => Role::None,
+    }
+}
+
+#[inline]
+fn modifiers(map_type: MapType) -> Modifiers {
+    const PAIRS: [(MapType, Modifiers); 8] = [
+        (MapType::TO, Modifiers::TO),
+        (MapType::FROM, Modifiers::FROM),
+        (MapType::ALWAYS, Modifiers::ALWAYS),
+        (MapType::DELETE, Modifiers::DELETE),
+        (MapType::PRESENT, Modifiers::PRESENT),
+        (MapType::IMPLICIT, Modifiers::IMPLICIT),
+        (MapType::OMPX_HOLD, Modifiers::HOLD),
+        (MapType::MEMBER_OF, Modifiers::MEMBER),
+    ];
+    PAIRS.into_iter().filter(|&(bits, _)| map_type.intersects(bits)).map(|(_, ours)| ours).collect()
+}

@@ -1,0 +1,25 @@
+//! A drop-in `libomptarget.so`: LLVM's OpenMP offload interface, on offsim's simulated device.
+//!
+//! Its interface is its C symbols. The design choices:
+//!
+//! - **This crate only translates.** It turns the compiler's tables into the domain's items, and
+//!   errors into messages. What a map means is decided in `offsim-domain`.
+//! - **The library is also the device's program.** The loader runs it as an executable, so there
+//!   is no second file to install or to find.
+//! - **A failed construct ends the program**, as the ABI demands: it has no way to report one. A
+//!   failed memory routine warns, and returns its failure value.
+//! - **No panic crosses the boundary**: one that reaches an `extern "C"` function aborts.
+
+mod abi;
+mod device;
+mod diagnostics;
+mod exports;
+mod fatal;
+mod image;
+mod items;
+mod libomp;
+mod loader;
+mod mapper;
+mod runtime;
+mod source;
+mod stdio;

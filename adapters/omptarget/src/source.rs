@@ -1,0 +1,115 @@
+//! What the compiler's strings say about the user's source.
+
+use offsim_domain::openmp::Step;
+
+/// Where a directive is, such as ``app.c:12:1 in `main` ``, from `;file;function;line;column;;`.
+/// Without `-g` there is no answer.
+pub(crate) fn directive_place(ident: &[u8]) -> Option<String> {
+    let text = String::from_utf8_lossy(ident);
+    // From the right, since a file's name may have a semicolon in it.
+    let mut fields = text.strip_prefix(';')?.strip_suffix(";;")?.rsplitn(4, ';');
+    let (column, line, function, file) =
+        (fields.next()?, fields.next()?, fields.next()?, fields.next()?);
+    (line != "0").then(|| format!("{file}:{line}:{column} in `{function}`"))
+}
+
+/// Where a target region is, from its kernel's name, which has the form
+/// `__omp_offloading_DEVICE_FILE_FUNCTION_lLINE` even without `-g`.
+pub(crate) fn kernel_place(name: &str) -> Option<String> {
+    let rest = name.strip_prefix("__omp_offloading_")?.splitn(3, '_').nth(2)?;
+    let (function, line) = rest.rsplit_once("_l")?;
+    Some(format!("line {} in `{function}`", line.split('_').next()?))
+}
+
+/// An item as the user wrote it, from `;expression;file;line;column;;`.
+pub(crate) fn expression(name: &[u8]) -> Option<&str> {
+    let text = std::str::from_utf8(
+        name.strip_prefix(b";").unwrap_or(name).split(|&byte| byte == b';').next()?,
+    );
+    text.ok().filter(|text| !matches!(*text, "" | "unknown"))
+}
+
+/// What `expression` says of the step of each of its subscripts, last first. Where it has no more
+/// to say, the step is unknown.
+pub(crate) fn steps_from_last(expression: &str) -> impl Iterator<Item = Step> {
+    let mut rest = expression;
+    let subscripts = std::iter::from_fn(move || {
+        let inside = rest.strip_suffix(']')?;
+        let (open, _) = outermost(inside).find(|&(_, symbol)| symbol == '[')?;
+        rest = &inside[..open];
+        Some(step_of(&inside[open + 1..]))
+    });
+    subscripts.chain(std::iter::repeat(Step::Unknown))
+}
+
+/// The step of `first:count:step`.
+fn step_of(subscript: &str) -> Step {
+    if subscript.contains('?') {
+        return Step::Unknown;
+    }
+    // A C++ scope has a name on its right. The `::` of an omitted count has a step there.
+    let is_scope = |at: usize| {
+        let after = subscript[at..]
+            .strip_prefix("::")
+            .or_else(|| subscript[..at].ends_with(':').then(|| &subscript[at + 1..]));
+        after.is_some_and(|name| name.starts_with(|c: char| c.is_alphabetic() || c == '_'))
+    };
+    let mut colons = outermost(subscript).filter(|&(at, symbol)| symbol == ':' && !is_scope(at));
+    match (colons.next(), colons.next()) {
+        (Some((last, _)), Some(_)) => {
+            match subscript[last + 1..].trim().trim_end_matches(['u', 'U', 'l', 'L']) {
+                "" => Step::Known(1),
+                step => step.parse().map_or(Step::Computed, Step::Known),
+            }
+        }
+        _ if subscript.contains("::") => Step::Unknown,
+        _ => Step::Known(1),
+    }
+}
+
+/// The characters that no closed pair of brackets holds, last first.
+fn outermost(text: &str) -> impl Iterator<Item = (usize, char)> {
+    let mut depth = 0;
+    text.char_indices().rev().filter(move |&(_, symbol)| {
+        let is_outermost = depth == 0;
+        depth += i32::from(matches!(symbol, ']' | ')')) - i32::from(matches!(symbol, '[' | '('));
+        is_outermost
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn places_are_read_from_both_kinds_of_string() {
+        assert_eq!(directive_place(b";a;b.c;main;12;1;;").unwrap(), "a;b.c:12:1 in `main`");
+        assert_eq!(directive_place(b";unknown;unknown;0;0;;"), None);
+        assert_eq!(directive_place(b""), None);
+        let place = kernel_place("__omp_offloading_fe00_1b2_sum_lanes_l41_1");
+        assert_eq!(place.unwrap(), "line 41 in `sum_lanes`");
+        assert_eq!(kernel_place("saxpy"), None);
+    }
+
+    #[test]
+    fn an_expression_may_lack_its_separators() {
+        assert_eq!(expression(b";a[0:n];app.c;3;7;;"), Some("a[0:n]"));
+        assert_eq!(expression(b"grid"), Some("grid"));
+        assert_eq!(expression(b";unknown;unknown;0;0;;"), None);
+    }
+
+    #[test]
+    fn steps_are_read_from_the_last_subscript_back() {
+        use Step::{Computed, Known, Unknown};
+        let cases = [
+            ("m[1:2:3][0:4]", [Known(1), Known(3), Unknown]),
+            ("s.m[i][at[0]:f(x[1], 2):2UL][1::4]", [Known(4), Known(2), Known(1)]),
+            ("m[1:2:k][ns::a:ns::b:ns::c][1:2:]", [Known(1), Computed, Computed]),
+            ("m[c ? 1 : 2:3][1::k]", [Unknown, Unknown, Unknown]),
+            ("", [Unknown; 3]),
+        ];
+        for (text, steps) in cases {
+            assert_eq!(steps_from_last(text).take(3).collect::<Vec<_>>(), steps, "{text}");
+        }
+    }
+}

@@ -1,0 +1,27 @@
+//! Keeping the two processes' output in order.
+
+unsafe extern "C" {
+    static mut stdout: *mut libc::FILE;
+    static mut stderr: *mut libc::FILE;
+    fn __fpending(stream: *mut libc::FILE) -> usize;
+}
+
+/// Writes out what C's standard streams hold. With nothing pending, it takes no lock and makes no
+/// system call.
+#[inline]
+pub(crate) fn flush_pending() {
+    // SAFETY: glibc keeps both streams valid, even after they are closed.
+    unsafe {
+        for stream in [stdout, stderr] {
+            if __fpending(stream) != 0 {
+                libc::fflush(stream);
+            }
+        }
+    }
+}
+
+/// Makes each finished line go out at once, so that a kernel that crashes has had its say.
+pub(crate) fn buffer_by_line() {
+    // SAFETY: the stream is valid, and keeps a buffer of its own.
+    unsafe { libc::setvbuf(stdout, std::ptr::null_mut(), libc::_IOLBF, 0) };
+}

@@ -1,0 +1,149 @@
+//! Calling a kernel: the host's half and the device's half.
+//!
+//! The variables of an offload are the arguments, then the kernel's place in the executable, then
+//! its result. The entry is an instance of [`entry`] for the arguments' types.
+
+use std::io::Write;
+
+use bytemuck::{Pod, bytes_of, bytes_of_mut};
+use offsim_domain::intel::{Direction, VarDesc};
+use offsim_domain::wire::{Failure, ReplyWriter, VarReader, WireError};
+use offsim_domain::{ByteLen, Span};
+use offsim_runtime_sink::Kernels;
+use smallvec::SmallVec;
+
+use crate::executable::{function_at, place_of};
+use crate::{Argument, Device, Error};
+
+/// A tuple of up to 14 [`Argument`]s. One argument is written `(argument,)`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a tuple of a kernel's arguments",
+    note = "write one argument as `(argument,)`, and wrap slices in `input`, `output` or `inout`"
+)]
+pub trait Arguments: Sized + sealed::Tuple {
+    /// The function that takes these arguments, and returns `R`.
+    type Kernel<R>: Copy;
+
+    #[doc(hidden)]
+    fn address_of<R>(kernel: Self::Kernel<R>) -> *const ();
+}
+
+mod sealed {
+    use super::{Error, VarReader, Vars, WireError};
+
+    pub trait Tuple {
+        fn describe<'a>(&'a mut self, vars: &mut Vars<'a>) -> Result<(), Error>;
+
+        /// Scatters the arguments, and calls the kernel that follows them.
+        ///
+        /// # Safety
+        /// The host described a tuple of this type, and a kernel for it that returns `R`.
+        unsafe fn call<R>(vars: &mut VarReader<'_>) -> Result<R, WireError>;
+    }
+}
+
+type Vars<'a> = SmallVec<[VarDesc<'a>; 16]>;
+type Entry = unsafe fn(&mut VarReader<'_>, &mut ReplyWriter<'_>) -> Result<(), WireError>;
+
+/// The host's half.
+#[inline]
+pub(crate) fn offload<A: Arguments, R: Pod>(
+    device: &Device,
+    mut arguments: A,
+    kernel: A::Kernel<R>,
+) -> Result<R, Error> {
+    let (kernel, mut result) = (place_of(A::address_of(kernel))?, R::zeroed());
+    let entry: Entry = entry::<A, R>;
+    let mut vars = Vars::new();
+    arguments.describe(&mut vars)?;
+    vars.push(VarDesc::Data { span: Span::of(&kernel), direction: Direction::In });
+    vars.push(VarDesc::Data { span: Span::of_mut(&mut result), direction: Direction::Out });
+    // SAFETY: each argument borrows what it describes, in the way that its direction needs, and
+    // takes any bytes. The entry is the one for these very types.
+    unsafe {
+        device.execute(Some(place_of(entry as *const ())?), &vars, ByteLen::of(&kernel).get())
+    }?;
+    Ok(result)
+}
+
+/// The device's half.
+///
+/// # Safety
+/// The variables come from [`offload`] with the same types.
+unsafe fn entry<A: Arguments, R: Pod>(
+    vars: &mut VarReader<'_>,
+    reply: &mut ReplyWriter<'_>,
+) -> Result<(), WireError> {
+    // SAFETY: the conditions are the caller's.
+    let result: R = unsafe { A::call(vars) }?;
+    reply.result(bytes_of(&result))
+}
+
+pub(crate) struct RustKernels;
+
+impl Kernels for RustKernels {
+    unsafe fn run_entry(
+        &self,
+        entry: u64,
+        vars: &mut VarReader<'_>,
+        reply: &mut ReplyWriter<'_>,
+    ) -> Result<(), Failure> {
+        // SAFETY: the host found this place for an `Entry`, in the same executable.
+        let outcome =
+            unsafe { std::mem::transmute::<*const (), Entry>(function_at(entry))(vars, reply) };
+        // A line that the kernel left unfinished must come before the host's next output.
+        let _ = std::io::stdout().flush();
+        Ok(outcome?)
+    }
+}
+
+#[inline]
+fn next_kernel(vars: &mut VarReader<'_>) -> Result<*const (), WireError> {
+    let mut place = 0u64;
+    vars.value(bytes_of_mut(&mut place))?;
+    Ok(function_at(place))
+}
+
+macro_rules! tuples {
+    ($($name:ident $position:tt),*) => {
+        impl<$($name: Argument),*> Arguments for ($($name,)*) {
+            type Kernel<R> = for<'device> fn($($name::Parameter<'device>),*) -> R;
+
+            #[inline]
+            fn address_of<R>(kernel: Self::Kernel<R>) -> *const () {
+                kernel as *const ()
+            }
+        }
+
+        #[allow(unused_variables, clippy::let_unit_value, reason = "one of the tuples is empty")]
+        impl<$($name: Argument),*> sealed::Tuple for ($($name,)*) {
+            #[inline]
+            fn describe<'a>(&'a mut self, vars: &mut Vars<'a>) -> Result<(), Error> {
+                $(vars.push(self.$position.describe().map_err(|error| error.in_argument(Some($position)))?);)*
+                Ok(())
+            }
+
+            #[inline]
+            unsafe fn call<R>(vars: &mut VarReader<'_>) -> Result<R, WireError> {
+                // SAFETY: the caller vouches for the variables and for the kernel's type. The
+                // kernel takes any lifetime, so no reference outlives the call.
+                unsafe {
+                    let parameters = ($($name::receive(vars)?,)*);
+                    let kernel: <Self as Arguments>::Kernel<R> = std::mem::transmute(next_kernel(vars)?);
+                    Ok(kernel($(parameters.$position),*))
+                }
+            }
+        }
+    };
+}
+
+/// Calls [`tuples`] with every prefix of its list.
+macro_rules! all_tuples {
+    ([$($done:tt)*]) => { tuples!($($done)*); };
+    ([$($name:ident $position:tt),*] $next:ident $at:tt $($rest:tt)*) => {
+        tuples!($($name $position),*);
+        all_tuples!([$($name $position,)* $next $at] $($rest)*);
+    };
+}
+
+all_tuples!([] A 0 B 1 C 2 D 3 E 4 F 5 G 6 H 7 I 8 J 9 K 10 L 11 M 12 N 13);

@@ -1,0 +1,71 @@
+//! Offload Rust kernels to a device that has its own memory.
+//!
+//! ```
+//! use offsim::{Runtime, inout, input};
+//!
+//! fn saxpy(a: f32, x: &[f32], y: &mut [f32]) {
+//!     for (y, x) in y.iter_mut().zip(x) {
+//!         *y += a * x;
+//!     }
+//! }
+//!
+//! let device = Runtime::new()?.device(0)?;
+//! let (x, mut y) = ([1.0, 2.0], [10.0, 20.0]);
+//! device.offload((2.0, input(&x), inout(&mut y)), saxpy)?;
+//! assert_eq!(y, [12.0, 24.0]);
+//! # Ok::<(), offsim::Error>(())
+//! ```
+//!
+//! A kernel is an ordinary function, or a closure that captures nothing. Its parameters follow
+//! from the arguments:
+//!
+//! | Argument | Parameter | What moves |
+//! |---|---|---|
+//! | a [`Pod`] value | the same type | the value, to the device |
+//! | [`input`] | `&[T]` | the elements, to the device |
+//! | [`output`] | `&mut [T]`, zeroed | the elements, back |
+//! | [`inout`] | `&mut [T]` | the elements, both ways |
+//! | `&`[`Resident`] or `&mut` [`Resident`] | `&[T]` or `&mut [T]` | nothing |
+//!
+//! The device's process is this executable, run again. It takes over before `main`, so a program
+//! or a test needs no set-up. It has none of the host's data: every `static` starts afresh there.
+//!
+//! A parameter of the wrong type does not compile:
+//!
+//! ```compile_fail,E0308
+//! fn double(values: &mut [f32]) {}
+//! # let device = offsim::Runtime::new().unwrap().device(0).unwrap();
+//! device.offload((offsim::input(&[1.0f32]),), double);
+//! ```
+//!
+//! Nor does a closure that would take a reference to the host's memory along:
+//!
+//! ```compile_fail,E0308
+//! # let device = offsim::Runtime::new().unwrap().device(0).unwrap();
+//! let table = vec![1, 2, 3];
+//! device.offload((1usize,), |at| table[at]);
+//! ```
+
+#[cfg(not(feature = "sim"))]
+compile_error!("offsim needs a backend: turn on the feature `sim`");
+
+mod argument;
+mod axis;
+mod backend;
+mod device;
+mod error;
+mod executable;
+mod kernel;
+mod resident;
+mod runtime;
+mod slice;
+
+pub use argument::Argument;
+pub use axis::Axis;
+pub use bytemuck::Pod;
+pub use device::{Device, Traffic};
+pub use error::{Error, ErrorKind};
+pub use kernel::Arguments;
+pub use resident::Resident;
+pub use runtime::{Builder, Runtime};
+pub use slice::{Input, Output, inout, input, output};
