@@ -50,12 +50,6 @@ pub enum MapError {
     /// The two sides of a copy have different sizes.
     #[error("one side of the copy has {0}, and the other {1}")]
     SizesDiffer(ByteLen, ByteLen),
-    /// A section leaves its array.
-    #[error("the section leaves its array in dimension {dimension}")]
-    OutOfBounds {
-        /// The dimension, counted from the outermost.
-        dimension: usize,
-    },
     /// A section leaves the memory that is allocated for it.
     #[error("the section covers {section}, outside its allocation of {allocation}")]
     OutsideAllocation {

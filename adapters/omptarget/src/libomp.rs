@@ -19,6 +19,7 @@ type Query = unsafe extern "C" fn() -> c_int;
 pub(crate) struct Settings {
     target_offload: Option<Query>,
     default_device: Option<Query>,
+    thread_limit: Option<Query>,
 }
 
 impl Settings {
@@ -28,6 +29,7 @@ impl Settings {
             Self {
                 target_offload: function(c"__kmpc_get_target_offload"),
                 default_device: function(c"omp_get_default_device"),
+                thread_limit: function(c"omp_get_thread_limit"),
             }
         }
     }
@@ -46,6 +48,12 @@ impl Settings {
     pub(crate) fn default_device(&self) -> i64 {
         // SAFETY: it has no conditions.
         self.default_device.map_or(0, |query| unsafe { query() }).into()
+    }
+
+    /// The current task's limit on threads, if it has one.
+    pub(crate) fn thread_limit(&self) -> Option<i32> {
+        // SAFETY: it has no conditions.
+        self.thread_limit.map(|query| unsafe { query() }).filter(|&limit| limit != i32::MAX)
     }
 }
 

@@ -96,7 +96,9 @@ fn dimensions<T>(array: &[T], axes: &[Axis]) -> Result<SmallVec<[CeanDim; 3]>, E
     let mut size = size_of_val(array);
     let dims = axes.iter().enumerate().map(|(dimension, &Axis { len, start, end, step })| {
         if start > end || end > len {
-            return Err(refuse(&MapError::OutOfBounds { dimension }));
+            return Err(refuse(&format_args!(
+                "{start}..{end} is no range in dimension {dimension}, of length {len}"
+            )));
         }
         if step == 0 {
             return Err(refuse(&MapError::ZeroStride));

@@ -138,21 +138,19 @@ impl<A: Address> Section<A> {
     }
 
     /// A box in a row-major array at `array`. `axes` are outermost first.
+    ///
+    /// The extents only give the steps. As in other runtimes, the box may reach past them.
     pub fn of_box(array: A, element: ByteLen, axes: &[BoxAxis]) -> Result<Self, MapError> {
+        let times = |step: i64, count: u64| step.checked_mul(i64::try_from(count).ok()?);
         let mut dims = SmallVec::<[Dim; 4]>::new();
-        let mut step = i64::try_from(element.get()).map_err(|_| MapError::SectionOverflow)?;
-        let mut offset = 0;
-        for (dimension, axis) in axes.iter().enumerate().rev() {
-            if axis.first.checked_add(axis.count).is_none_or(|end| end > axis.extent) {
-                return Err(MapError::OutOfBounds { dimension });
-            }
-            let outer_step = i64::try_from(axis.extent).ok().and_then(|n| step.checked_mul(n));
-            let outer_step = outer_step.ok_or(MapError::SectionOverflow)?;
-            offset = (axis.first.cast_signed() * step).saturating_add(offset);
+        let (mut start, mut size) = (array, times(1, element.get()));
+        for axis in axes.iter().rev() {
+            let step = size.ok_or(MapError::SectionOverflow)?;
+            let moved = times(step, axis.first).and_then(|bytes| start.checked_offset(bytes));
+            start = moved.ok_or(MapError::SectionOverflow)?;
             dims.push(Dim { count: axis.count, step });
-            step = outer_step;
+            size = times(step, axis.extent);
         }
-        let start = array.checked_offset(offset).ok_or(MapError::SectionOverflow)?;
         Self::new(start, Shape::new(element, dims)?)
     }
 

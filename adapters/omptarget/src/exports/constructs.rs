@@ -155,8 +155,15 @@ pub(super) unsafe fn launch(
     teams: i32,
     thread_limit: i32,
 ) -> c_int {
-    // The clauses of a `teams` construct are compiled into the kernel.
-    let thread_limit = if teams == NO_TEAMS { thread_limit.try_into().unwrap_or(0) } else { 0 };
+    let thread_limit = match (teams, thread_limit) {
+        (NO_TEAMS, limit) => Some(limit),
+        // `target parallel` passes one team, and mixes its limit with its `num_threads`. The
+        // compiler has also made the true limit that of the current task.
+        (1, 1..) => Runtime::get().and_then(|runtime| runtime.settings.thread_limit()),
+        // The clauses of a `teams` construct are compiled into the kernel.
+        _ => None,
+    };
+    let thread_limit = thread_limit.and_then(|limit| limit.try_into().ok()).unwrap_or(0);
     // SAFETY: the conditions are the caller's.
     if unsafe { directive.run(Action::Launch { id: HostAddr::of(id), version, thread_limit }) } {
         0

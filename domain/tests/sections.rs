@@ -1,0 +1,112 @@
+//! The closed forms name the same bytes as a plain enumeration.
+
+#![allow(clippy::unwrap_used)]
+
+use offsim_domain::intel::{CeanDim, cean_section};
+use offsim_domain::section::{BoxAxis, Dim, MAX_RANK, Section, Shape, paired_runs};
+use offsim_domain::{Address, ByteLen, HostAddr, MapError, Span};
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+const START: u64 = 1 << 20;
+
+#[derive(Clone, Debug)]
+struct Pattern {
+    element: u64,
+    dims: Vec<Dim>,
+}
+
+impl Pattern {
+    fn section(&self) -> Section<HostAddr> {
+        let shape = Shape::new(ByteLen::new(self.element), self.dims.iter().copied()).unwrap();
+        Section::new(HostAddr::new(START), shape).unwrap()
+    }
+
+    fn addresses(&self) -> Vec<u64> {
+        self.dims.iter().fold((START..START + self.element).collect(), |inner, dim| {
+            let shifts = (0..dim.count.cast_signed()).map(|index| index * dim.step);
+            shifts.flat_map(|by| inner.iter().map(move |at| at.wrapping_add_signed(by))).collect()
+        })
+    }
+}
+
+fn pattern() -> impl Strategy<Value = Pattern> {
+    // Small multiples, so that dimensions often continue each other and fold.
+    let step = (1..5i64, 0..4u32, prop::bool::weighted(0.2))
+        .prop_map(|(odd, shift, back)| if back { -odd << shift } else { odd << shift });
+    let dim = (0..5u64, step).prop_map(|(count, step)| Dim { count, step });
+    (0..7u64, prop::collection::vec(dim, 0..5))
+        .prop_map(|(element, dims)| Pattern { element, dims })
+}
+
+fn addresses(span: Span<HostAddr>) -> std::ops::Range<u64> {
+    span.start().get()..span.end().get()
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+    #[test]
+    fn folding_keeps_the_bytes_and_their_order(pattern in pattern()) {
+        let (section, expected) = (pattern.section(), pattern.addresses());
+        prop_assert_eq!(&section.runs().flat_map(addresses).collect::<Vec<_>>(), &expected);
+        prop_assert_eq!(section.shape().bytes().get(), expected.len() as u64);
+        let bounds = expected.iter().min().zip(expected.iter().max());
+        prop_assert_eq!(addresses(section.extent()), bounds.map_or(START..START, |(&low, high)| low..high + 1));
+    }
+
+    #[test]
+    fn two_shapes_pair_byte_for_byte(first in pattern(), second in pattern()) {
+        let pairs = paired_runs(&first.section(), &second.section());
+        let pairs: Vec<_> = pairs.flat_map(|(a, b)| addresses(a).zip(addresses(b))).collect();
+        let expected: Vec<_> = first.addresses().into_iter().zip(second.addresses()).collect();
+        prop_assert_eq!(pairs, expected);
+    }
+
+    #[test]
+    fn no_numbers_make_a_section_panic(
+        start: u64,
+        element in any::<u64>(),
+        dims in prop::collection::vec((any::<u64>(), any::<i64>(), 0..64u32, 0..64u32), 0..4),
+    ) {
+        let dims = dims.into_iter().map(|(count, step, a, b)| Dim { count: count >> a, step: step >> b });
+        let shape = Shape::new(ByteLen::new(element >> (element % 64)), dims);
+        if let Ok(section) = shape.and_then(|shape| Section::new(HostAddr::new(start), shape)) {
+            prop_assert!(section.runs().take(20).all(|run| section.extent().contains(run)));
+        }
+    }
+}
+
+#[test]
+fn whole_rows_fold_into_one_run() {
+    let dims = [Dim { count: 6, step: 4 }, Dim { count: 1, step: 7 }, Dim { count: 3, step: 24 }];
+    assert_eq!(Shape::new(ByteLen::new(4), dims), Ok(Shape::contiguous(ByteLen::new(72))));
+}
+
+#[test]
+fn a_cean_section_has_its_documented_ranges() {
+    // `m[1:2:2][2:3]` of `int m[4][8]`.
+    let rows = CeanDim { size: 32, start: 1, length: 2, stride: 2 };
+    let columns = CeanDim { size: 4, start: 2, length: 3, stride: 1 };
+    let section = cean_section(HostAddr::new(0), &[rows, columns]).unwrap();
+    assert_eq!(section.runs().map(addresses).collect::<Vec<_>>(), [40..52, 104..116]);
+}
+
+#[test]
+fn bad_sections_are_refused_with_their_cause() {
+    let (base, four) = (HostAddr::new(START), ByteLen::new(4));
+    let cean =
+        |start, length, stride| cean_section(base, &[CeanDim { size: 4, start, length, stride }]);
+    assert_eq!(cean(0, 2, 0), Err(MapError::ZeroStride));
+    assert_eq!(cean(0, 1 << 62, 1), Err(MapError::SectionOverflow));
+    assert_eq!(cean(0, 2, i64::MAX), Err(MapError::SectionOverflow));
+    assert_eq!(cean(0, START, -1), Err(MapError::SectionOverflow));
+    assert_eq!(cean(i64::MAX, 1, 1), Err(MapError::SectionOverflow));
+    let too_many = [Dim { count: 1, step: 1 }; MAX_RANK + 1];
+    assert_eq!(Shape::new(four, too_many), Err(MapError::Rank(MAX_RANK + 1)));
+    let axes = [
+        BoxAxis { extent: 4, first: 0, count: 4 },
+        BoxAxis { extent: 1 << 62, first: 2, count: 3 },
+    ];
+    assert_eq!(Section::of_box(base, four, &axes), Err(MapError::SectionOverflow));
+}

@@ -1,0 +1,139 @@
+//! Requests, from a plan to the kernel and back, in one process.
+
+#![allow(clippy::unwrap_used)]
+
+use std::cell::RefCell;
+
+use offsim_domain::intel::{self, Direction, VarDesc};
+use offsim_domain::plan::Plan;
+use offsim_domain::table::Table;
+use offsim_domain::wire::{
+    Failure, ReplyWriter, VarReader, read_reply, reply_capacity, write_request,
+};
+use offsim_domain::{Address, ByteLen, DeviceAddr, HostAddr, HostMemory, Span};
+use offsim_runtime_sink::{Kernels, answer, call_with_words};
+
+const DOUBLE: u64 = 0;
+const WANT_POINTER: u64 = 1;
+const PANIC: u64 = 2;
+
+struct Entries;
+
+impl Kernels for Entries {
+    unsafe fn run_entry(
+        &self,
+        entry: u64,
+        vars: &mut VarReader<'_>,
+        reply: &mut ReplyWriter<'_>,
+    ) -> Result<(), Failure> {
+        let mut value = [0; 4];
+        match entry {
+            DOUBLE => _ = vars.value(&mut value)?,
+            WANT_POINTER => _ = vars.pointer(ByteLen::new(1))?,
+            _ => panic!("{}", "é".repeat(5000)),
+        }
+        Ok(reply.result(&value.map(|byte| 2 * byte))?)
+    }
+}
+
+/// Every byte of it is 21.
+struct Memory;
+
+impl HostMemory for Memory {
+    fn read(&self, _: HostAddr, bytes: &mut [u8]) {
+        bytes.fill(21);
+    }
+}
+
+/// Calls `entry` with variables of these lengths, after `damage` has had the request.
+fn call(entry: u64, lens: &[u64], damage: impl FnOnce(&mut Vec<u8>)) -> Result<Vec<u8>, Failure> {
+    let span = |&len| Span::new(HostAddr::new(1 << 20), ByteLen::new(len)).unwrap();
+    let vars: Vec<_> = lens
+        .iter()
+        .map(|len| VarDesc::Data { span: span(len), direction: Direction::InOut })
+        .collect();
+    let (mut plan, mut request) = (Plan::default(), Vec::new());
+    Table::default()
+        .plan(&mut plan, |planning| intel::offload(planning, Some(entry), &vars))
+        .unwrap();
+    write_request(&plan, &[], &Memory, &mut request);
+    damage(&mut request);
+    let (mut reply, mut results) = (vec![0; reply_capacity(&plan)], Vec::new());
+    // SAFETY: these entries follow no address.
+    let len = unsafe { answer(&Entries, &request, &mut reply) };
+    read_reply(&plan, &reply[..len], |_, value| results.extend(value)).map(|()| results)
+}
+
+fn refusal(reason: &str) -> Result<Vec<u8>, Failure> {
+    Err(Failure::Refused(reason.into()))
+}
+
+#[test]
+fn a_value_goes_in_and_comes_back() {
+    assert_eq!(call(DOUBLE, &[4], |_| {}), Ok(vec![42; 4]));
+}
+
+#[test]
+fn variables_that_the_kernel_does_not_take_are_refused() {
+    assert_eq!(
+        call(WANT_POINTER, &[4], |_| {}),
+        refusal("variable 0 is of another kind than the kernel takes")
+    );
+    assert_eq!(
+        call(DOUBLE, &[5], |_| {}),
+        refusal("variable 0 has 5 bytes, which is not what the kernel takes")
+    );
+    assert_eq!(
+        call(DOUBLE, &[], |_| {}),
+        refusal("the kernel takes more than the 0 variables that were sent")
+    );
+    assert!(matches!(call(DOUBLE, &[4, 4], |_| {}), Err(Failure::Malformed(_))));
+}
+
+#[test]
+fn a_request_that_is_cut_anywhere_is_refused() {
+    for missing in 1..=36 {
+        let cut = |request: &mut Vec<u8>| request.truncate(request.len() - missing);
+        assert_eq!(call(DOUBLE, &[4], cut), refusal("the message is too short"));
+    }
+    assert_eq!(
+        call(DOUBLE, &[4], |request| request[0] = 99),
+        refusal("the message has the unknown tag 99")
+    );
+}
+
+#[test]
+fn a_long_panic_message_is_cut_between_characters() {
+    assert_eq!(call(PANIC, &[4], |_| {}), Err(Failure::Panicked("é".repeat(512))));
+}
+
+thread_local! {
+    static SEEN: RefCell<Vec<u64>> = const { RefCell::new(Vec::new()) };
+}
+
+/// Defines a C function with these parameters, and checks a call of it.
+macro_rules! check_arity {
+    ($($parameter:ident)*) => {{
+        extern "C" fn kernel($($parameter: u64),*) {
+            let aligned = std::hint::black_box(0u128);
+            assert!((&raw const aligned).addr().is_multiple_of(16), "the stack is misaligned");
+            SEEN.set(vec![$($parameter),*]);
+        }
+        let names: &[&str] = &[$(stringify!($parameter)),*];
+        let words: Vec<u64> = (1..=names.len() as u64).map(|n| n << 40 | n).collect();
+        let arguments: Vec<_> = words.iter().map(|word| word.to_ne_bytes()).collect();
+        // SAFETY: the function takes this many integers.
+        unsafe { call_with_words(DeviceAddr::new(kernel as *const () as u64), &arguments) };
+        assert_eq!(SEEN.take(), words);
+    }};
+}
+
+#[test]
+fn words_arrive_in_order_in_registers_and_on_the_stack() {
+    check_arity!();
+    check_arity!(p0);
+    check_arity!(p0 p1 p2 p3 p4 p5);
+    check_arity!(p0 p1 p2 p3 p4 p5 p6);
+    check_arity!(p0 p1 p2 p3 p4 p5 p6 p7);
+    check_arity!(p0 p1 p2 p3 p4 p5 p6 p7 p8 p9 p10);
+}

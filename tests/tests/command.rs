@@ -1,0 +1,137 @@
+//! The `offsim` command.
+
+#![allow(clippy::unwrap_used)]
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::ExitStatusExt;
+
+use offsim_tests::{Program, finish, llvm_libdir, offsim, plain, run, start};
+use rustix::process::Signal;
+
+const ON_SIMULATOR: &str = "apart, 4 devices\n";
+
+#[test]
+fn run_passes_on_arguments_streams_and_the_status() {
+    let script = r#"printf '[%s]' "$@" | od -An -c | tr -d ' \n'; cat >&2; exit 42"#;
+    let mut command = offsim(["run", "sh", "-c", script, "sh", "--devices", "", "--"]);
+    let outcome = finish(start(command.arg(OsStr::from_bytes(b"\xFF"))), "input");
+    assert_eq!(
+        (outcome.stdout.as_str(), outcome.stderr.as_str()),
+        ("[--devices][][--][377]", "input")
+    );
+    assert_eq!(outcome.status.code(), Some(42));
+    let signalled = run(&mut offsim(["run", "--", "sh", "-c", "kill -USR1 $$"]));
+    assert_eq!(signalled.status.signal(), Some(Signal::USR1.as_raw()));
+}
+
+#[test]
+fn a_program_that_cannot_run_gets_the_usual_status() {
+    for (program, status) in [("no-such-program", 127), ("/etc/passwd", 126)] {
+        let outcome = run(&mut offsim(["run", "--", program]));
+        assert_eq!(outcome.status.code(), Some(status));
+        assert!(outcome.stderr.contains(&format!("cannot run `{program}`")), "{}", outcome.stderr);
+    }
+}
+
+#[test]
+fn no_search_path_leads_back_to_llvm() {
+    let libdir = llvm_libdir();
+    let program =
+        Program::build("helpers/where.c", &[&format!("-Wl,--disable-new-dtags,-rpath,{libdir}")]);
+    assert_eq!(run(&mut plain(&program.path)).success().stdout, "in the host, 4 devices\n");
+    assert_eq!(run(&mut program.under(&[])).success().stdout, ON_SIMULATOR);
+    let child = format!("LD_LIBRARY_PATH={libdir} $0; true");
+    assert_eq!(
+        run(offsim(["run", "--", "sh", "-c", &child]).arg(&program.path)).stdout,
+        ON_SIMULATOR
+    );
+}
+
+#[test]
+fn libdir_does_the_job_of_run() {
+    let (program, libdir) =
+        (Program::build("helpers/where.c", &[]), run(&mut offsim(["libdir"])).success().stdout);
+    let direct = |devices| {
+        run(plain(&program.path)
+            .env("LD_LIBRARY_PATH", libdir.trim())
+            .env("OFFSIM_DEVICES", devices))
+    };
+    let outcome = direct(" 2 ").success();
+    assert_eq!((outcome.stdout.as_str(), outcome.stderr.as_str()), ("apart, 2 devices\n", ""));
+    direct("many").stopped_with(&["OFFSIM_DEVICES: `many` is not a number of devices"]);
+}
+
+#[test]
+fn settings_choose_the_devices() {
+    let program = Program::build("helpers/where.c", &[]);
+    let with = |options: &[&str], name, value| run(program.under(options).env(name, value));
+    assert_eq!(with(&[], "OFFSIM_DEVICES", "").stdout, ON_SIMULATOR);
+    assert_eq!(with(&[], "OFFSIM_DEVICES", "7").stdout, "apart, 7 devices\n");
+    assert_eq!(with(&["--devices", "1"], "OFFSIM_DEVICES", "bad").stdout, "apart, 1 devices\n");
+    assert_eq!(with(&[], "OFFSIM_DEVICES", "0").stdout, "in the host, 0 devices\n");
+    assert_eq!(with(&[], "OMP_TARGET_OFFLOAD", "disabled").stdout, "in the host, 0 devices\n");
+    with(&["--devices", "0"], "OMP_TARGET_OFFLOAD", "mandatory")
+        .stopped_with(&["there is no device"]);
+    assert!(
+        with(&[], "OFFSIM_LOG", "debug")
+            .stderr
+            .contains("offsim: debug: carried out a plan device=0")
+    );
+    assert!(
+        with(&[], "OFFSIM_LOG", "loud").stderr.starts_with("offsim: warning: OFFSIM_LOG: `loud`")
+    );
+    for (outcome, cause) in [
+        (
+            with(&["--devices", "-1"], "OFFSIM_LOG", ""),
+            "`-1` is not a number of devices from 0 to 64",
+        ),
+        (with(&["--memory", "1,5G"], "OFFSIM_LOG", ""), "`1,5G` is not a size"),
+        (with(&[], "OFFSIM_MEMORY", "lots"), "OFFSIM_MEMORY: `lots` is not a size"),
+    ] {
+        assert_eq!((outcome.status.code(), outcome.stdout.as_str()), (Some(125), ""));
+        assert!(outcome.stderr.contains(cause), "{}", outcome.stderr);
+    }
+}
+
+#[test]
+fn the_library_is_unpacked_where_it_is_safe_and_is_repaired() {
+    let folder = tempfile::tempdir().unwrap();
+    let libdir = |cache: &str| {
+        run(offsim(["libdir"])
+            .env("XDG_CACHE_HOME", folder.path().join(cache))
+            .env("TMPDIR", folder.path()))
+    };
+    let library = format!("{}/libomptarget.so", libdir("a cache").success().stdout.trim());
+    let size = std::fs::metadata(&library).unwrap().len();
+    std::fs::write(&library, "cut short").unwrap();
+    libdir("a cache").success();
+    assert_eq!(std::fs::metadata(&library).unwrap().len(), size);
+
+    let fallback = libdir("with:colon").success().stdout;
+    let fallback = std::path::Path::new(fallback.trim()).parent().unwrap();
+    assert_eq!(fallback.parent(), Some(folder.path()));
+    std::fs::set_permissions(fallback, PermissionsExt::from_mode(0o777)).unwrap();
+    let refused = libdir("with:colon");
+    assert!(!refused.status.success() && refused.stderr.contains("other users can write there"));
+}
+
+#[test]
+fn the_compiler_gets_every_argument() {
+    assert!(run(&mut offsim(["cc", "--version"])).success().stdout.contains("clang version"));
+    assert!(run(&mut offsim(["c++", "--help"])).success().stdout.contains("clang LLVM compiler"));
+    let macros = run(&mut offsim(["cc", "-Werror", "-E", "-dM", "-x", "c", "/dev/null"])).success();
+    assert!(macros.stdout.contains("_OPENMP"));
+    let missing = run(offsim(["cc", "a.c"]).env("OFFSIM_CC", "no-such-clang"));
+    assert!(missing.status.code() == Some(127) && missing.stderr.contains("`no-such-clang`"));
+}
+
+#[test]
+fn doctor_says_what_works_and_what_is_missing() {
+    let healthy = run(&mut offsim(["doctor"])).success().stdout;
+    assert_eq!(healthy.lines().filter(|line| line.starts_with("ok ")).count(), 5, "{healthy}");
+    let bare = run(offsim(["doctor"]).env("PATH", "/nowhere"));
+    assert_eq!(bare.status.code(), Some(1));
+    assert!(bare.stdout.contains("ok      devices") && bare.stdout.contains("found no `clang-19`"));
+}
