@@ -2,7 +2,7 @@
 //!
 //! CEAN sections, dope vectors, OpenMP's strided updates and rectangular copies all become a
 //! [`Section`]. A section is also a *stream*: its bytes in order, innermost dimension first.
-//! [`stripes`] pairs two streams of any shapes.
+//! [`stripes()`] pairs two streams of any shapes.
 
 mod stripes;
 

@@ -37,7 +37,7 @@ impl<P: CoiPort> Subject<P> {
 }
 
 /// Defines a `#[test]` for each rule of the contract. The argument makes a
-/// [`Subject`](crate::conformance::Subject), and is evaluated once for each.
+/// [`Subject`], and is evaluated once for each.
 #[macro_export]
 macro_rules! conformance_tests {
     ($subject:expr) => {
