@@ -7,7 +7,7 @@ use offsim_ports::{CoiError, CoiPort, MAX_MESSAGE};
 
 use crate::{Device, Error, RawMemory};
 
-/// A thread's pipeline, made at its first call, and the storage of its messages.
+/// A lane's pipeline, made at its first call, and the storage of its messages.
 pub(crate) struct Caller<P: CoiPort> {
     pipeline: Option<P::Pipeline>,
     request: Vec<u8>,

@@ -1,13 +1,13 @@
 //! One running device, and the host's state for it.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use offsim_domain::DeviceAddr;
 use offsim_domain::wire::RUN_FUNCTION;
+use offsim_domain::{ByteLen, DeviceAddr};
 use offsim_ports::{CoiError, CoiPort, SinkProgram};
 use parking_lot::{Condvar, Mutex};
-use rustc_hash::FxHashMap;
 
 use crate::Error;
 use crate::executor::Mappings;
@@ -21,8 +21,8 @@ pub struct Device<P: CoiPort> {
     /// Notified when a mapping is no longer in flight.
     pub(crate) landed: Condvar,
     /// Memory that the user has allocated explicitly.
-    pub(crate) allocations: Mutex<FxHashMap<DeviceAddr, P::Buffer>>,
-    pub(crate) loaded: Loaded,
+    pub(crate) allocations: Mutex<BTreeMap<DeviceAddr, (ByteLen, P::Buffer)>>,
+    pub(crate) loaded: Loaded<P>,
     lanes: Lanes<P>,
     pub(crate) run_function: P::Function,
     // The handles above belong to these, so these are dropped last.
@@ -38,7 +38,7 @@ impl<P: CoiPort> Device<P> {
             mappings: Mutex::default(),
             landed: Condvar::new(),
             allocations: Mutex::default(),
-            loaded: Loaded::default(),
+            loaded: Loaded::new(),
             lanes: Lanes::new(),
             run_function: port.find_function(&process, RUN_FUNCTION)?,
             process,
@@ -58,7 +58,7 @@ impl<P: CoiPort> Device<P> {
         self.port.check_process(&self.process)
     }
 
-    /// Runs one operation in the calling thread's lane, if the device can be used.
+    /// Runs one operation in a lane of its own, if the device can be used.
     #[inline]
     pub(crate) fn in_lane<T>(
         &self,

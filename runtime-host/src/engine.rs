@@ -9,7 +9,7 @@ use offsim_domain::HostAddr;
 use offsim_ports::{CoiError, CoiPort, SinkProgram};
 use parking_lot::{Mutex, RwLock};
 
-use crate::{Device, Error, Image, ImageId};
+use crate::{Code, Device, Error, Image, ImageId};
 
 /// The devices of one backend. Dropping it stops them.
 pub struct Engine<P: CoiPort> {
@@ -82,12 +82,11 @@ impl<P: CoiPort> Engine<P> {
         id
     }
 
-    /// Removes an image, and ends the associations of its globals. The engine no longer reads its
-    /// bytes afterwards. Its code stays on the devices, where a kernel may still be running it.
-    pub fn unregister(&self, id: ImageId) {
+    /// Removes an image. The engine no longer reads its bytes afterwards.
+    pub fn unregister(&self, id: ImageId, code: Code) {
         let mut images = self.images.write();
         images.retain(|(registered, _)| *registered != id);
-        self.started().for_each(|device| device.forget_image(id));
+        self.started().for_each(|device| device.forget_image(id, code));
     }
 
     /// The name of the kernel that the host knows as `id`.

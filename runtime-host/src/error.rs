@@ -1,7 +1,7 @@
 //! Why an operation failed.
 
 use offsim_domain::wire::Failure;
-use offsim_domain::{DeviceAddr, HostAddr, MapError};
+use offsim_domain::{DeviceAddr, HostAddr, MapError, Span};
 use offsim_ports::CoiError;
 
 /// Why an operation failed. The association table is as it was.
@@ -33,6 +33,14 @@ pub enum Error {
     /// No explicit allocation starts at this address.
     #[error("{0} is not an allocation on this device, or was freed already")]
     NotAllocated(DeviceAddr),
+    /// A copy starts in an explicit allocation, and runs past its end.
+    #[error("the range of {range} runs past the end of its allocation of {allocation}")]
+    PastAllocation {
+        /// The bytes that the copy covers.
+        range: Span<DeviceAddr>,
+        /// The allocation.
+        allocation: Span<DeviceAddr>,
+    },
 }
 
 impl Error {

@@ -65,21 +65,36 @@ impl Image {
     }
 }
 
+/// What becomes of an image's code on the devices when the image is unregistered.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Code {
+    /// It is unloaded, and its globals are no longer mapped. None of its kernels may be running.
+    Unload,
+    /// It stays, with its globals, until the devices stop. Other threads may still run it.
+    Keep,
+}
+
 /// The images that one device has loaded.
-#[derive(Debug, Default)]
-pub(crate) struct Loaded {
+pub(crate) struct Loaded<P: CoiPort> {
     /// Every image up to this one is loaded, or unregistered.
     newest: AtomicU64,
-    images: Mutex<Vec<Undo>>,
+    images: Mutex<Vec<Instance<P>>>,
     kernels: RwLock<FxHashMap<HostAddr, DeviceAddr>>,
 }
 
-/// What to do when an image goes.
-#[derive(Debug)]
-struct Undo {
+/// An image on one device.
+struct Instance<P: CoiPort> {
     id: ImageId,
+    library: P::Library,
+    kernels: Vec<HostAddr>,
     associations: Vec<HostAddr>,
     destructors: Vec<DeviceAddr>,
+}
+
+impl<P: CoiPort> Loaded<P> {
+    pub(crate) fn new() -> Self {
+        Self { newest: AtomicU64::new(0), images: Mutex::default(), kernels: RwLock::default() }
+    }
 }
 
 impl<P: CoiPort> Device<P> {
@@ -105,44 +120,64 @@ impl<P: CoiPort> Device<P> {
         self.check()?;
         let mut loaded = self.loaded.images.lock();
         for (id, image) in images.iter().filter(|(id, _)| !self.has_loaded(*id)) {
-            let mut undo = Undo { id: *id, associations: Vec::new(), destructors: Vec::new() };
-            self.load(image, &mut undo).inspect_err(|_| self.end_associations(&undo))?;
-            loaded.push(undo);
+            loaded.push(self.load(*id, image)?);
             self.loaded.newest.store(id.0, Release);
         }
         self.loaded.newest.store(newest.0, Release);
         Ok(())
     }
 
-    fn load(&self, image: &Image, undo: &mut Undo) -> Result<(), Error> {
+    fn load(&self, id: ImageId, image: &Image) -> Result<Instance<P>, Error> {
         let code = image.code.clone().map_err(CoiError::BadImage)?;
         let library = self.port.load_library(&self.process, code)?;
+        let (kernels, associations, destructors) = Default::default();
+        let mut instance = Instance { id, library, kernels, associations, destructors };
+        if let Err(error) = self.link(&image.symbols, &mut instance) {
+            // The first failure is the one to report.
+            let _ = self.discard(instance, Code::Unload);
+            return Err(error);
+        }
+        tracing::debug!(device = self.index, symbols = image.symbols.len(), "loaded an image");
+        Ok(instance)
+    }
+
+    fn link(&self, symbols: &[Symbol], instance: &mut Instance<P>) -> Result<(), Error> {
         let mut constructors = Vec::new();
-        for symbol in &image.symbols {
-            let address = self.port.find_symbol(&self.process, &library, symbol.name)?;
+        for symbol in symbols {
+            let address = self.port.find_symbol(&self.process, &instance.library, symbol.name)?;
             match symbol.kind {
-                SymbolKind::Kernel(id) => _ = self.loaded.kernels.write().insert(id, address),
-                SymbolKind::Variable(host) => self.pair(host, address, undo)?,
+                // Several images may have one weak kernel. The first serves them all.
+                SymbolKind::Kernel(id) => {
+                    self.loaded.kernels.write().entry(id).or_insert_with(|| {
+                        instance.kernels.push(id);
+                        address
+                    });
+                }
+                SymbolKind::Variable(host) => self.pair(host, address, instance)?,
                 SymbolKind::FunctionPointer(host) => {
                     self.pair(
                         Span::new(host, ByteLen::new(1))?,
                         self.read_pointer(address)?,
-                        undo,
+                        instance,
                     )?;
                 }
                 SymbolKind::Constructor => constructors.push(address),
-                SymbolKind::Destructor => undo.destructors.push(address),
+                SymbolKind::Destructor => instance.destructors.push(address),
             }
         }
-        tracing::debug!(device = self.index, symbols = image.symbols.len(), "loaded an image");
         constructors.into_iter().try_for_each(|function| self.run_special(function))
     }
 
     /// Associates a global with its copy, unless an earlier image has the same weak symbol.
-    fn pair(&self, host: Span<HostAddr>, device: DeviceAddr, undo: &mut Undo) -> Result<(), Error> {
+    fn pair(
+        &self,
+        host: Span<HostAddr>,
+        device: DeviceAddr,
+        instance: &mut Instance<P>,
+    ) -> Result<(), Error> {
         if self.locate(host.start())?.is_none() {
             self.associate(host, device)?;
-            undo.associations.push(host.start());
+            instance.associations.push(host.start());
         }
         Ok(())
     }
@@ -161,24 +196,30 @@ impl<P: CoiPort> Device<P> {
         unsafe { self.target(Kernel { function, thread_limit: 0 }, &[]) }
     }
 
-    pub(crate) fn forget_image(&self, id: ImageId) {
+    pub(crate) fn forget_image(&self, id: ImageId, code: Code) {
         if self.check().is_err() {
             return;
         }
-        for undo in self.loaded.images.lock().extract_if(.., |undo| undo.id == id) {
-            if let Err(error) =
-                undo.destructors.iter().rev().try_for_each(|&at| self.run_special(at))
-            {
-                tracing::warn!("a destructor failed on device {}: {error}", self.index);
+        for instance in self.loaded.images.lock().extract_if(.., |instance| instance.id == id) {
+            let destroyed =
+                instance.destructors.iter().rev().try_for_each(|&at| self.run_special(at));
+            if let Err(error) = destroyed.and(self.discard(instance, code)) {
+                tracing::warn!("cannot unload an image from device {}: {error}", self.index);
             }
-            self.end_associations(&undo);
         }
     }
 
-    fn end_associations(&self, undo: &Undo) {
-        for &host in &undo.associations {
+    fn discard(&self, instance: Instance<P>, code: Code) -> Result<(), Error> {
+        if code == Code::Keep {
+            return Ok(());
+        }
+        for host in instance.associations {
             // It fails only if the user has ended the association already, or the device is gone.
             let _ = self.disassociate(host);
         }
+        for id in &instance.kernels {
+            self.loaded.kernels.write().remove(id);
+        }
+        Ok(self.port.unload_library(&self.process, instance.library)?)
     }
 }

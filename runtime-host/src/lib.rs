@@ -8,8 +8,8 @@
 //!   that mapping alone, and plans again.
 //! - **A failure leaves nothing behind.** Work that was started is waited for, the table is put
 //!   back, and the buffers are released.
-//! - **Each host thread has a lane**: a pipeline, and the storage of its plans and messages. A
-//!   thread that ends leaves its lane to the next.
+//! - **Each running operation has a lane**: a pipeline, and the storage of its plans and messages.
+//!   Lanes are reused, so a warm offload allocates nothing.
 //!
 //! Locks, outermost first: the engine's start-up lock, its images, a device's loaded images, and
 //! then one at a time of a device's table, lanes, kernels and allocations.
@@ -30,6 +30,6 @@ mod transfer;
 pub use device::Device;
 pub use engine::Engine;
 pub use error::Error;
-pub use image::{Image, ImageId, Symbol, SymbolKind};
+pub use image::{Code, Image, ImageId, Symbol, SymbolKind};
 pub use intel::Traffic;
 pub use memory::RawMemory;

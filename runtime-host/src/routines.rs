@@ -15,7 +15,7 @@ impl<P: CoiPort> Device<P> {
     pub fn allocate(&self, len: ByteLen) -> Result<DeviceAddr, Error> {
         let buffer = self.port.create_buffer(&self.process, Layout::new(len))?;
         let address = self.port.buffer_address(&buffer);
-        self.allocations.lock().insert(address, buffer);
+        self.allocations.lock().insert(address, (len, buffer));
         Ok(address)
     }
 
@@ -23,7 +23,7 @@ impl<P: CoiPort> Device<P> {
     pub fn free(&self, address: DeviceAddr) -> Result<(), Error> {
         self.check()?;
         let buffer = self.allocations.lock().remove(&address);
-        self.port.destroy_buffer(&self.process, buffer.ok_or(Error::NotAllocated(address))?);
+        self.port.destroy_buffer(&self.process, buffer.ok_or(Error::NotAllocated(address))?.1);
         Ok(())
     }
 
@@ -37,9 +37,24 @@ impl<P: CoiPort> Device<P> {
         host: &Section<HostAddr>,
         device: &Section<DeviceAddr>,
     ) -> Result<(), Error> {
+        self.check()?;
+        self.check_within_allocation(device.extent())?;
         let planner = |planning: &mut Planning<'_>| openmp::copy(planning, way, host, device);
         // SAFETY: the plan names only those sections.
         self.in_lane(|lane| unsafe { self.execute(&mut lane.execution, planner) })
+    }
+
+    /// Refuses a range that starts in an explicit allocation and runs past its end.
+    fn check_within_allocation(&self, range: Span<DeviceAddr>) -> Result<(), Error> {
+        let allocations = self.allocations.lock();
+        let Some((&start, &(len, _))) = allocations.range(..=range.start()).next_back() else {
+            return Ok(());
+        };
+        let allocation = Span::new(start, len)?;
+        if range.start() < allocation.end() && !allocation.contains(range) {
+            return Err(Error::PastAllocation { range, allocation });
+        }
+        Ok(())
     }
 
     /// Makes the memory at `device` the copy of `host`, until [`disassociate`](Self::disassociate).

@@ -11,7 +11,7 @@ use offsim_domain::plan::Way;
 use offsim_domain::wire::ReplyWriter;
 use offsim_domain::{Address, ByteLen, DeviceAddr, HostAddr, Span};
 use offsim_ports::{Capabilities, CoiError, MAX_MESSAGE, MockCoiPort, SinkProgram};
-use offsim_runtime_host::{Device, Engine, Error, Image, Symbol, SymbolKind};
+use offsim_runtime_host::{Code, Device, Engine, Error, Image, Symbol, SymbolKind};
 use parking_lot::Mutex;
 
 /// What the mock has handed out, and when it will fail.
@@ -21,6 +21,7 @@ struct Ledger {
     last_handle: u32,
     buffers: BTreeMap<u32, DeviceAddr>,
     unawaited_events: BTreeSet<u32>,
+    libraries: BTreeSet<u32>,
     copies: u32,
 }
 
@@ -79,7 +80,13 @@ fn engine() -> (Engine<MockCoiPort>, Arc<Mutex<Ledger>>) {
     expect!(expect_check_process, |book, _| book.call().map(drop));
     expect!(expect_find_function, |book, _, _| book.call());
     expect!(expect_create_pipeline, |book, _| book.call());
-    expect!(expect_load_library, |book, _, _| book.call());
+    expect!(expect_load_library, |book, _, _| book
+        .call()
+        .inspect(|&id| _ = book.libraries.insert(id)));
+    expect!(expect_unload_library, |book, _, id| {
+        assert!(book.libraries.remove(&id));
+        Ok(())
+    });
     expect!(expect_find_symbol, |book, _, _, _| book
         .call()
         .map(|at| DeviceAddr::new(u64::from(at) << 16)));
@@ -251,7 +258,7 @@ fn the_memory_routines() {
     let copy = |engine: &Engine<_>| unsafe {
         engine.device(0)?.copy(Way::ToHost, &host.into(), &memory.into())
     };
-    assert_eq!(fail_each_call(|_| {}, copy), 4);
+    assert_eq!(fail_each_call(|_| {}, copy), 5);
 }
 
 #[test]
@@ -269,8 +276,9 @@ fn starting_a_device_and_loading_an_image() {
         assert_eq!(ledger.lock().buffers.len(), usize::from(works), "failure {calls}");
         ledger.lock().calls_until_failure = None;
         assert!(engine.device(0).unwrap().kernel(kernel).is_ok());
-        engine.unregister(image);
-        assert!(ledger.lock().buffers.is_empty());
+        engine.unregister(image, Code::Unload);
+        let ledger = ledger.lock();
+        assert_eq!((ledger.buffers.len(), ledger.libraries.len()), (0, 0));
         works
     };
     assert!((0..100).position(works_after).unwrap() > 10);

@@ -1,5 +1,7 @@
 //! The number and the size of the simulated devices.
 
+use std::fmt::Display;
+
 use offsim_domain::ByteLen;
 
 const MAX_DEVICES: u32 = 64;
@@ -42,12 +44,15 @@ impl Config {
 
     /// The default, changed by those of the two variables that are set and not blank.
     pub fn from_env() -> Result<Self, ConfigError> {
-        Self::from_env_or(None, None)
+        Self::from_env_or(None::<u32>, None::<u64>)
     }
 
-    /// As [`from_env`](Self::from_env), but a setting that is given here, as a user typed it,
-    /// replaces its variable.
-    pub fn from_env_or(devices: Option<&str>, memory: Option<&str>) -> Result<Self, ConfigError> {
+    /// As [`from_env`](Self::from_env), but a setting that is given here replaces its variable.
+    /// It is read as if a user had typed it.
+    pub fn from_env_or(
+        devices: Option<impl Display>,
+        memory: Option<impl Display>,
+    ) -> Result<Self, ConfigError> {
         Self::default()
             .with_setting(devices, Self::DEVICES_VARIABLE, Self::parse_devices)?
             .with_setting(memory, Self::MEMORY_VARIABLE, Self::parse_memory)
@@ -55,12 +60,12 @@ impl Config {
 
     fn with_setting(
         self,
-        given: Option<&str>,
+        given: Option<impl Display>,
         variable: &'static str,
         parse: fn(Self, &str) -> Result<Self, ConfigError>,
     ) -> Result<Self, ConfigError> {
         match (given, std::env::var_os(variable).unwrap_or_default().to_string_lossy().trim()) {
-            (Some(text), _) => parse(self, text),
+            (Some(given), _) => parse(self, &given.to_string()),
             (None, "") => Ok(self),
             (None, text) => {
                 parse(self, text).map_err(|cause| ConfigError::Variable(variable, cause.into()))

@@ -26,4 +26,4 @@ mod system;
 
 pub use config::{Config, ConfigError};
 pub use device::SimSink;
-pub use host::{Buffer, Event, Pipeline, Process, Simulator, Trespass, trap_trespasses};
+pub use host::{Buffer, Event, HostFault, Pipeline, Process, Simulator, trap_faults};

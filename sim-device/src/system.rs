@@ -1,14 +1,22 @@
 //! The few facilities of the operating system that both sides use.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::{CStr, c_int, c_void};
 use std::io;
-use std::os::fd::BorrowedFd;
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::ptr::NonNull;
 
 use offsim_ports::Access;
+use rustix::fs::{MemfdFlags, memfd_create};
+use rustix::io::fcntl_dupfd_cloexec;
 use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 
 pub(crate) const PAGE: u64 = 4096;
+
+/// A new file in memory. It never takes the number of a standard stream that the program has
+/// closed, or the program's output would land in it.
+pub(crate) fn memory_file(name: &CStr) -> io::Result<OwnedFd> {
+    Ok(fcntl_dupfd_cloexec(memfd_create(name, MemfdFlags::CLOEXEC)?, libc::STDERR_FILENO + 1)?)
+}
 
 /// Pages that are unmapped when this is dropped.
 #[derive(Debug)]

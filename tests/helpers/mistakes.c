@@ -66,6 +66,16 @@ int main(int argc, char **argv) {
     null = malloc(4);
     return *(volatile int *)null;
   }
+  MISTAKE("map-device-pointer") {
+    int *on_device = omp_target_alloc(16, 0);
+#pragma omp target enter data map(to : on_device[0:4]) // map-device-pointer
+  }
+  MISTAKE("map-read-only") {
+    char *text = (char *)"constant";
+#pragma omp target map(tofrom : text[0:4]) // map-read-only
+    text[0]++;
+  }
+  MISTAKE("swapped-sides") omp_target_memcpy(omp_target_alloc(4, 0), local, 4, 0, 0, 4, 4);
   MISTAKE("plain-crash") *(volatile int *)null = 1;
 
   MISTAKE("unknown-device")
@@ -108,6 +118,7 @@ int main(int argc, char **argv) {
     char *most = omp_target_alloc(1000 << 10, 0);
     CHECK(most && !omp_target_alloc(100 << 10, 0) && !omp_target_alloc(SIZE_MAX, 0) && !omp_target_alloc(1, 9));
     CHECK(omp_target_memcpy(local, heap, 4, 0, 0, host, 0) && omp_target_memcpy(local, most, -1, 0, 0, host, 0));
+    CHECK(omp_target_memcpy(most, local, 8, (1000 << 10) - 4, 0, 0, host));
     CHECK(omp_target_memcpy_rect(local, most, 4, 1, volume, offset, offset, shape, shape, host, 0));
     CHECK(omp_target_disassociate_ptr(local, 0) && !memcmp(local, heap, sizeof local));
     omp_target_free(most, 0), omp_target_free(most, 0);

@@ -43,6 +43,8 @@ fn a_failed_construct_names_its_cause_and_its_line() {
         ("trap", "the kernel crashed on an illegal instruction or a trap"),
         ("stack-overflow", "the kernel wrote to invalid address 0x7f"),
         ("killed", "the kernel was killed (signal 9)"),
+        ("map-device-pointer", "the host read device address"),
+        ("map-read-only", "the host wrote to invalid address"),
         ("unknown-device", "there is no device 9: the number of devices is 4"),
         ("negative-length", "`heap[0:argc - 3]`: the length -4 is negative"),
         ("overflow", "`last[0:64]`: a size of 64 bytes at 0xfffffffffffffff8 overflows"),
@@ -72,6 +74,7 @@ fn the_hosts_own_mistakes_are_told_apart() {
         "mistakes+0x",
     ]);
     make(&program, "read-kernel-allocation").stopped_with(&["the host read device address"]);
+    make(&program, "swapped-sides").stopped_with(&["device address", "in omp_target_memcpy"]);
     let forked = run(program.under(&[]).arg("forked"));
     forked.stopped_with(&[
         "a forked child cannot use it",
@@ -92,6 +95,7 @@ fn a_failed_routine_warns_and_the_program_goes_on() {
         "omp_target_alloc failed: there is no device 9",
         "is not device memory",
         "overflows the address space",
+        "runs past the end of its allocation of 1024000 bytes",
         "omp_target_memcpy_rect failed: the section's size overflows",
         "omp_target_disassociate_ptr failed: no explicit association",
         "was freed already",

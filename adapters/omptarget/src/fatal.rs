@@ -9,10 +9,10 @@ use std::time::Duration;
 use offsim_domain::MapError;
 use offsim_ports::{Blame, Cause, CoiError};
 use offsim_runtime_host::Error;
-use offsim_sim_device::{Config, Trespass};
+use offsim_sim_device::{Config, HostFault};
 
 use crate::runtime::Runtime;
-use crate::{libomp, loader, stdio};
+use crate::{activity, libomp, loader, stdio};
 
 /// How long a thread that is only a bystander leaves the word to the one that knows more.
 const BYSTANDER_DELAY: Duration = Duration::from_secs(5);
@@ -124,19 +124,28 @@ impl From<Error> for Problem {
     }
 }
 
-/// Reports that the host has touched device memory. The fault then ends the program.
+/// Reports a fault that is about to end the host, if it has to do with offloading.
 ///
-/// It allocates although it runs in a signal handler. The fault is the program's own access
-/// through a pointer from the device, so it does not interrupt the allocator at work.
-pub(crate) fn report_trespass(Trespass { device, access, address, instruction, .. }: Trespass) {
-    let code = loader::file_at(instruction).map_or_else(
-        || instruction.to_string(),
-        |(file, offset)| format!("{}+{offset:#x}", file.display()),
-    );
-    Problem::new(format!(
-        "the host {access} device address {address}, which belongs to device {device}"
-    ))
-    .at(format!("outside any target region, in the host's code at {code}"))
-    .help("copy the data with omp_target_memcpy or `target update`, or use it in a target region")
-    .report();
+/// It allocates although it runs in a signal handler. Such a fault comes from following one of the
+/// program's pointers, so it does not interrupt the allocator at work.
+pub(crate) fn report_fault(fault: HostFault) {
+    let (place, help) = match (activity::current(), fault.device) {
+        (None, None) => return,
+        (Some(place), None) => {
+            (place, "a range to copy runs past the host's memory, or is read-only")
+        }
+        (Some(place), Some(_)) => (place, "a device pointer stands where a host pointer belongs"),
+        (None, Some(_)) => {
+            let code = loader::file_at(fault.instruction).map_or_else(
+                || fault.instruction.to_string(),
+                |(file, offset)| format!("{}+{offset:#x}", file.display()),
+            );
+            let place = format!("outside any target region, in the host's code at {code}");
+            (
+                place,
+                "copy the data with omp_target_memcpy or `target update`, or use it in a region",
+            )
+        }
+    };
+    Problem::new(fault).at(place).help(help).report();
 }

@@ -11,6 +11,7 @@
 //! - **No panic crosses the boundary**: one that reaches an `extern "C"` function aborts.
 
 mod abi;
+mod activity;
 mod device;
 mod diagnostics;
 mod exports;

@@ -2,16 +2,16 @@
 
 use std::path::PathBuf;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use offsim_domain::HostAddr;
 use offsim_ports::SinkProgram;
-use offsim_runtime_host::{Engine, ImageId};
-use offsim_sim_device::{Config, Simulator, trap_trespasses};
+use offsim_runtime_host::{Code, Engine, ImageId};
+use offsim_sim_device::{Config, Simulator, trap_faults};
 use parking_lot::Mutex;
 
 use crate::abi::BinaryDescriptor;
-use crate::fatal::{Problem, report_trespass};
+use crate::fatal::{Problem, report_fault};
 use crate::image::Binary;
 use crate::libomp::{Policy, Settings};
 use crate::loader::{self, LoadedFiles};
@@ -24,6 +24,7 @@ const UNMET_REQUIREMENTS: [(u64, &str); 2] =
     [(0x2, "reverse_offload"), (0x8, "unified_shared_memory")];
 
 static RUNTIME: OnceLock<Runtime> = OnceLock::new();
+static IS_EXITING: AtomicBool = AtomicBool::new(false);
 
 pub(crate) struct Runtime {
     pub(crate) engine: Engine<Simulator>,
@@ -31,6 +32,8 @@ pub(crate) struct Runtime {
     /// By the address of each binary's descriptor.
     images: Mutex<Vec<(HostAddr, ImageId)>>,
     requirements: AtomicU64,
+    /// Whether our exit handler is newer than every binary's.
+    is_watching_exit: AtomicBool,
 }
 
 impl Runtime {
@@ -55,6 +58,7 @@ impl Runtime {
             settings: Settings::find(),
             images: Mutex::default(),
             requirements: AtomicU64::new(0),
+            is_watching_exit: AtomicBool::new(false),
         }
     }
 
@@ -64,6 +68,7 @@ impl Runtime {
         // SAFETY: the conditions are the caller's.
         let Binary { image, requirements } = unsafe { Binary::read(descriptor) };
         self.require(requirements);
+        self.is_watching_exit.store(false, Relaxed);
         if let Some(id) = image.map(|image| self.engine.register(image)) {
             self.images.lock().push((HostAddr::of(descriptor), id));
         }
@@ -73,7 +78,9 @@ impl Runtime {
         let image = self.images.lock().extract_if(.., |(at, _)| *at == descriptor).next();
         if let Some((_, id)) = image {
             stdio::flush_pending();
-            self.engine.unregister(id);
+            // At exit, other threads may still be running the image's kernels.
+            self.engine
+                .unregister(id, if IS_EXITING.load(Relaxed) { Code::Keep } else { Code::Unload });
         }
     }
 
@@ -101,11 +108,26 @@ impl Runtime {
                 Err(Problem::new("OMP_TARGET_OFFLOAD is mandatory, and there is no device"))
             }
             (Policy::Disabled, _) | (_, 0) => Ok(None),
-            (_, count) if number == -1 || number == count.into() => Ok(None),
+            _ if self.is_host(number) => Ok(None),
             _ => {
+                self.watch_for_exit();
                 self.check_requirements()?;
                 Ok(Some(self.engine.device(number)?))
             }
+        }
+    }
+
+    /// A binary unregisters in the same way at `dlclose` and at exit. Only at exit does a handler
+    /// run first that was installed after the binary's own.
+    #[inline]
+    fn watch_for_exit(&self) {
+        extern "C" fn note_exit() {
+            IS_EXITING.store(true, Relaxed);
+        }
+        if !self.is_watching_exit.load(Relaxed) {
+            self.is_watching_exit.store(true, Relaxed);
+            // SAFETY: this library is never unloaded.
+            unsafe { libc::atexit(note_exit) };
         }
     }
 
@@ -135,7 +157,7 @@ impl Runtime {
 /// Gets the host ready for a device, whose program is this `library`, run by the loader.
 fn prepare_device(library: PathBuf) -> SinkProgram {
     // As late as this, so that a handler which the program installs as it starts does not hide ours.
-    trap_trespasses(report_trespass);
+    trap_faults(report_fault);
     // An image's constructors may print.
     stdio::flush_pending();
     let files = LoadedFiles::now();

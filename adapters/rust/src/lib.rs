@@ -29,6 +29,7 @@
 //!
 //! The device's process is this executable, run again. It takes over before `main`, so a program
 //! or a test needs no set-up. It has none of the host's data: every `static` starts afresh there.
+//! What a kernel prints keeps its order with the lines that the host has finished.
 //!
 //! A parameter of the wrong type does not compile:
 //!

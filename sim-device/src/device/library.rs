@@ -1,20 +1,30 @@
 //! Loading the shared libraries that the host sends.
 
-use std::ffi::{CStr, CString, c_void};
+use std::ffi::{CStr, CString, c_int, c_void};
 use std::fs::File;
 use std::io::Write;
 use std::os::fd::{AsRawFd, IntoRawFd};
 use std::ptr::NonNull;
 
-use rustix::fs::{MemfdFlags, memfd_create};
+use crate::system::memory_file;
 
 #[derive(Debug, Default)]
 pub(super) struct Loader {
     /// The image that is being received.
     image: Option<File>,
     /// A library's handle, as the host knows it, is its position here.
-    libraries: Vec<Option<NonNull<c_void>>>,
+    libraries: Vec<Option<Library>>,
 }
+
+/// The dynamic loader knows a library by its path. So the file stays open while the library is
+/// loaded: if its number came back for another image, the loader would answer with this one.
+#[derive(Debug)]
+struct Library {
+    handle: NonNull<c_void>,
+    file: File,
+}
+
+const NO_SUCH_LIBRARY: &str = "there is no such library";
 
 impl Loader {
     pub(super) fn append(&mut self, bytes: &[u8]) -> Result<(), String> {
@@ -25,41 +35,50 @@ impl Loader {
     }
 
     fn take_image(&mut self) -> Result<File, String> {
-        let create = || memfd_create(c"offsim-image", MemfdFlags::CLOEXEC).map(File::from);
+        let create = || memory_file(c"offsim-image").map(File::from);
         self.image.take().map_or_else(create, Ok).map_err(|error| error.to_string())
     }
 
     pub(super) fn load(&mut self) -> Result<u64, String> {
-        let image = self.take_image()?;
-        let path = format!("/proc/self/fd/{}", image.as_raw_fd());
-        let name = CString::new(path.as_str()).map_err(|error| error.to_string())?;
-        // SAFETY: running the image's code is what this process is for.
-        let library = NonNull::new(unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_NOW) });
-        let library = library.ok_or_else(|| last_error().replace(&format!("{path}: "), ""))?;
-        // The loader knows a library by its path, even one that it could not unload. If this
-        // number came back for another image, it would answer with the old one.
-        let _ = image.into_raw_fd();
-        self.libraries.push(Some(library));
+        let file = self.take_image()?;
+        let prefix = format!("{}: ", path_of(&file));
+        let handle =
+            open(&file, libc::RTLD_NOW).ok_or_else(|| last_error().replace(&prefix, ""))?;
+        self.libraries.push(Some(Library { handle, file }));
         Ok(self.libraries.len() as u64 - 1)
     }
 
     /// The address of the symbol, or 0.
-    pub(super) fn find(&mut self, handle: u64, name: &[u8]) -> Result<u64, String> {
-        let library = self.library(handle)?.ok_or("the library is unloaded")?;
+    pub(super) fn find(&self, library: u64, name: &[u8]) -> Result<u64, String> {
+        let library =
+            self.libraries.get(library as usize).and_then(Option::as_ref).ok_or(NO_SUCH_LIBRARY)?;
         let name = CString::new(name).map_err(|error| error.to_string())?;
         // SAFETY: the library is open.
-        Ok(unsafe { libc::dlsym(library.as_ptr(), name.as_ptr()) } as u64)
+        Ok(unsafe { libc::dlsym(library.handle.as_ptr(), name.as_ptr()) } as u64)
     }
 
-    pub(super) fn unload(&mut self, handle: u64) -> Result<(), String> {
-        let library = self.library(handle)?.take().ok_or("the library is unloaded")?;
+    pub(super) fn unload(&mut self, library: u64) -> Result<(), String> {
+        let library = self.libraries.get_mut(library as usize).and_then(Option::take);
+        let Library { handle, file } = library.ok_or(NO_SUCH_LIBRARY)?;
         // SAFETY: the library is open, and the host has given up its handle.
-        if unsafe { libc::dlclose(library.as_ptr()) } == 0 { Ok(()) } else { Err(last_error()) }
+        let outcome =
+            if unsafe { libc::dlclose(handle.as_ptr()) } == 0 { Ok(()) } else { Err(last_error()) };
+        // Some libraries can never be unloaded.
+        if open(&file, libc::RTLD_LAZY | libc::RTLD_NOLOAD).is_some() {
+            let _ = file.into_raw_fd();
+        }
+        outcome
     }
+}
 
-    fn library(&mut self, handle: u64) -> Result<&mut Option<NonNull<c_void>>, &'static str> {
-        self.libraries.get_mut(handle as usize).ok_or("there is no such library")
-    }
+fn path_of(file: &File) -> String {
+    format!("/proc/self/fd/{}", file.as_raw_fd())
+}
+
+fn open(file: &File, flags: c_int) -> Option<NonNull<c_void>> {
+    let path = CString::new(path_of(file)).expect("the path has no zero byte");
+    // SAFETY: running the image's code is what this process is for.
+    NonNull::new(unsafe { libc::dlopen(path.as_ptr(), flags) })
 }
 
 fn last_error() -> String {

@@ -17,19 +17,22 @@ use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
-use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicI32, AtomicU32};
 
 use offsim_ports::{Cause, SinkProgram};
-use rustix::io::retry_on_intr;
+use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{self, Pid, Signal, WaitOptions};
+use rustix::thread::futex::{self, Timespec};
 
+use super::helper::exit_if_only_helpers_remain;
 use crate::shared::{SHARED_FILE, SINK_VARIABLE};
 
 /// Signals that are sent to a whole process group, such as Ctrl-C's. The device blocks them,
 /// since it is for the host to decide whether they end the program.
 const GROUP_SIGNALS: [c_int; 6] =
     [libc::SIGINT, libc::SIGQUIT, libc::SIGHUP, libc::SIGTERM, libc::SIGUSR1, libc::SIGUSR2];
+const PATROL_INTERVAL: Timespec = Timespec { tv_sec: 1, tv_nsec: 0 };
 const MONITOR_STACK_SIZE: usize = 256 << 10;
 
 /// The command line and the environment of a device.
@@ -96,13 +99,31 @@ impl Command {
         let mut stack = Vec::<u128>::with_capacity(MONITOR_STACK_SIZE / size_of::<u128>());
         let stack_top = stack.spare_capacity_mut().as_mut_ptr_range().end;
         // With no exit signal in the flags, only a wait for `__WCLONE` children sees the monitor.
-        let flags = libc::CLONE_VM | libc::CLONE_FS | libc::CLONE_FILES;
-        // SAFETY: the stack and the brief outlive the wait below. The monitor borrows this
-        // thread's thread-local storage, which nothing here touches until then: rustix makes its
-        // system calls without `errno`, and no signal handler runs.
-        let pid =
-            unsafe { libc::clone(run_monitor, stack_top.cast(), flags, (&raw mut brief).cast()) };
+        let flags =
+            libc::CLONE_VM | libc::CLONE_FS | libc::CLONE_FILES | libc::CLONE_CHILD_CLEARTID;
+        let (is_running, unused) = (AtomicU32::new(1), std::ptr::null_mut::<c_void>());
+        // SAFETY: the stack, the brief and the flag outlive the wait below. The monitor borrows
+        // this thread's thread-local storage until it has spawned the device, and nothing here
+        // touches that meanwhile: rustix has no `errno`, and no signal handler runs.
+        let pid = unsafe {
+            libc::clone(
+                run_monitor,
+                stack_top.cast(),
+                flags,
+                (&raw mut brief).cast(),
+                unused,
+                unused,
+                is_running.as_ptr(),
+            )
+        };
         let pid = Pid::from_raw(pid.max(0)).ok_or_else(io::Error::last_os_error)?;
+        // Linux clears the flag, and wakes us, as the monitor exits.
+        while is_running.load(SeqCst) == 1 {
+            let waited = futex::wait(&is_running, futex::Flags::empty(), 1, Some(&PATROL_INTERVAL));
+            if waited == Err(Errno::TIMEDOUT) && device.load(SeqCst) != 0 {
+                exit_if_only_helpers_remain();
+            }
+        }
         let clones = WaitOptions::from_bits_retain(libc::__WCLONE.cast_unsigned());
         // It fails only if the program has reaped the monitor itself, so that is gone too.
         let _ = retry_on_intr(|| process::waitpid(Some(pid), clones));

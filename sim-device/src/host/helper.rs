@@ -4,8 +4,13 @@ use std::ffi::{CStr, c_void};
 use std::io;
 use std::mem::MaybeUninit;
 use std::ptr::null_mut;
+use std::sync::Once;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 use std::time::Duration;
+
+/// The number of helpers that are running.
+static HELPERS: AtomicUsize = AtomicUsize::new(0);
 
 type Body = Box<dyn FnOnce() + Send>;
 
@@ -33,7 +38,9 @@ impl Helper {
         let (running, ended) = channel();
         let body = Box::into_raw(Box::<Body>::new(Box::new(move || {
             let _ = rustix::thread::set_name(name);
+            HELPERS.fetch_add(1, SeqCst);
             work();
+            HELPERS.fetch_sub(1, SeqCst);
             drop(running);
         })));
         let (mut all, mut earlier, mut thread) = (MaybeUninit::uninit(), MaybeUninit::uninit(), 0);
@@ -59,5 +66,20 @@ impl Helper {
 
     pub(super) fn ends_within(&self, limit: Duration) -> bool {
         self.ended.recv_timeout(limit) == Err(RecvTimeoutError::Disconnected)
+    }
+}
+
+/// A program whose `main` calls `pthread_exit` ends with its last thread. Helpers would keep it
+/// alive for ever, so this exits once only they are left.
+pub(super) fn exit_if_only_helpers_remain() {
+    static EXIT: Once = Once::new();
+    let Ok(status) = std::fs::read_to_string("/proc/self/status") else { return };
+    let field =
+        |name| status.lines().find_map(|line| line.strip_prefix(name)).unwrap_or_default().trim();
+    // The main thread is still counted, as a zombie.
+    if field("State:").starts_with('Z') && field("Threads:").parse() == Ok(1 + HELPERS.load(SeqCst))
+    {
+        // On a new thread, since exiting stops the devices, which waits for their helpers.
+        EXIT.call_once(|| _ = Helper::spawn(c"offsim-exit", || std::process::exit(0)));
     }
 }

@@ -1,21 +1,16 @@
 //! What the host's threads share about one device: its memory, its queues, and whether it lives.
 
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicI32};
 use std::sync::{Arc, OnceLock};
 
-use offsim_domain::plan::Way;
-use offsim_domain::section::Section;
-use offsim_domain::{Address, DeviceAddr, HostAddr};
-use offsim_ports::{Access, Blame, Cause, CoiError, Death, copy_shaped};
-use rustix::io::Errno;
+use offsim_ports::{Cause, CoiError};
 
-use super::arena::{Arena, Placed};
+use super::arena::Arena;
 use super::fork::Owner;
+use super::obituary::Obituary;
 use super::queue::{Call, Queue, Refusal};
-use super::remote;
-use crate::shared::{BoardView, Channel, Dependency, LastWords, MAX_PIPELINES, Ticket};
-use crate::system::is_mapped;
+use crate::shared::{BoardView, Channel, Dependency, MAX_PIPELINES, Ticket};
 
 /// The completion of a copy or a call on a simulated device.
 #[derive(Clone, Debug)]
@@ -42,14 +37,6 @@ pub(super) struct Link {
     /// By channel. A queue lasts as long as the link, so its events stay valid.
     queues: Box<[OnceLock<Box<Queue>>]>,
     obituary: OnceLock<Obituary>,
-}
-
-#[derive(Debug)]
-struct Obituary {
-    /// How the device ended, or why it never started.
-    cause: Result<Cause, CoiError>,
-    /// The calls that may have done it.
-    suspects: Vec<Ticket>,
 }
 
 impl Link {
@@ -186,98 +173,26 @@ impl Link {
     pub(super) fn is_idle(&self) -> bool {
         self.open_channels().all(|index| self.last_pending(index).is_none())
     }
-
-    /// Copies now, between sections of one size.
-    ///
-    /// # Safety
-    /// The bytes of `host` are readable, or writable if they are the destination.
-    #[inline]
-    pub(super) unsafe fn copy(
-        &self,
-        way: Way,
-        host: &Section<HostAddr>,
-        device: Placed<'_>,
-    ) -> Result<(), CoiError> {
-        self.check()?;
-        if !self.arena.span().contains(device.buffer()) {
-            // SAFETY: the conditions are the caller's.
-            return unsafe { self.copy_outside_arena(way, host, device) };
-        }
-        let (here, there) = (host.start().as_ptr::<u8>(), self.arena.host_view(device.start()));
-        // SAFETY: the caller vouches for the host's side. The other lies in its buffer, which
-        // lies in the view that `self` keeps alive.
-        unsafe {
-            match way {
-                Way::ToDevice => copy_shaped(here, host.shape(), there, device.shape()),
-                Way::ToHost => copy_shaped(there, device.shape(), here, host.shape()),
-            }
-        }
-        Ok(())
-    }
-
-    /// # Safety
-    /// As for [`Self::copy`].
-    unsafe fn copy_outside_arena(
-        &self,
-        way: Way,
-        host: &Section<HostAddr>,
-        device: Placed<'_>,
-    ) -> Result<(), CoiError> {
-        let pid = self.living_pid().ok_or_else(|| self.death(None))?;
-        // SAFETY: the conditions are the caller's.
-        unsafe { remote::copy(pid, way, host, device) }.map_err(|errno| match errno {
-            Errno::SRCH => self.death(None),
-            Errno::FAULT => CoiError::BadAddress(device.buffer()),
-            _ => CoiError::system("reach the device's globals with process_vm_readv/writev", errno),
-        })
-    }
 }
 
 /// Death.
 impl Link {
     /// Records that the device is gone, and wakes everybody who waits for it.
     pub(super) fn bury(&self, status: Result<Cause, CoiError>) {
-        let words = &self.board.last_words;
-        let culprit = words.channel.load(Relaxed).checked_sub(1);
         let running = self.open_channels().filter_map(|index| {
             let (queue, channel) = self.ends(index);
             queue.close(channel).map(|number| Ticket { channel: index, number })
         });
-        let suspects = running.filter(|call| culprit.is_none_or(|at| at == call.channel.into()));
-        let cause = status.map(|status| self.cause(status, words));
-        self.obituary.get_or_init(|| Obituary { cause, suspects: suspects.collect() });
+        let status =
+            status.map(|cause| if self.is_stopping.load(SeqCst) { Cause::Stopped } else { cause });
+        self.obituary
+            .get_or_init(|| Obituary::new(status, &self.board.last_words, running.collect()));
         self.open_channels().for_each(|index| self.ends(index).1.progress_bell.ring());
-    }
-
-    fn cause(&self, status: Cause, words: &LastWords) -> Cause {
-        let address = words.address.load(Relaxed);
-        let access = match (words.signal.load(Relaxed), words.access.load(Relaxed)) {
-            (0, _) if self.is_stopping.load(SeqCst) => return Cause::Stopped,
-            (0, _) => return status,
-            (_, LastWords::READ) => Access::Read,
-            (_, LastWords::WRITE) => Access::Write,
-            (signal, _) => return Cause::Signal(signal),
-        };
-        if is_mapped(address) && !Arena::may_hold(address) {
-            Cause::HostAccess(access, HostAddr::new(address))
-        } else {
-            Cause::BadAccess(access, DeviceAddr::new(address))
-        }
     }
 
     /// The error of `call`, or of some other use of the device, which is dead or about to be.
     #[cold]
     pub(super) fn death(&self, call: Option<Ticket>) -> CoiError {
-        let Obituary { cause, suspects } = self.obituary.wait();
-        let blame = match suspects.as_slice() {
-            _ if *cause == Ok(Cause::Stopped) => Blame::Nobody,
-            [] => Blame::Nobody,
-            [only] if call == Some(*only) => Blame::ThisCall,
-            several if call.is_some_and(|call| several.contains(&call)) => Blame::OneOfSeveral,
-            _ => Blame::AnotherCall,
-        };
-        cause
-            .clone()
-            .map_or_else(|error| error, |cause| CoiError::ProcessDied(Death::new(cause, blame)))
+        self.obituary.wait().error_for(call)
     }
 }

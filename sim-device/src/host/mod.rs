@@ -3,18 +3,20 @@
 mod arena;
 mod child;
 mod copier;
+mod copy;
+mod fault;
 mod fork;
 mod heap;
 mod helper;
 mod link;
+mod obituary;
 mod port;
 mod process;
 mod queue;
 mod remote;
-mod trespass;
 
 pub use self::arena::Buffer;
+pub use self::fault::{HostFault, trap_faults};
 pub use self::link::Event;
 pub use self::port::Simulator;
 pub use self::process::{Pipeline, Process};
-pub use self::trespass::{Trespass, trap_trespasses};

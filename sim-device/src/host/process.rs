@@ -11,7 +11,7 @@ use std::time::Duration;
 use offsim_domain::{Address, ByteLen, HostAddr, Span};
 use offsim_ports::{CoiError, SinkProgram};
 use parking_lot::Mutex;
-use rustix::fs::{MemfdFlags, ftruncate, memfd_create};
+use rustix::fs::ftruncate;
 use rustix::process::{Pid, Resource, Signal, getrlimit, kill_process};
 use rustix::thread::{CpuSet, sched_setaffinity};
 use zerocopy::FromZeros;
@@ -19,13 +19,14 @@ use zerocopy::FromZeros;
 use super::arena::Arena;
 use super::child::Command;
 use super::copier::{Copier, Deferred};
+use super::fault::Registration;
 use super::heap::Heap;
 use super::helper::Helper;
 use super::link::{Event, Link};
 use super::queue::Call;
-use super::trespass::Registration;
 use crate::Config;
 use crate::shared::{ARENA_OFFSET, Answer, BoardView, CONTROL_CHANNEL, MAX_PIPELINES, Operation};
+use crate::system::memory_file;
 
 /// How long an idle device may take over its destructors before it is killed.
 const EXIT_GRACE: Duration = Duration::from_secs(10);
@@ -143,10 +144,7 @@ impl Process {
         }
         let mut control = self.control()?;
         if usize::from(control.started) == MAX_PIPELINES {
-            return Err(CoiError::Limit {
-                what: "threads that use one device",
-                limit: MAX_PIPELINES,
-            });
+            return Err(CoiError::Limit { what: "pipelines on one device", limit: MAX_PIPELINES });
         }
         let channel = control.started + 1;
         control.ask(Operation::StartPipeline, channel.into(), &[])?.map_err(|cause| {
@@ -220,7 +218,7 @@ fn share_memory(capacity: ByteLen) -> Result<(OwnedFd, Link), CoiError> {
         if getrlimit(Resource::Fsize).current.is_some_and(|limit| limit < len) {
             return Err(io::ErrorKind::FileTooLarge.into());
         }
-        let file = memfd_create(c"offsim-device", MemfdFlags::CLOEXEC)?;
+        let file = memory_file(c"offsim-device")?;
         ftruncate(&file, len)?;
         let link = Link::new(BoardView::map(file.as_fd())?, Arena::map(file.as_fd(), capacity)?);
         io::Result::Ok((file, link))

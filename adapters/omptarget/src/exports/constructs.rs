@@ -13,7 +13,7 @@ use crate::abi::{Ident, KernelArguments, MapArrays, MapType, Mapper, c_text};
 use crate::fatal::Problem;
 use crate::items::Items;
 use crate::runtime::{Device, Runtime};
-use crate::{source, stdio};
+use crate::{activity, source, stdio};
 
 /// The device number that stands for the default device.
 const DEFAULT_DEVICE: i64 = -1;
@@ -57,14 +57,13 @@ impl Directive<'_> {
         } else {
             self.device
         };
+        let place = || self.place(runtime, action, number);
         let outcome = runtime.device_for_construct(number).and_then(|device| {
             // SAFETY: the conditions are the caller's.
             let run = |device| Items::with(|items| unsafe { self.run_on(device, action, items) });
-            device.map(run).transpose()
+            activity::during(&place, || device.map(run).transpose())
         });
-        outcome
-            .unwrap_or_else(|problem| problem.at(self.place(runtime, action, number)).abort())
-            .is_some()
+        outcome.unwrap_or_else(|problem| problem.at(place()).abort()).is_some()
     }
 
     /// # Safety

@@ -12,7 +12,7 @@ use crate::abi::{Ident, KernelArguments, MapArrays, MapType, Mapper};
 /// Such kernels take their items and nothing else.
 const VERSION: u32 = 1;
 
-macro_rules! data_entry_points {
+macro_rules! short_data_entry_points {
     ($($action:ident: $($name:ident),+;)*) => {$($(
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name(
@@ -31,7 +31,7 @@ macro_rules! data_entry_points {
     )+)*};
 }
 
-data_entry_points! {
+short_data_entry_points! {
     Enter: __tgt_target_data_begin, __tgt_target_data_begin_nowait;
     Exit: __tgt_target_data_end, __tgt_target_data_end_nowait;
     Update: __tgt_target_data_update, __tgt_target_data_update_nowait;

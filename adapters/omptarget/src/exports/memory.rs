@@ -7,9 +7,9 @@ use offsim_domain::{Address, ByteLen, DeviceAddr, HostAddr, MapError, Span};
 use offsim_ports::CoiError;
 use offsim_runtime_host::Error;
 
-use crate::device;
 use crate::fatal::Problem;
 use crate::runtime::{Device, Runtime};
+use crate::{activity, device};
 
 /// The device with this number, or none for the memory of this very process.
 pub(super) fn side(number: c_int) -> Result<Option<&'static Device>, Error> {
@@ -26,10 +26,11 @@ pub(super) fn side(number: c_int) -> Result<Option<&'static Device>, Error> {
 /// Runs the body of the routine `name`. Its result has no room for the cause of a failure, so a
 /// warning gives that. Only a dead device ends the program, since its data is lost.
 pub(super) fn routine<T>(name: &str, body: impl FnOnce() -> Result<T, Error>) -> Option<T> {
-    match body() {
+    let place = || format!("in {name}");
+    match activity::during(&place, body) {
         Ok(value) => Some(value),
         Err(error @ Error::Port { cause: CoiError::ProcessDied(_), .. }) => {
-            Problem::from(error).at(format!("noticed by {name}")).abort()
+            Problem::from(error).at(place()).abort()
         }
         Err(error) => {
             tracing::warn!("{name} failed: {}", Problem::from(error));

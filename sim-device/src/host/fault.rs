@@ -1,6 +1,7 @@
-//! Catching the host when it touches a device's memory.
+//! Catching the host when it touches a device's memory, or any other that it may not.
 
 use std::ffi::{c_int, c_void};
+use std::fmt;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64};
@@ -10,27 +11,40 @@ use offsim_ports::Access;
 
 use crate::system::{PageFault, SignalHandler, handle_signal};
 
-/// An access by the host to a device's memory.
+/// An access that is about to end the host.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Trespass {
-    /// The index of the device.
-    pub device: u32,
+pub struct HostFault {
+    /// The index of the device that has the address, if one does.
+    pub device: Option<u32>,
     /// What the host did.
     pub access: Access,
     /// The address that it touched.
-    pub address: DeviceAddr,
+    pub address: HostAddr,
     /// The instruction that touched it.
     pub instruction: HostAddr,
 }
 
-/// The devices that run, in a form that a signal handler can read. Past this many, a trespass is
-/// a plain segmentation fault.
+impl fmt::Display for HostFault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { access, address, .. } = self;
+        match self.device {
+            Some(device) => write!(
+                f,
+                "the host {access} device address {address}, which belongs to device {device}"
+            ),
+            None => write!(f, "the host {access} invalid address {address}"),
+        }
+    }
+}
+
+/// The devices that run, in a form that a signal handler can read. Past this many, a device's
+/// addresses are merely invalid.
 static DEVICES: [Device; 64] = [const { Device::vacant() }; 64];
 static TRAP: OnceLock<Trap> = OnceLock::new();
 
 struct Trap {
-    report: fn(Trespass),
+    report: fn(HostFault),
     earlier: libc::sigaction,
 }
 
@@ -90,11 +104,11 @@ impl Drop for Registration {
     }
 }
 
-/// From now on, calls `report` when this process touches a device's memory, just before the
-/// fault ends it. Other faults go to the handler that was installed before.
+/// From now on, calls `report` just before a fault ends this process. A fault that is not in a
+/// device's memory goes instead to the handler that was installed before, if there was one.
 ///
 /// `report` runs in a signal handler. Only the first call of this function has an effect.
-pub fn trap_trespasses(report: fn(Trespass)) {
+pub fn trap_faults(report: fn(HostFault)) {
     TRAP.get_or_init(|| Trap { report, earlier: handle_signal(libc::SIGSEGV, on_fault) });
 }
 
@@ -102,20 +116,22 @@ extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, context: *mut 
     // Until the trap is complete, returning repeats the fault.
     let Some(Trap { report, earlier }) = TRAP.get() else { return };
     // SAFETY: these are a handler's own arguments.
-    let trespass = unsafe { PageFault::behind(info, context) }.and_then(|fault| {
-        let device = DEVICES.iter().find(|device| device.has(fault.address))?;
-        Some(Trespass {
-            device: device.index.load(Relaxed),
-            access: fault.access,
-            address: DeviceAddr::new(fault.address),
-            instruction: HostAddr::new(fault.instruction),
-        })
+    let fault = unsafe { PageFault::behind(info, context) }.map(|fault| HostFault {
+        device: DEVICES
+            .iter()
+            .find(|device| device.has(fault.address))
+            .map(|device| device.index.load(Relaxed)),
+        access: fault.access,
+        address: HostAddr::new(fault.address),
+        instruction: HostAddr::new(fault.instruction),
     });
-    let handler = trespass.map(report).map_or(earlier.sa_sigaction, |()| libc::SIG_DFL);
+    let is_on_device = fault.is_some_and(|fault| fault.device.is_some());
+    let handler = if is_on_device { libc::SIG_DFL } else { earlier.sa_sigaction };
     // SAFETY: any other value is the program's handler, of the type that its flags say.
     unsafe {
         match handler {
             libc::SIG_DFL | libc::SIG_IGN => {
+                fault.into_iter().for_each(report);
                 libc::signal(signal, libc::SIG_DFL);
                 libc::raise(signal);
             }
