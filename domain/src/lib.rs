@@ -15,6 +15,7 @@
 #![forbid(unsafe_code)]
 
 mod address;
+mod cpus;
 mod error;
 pub mod intel;
 mod memory;
@@ -26,6 +27,7 @@ pub mod table;
 pub mod wire;
 
 pub use address::{Address, ByteLen, DeviceAddr, HostAddr, Offset, Span};
+pub use cpus::{CpuMask, CpuPool};
 pub use error::{MapError, PlanError};
 pub use memory::HostMemory;
 pub use ordered::OrderedMap;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use offsim_domain::plan::Layout;
 use offsim_domain::section::Section;
-use offsim_domain::{ByteLen, DeviceAddr, HostAddr, Offset, Span};
+use offsim_domain::{ByteLen, CpuMask, DeviceAddr, HostAddr, Offset, Span};
 
 use crate::CoiError;
 
@@ -20,6 +20,17 @@ pub struct Capabilities {
     pub strided_copies: bool,
     /// The `after` lists may be other than empty.
     pub event_dependencies: bool,
+    /// A pipeline can be confined to some of the device's threads.
+    pub cpu_masks: bool,
+}
+
+/// How a pipeline runs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PipelineOptions {
+    /// The hardware threads that it, and the threads that it starts, may use: one or more of those
+    /// below [`EngineInfo::threads`]. By default it may use all.
+    pub cpus: Option<CpuMask>,
 }
 
 /// A description of an engine.
@@ -206,7 +217,11 @@ pub trait CoiPort: Send + Sync + 'static {
     ) -> Result<Self::Event, CoiError>;
 
     /// Makes a pipeline, which runs beside all others.
-    fn create_pipeline(&self, process: &Self::Process) -> Result<Self::Pipeline, CoiError>;
+    fn create_pipeline(
+        &self,
+        process: &Self::Process,
+        options: &PipelineOptions,
+    ) -> Result<Self::Pipeline, CoiError>;
 
     /// Waits for a pipeline's calls, and releases it. Its events stay valid.
     fn destroy_pipeline(&self, process: &Self::Process, pipeline: Self::Pipeline);

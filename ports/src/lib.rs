@@ -25,5 +25,5 @@ pub use death::{Access, Blame, Cause, Death};
 pub use error::CoiError;
 #[cfg(feature = "mock")]
 pub use host::MockCoiPort;
-pub use host::{Capabilities, CoiPort, EngineInfo, MAX_MESSAGE, SinkProgram};
+pub use host::{Capabilities, CoiPort, EngineInfo, MAX_MESSAGE, PipelineOptions, SinkProgram};
 pub use sink::{RunFunction, SinkPort};

@@ -3,40 +3,51 @@
 use offsim_domain::plan::{Layout, Plan};
 use offsim_domain::wire::{Forwarded, read_reply, reply_capacity, write_request};
 use offsim_domain::{Address, ByteLen, DeviceAddr, HostAddr, Offset, Span};
-use offsim_ports::{CoiError, CoiPort, MAX_MESSAGE};
+use offsim_ports::{CoiError, CoiPort, MAX_MESSAGE, PipelineOptions};
 
 use crate::{Device, Error, RawMemory};
 
-/// A lane's pipeline, made at its first call, and the storage of its messages.
-pub(crate) struct Caller<P: CoiPort> {
-    pipeline: Option<P::Pipeline>,
+/// The storage of a call's messages.
+#[derive(Default)]
+pub(crate) struct Messages {
     request: Vec<u8>,
     reply: Vec<u8>,
 }
 
-impl<P: CoiPort> Caller<P> {
-    /// Runs the plan's kernel, and stores the results that come back by value.
+impl Messages {
+    /// Writes the request of the plan's call, if it has one.
     ///
     /// # Safety
-    /// The variables that travel by value are valid for their directions, and the kernel is sound
-    /// to run with its arguments.
+    /// The variables that go in by value are readable.
     #[inline]
-    pub(crate) unsafe fn call(
+    pub(crate) unsafe fn marshal(&mut self, plan: &Plan, addresses: &[DeviceAddr]) {
+        // SAFETY: the conditions are the caller's.
+        write_request(plan, addresses, &unsafe { RawMemory::new() }, &mut self.request);
+    }
+
+    /// Makes the call that was marshalled, and stores the results that come back by value. The
+    /// pipeline is made if there is none yet.
+    ///
+    /// # Safety
+    /// The variables that come back by value are writable, and the kernel is sound to run with its
+    /// arguments.
+    #[inline]
+    pub(crate) unsafe fn call<P: CoiPort>(
         &mut self,
         device: &Device<P>,
+        pipeline: &mut Option<P::Pipeline>,
         plan: &Plan,
-        addresses: &[DeviceAddr],
     ) -> Result<(), Error> {
-        let Self { pipeline, request, reply } = self;
+        let Self { request, reply } = self;
         let pipeline = match pipeline {
             Some(pipeline) => pipeline,
-            None => pipeline.insert(device.port.create_pipeline(&device.process)?),
+            None => pipeline
+                .insert(device.port.create_pipeline(&device.process, &PipelineOptions::default())?),
         };
         reply.clear();
         reply.resize(reply_capacity(plan), 0);
         // SAFETY: the conditions are the caller's.
         unsafe {
-            write_request(plan, addresses, &RawMemory::new(), request);
             if request.len().max(reply.len()) <= MAX_MESSAGE {
                 device.exchange(pipeline, request, reply)?;
             } else {
@@ -107,11 +118,5 @@ impl<P: CoiPort> Device<P> {
         let outcome = exchange();
         port.destroy_buffer(process, buffer);
         outcome
-    }
-}
-
-impl<P: CoiPort> Default for Caller<P> {
-    fn default() -> Self {
-        Self { pipeline: None, request: Vec::new(), reply: Vec::new() }
     }
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use offsim_domain::wire::RUN_FUNCTION;
-use offsim_domain::{ByteLen, DeviceAddr};
+use offsim_domain::{ByteLen, CpuPool, DeviceAddr};
 use offsim_ports::{CoiError, CoiPort, SinkProgram};
 use parking_lot::{Condvar, Mutex};
 
@@ -23,6 +23,7 @@ pub struct Device<P: CoiPort> {
     /// Memory that the user has allocated explicitly.
     pub(crate) allocations: Mutex<BTreeMap<DeviceAddr, (ByteLen, P::Buffer)>>,
     pub(crate) loaded: Loaded<P>,
+    pub(crate) cpus: Mutex<CpuPool>,
     lanes: Lanes<P>,
     pub(crate) run_function: P::Function,
     // The handles above belong to these, so these are dropped last.
@@ -32,18 +33,31 @@ pub struct Device<P: CoiPort> {
 
 impl<P: CoiPort> Device<P> {
     pub(crate) fn start(port: Arc<P>, index: u32, program: &SinkProgram) -> Result<Self, CoiError> {
-        let process = port.create_process(&port.engine(index)?, program)?;
+        let engine = port.engine(index)?;
+        let cpus = Mutex::new(CpuPool::new(port.engine_info(&engine)?.threads));
+        let process = port.create_process(&engine, program)?;
         Ok(Self {
             index,
             mappings: Mutex::default(),
             landed: Condvar::new(),
             allocations: Mutex::default(),
             loaded: Loaded::new(),
+            cpus,
             lanes: Lanes::new(),
             run_function: port.find_function(&process, RUN_FUNCTION)?,
             process,
             port,
         })
+    }
+
+    /// The device's number in its engine.
+    pub fn index(&self) -> u32 {
+        self.index
+    }
+
+    /// The number of the device's hardware threads.
+    pub fn thread_count(&self) -> u32 {
+        self.cpus.lock().size()
     }
 
     /// The number of host ranges that have a copy on the device.

@@ -11,11 +11,11 @@ use parking_lot::{Mutex, RwLock};
 
 use crate::{Code, Device, Error, Image, ImageId};
 
-/// The devices of one backend. Dropping it stops them.
+/// The devices of one backend. Each stops when the last handle to it is dropped.
 pub struct Engine<P: CoiPort> {
     port: Arc<P>,
     program: Box<dyn Fn() -> SinkProgram + Send + Sync>,
-    devices: Box<[OnceLock<Device<P>>]>,
+    devices: Box<[OnceLock<Arc<Device<P>>>]>,
     starting: Mutex<()>,
     /// In the order of their identities.
     images: RwLock<Vec<(ImageId, Image)>>,
@@ -44,7 +44,7 @@ impl<P: CoiPort> Engine<P> {
 
     /// The device with this number, started and with every registered image loaded.
     #[inline]
-    pub fn device(&self, index: i64) -> Result<&Device<P>, Error> {
+    pub fn device(&self, index: i64) -> Result<&Arc<Device<P>>, Error> {
         let count = self.device_count();
         let Some(index) = u32::try_from(index).ok().filter(|&index| index < count) else {
             return Err(CoiError::NoSuchEngine { index, count }.into());
@@ -60,16 +60,16 @@ impl<P: CoiPort> Engine<P> {
     }
 
     #[cold]
-    fn start(&self, index: u32) -> Result<&Device<P>, Error> {
+    fn start(&self, index: u32) -> Result<&Arc<Device<P>>, Error> {
         let (_alone, place) = (self.starting.lock(), &self.devices[index as usize]);
         if let Some(device) = place.get() {
             return Ok(device);
         }
         let device = Device::start(Arc::clone(&self.port), index, &(self.program)())?;
-        Ok(place.get_or_init(|| device))
+        Ok(place.get_or_init(|| Arc::new(device)))
     }
 
-    fn started(&self) -> impl Iterator<Item = &Device<P>> {
+    fn started(&self) -> impl Iterator<Item = &Arc<Device<P>>> {
         self.devices.iter().filter_map(OnceLock::get)
     }
 

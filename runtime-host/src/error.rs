@@ -30,6 +30,14 @@ pub enum Error {
     /// No image has a kernel with this identity.
     #[error("no loaded image has the kernel {0}")]
     UnknownKernel(HostAddr),
+    /// A stream cannot have this many of the device's threads.
+    #[error("a stream needs from 1 to {available} of the device's threads, not {wanted}")]
+    CpuCount {
+        /// The number that was asked for.
+        wanted: u32,
+        /// The number that the device has.
+        available: u32,
+    },
     /// No explicit allocation starts at this address.
     #[error("{0} is not an allocation on this device, or was freed already")]
     NotAllocated(DeviceAddr),

@@ -5,7 +5,7 @@ use offsim_domain::table::{AssociationId, Planning, Stopped, Table};
 use offsim_domain::{DeviceAddr, PlanError};
 use offsim_ports::CoiPort;
 
-use crate::call::Caller;
+use crate::call::Messages;
 use crate::transfer::Copies;
 use crate::{Device, Error};
 
@@ -27,12 +27,18 @@ pub(crate) struct Execution<P: CoiPort> {
     pointer_values: Vec<u64>,
     events: Vec<P::Event>,
     to_release: Vec<P::Buffer>,
-    caller: Caller<P>,
+    messages: Messages,
+}
+
+/// An execution, and the pipeline for its call, which is made at the first.
+pub(crate) struct Runner<P: CoiPort> {
+    pub(crate) execution: Execution<P>,
+    pub(crate) pipeline: Option<P::Pipeline>,
 }
 
 impl<P: CoiPort> Device<P> {
-    /// Makes a plan with `planner`, and carries it out. Afterwards `execution` has the plan and
-    /// its addresses. After a failure, no work is pending and the table is as it was.
+    /// Makes a plan with `planner`, and carries it out. Afterwards `runner` has the plan and its
+    /// addresses. After a failure, no work is pending and the table is as it was.
     ///
     /// # Safety
     /// The host memory that the plan names is valid for its copies, and its kernel is sound to
@@ -40,17 +46,64 @@ impl<P: CoiPort> Device<P> {
     #[inline]
     pub(crate) unsafe fn execute(
         &self,
+        Runner { execution, pipeline }: &mut Runner<P>,
+        planner: impl FnMut(&mut Planning<'_>) -> Result<(), PlanError>,
+    ) -> Result<(), Error> {
+        // SAFETY: the conditions are the caller's.
+        let outcome = unsafe {
+            self.prepare(execution, planner)?;
+            self.carry_out(execution, pipeline)
+        };
+        self.conclude(execution, outcome.is_ok());
+        outcome
+    }
+
+    /// The first half of [`Self::execute`], for a plan that must wait its turn. Its changes to the
+    /// table are final, so it must be [completed](Self::complete).
+    ///
+    /// # Safety
+    /// The variables that go in by value are readable.
+    pub(crate) unsafe fn issue(
+        &self,
+        execution: &mut Execution<P>,
+        planner: impl FnMut(&mut Planning<'_>) -> Result<(), PlanError>,
+    ) -> Result<(), Error> {
+        // SAFETY: the conditions are the caller's.
+        unsafe { self.prepare(execution, planner) }?;
+        self.publish(&mut execution.plan, &execution.buffers, Table::commit);
+        Ok(())
+    }
+
+    /// The second half, after [`Self::issue`].
+    ///
+    /// # Safety
+    /// As for [`Self::execute`].
+    pub(crate) unsafe fn complete(
+        &self,
+        execution: &mut Execution<P>,
+        pipeline: &mut Option<P::Pipeline>,
+    ) -> Result<(), Error> {
+        // SAFETY: the conditions are the caller's.
+        let outcome = unsafe { self.carry_out(execution, pipeline) };
+        self.conclude(execution, true);
+        outcome
+    }
+
+    /// Plans, makes the new buffers and marshals. After a failure, nothing is left to conclude.
+    ///
+    /// # Safety
+    /// The variables that go in by value are readable.
+    #[inline]
+    unsafe fn prepare(
+        &self,
         execution: &mut Execution<P>,
         planner: impl FnMut(&mut Planning<'_>) -> Result<(), PlanError>,
     ) -> Result<(), Error> {
         self.plan(execution, planner)?;
+        self.bind(execution).inspect_err(|_| self.conclude(execution, false))?;
         // SAFETY: the conditions are the caller's.
-        let outcome = unsafe { self.carry_out(execution) };
-        self.conclude(execution, outcome.is_ok());
-        if tracing::enabled!(tracing::Level::DEBUG) {
-            self.trace(&execution.plan, outcome.as_ref().err());
-        }
-        outcome
+        unsafe { execution.messages.marshal(&execution.plan, &execution.addresses) };
+        Ok(())
     }
 
     #[inline]
@@ -76,20 +129,31 @@ impl<P: CoiPort> Device<P> {
 
     /// # Safety
     /// As for [`Self::execute`].
-    unsafe fn carry_out(&self, execution: &mut Execution<P>) -> Result<(), Error> {
-        self.bind(execution)?;
-        let Execution { plan, addresses, buffers, pointer_values, events, caller, .. } = execution;
+    unsafe fn carry_out(
+        &self,
+        execution: &mut Execution<P>,
+        pipeline: &mut Option<P::Pipeline>,
+    ) -> Result<(), Error> {
+        let Execution { plan, addresses, buffers, pointer_values, events, messages, .. } =
+            execution;
         let mut copies = Copies { device: self, buffers, events };
         // SAFETY: the caller vouches for the plan's host memory, and for its kernel.
         unsafe {
             copies.transfer(Way::ToDevice, plan.copies_in())?;
             copies.store_pointers(plan.pointers(), addresses, pointer_values)?;
             if plan.call().is_some() {
-                self.settle(plan, buffers);
-                caller.call(self, plan, addresses)?;
+                // Other threads may use the new mappings while the kernel runs.
+                if plan.has_mappings_in_flight() {
+                    self.publish(plan, buffers, Table::settle);
+                }
+                messages.call(self, pipeline, plan)?;
             }
-            Ok(copies.transfer(Way::ToHost, plan.copies_out())?)
+            copies.transfer(Way::ToHost, plan.copies_out())?;
         }
+        if tracing::enabled!(tracing::Level::DEBUG) {
+            self.trace(plan);
+        }
+        Ok(())
     }
 
     /// Makes the plan's new buffers.
@@ -113,19 +177,23 @@ impl<P: CoiPort> Device<P> {
         Ok(())
     }
 
-    /// Lets other threads use the plan's mappings while its kernel runs.
+    /// Records the plan's new buffers, takes the table a `step` on, and wakes those who wait.
     #[inline]
-    fn settle(&self, plan: &mut Plan, buffers: &[Option<P::Buffer>]) {
-        if plan.has_mappings_in_flight() {
-            let mut mappings = self.mappings.lock();
-            mappings.keep(plan, buffers);
-            mappings.table.settle(plan);
-            drop(mappings);
-            self.landed.notify_all();
-        }
+    fn publish(
+        &self,
+        plan: &mut Plan,
+        buffers: &[Option<P::Buffer>],
+        step: fn(&mut Table, &mut Plan),
+    ) {
+        let mut mappings = self.mappings.lock();
+        mappings.keep(plan, buffers);
+        step(&mut mappings.table, plan);
+        drop(mappings);
+        self.landed.notify_all();
     }
 
-    fn conclude(&self, execution: &mut Execution<P>, has_succeeded: bool) {
+    /// Ends a plan, keeping its changes to the table or undoing them, and releases what is left.
+    fn conclude(&self, execution: &mut Execution<P>, keeps_changes: bool) {
         let Execution { plan, buffers, to_release, .. } = execution;
         if plan.slots().is_empty() {
             return;
@@ -134,7 +202,7 @@ impl<P: CoiPort> Device<P> {
         mappings.keep(plan, buffers);
         let Mappings { table, buffers: kept } = &mut *mappings;
         let release = |id: AssociationId| to_release.extend(kept[id.index()].take());
-        if has_succeeded {
+        if keeps_changes {
             table.finish(plan, release);
         } else {
             table.abandon(plan, release);
@@ -152,7 +220,7 @@ impl<P: CoiPort> Device<P> {
     }
 
     #[cold]
-    fn trace(&self, plan: &Plan, error: Option<&Error>) {
+    fn trace(&self, plan: &Plan) {
         let (sent, received) = plan.traffic();
         tracing::debug!(
             device = self.index,
@@ -161,7 +229,6 @@ impl<P: CoiPort> Device<P> {
             bytes_received = received.get(),
             pointers = plan.pointers().len(),
             kernel = plan.call().is_some(),
-            error = error.map(tracing::field::display),
             "carried out a plan"
         );
     }
@@ -197,7 +264,7 @@ impl<P: CoiPort> Default for Execution<P> {
             pointer_values: Vec::new(),
             events: Vec::new(),
             to_release: Vec::new(),
-            caller: Caller::default(),
+            messages: Messages::default(),
         }
     }
 }

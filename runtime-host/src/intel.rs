@@ -2,6 +2,7 @@
 
 use offsim_domain::ByteLen;
 use offsim_domain::intel::{self, VarDesc};
+use offsim_domain::plan::Plan;
 use offsim_ports::CoiPort;
 
 use crate::lane::Lane;
@@ -17,6 +18,14 @@ pub struct Traffic {
     pub received: ByteLen,
 }
 
+impl Traffic {
+    #[inline]
+    pub(crate) fn of(plan: &Plan) -> Self {
+        let (sent, received) = plan.traffic();
+        Self { sent, received }
+    }
+}
+
 impl<P: CoiPort> Device<P> {
     /// Runs the sink's `entry` on `vars`, or with no entry only moves them.
     ///
@@ -28,11 +37,10 @@ impl<P: CoiPort> Device<P> {
         entry: Option<u64>,
         vars: &[VarDesc<'_>],
     ) -> Result<Traffic, Error> {
-        self.in_lane(|Lane { execution, .. }| {
+        self.in_lane(|Lane { runner, .. }| {
             // SAFETY: the plan names only those variables and that entry.
-            unsafe { self.execute(execution, |planning| intel::offload(planning, entry, vars)) }?;
-            let (sent, received) = execution.plan.traffic();
-            Ok(Traffic { sent, received })
+            unsafe { self.execute(runner, |planning| intel::offload(planning, entry, vars)) }?;
+            Ok(Traffic::of(&runner.execution.plan))
         })
     }
 }

@@ -4,14 +4,14 @@ use offsim_domain::openmp::Resolved;
 use offsim_ports::CoiPort;
 use parking_lot::{Condvar, Mutex};
 
-use crate::executor::Execution;
+use crate::executor::{Execution, Runner};
 
 /// The most operations that run on one device at once. It is half of COI's limit on pipelines.
 const MAX_LANES: usize = 256;
 
 /// A pipeline, and the storage of plans and messages.
 pub(crate) struct Lane<P: CoiPort> {
-    pub(crate) execution: Execution<P>,
+    pub(crate) runner: Runner<P>,
     pub(crate) resolved: Resolved,
 }
 
@@ -50,7 +50,8 @@ impl<P: CoiPort> Lanes<P> {
         self.returned.wait_while(&mut pool, |pool| pool.idle.is_empty() && pool.total == MAX_LANES);
         pool.idle.pop().unwrap_or_else(|| {
             pool.total += 1;
-            Box::new(Lane { execution: Execution::default(), resolved: Resolved::default() })
+            let runner = Runner { execution: Execution::default(), pipeline: None };
+            Box::new(Lane { runner, resolved: Resolved::default() })
         })
     }
 }

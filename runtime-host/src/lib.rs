@@ -12,7 +12,8 @@
 //!   Lanes are reused, so a warm offload allocates nothing.
 //!
 //! Locks, outermost first: the engine's start-up lock, its images, a device's loaded images, and
-//! then one at a time of a device's table, lanes, kernels and allocations.
+//! then one at a time of a device's table, lanes, kernels, allocations and threads, a stream's
+//! last signal, and a signal's state.
 
 mod call;
 mod device;
@@ -25,6 +26,8 @@ mod lane;
 mod memory;
 mod openmp;
 mod routines;
+mod signal;
+mod stream;
 mod transfer;
 
 pub use device::Device;
@@ -33,3 +36,5 @@ pub use error::Error;
 pub use image::{Code, Image, ImageId, Symbol, SymbolKind};
 pub use intel::Traffic;
 pub use memory::RawMemory;
+pub use signal::{Outcome, Signal};
+pub use stream::Stream;

@@ -15,20 +15,21 @@ impl<P: CoiPort> Device<P> {
     #[inline]
     pub unsafe fn target(&self, kernel: Kernel, items: &[MapItem]) -> Result<(), Error> {
         // SAFETY: the plans name only those items and that kernel.
-        self.in_lane(|Lane { execution, resolved }| unsafe {
+        self.in_lane(|Lane { runner, resolved }| unsafe {
             let memory = RawMemory::new();
-            self.execute(execution, |planning| {
+            self.execute(runner, |planning| {
                 openmp::launch(planning, &memory, items, resolved, kernel)
             })?;
-            if execution.plan.slots().is_empty() {
+            if runner.execution.plan.slots().is_empty() {
                 return Ok(());
             }
-            self.execute(execution, |planning| openmp::leave(planning, items, resolved))
-                .inspect_err(|_| {
+            self.execute(runner, |planning| openmp::leave(planning, items, resolved)).inspect_err(
+                |_| {
                     // A failed plan keeps its references, and nobody else would drop the region's.
-                    let _ = self
-                        .execute(execution, |planning| openmp::discard(planning, items, resolved));
-                })
+                    let _ =
+                        self.execute(runner, |planning| openmp::discard(planning, items, resolved));
+                },
+            )
         })
     }
 
@@ -42,16 +43,14 @@ impl<P: CoiPort> Device<P> {
         items: &[MapItem],
         mut answer: impl FnMut(usize, DeviceAddr),
     ) -> Result<(), Error> {
-        self.in_lane(|Lane { execution, resolved }| {
+        self.in_lane(|Lane { runner, resolved }| {
             // SAFETY: the plan names only those items.
             unsafe {
                 let memory = RawMemory::new();
-                self.execute(execution, |planning| {
-                    openmp::enter(planning, &memory, items, resolved)
-                })?;
+                self.execute(runner, |planning| openmp::enter(planning, &memory, items, resolved))?;
             }
-            for &(item, word) in execution.plan.answers() {
-                answer(item, DeviceAddr::new(word.resolve(&execution.addresses)));
+            for &(item, word) in runner.execution.plan.answers() {
+                answer(item, DeviceAddr::new(word.resolve(&runner.execution.addresses)));
             }
             Ok(())
         })
@@ -63,8 +62,8 @@ impl<P: CoiPort> Device<P> {
     /// Each item's memory is valid for its map type.
     pub unsafe fn exit_data(&self, items: &[MapItem]) -> Result<(), Error> {
         // SAFETY: the plan names only those items.
-        self.in_lane(|Lane { execution, resolved }| unsafe {
-            self.execute(execution, |planning| openmp::exit(planning, items, resolved))
+        self.in_lane(|Lane { runner, resolved }| unsafe {
+            self.execute(runner, |planning| openmp::exit(planning, items, resolved))
         })
     }
 
@@ -74,8 +73,8 @@ impl<P: CoiPort> Device<P> {
     /// Each item's memory is valid for its direction.
     pub unsafe fn update(&self, motions: &[Motion]) -> Result<(), Error> {
         // SAFETY: the plan names only those items.
-        self.in_lane(|Lane { execution, .. }| unsafe {
-            self.execute(execution, |planning| openmp::update(planning, motions))
+        self.in_lane(|Lane { runner, .. }| unsafe {
+            self.execute(runner, |planning| openmp::update(planning, motions))
         })
     }
 }

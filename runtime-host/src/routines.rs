@@ -41,7 +41,7 @@ impl<P: CoiPort> Device<P> {
         self.check_within_allocation(device.extent())?;
         let planner = |planning: &mut Planning<'_>| openmp::copy(planning, way, host, device);
         // SAFETY: the plan names only those sections.
-        self.in_lane(|lane| unsafe { self.execute(&mut lane.execution, planner) })
+        self.in_lane(|lane| unsafe { self.execute(&mut lane.runner, planner) })
     }
 
     /// Refuses a range that starts in an explicit allocation and runs past its end.
@@ -81,11 +81,11 @@ impl<P: CoiPort> Device<P> {
         &self,
         planner: impl FnMut(&mut Planning<'_>) -> Result<(), PlanError>,
     ) -> Result<Option<DeviceAddr>, Error> {
-        self.in_lane(|Lane { execution, .. }| {
+        self.in_lane(|Lane { runner, .. }| {
             // SAFETY: this module's planners, apart from `copy`, touch no memory.
-            unsafe { self.execute(execution, planner) }?;
-            let answer = execution.plan.answers().first();
-            Ok(answer.map(|(_, word)| DeviceAddr::new(word.resolve(&execution.addresses))))
+            unsafe { self.execute(runner, planner) }?;
+            let answer = runner.execution.plan.answers().first();
+            Ok(answer.map(|(_, word)| DeviceAddr::new(word.resolve(&runner.execution.addresses))))
         })
     }
 }

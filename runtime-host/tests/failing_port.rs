@@ -10,8 +10,8 @@ use offsim_domain::openmp::{Base, Kernel, MapItem, Mapping, Modifiers, Role};
 use offsim_domain::plan::Way;
 use offsim_domain::wire::ReplyWriter;
 use offsim_domain::{Address, ByteLen, DeviceAddr, HostAddr, Span};
-use offsim_ports::{Capabilities, CoiError, MAX_MESSAGE, MockCoiPort, SinkProgram};
-use offsim_runtime_host::{Code, Device, Engine, Error, Image, Symbol, SymbolKind};
+use offsim_ports::{Capabilities, CoiError, EngineInfo, MAX_MESSAGE, MockCoiPort, SinkProgram};
+use offsim_runtime_host::{Code, Device, Engine, Error, Image, Stream, Symbol, SymbolKind};
 use parking_lot::Mutex;
 
 /// What the mock has handed out, and when it will fail.
@@ -22,6 +22,7 @@ struct Ledger {
     buffers: BTreeMap<u32, DeviceAddr>,
     unawaited_events: BTreeSet<u32>,
     libraries: BTreeSet<u32>,
+    pipelines: BTreeSet<u32>,
     copies: u32,
 }
 
@@ -79,7 +80,16 @@ fn engine() -> (Engine<MockCoiPort>, Arc<Mutex<Ledger>>) {
     expect!(expect_create_process, |book, _, _| book.call());
     expect!(expect_check_process, |book, _| book.call().map(drop));
     expect!(expect_find_function, |book, _, _| book.call());
-    expect!(expect_create_pipeline, |book, _| book.call());
+    expect!(expect_create_pipeline, |book, _, options| {
+        assert_eq!(options.cpus, None);
+        book.call().inspect(|&id| _ = book.pipelines.insert(id))
+    });
+    expect!(expect_destroy_pipeline, |book, _, id| assert!(book.pipelines.remove(&id)));
+    expect!(expect_engine_info, |book, _| book.call().map(|_| EngineInfo::new(
+        "mock",
+        ByteLen::new(1),
+        4
+    )));
     expect!(expect_load_library, |book, _, _| book
         .call()
         .inspect(|&id| _ = book.libraries.insert(id)));
@@ -241,6 +251,34 @@ fn an_intel_offload_with_a_long_message() {
         |engine| unsafe { engine.device(0)?.offload(Some(0), &vars) }.map(drop),
     );
     assert!(failures > 25);
+}
+
+#[test]
+fn a_queued_offload() {
+    let storage = Storage::Associated { alloc_if: true, free_if: true };
+    let vars = [storage, Storage::Automatic].map(|storage| VarDesc::Pointer {
+        span: array(8),
+        direction: Direction::InOut,
+        storage,
+    });
+    let works_after = |calls| {
+        let (engine, ledger) = engine();
+        let device = engine.device(0).unwrap();
+        ledger.lock().calls_until_failure = Some(calls);
+        // SAFETY: the variables are leaked arrays, and the mock runs nothing.
+        let outcome = Stream::new(device, Some(2))
+            .and_then(|stream| unsafe { stream.offload(Some(0), &vars) }?.wait());
+        let ledger = ledger.lock();
+        assert!(
+            ledger.buffers.is_empty()
+                && ledger.pipelines.is_empty()
+                && ledger.unawaited_events.is_empty()
+        );
+        assert_eq!(device.mapping_count(), 0);
+        outcome.is_ok()
+    };
+    // Two checks, a pipeline and 2 buffers; 2 writes, a call and 2 reads, each with its wait.
+    assert_eq!((0..100).position(works_after), Some(5 + 2 * 5));
 }
 
 #[test]

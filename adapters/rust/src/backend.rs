@@ -6,7 +6,8 @@ use offsim_sim_device::{Config, HostFault, Simulator, sink_constructor, trap_fau
 use crate::kernel::RustKernels;
 use crate::{Builder, Error, ErrorKind};
 
-pub(crate) type Engine = offsim_runtime_host::Engine<Simulator>;
+pub(crate) type Backend = Simulator;
+pub(crate) type Engine = offsim_runtime_host::Engine<Backend>;
 
 const SINK_NAME: &str = "rust";
 

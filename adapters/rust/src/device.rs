@@ -1,41 +1,28 @@
 //! Offloading to one device.
 
 use std::panic::Location;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::Arc;
 
 use bytemuck::Pod;
+use offsim_domain::Span;
 use offsim_domain::intel::VarDesc;
 
-use crate::kernel::offload;
-use crate::{Arguments, Error, Resident, Runtime};
+use crate::backend::Backend;
+use crate::kernel::{OVERHEAD, describe};
+use crate::traffic::Counters;
+use crate::{Arguments, Error, Resident, Stream, Traffic};
 
 /// A running device. Clones name the same one, and any number of threads may offload at once.
 #[derive(Clone, Debug)]
 pub struct Device {
-    pub(crate) runtime: Runtime,
-    pub(crate) index: u32,
-}
-
-/// The bytes of arguments and results that have moved so far.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Traffic {
-    /// To the device.
-    pub bytes_sent: u64,
-    /// To the host.
-    pub bytes_received: u64,
-}
-
-#[derive(Debug, Default)]
-pub(crate) struct Counters {
-    sent: AtomicU64,
-    received: AtomicU64,
+    pub(crate) inner: Arc<offsim_runtime_host::Device<Backend>>,
+    pub(crate) counters: Arc<Counters>,
 }
 
 impl Device {
     /// The device's number in its runtime.
     pub fn index(&self) -> u32 {
-        self.index
+        self.inner.index()
     }
 
     /// Moves `arguments`, a tuple, to the device, runs `kernel` there, brings the results back and
@@ -47,8 +34,13 @@ impl Device {
         arguments: A,
         kernel: A::Kernel<R>,
     ) -> Result<R, Error> {
-        let place = Location::caller();
-        offload(self, arguments, kernel).map_err(|error| error.in_offload(place))
+        let (place, mut result) = (Location::caller(), R::zeroed());
+        let moved = describe(arguments, kernel, Span::of_mut(&mut result), |entry, vars| {
+            // SAFETY: the entry is the one for these variables, which are borrowed for the call.
+            unsafe { self.inner.offload(Some(entry), vars) }
+        });
+        self.counters.add(moved.map_err(|error| error.in_offload(place))?, OVERHEAD);
+        Ok(result)
     }
 
     /// Copies `data` to the device, where it stays from one offload to the next.
@@ -56,31 +48,35 @@ impl Device {
         Resident::new(self.clone(), data.to_vec())
     }
 
-    /// What has moved to and from this device so far.
-    pub fn traffic(&self) -> Traffic {
-        let Counters { sent, received } = self.runtime.counters(self.index);
-        Traffic { bytes_sent: sent.load(Relaxed), bytes_received: received.load(Relaxed) }
+    /// Makes a stream whose kernels may use any of the device's hardware threads.
+    pub fn stream(&self) -> Result<Stream, Error> {
+        Stream::new(self, None)
     }
 
-    /// Carries out one offload. `overhead` bytes of `vars` are ours, and not the user's traffic.
+    /// Makes a stream whose kernels, and the threads that they start, are confined to `count` of
+    /// the device's hardware threads. They are those that the fewest other streams have.
+    pub fn stream_on_threads(&self, count: u32) -> Result<Stream, Error> {
+        Stream::new(self, Some(count))
+    }
+
+    /// The number of the device's hardware threads.
+    pub fn thread_count(&self) -> u32 {
+        self.inner.thread_count()
+    }
+
+    /// What has moved to and from this device so far.
+    pub fn traffic(&self) -> Traffic {
+        self.counters.read()
+    }
+
+    /// Moves, allocates or frees one variable.
     ///
     /// # Safety
-    /// Each variable is valid for its direction, and the entry is sound to run on them.
-    #[inline]
-    pub(crate) unsafe fn execute(
-        &self,
-        entry: Option<u64>,
-        vars: &[VarDesc<'_>],
-        overhead: u64,
-    ) -> Result<(), Error> {
-        let device = self.runtime.engine().device(self.index.into());
+    /// The variable is valid for its direction.
+    pub(crate) unsafe fn transfer(&self, var: VarDesc<'_>) -> Result<(), Error> {
         // SAFETY: the conditions are the caller's.
-        let moved = device.and_then(|device| unsafe { device.offload(entry, vars) });
-        let moved = moved
-            .map_err(|error| Error::from_engine(&error).in_argument(entry.and(error.item())))?;
-        let Counters { sent, received } = self.runtime.counters(self.index);
-        sent.fetch_add(moved.sent.get() - overhead, Relaxed);
-        received.fetch_add(moved.received.get(), Relaxed);
+        let moved = unsafe { self.inner.offload(None, &[var]) };
+        self.counters.add(moved.map_err(|error| Error::from_engine(&error))?, 0);
         Ok(())
     }
 }

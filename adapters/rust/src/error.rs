@@ -62,7 +62,7 @@ impl Error {
     #[cold]
     pub(crate) fn from_engine(error: &EngineError) -> Self {
         let kind = match error {
-            EngineError::Map { .. } => ErrorKind::BadArgument,
+            EngineError::Map { .. } | EngineError::CpuCount { .. } => ErrorKind::BadArgument,
             EngineError::Kernel(Failure::Panicked(_)) => ErrorKind::KernelPanicked,
             EngineError::Port { cause, .. } => match cause {
                 CoiError::NoSuchEngine { .. } => ErrorKind::NoSuchDevice,

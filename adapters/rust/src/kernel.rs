@@ -8,12 +8,12 @@ use std::io::Write;
 use bytemuck::{Pod, bytes_of, bytes_of_mut};
 use offsim_domain::intel::{Direction, VarDesc};
 use offsim_domain::wire::{Failure, ReplyWriter, VarReader, WireError};
-use offsim_domain::{ByteLen, Span};
+use offsim_domain::{HostAddr, Span};
 use offsim_runtime_sink::Kernels;
 use smallvec::SmallVec;
 
 use crate::executable::{function_at, place_of};
-use crate::{Argument, Device, Error};
+use crate::{Argument, Error};
 
 /// A tuple of up to 14 [`Argument`]s. One argument is written `(argument,)`.
 #[diagnostic::on_unimplemented(
@@ -45,31 +45,33 @@ mod sealed {
 type Vars<'a> = SmallVec<[VarDesc<'a>; 16]>;
 type Entry = unsafe fn(&mut VarReader<'_>, &mut ReplyWriter<'_>) -> Result<(), WireError>;
 
-/// The host's half.
+/// The bytes that each offload sends for our own sake: the kernel's place.
+pub(crate) const OVERHEAD: u64 = size_of::<u64>() as u64;
+
+/// The host's half: gives `offload` the entry and the variables. `result` is room for an `R`.
+///
+/// The variables that go in by value live until `offload` returns, and the others for as long as
+/// the arguments' borrows. Each takes any bytes.
 #[inline]
-pub(crate) fn offload<A: Arguments, R: Pod>(
-    device: &Device,
+pub(crate) fn describe<A: Arguments, R: Pod, T>(
     mut arguments: A,
     kernel: A::Kernel<R>,
-) -> Result<R, Error> {
-    let (kernel, mut result) = (place_of(A::address_of(kernel))?, R::zeroed());
+    result: Span<HostAddr>,
+    offload: impl FnOnce(u64, &[VarDesc<'_>]) -> Result<T, offsim_runtime_host::Error>,
+) -> Result<T, Error> {
     let entry: Entry = entry::<A, R>;
+    let (entry, kernel) = (place_of(entry as *const ())?, place_of(A::address_of(kernel))?);
     let mut vars = Vars::new();
     arguments.describe(&mut vars)?;
     vars.push(VarDesc::Data { span: Span::of(&kernel), direction: Direction::In });
-    vars.push(VarDesc::Data { span: Span::of_mut(&mut result), direction: Direction::Out });
-    // SAFETY: each argument borrows what it describes, in the way that its direction needs, and
-    // takes any bytes. The entry is the one for these very types.
-    unsafe {
-        device.execute(Some(place_of(entry as *const ())?), &vars, ByteLen::of(&kernel).get())
-    }?;
-    Ok(result)
+    vars.push(VarDesc::Data { span: result, direction: Direction::Out });
+    offload(entry, &vars).map_err(|error| Error::from_engine(&error).in_argument(error.item()))
 }
 
 /// The device's half.
 ///
 /// # Safety
-/// The variables come from [`offload`] with the same types.
+/// The variables come from [`describe`] with the same types.
 unsafe fn entry<A: Arguments, R: Pod>(
     vars: &mut VarReader<'_>,
     reply: &mut ReplyWriter<'_>,

@@ -27,6 +27,8 @@
 //! | [`inout`] | `&mut [T]` | the elements, both ways |
 //! | `&`[`Resident`] or `&mut` [`Resident`] | `&[T]` or `&mut [T]` | nothing |
 //!
+//! [`Device::offload`] blocks. To go on meanwhile, queue offloads on a [`Stream`] in a [`scope`].
+//!
 //! The device's process is this executable, run again. It takes over before `main`, so a program
 //! or a test needs no set-up. It has none of the host's data: every `static` starts afresh there.
 //! What a kernel prints keeps its order with the lines that the host has finished.
@@ -59,14 +61,22 @@ mod executable;
 mod kernel;
 mod resident;
 mod runtime;
+mod scope;
+mod signal;
 mod slice;
+mod stream;
+mod traffic;
 
 pub use argument::Argument;
 pub use axis::Axis;
 pub use bytemuck::Pod;
-pub use device::{Device, Traffic};
+pub use device::Device;
 pub use error::{Error, ErrorKind};
 pub use kernel::Arguments;
 pub use resident::Resident;
 pub use runtime::{Builder, Runtime};
+pub use scope::{Scope, scope};
+pub use signal::Signal;
 pub use slice::{Input, Output, inout, input, output};
+pub use stream::Stream;
+pub use traffic::Traffic;

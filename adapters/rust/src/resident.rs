@@ -95,7 +95,7 @@ fn transfer<T: Pod>(
 ) -> Result<(), Error> {
     let var = selection.describe(Span::of_mut(host), direction, storage)?;
     // SAFETY: the array is borrowed for the call, and takes any bytes.
-    unsafe { device.execute(None, &[var], 0) }
+    unsafe { device.transfer(var) }
 }
 
 impl<T: Pod> Drop for Resident<T> {

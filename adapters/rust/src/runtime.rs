@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use crate::backend::{self, Engine};
-use crate::device::Counters;
+use crate::traffic::Counters;
 use crate::{Device, Error, executable};
 
-/// A set of devices. Each starts at its first use, and all stop once the runtime and all that
-/// came from it are dropped.
+/// A set of devices. Each starts at its first use, and stops once the runtime and all that came from
+/// that device are dropped.
 ///
 /// Runtimes share nothing, so tests that each make their own cannot disturb one another.
 #[derive(Clone, Debug)]
@@ -17,7 +17,7 @@ pub struct Runtime(Arc<Shared>);
 struct Shared {
     engine: Engine,
     /// By device.
-    counters: Box<[Counters]>,
+    counters: Box<[Arc<Counters>]>,
 }
 
 /// The settings of a [`Runtime`]. What is not set here comes from `OFFSIM_DEVICES` and
@@ -45,7 +45,7 @@ impl Builder {
         // In a shared library, running the executable again would not start a device.
         executable::place_of(Self::build as *const ())?;
         let engine = backend::engine(self)?;
-        let counters = (0..engine.device_count()).map(|_| Counters::default()).collect();
+        let counters = (0..engine.device_count()).map(|_| Arc::default()).collect();
         Ok(Runtime(Arc::new(Shared { engine, counters })))
     }
 }
@@ -68,17 +68,11 @@ impl Runtime {
 
     /// The device with this number, counted from 0. It is started if it was not.
     pub fn device(&self, index: u32) -> Result<Device, Error> {
-        self.0.engine.device(index.into()).map_err(|error| Error::from_engine(&error))?;
-        Ok(Device { runtime: self.clone(), index })
-    }
-
-    #[inline]
-    pub(crate) fn engine(&self) -> &Engine {
-        &self.0.engine
-    }
-
-    #[inline]
-    pub(crate) fn counters(&self, index: u32) -> &Counters {
-        &self.0.counters[index as usize]
+        let inner =
+            self.0.engine.device(index.into()).map_err(|error| Error::from_engine(&error))?;
+        Ok(Device {
+            inner: Arc::clone(inner),
+            counters: Arc::clone(&self.0.counters[index as usize]),
+        })
     }
 }

@@ -11,8 +11,8 @@ mod planning;
 
 pub use self::association::AssociationId;
 use self::association::{Associations, State};
-use self::journal::Attachment;
 pub(crate) use self::journal::Journal;
+use self::journal::{Attachment, Claim};
 pub use self::planning::Planning;
 pub(crate) use self::planning::{Counter, Place};
 use crate::plan::Plan;
@@ -88,11 +88,28 @@ impl Table {
     /// Ends a plan that succeeded. `release` gets each association whose buffer must now go.
     #[inline]
     pub fn finish(&mut self, plan: &mut Plan, release: impl FnMut(AssociationId)) {
-        for claim in plan.journal.claims.iter().flatten() {
-            let counts = &mut self.associations[claim.id].counts;
-            counts.dynamic = counts.dynamic.saturating_sub(claim.drops_at_end);
-        }
         self.let_go(&mut plan.journal, release);
+    }
+
+    /// Makes all of a plan's changes final before it is carried out, as a queued offload needs:
+    /// later plans see the table as it will be afterwards. The plan keeps its buffers alive, and
+    /// must be [finished](Self::finish) whatever becomes of it.
+    pub fn commit(&mut self, plan: &mut Plan) {
+        plan.journal.claims.iter_mut().flatten().for_each(|claim| self.close(claim));
+    }
+
+    /// Drops the claim's references, and ends its association if those were the last.
+    #[inline]
+    fn close(&mut self, claim: &mut Claim) {
+        let association = &mut self.associations[claim.id];
+        let drops = std::mem::take(&mut claim.drops_at_end);
+        association.counts.dynamic = association.counts.dynamic.saturating_sub(drops);
+        if std::mem::take(&mut claim.exclusive) {
+            association.state = State::Ready;
+        }
+        if association.state == State::Ready && !association.counts.is_referenced() {
+            self.end(claim.id);
+        }
     }
 
     /// Ends a plan that failed, and undoes its changes. `release` is as for
@@ -107,7 +124,8 @@ impl Table {
                 _ => self.attachments.remove(pointer),
             };
         }
-        for claim in plan.journal.claims.iter().flatten() {
+        for claim in plan.journal.claims.iter_mut().flatten() {
+            claim.drops_at_end = 0;
             self.associations[claim.id].counts.revert(claim.before, claim.after);
         }
         self.let_go(&mut plan.journal, release);
@@ -115,16 +133,10 @@ impl Table {
 
     #[inline]
     fn let_go(&mut self, journal: &mut Journal, mut release: impl FnMut(AssociationId)) {
-        for claim in journal.claims.iter().flatten() {
+        for claim in journal.claims.iter_mut().flatten() {
+            self.close(claim);
             let association = &mut self.associations[claim.id];
             association.users -= 1;
-            if claim.exclusive {
-                association.state = State::Ready;
-            }
-            if association.state == State::Ready && !association.counts.is_referenced() {
-                self.end(claim.id);
-            }
-            let association = &self.associations[claim.id];
             if association.state == State::Ended && association.users == 0 {
                 self.associations.remove(claim.id);
                 release(claim.id);

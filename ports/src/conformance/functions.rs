@@ -19,6 +19,7 @@ pub const FUNCTIONS: &[RunFunction<'static>] = &[
     RunFunction { name: "increment", body: &increment },
     RunFunction { name: "wait_for_gate", body: &wait_for_gate },
     RunFunction { name: "open_gate", body: &open_gate },
+    RunFunction { name: "parallelism", body: &parallelism },
     RunFunction { name: "exit", body: &exit },
 ];
 
@@ -56,6 +57,11 @@ fn wait_for_gate(_: &[u8], _: &mut [u8]) -> usize {
 fn open_gate(_: &[u8], _: &mut [u8]) -> usize {
     GATE_IS_OPEN.store(true, SeqCst);
     0
+}
+
+/// Returns the number of hardware threads that it may use.
+fn parallelism(_: &[u8], output: &mut [u8]) -> usize {
+    echo(&std::thread::available_parallelism().unwrap().get().to_ne_bytes(), output)
 }
 
 fn exit(_: &[u8], _: &mut [u8]) -> usize {

@@ -5,7 +5,7 @@ use offsim_domain::section::Section;
 use offsim_domain::{Address, ByteLen, HostAddr, Offset, Span};
 
 use super::Subject;
-use crate::{CoiError, CoiPort};
+use crate::{CoiError, CoiPort, PipelineOptions};
 
 pub(super) struct Device<'a, P: CoiPort> {
     pub(super) port: &'a P,
@@ -31,7 +31,7 @@ pub(super) fn pattern(len: usize) -> Vec<u8> {
 
 impl<P: CoiPort> Device<'_, P> {
     pub(super) fn pipeline(&self) -> P::Pipeline {
-        self.port.create_pipeline(&self.process).unwrap()
+        self.port.create_pipeline(&self.process, &PipelineOptions::default()).unwrap()
     }
 
     pub(super) fn wait(&self, event: &P::Event) -> Result<(), CoiError> {

@@ -63,6 +63,7 @@ macro_rules! conformance_tests {
             pipelines::pipelines_run_side_by_side,
             pipelines::dependencies_order_copies_and_calls,
             pipelines::destroying_a_pipeline_drains_it,
+            pipelines::a_mask_confines_its_pipeline_and_no_other,
             pipelines::many_threads_offload_at_once,
         );
     };

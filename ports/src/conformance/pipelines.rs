@@ -4,7 +4,7 @@ use offsim_domain::Span;
 
 use super::Subject;
 use super::harness::{pattern, range};
-use crate::{CoiError, CoiPort, MAX_MESSAGE};
+use crate::{CoiError, CoiPort, MAX_MESSAGE, PipelineOptions};
 
 /// Input and output, from none up to [`MAX_MESSAGE`].
 pub fn messages_of_every_size_arrive<P: CoiPort>(subject: &Subject<P>) {
@@ -111,6 +111,25 @@ pub fn destroying_a_pipeline_drains_it<P: CoiPort>(subject: &Subject<P>) {
         assert_eq!(device.port.poll(&device.process, &event), Some(Ok(())));
         assert_eq!(device.read(&buffer, 0, 1).unwrap(), [round as u8]);
     }
+}
+
+/// Neither a pipeline beside it, nor one that is made after it is destroyed.
+pub fn a_mask_confines_its_pipeline_and_no_other<P: CoiPort>(subject: &Subject<P>) {
+    let device = subject.start(0);
+    let (port, process) = (device.port, &device.process);
+    let parallelism = |pipeline: &mut P::Pipeline| {
+        let mut count = [0; 8];
+        device.call(pipeline, "parallelism", &[], &mut count).unwrap();
+        usize::from_ne_bytes(count)
+    };
+    let mut free = device.pipeline();
+    let all = parallelism(&mut free);
+    let last = port.engine_info(&port.engine(0).unwrap()).unwrap().threads - 1;
+    let cpus = port.capabilities().cpu_masks.then(|| [last].into_iter().collect());
+    let mut confined = port.create_pipeline(process, &PipelineOptions { cpus }).unwrap();
+    assert_eq!(parallelism(&mut confined), cpus.map_or(all, |_| 1));
+    port.destroy_pipeline(process, confined);
+    assert_eq!([parallelism(&mut free), parallelism(&mut device.pipeline())], [all; 2]);
 }
 
 /// Each on a pipeline of its own, with buffers that come and go.

@@ -6,7 +6,7 @@ use offsim_domain::{ByteLen, Span};
 
 use super::Subject;
 use super::functions::COUNTER;
-use crate::{CoiError, CoiPort, SinkProgram};
+use crate::{CoiError, CoiPort, PipelineOptions, SinkProgram};
 
 /// Each index below the count names an engine, and the next does not.
 pub fn engines_are_counted_and_described<P: CoiPort>(Subject { port, .. }: &Subject<P>) {
@@ -92,7 +92,7 @@ pub fn death_fails_pending_and_later_work<P: CoiPort>(subject: &Subject<P>) {
         device.port.check_process(&device.process),
         device.call(&mut dying, "echo", &[], &mut []),
         device.read(&buffer, 0, 8).map(drop),
-        device.port.create_pipeline(&device.process).map(drop),
+        device.port.create_pipeline(&device.process, &PipelineOptions::default()).map(drop),
     ];
     for outcome in outcomes {
         assert!(matches!(outcome, Err(CoiError::ProcessDied(_))), "{outcome:?}");

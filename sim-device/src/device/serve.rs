@@ -1,10 +1,14 @@
 //! The threads that serve the channels.
 
+use std::collections::HashMap;
+use std::io;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc;
 use std::thread::{Builder, Scope};
 
 use offsim_ports::RunFunction;
-use rustix::process::{Resource, getrlimit};
+use rustix::process::{Pid, Resource, getrlimit};
+use rustix::thread::{CpuSet, gettid, sched_getaffinity, sched_setaffinity};
 use zerocopy::{FromBytes, IntoBytes, TryFromBytes};
 
 use super::last_words::Witness;
@@ -14,10 +18,11 @@ use crate::system::is_mapped;
 
 /// Serves the control channel on this thread, and each pipeline on a new one.
 pub(super) fn serve(board: &Board, functions: &[RunFunction<'_>]) -> ! {
-    let mut loader = Loader::default();
     std::thread::scope(|scope| {
+        let mut control =
+            Control { scope, board, functions, loader: Loader::default(), threads: HashMap::new() };
         serve_channel(board, CONTROL_CHANNEL, |operation, input, output| {
-            let outcome = control(scope, board, functions, &mut loader, operation, input);
+            let outcome = control.perform(operation, input);
             Answer::from(outcome).write_to_prefix(output).map_or(0, |()| size_of::<Answer>())
         })
     })
@@ -48,41 +53,66 @@ fn serve_channel(
     }
 }
 
-fn control<'scope>(
-    scope: &'scope Scope<'scope, '_>,
-    board: &'scope Board,
-    functions: &'scope [RunFunction<'scope>],
-    loader: &mut Loader,
-    operation: u16,
-    input: &[u8],
-) -> Result<u64, String> {
-    let operation = Operation::try_read_from_bytes(operation.as_bytes()).ok();
-    let (operation, (operand, bytes)) =
-        operation.zip(u64::read_from_prefix(input).ok()).ok_or("the request is malformed")?;
-    match operation {
-        Operation::Hello => {
-            let landmarks = board.greeting.landmarks.iter();
-            Ok(landmarks.filter(|landmark| is_mapped(landmark.load(Relaxed))).count() as u64)
+/// The state of the device's main thread.
+struct Control<'scope, 'env> {
+    scope: &'scope Scope<'scope, 'env>,
+    board: &'env Board,
+    functions: &'env [RunFunction<'env>],
+    loader: Loader,
+    /// The thread of each pipeline, by channel.
+    threads: HashMap<u64, Pid>,
+}
+
+impl Control<'_, '_> {
+    fn perform(&mut self, operation: u16, input: &[u8]) -> Result<u64, String> {
+        let operation = Operation::try_read_from_bytes(operation.as_bytes()).ok();
+        let (operation, (operand, bytes)) =
+            operation.zip(u64::read_from_prefix(input).ok()).ok_or("the request is malformed")?;
+        let done = |outcome: io::Result<()>| outcome.map(|()| 0).map_err(|error| error.to_string());
+        match operation {
+            Operation::Hello => {
+                let landmarks = self.board.greeting.landmarks.iter();
+                Ok(landmarks.filter(|landmark| is_mapped(landmark.load(Relaxed))).count() as u64)
+            }
+            Operation::AppendImage => self.loader.append(bytes).map(|()| 0),
+            Operation::LoadImage => self.loader.load(),
+            Operation::FindSymbol => self.loader.find(operand, bytes),
+            Operation::UnloadLibrary => self.loader.unload(operand).map(|()| 0),
+            Operation::FindFunction => {
+                let position =
+                    self.functions.iter().position(|known| known.name.as_bytes() == bytes);
+                position.map(|position| position as u64).ok_or_else(String::new)
+            }
+            Operation::StartPipeline => done(self.start_pipeline(operand)),
+            Operation::ConfinePipeline => done(self.confine_pipeline(operand, bytes.as_chunks().0)),
+            Operation::Exit => std::process::exit(0),
         }
-        Operation::AppendImage => loader.append(bytes).map(|()| 0),
-        Operation::LoadImage => loader.load(),
-        Operation::FindSymbol => loader.find(operand, bytes),
-        Operation::UnloadLibrary => loader.unload(operand).map(|()| 0),
-        Operation::FindFunction => {
-            let position = functions.iter().position(|function| function.name.as_bytes() == bytes);
-            position.map(|position| position as u64).ok_or_else(String::new)
+    }
+
+    fn start_pipeline(&mut self, index: u64) -> io::Result<()> {
+        let (board, functions, (introduce, thread)) = (self.board, self.functions, mpsc::channel());
+        let pipeline = move || {
+            let _ = introduce.send(gettid());
+            serve_channel(board, index as u16, |function, input, output| {
+                (functions[usize::from(function)].body)(input, output)
+            })
+        };
+        let builder = Builder::new().name(format!("pipeline-{index}")).stack_size(stack_size());
+        builder.spawn_scoped(self.scope, pipeline)?;
+        self.threads.insert(index, thread.recv().map_err(io::Error::other)?);
+        Ok(())
+    }
+
+    fn confine_pipeline(&self, index: u64, positions: &[[u8; 4]]) -> io::Result<()> {
+        let (all, mut chosen) = (sched_getaffinity(None)?, CpuSet::new());
+        for (position, core) in (0u32..).zip((0..CpuSet::MAX_CPU).filter(|&core| all.is_set(core)))
+        {
+            if positions.is_empty() || positions.contains(&position.to_ne_bytes()) {
+                chosen.set(core);
+            }
         }
-        Operation::StartPipeline => {
-            let pipeline = move || {
-                serve_channel(board, operand as u16, |function, input, output| {
-                    (functions[usize::from(function)].body)(input, output)
-                })
-            };
-            let thread =
-                Builder::new().name(format!("pipeline-{operand}")).stack_size(stack_size());
-            thread.spawn_scoped(scope, pipeline).map(|_| 0).map_err(|error| error.to_string())
-        }
-        Operation::Exit => std::process::exit(0),
+        let thread = self.threads.get(&index).ok_or(io::ErrorKind::NotFound)?;
+        Ok(sched_setaffinity(Some(*thread), &chosen)?)
     }
 }
 

@@ -3,7 +3,9 @@
 use offsim_domain::plan::{Layout, Way};
 use offsim_domain::section::Section;
 use offsim_domain::{Address, DeviceAddr, HostAddr, Offset, Span};
-use offsim_ports::{Capabilities, CoiError, CoiPort, EngineInfo, MAX_MESSAGE, SinkProgram};
+use offsim_ports::{
+    Capabilities, CoiError, CoiPort, EngineInfo, MAX_MESSAGE, PipelineOptions, SinkProgram,
+};
 use rustix::thread::{CpuSet, sched_getaffinity};
 use smallvec::SmallVec;
 
@@ -45,6 +47,7 @@ impl CoiPort for Simulator {
         let mut capabilities = Capabilities::default();
         capabilities.strided_copies = true;
         capabilities.event_dependencies = true;
+        capabilities.cpu_masks = true;
         capabilities
     }
 
@@ -101,10 +104,7 @@ impl CoiPort for Simulator {
     }
 
     fn unload_library(&self, process: &Process, library: u64) -> Result<(), CoiError> {
-        let answer = process.control()?.ask(Operation::UnloadLibrary, library, &[])?;
-        answer
-            .map(drop)
-            .map_err(|cause| CoiError::system("unload an image", std::io::Error::other(cause)))
+        process.control()?.order(Operation::UnloadLibrary, library, &[], "unload an image")
     }
 
     fn find_function(&self, process: &Process, name: &str) -> Result<u16, CoiError> {
@@ -160,8 +160,12 @@ impl CoiPort for Simulator {
         unsafe { copy(process, Way::ToHost, to, buffer, from, after) }
     }
 
-    fn create_pipeline(&self, process: &Process) -> Result<Pipeline, CoiError> {
-        process.create_pipeline()
+    fn create_pipeline(
+        &self,
+        process: &Process,
+        options: &PipelineOptions,
+    ) -> Result<Pipeline, CoiError> {
+        process.create_pipeline(options.cpus)
     }
 
     fn destroy_pipeline(&self, process: &Process, pipeline: Pipeline) {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
 
-use offsim_domain::{Address, ByteLen, HostAddr, Span};
+use offsim_domain::{Address, ByteLen, CpuMask, HostAddr, Span};
 use offsim_ports::{CoiError, SinkProgram};
 use parking_lot::Mutex;
 use rustix::fs::ftruncate;
@@ -49,6 +49,7 @@ pub struct Process {
 #[derive(Debug)]
 pub struct Pipeline {
     pub(super) channel: u16,
+    is_confined: bool,
 }
 
 /// The right to use the control channel, for one call or for a series.
@@ -73,6 +74,18 @@ impl Control {
         // SAFETY: `answer` is left alone until the wait is over.
         self.link.wait_for(unsafe { self.link.submit(CONTROL_CHANNEL, call) }?)?;
         Ok(answer.into())
+    }
+
+    /// Asks for something that has no result. `action` completes the words "cannot …".
+    pub(super) fn order(
+        &mut self,
+        operation: Operation,
+        operand: u64,
+        bytes: &[u8],
+        action: &str,
+    ) -> Result<(), CoiError> {
+        let answer = self.ask(operation, operand, bytes)?;
+        answer.map(drop).map_err(|cause| CoiError::system(action, io::Error::other(cause)))
     }
 }
 
@@ -137,27 +150,53 @@ impl Process {
         self.link.check().map(|()| self.control.lock())
     }
 
-    pub(super) fn create_pipeline(&self) -> Result<Pipeline, CoiError> {
+    pub(super) fn create_pipeline(&self, cpus: Option<CpuMask>) -> Result<Pipeline, CoiError> {
+        let pipeline = Pipeline { channel: self.take_channel()?, is_confined: cpus.is_some() };
+        if let Some(Err(error)) = cpus.map(|cpus| self.confine(pipeline.channel, cpus)) {
+            self.destroy_pipeline(pipeline);
+            return Err(error);
+        }
+        Ok(pipeline)
+    }
+
+    fn take_channel(&self) -> Result<u16, CoiError> {
         self.link.check()?;
         if let Some(channel) = self.idle_channels.lock().pop() {
-            return Ok(Pipeline { channel });
+            return Ok(channel);
         }
         let mut control = self.control()?;
         if usize::from(control.started) == MAX_PIPELINES {
             return Err(CoiError::Limit { what: "pipelines on one device", limit: MAX_PIPELINES });
         }
         let channel = control.started + 1;
-        control.ask(Operation::StartPipeline, channel.into(), &[])?.map_err(|cause| {
-            CoiError::system("start a thread on the device", io::Error::other(cause))
-        })?;
+        control.order(
+            Operation::StartPipeline,
+            channel.into(),
+            &[],
+            "start a thread on the device",
+        )?;
         control.started = channel;
-        Ok(Pipeline { channel })
+        Ok(channel)
     }
 
-    pub(super) fn destroy_pipeline(&self, Pipeline { channel }: Pipeline) {
-        let drain =
-            |()| self.link.last_pending(channel).map_or(Ok(()), |call| self.link.wait_for(call));
-        if self.link.check().and_then(drain).is_ok() {
+    /// An empty mask lifts the confinement.
+    fn confine(&self, channel: u16, cpus: CpuMask) -> Result<(), CoiError> {
+        let positions: Vec<u8> = cpus.threads().flat_map(u32::to_ne_bytes).collect();
+        self.control()?.order(
+            Operation::ConfinePipeline,
+            channel.into(),
+            &positions,
+            "confine a pipeline",
+        )
+    }
+
+    pub(super) fn destroy_pipeline(&self, Pipeline { channel, is_confined }: Pipeline) {
+        let reset = || {
+            self.link.check()?;
+            self.link.last_pending(channel).map_or(Ok(()), |call| self.link.wait_for(call))?;
+            if is_confined { self.confine(channel, CpuMask::default()) } else { Ok(()) }
+        };
+        if reset().is_ok() {
             self.idle_channels.lock().push(channel);
         }
     }

@@ -20,6 +20,9 @@ pub(crate) enum Operation {
     FindFunction,
     /// Starts a thread that serves the channel whose index is the operand.
     StartPipeline,
+    /// Confines the thread of the channel whose index is the operand. The bytes are 4-byte
+    /// positions among the cores that the device may use. With none, it may use them all.
+    ConfinePipeline,
     /// Exits, with no answer.
     Exit,
 }

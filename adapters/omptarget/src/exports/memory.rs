@@ -16,7 +16,7 @@ pub(super) fn side(number: c_int) -> Result<Option<&'static Device>, Error> {
     match (Runtime::get(), device::identity()) {
         (Some(runtime), _) if runtime.is_host(number.into()) => Ok(None),
         (Some(runtime), _) if runtime.device_count() > 0 => {
-            runtime.engine.device(number.into()).map(Some)
+            Ok(Some(runtime.engine.device(number.into())?))
         }
         (None, Some(identity)) if identity.index.cast_signed() == number => Ok(None),
         _ => Err(CoiError::NoSuchEngine { index: number.into(), count: 0 }.into()),

@@ -1,0 +1,105 @@
+//! Offloads that borrow their data while the host goes on.
+
+use std::marker::PhantomData;
+use std::panic::{AssertUnwindSafe, Location, catch_unwind, resume_unwind};
+
+use bytemuck::Pod;
+use parking_lot::Mutex;
+
+use crate::kernel::describe;
+use crate::signal::Unfinished;
+use crate::{Arguments, Error, Signal, Stream};
+
+/// Lets `body` queue offloads that borrow from outside it, and waits for them all.
+///
+/// As with [`std::thread::scope`], the borrows last until the scope ends, so nothing can touch or
+/// free data that is in flight, whatever becomes of the signals. If `body` succeeds, the result is
+/// the first failure that no signal has reported.
+///
+/// ```
+/// use offsim::{Runtime, inout};
+///
+/// let device = Runtime::new()?.device(0)?;
+/// let streams = [device.stream()?, device.stream()?];
+/// let mut values = [1, 2, 3, 4];
+/// offsim::scope(|scope| {
+///     for (stream, half) in streams.iter().zip(values.chunks_mut(2)) {
+///         scope.offload(stream, (inout(half),), |half| half.reverse())?;
+///     }
+///     Ok(())
+/// })?;
+/// assert_eq!(values, [2, 1, 4, 3]);
+/// # Ok::<(), offsim::Error>(())
+/// ```
+///
+/// Data stays borrowed even if its signal is forgotten:
+///
+/// ```compile_fail,E0506
+/// # let stream = offsim::Runtime::new().unwrap().device(0).unwrap().stream().unwrap();
+/// let mut values = [1, 2];
+/// offsim::scope(|scope| {
+///     std::mem::forget(scope.offload(&stream, (offsim::inout(&mut values),), |_| ()));
+///     values[0] = 5;
+///     Ok(())
+/// });
+/// ```
+///
+/// And it must outlive the scope:
+///
+/// ```compile_fail,E0597
+/// # let stream = offsim::Runtime::new().unwrap().device(0).unwrap().stream().unwrap();
+/// offsim::scope(|scope| {
+///     let values = vec![1, 2];
+///     scope.offload(&stream, (offsim::input(&values),), |_| ())?;
+///     Ok(())
+/// });
+/// ```
+pub fn scope<'env, T>(
+    body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> Result<T, Error>,
+) -> Result<T, Error> {
+    let scope = Scope { offloads: Mutex::default(), lifetimes: PhantomData };
+    let result = catch_unwind(AssertUnwindSafe(|| body(&scope)));
+    let offloads = std::mem::take(&mut *scope.offloads.lock());
+    let waited = offloads.iter().map(Unfinished::finish).fold(Ok(()), Result::and);
+    result.unwrap_or_else(|panic| resume_unwind(panic)).and_then(|value| waited.map(|()| value))
+}
+
+/// The offloads of one call of [`scope`].
+#[derive(Debug)]
+pub struct Scope<'scope, 'env: 'scope> {
+    offloads: Mutex<Vec<Unfinished>>,
+    /// Both are invariant, or a borrow could be shortened to end before the scope does.
+    lifetimes: PhantomData<(&'scope mut &'scope (), &'env mut &'env ())>,
+}
+
+impl<'scope> Scope<'scope, '_> {
+    /// Queues an offload on `stream`, and returns at once. It is otherwise as
+    /// [`Device::offload`](crate::Device::offload).
+    ///
+    /// A wrong argument and a full device are reported now. The offload's device memory is taken
+    /// now too, so wait for earlier signals to bound it.
+    #[track_caller]
+    pub fn offload<A: Arguments + 'scope, R: Pod + Send>(
+        &'scope self,
+        stream: &Stream,
+        arguments: A,
+        kernel: A::Kernel<R>,
+    ) -> Result<Signal<R>, Error> {
+        let signal = Signal::new(stream, Location::caller(), |result| {
+            describe(arguments, kernel, result, |entry, vars| {
+                // SAFETY: the entry is the one for these variables. What they borrow lives for
+                // `'scope`, and the scope keeps the result alive and waits before that ends.
+                unsafe { stream.queue.offload(Some(entry), vars) }
+            })
+        })?;
+        let mut offloads = self.offloads.lock();
+        // Pruning only when the list is full keeps its cost constant for each offload.
+        if offloads.len() == offloads.capacity() {
+            offloads.retain(Unfinished::matters);
+            let len = offloads.len();
+            offloads.reserve(len);
+        }
+        offloads.push(signal.unfinished());
+        Ok(signal)
+    }
+}

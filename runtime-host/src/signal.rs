@@ -1,0 +1,87 @@
+//! The completion of an offload that the host did not wait for.
+
+use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+use crate::{Error, Traffic};
+
+/// How an offload ended.
+pub type Outcome = Result<Traffic, Error>;
+
+type Callback = Box<dyn FnOnce(&Outcome) + Send>;
+
+/// The completion of an offload. Any thread may wait for it, any number of times.
+#[derive(Clone)]
+pub struct Signal(Arc<Shared>);
+
+struct Shared {
+    state: Mutex<State>,
+    fired: Condvar,
+}
+
+struct State {
+    outcome: Option<Outcome>,
+    callbacks: Vec<Callback>,
+}
+
+impl Signal {
+    pub(crate) fn new() -> Self {
+        let state = Mutex::new(State { outcome: None, callbacks: Vec::new() });
+        Self(Arc::new(Shared { state, fired: Condvar::new() }))
+    }
+
+    /// Runs the callbacks, and only then wakes the waiters, as COI does.
+    pub(crate) fn fire(&self, outcome: Outcome) {
+        let mut state = self.0.state.lock();
+        // A callback may add another.
+        while !state.callbacks.is_empty() {
+            let callbacks = std::mem::take(&mut state.callbacks);
+            MutexGuard::unlocked(&mut state, || {
+                for callback in callbacks {
+                    // The panic hook has reported it, and the stream's other offloads must go on.
+                    let _ = catch_unwind(AssertUnwindSafe(|| callback(&outcome)));
+                }
+            });
+        }
+        state.outcome = Some(outcome);
+        self.0.fired.notify_all();
+    }
+
+    /// The outcome, if the offload is over.
+    pub fn poll(&self) -> Option<Outcome> {
+        self.0.state.lock().outcome.clone()
+    }
+
+    /// Waits until the offload is over, and its callbacks have run.
+    pub fn wait(&self) -> Outcome {
+        let mut state = self.0.state.lock();
+        loop {
+            match &state.outcome {
+                Some(outcome) => return outcome.clone(),
+                None => self.0.fired.wait(&mut state),
+            }
+        }
+    }
+
+    /// Calls `callback` when the offload is over: on its stream's thread, or now if it is over
+    /// already. It holds up the stream, so it must not wait for this offload or a later one there.
+    pub fn on_completion(&self, callback: impl FnOnce(&Outcome) + Send + 'static) {
+        let mut state = self.0.state.lock();
+        match state.outcome.clone() {
+            None => state.callbacks.push(Box::new(callback)),
+            Some(outcome) => {
+                drop(state);
+                callback(&outcome);
+            }
+        }
+    }
+}
+
+impl fmt::Debug for Signal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Signal").field(&self.poll()).finish()
+    }
+}
