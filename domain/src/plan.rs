@@ -171,6 +171,15 @@ impl Layout {
         Self { len, align: Self::MIN_ALIGN as u32, phase: 0, zeroed: false }
     }
 
+    /// `len` bytes at a multiple of `align`, which is a power of two.
+    #[inline]
+    pub fn aligned(len: ByteLen, align: u64) -> Self {
+        Self {
+            align: lowest_bit(align, Self::MAX_ALIGN).max(Self::MIN_ALIGN) as u32,
+            ..Self::new(len)
+        }
+    }
+
     /// Room for a copy of `host`, aligned as the original is.
     ///
     /// Nobody tells us the type, but its alignment divides both its address and its size.
@@ -333,5 +342,13 @@ impl Direction {
     #[inline]
     pub fn is_out(self) -> bool {
         matches!(self, Self::Out | Self::InOut)
+    }
+
+    #[inline]
+    pub(crate) fn ways(self) -> impl Iterator<Item = Way> {
+        self.is_in()
+            .then_some(Way::ToDevice)
+            .into_iter()
+            .chain(self.is_out().then_some(Way::ToHost))
     }
 }

@@ -2,7 +2,7 @@
 
 #![allow(clippy::unwrap_used)]
 
-use offsim_domain::intel::{CeanDim, cean_section};
+use offsim_domain::intel::{CeanDim, DopeDim, DopeVector, cean_section};
 use offsim_domain::section::{BoxAxis, Dim, MAX_RANK, Section, Shape, paired_runs};
 use offsim_domain::{Address, ByteLen, HostAddr, MapError, Span};
 use proptest::prelude::*;
@@ -109,4 +109,18 @@ fn bad_sections_are_refused_with_their_cause() {
         BoxAxis { extent: 1 << 62, first: 2, count: 3 },
     ];
     assert_eq!(Section::of_box(base, four, &axes), Err(MapError::SectionOverflow));
+}
+
+#[test]
+fn a_dope_vector_may_have_fortrans_highest_rank() {
+    let dim = |extent, step| DopeDim { lower_bound: -3, extent, step };
+    let dims = [vec![dim(2, -8)], vec![dim(1, 0); MAX_RANK - 2], vec![dim(2, 100)]].concat();
+    let mut dope =
+        DopeVector { base: HostAddr::new(16), element: ByteLen::new(8), dims: dims.into() };
+    let runs: Vec<_> = dope.section().unwrap().runs().map(addresses).collect();
+    assert_eq!(runs, [16..24, 8..16, 116..124, 108..116]);
+    dope.dims[1].extent = 0;
+    assert_eq!(dope.section().unwrap().runs().count(), 0);
+    dope.dims[1].extent = -2;
+    assert_eq!(dope.section(), Err(MapError::NegativeLength(-2)));
 }

@@ -2,8 +2,10 @@
 
 use bytemuck::{Pod, bytes_of_mut};
 use offsim_domain::intel::{Direction, VarDesc};
+use offsim_domain::section::Section;
 use offsim_domain::wire::{VarReader, WireError};
-use offsim_domain::{Address, ByteLen, Span};
+use offsim_domain::{Address, ByteLen, HostAddr, Span};
+use smallvec::SmallVec;
 
 use crate::Error;
 
@@ -17,14 +19,55 @@ pub trait Argument: Sealed {
     type Parameter<'device>;
 
     #[doc(hidden)]
-    fn describe(&mut self) -> Result<VarDesc<'_>, Error>;
+    fn describe<'a>(&'a mut self, vars: &mut Vars<'a>) -> Result<(), Error>;
 
     /// # Safety
-    /// The next variable is one that `describe` gave, and its offload lasts for `'device`.
+    /// The next variables are those that `describe` gave, and their offload lasts for `'device`.
     #[doc(hidden)]
     unsafe fn receive<'device>(
         vars: &mut VarReader<'_>,
     ) -> Result<Self::Parameter<'device>, WireError>;
+}
+
+/// The variables of an offload.
+#[derive(Debug, Default)]
+#[allow(unreachable_pub, reason = "a public trait's hidden method takes it")]
+pub struct Vars<'a> {
+    pub(crate) list: SmallVec<[VarDesc<'a>; 16]>,
+    /// The number of variables that there were after each argument.
+    ends: SmallVec<[u8; 16]>,
+    /// The bytes that go in for our own sake, and are not the user's traffic.
+    pub(crate) overhead: u64,
+}
+
+impl<'a> Vars<'a> {
+    #[inline]
+    pub(crate) fn push(&mut self, var: VarDesc<'a>) {
+        self.list.push(var);
+    }
+
+    #[inline]
+    pub(crate) fn push_overhead<T: ?Sized>(&mut self, value: &'a T) {
+        self.overhead += ByteLen::of(value).get();
+        self.push(VarDesc::Data { span: Span::of(value), direction: Direction::In });
+    }
+
+    #[inline]
+    pub(crate) fn push_argument(&mut self, argument: &'a mut impl Argument) -> Result<(), Error> {
+        argument.describe(self).map_err(|error| error.in_argument(Some(self.ends.len())))?;
+        self.ends.push(self.list.len() as u8);
+        Ok(())
+    }
+
+    /// The position of the argument that the variable at `position` belongs to.
+    pub(crate) fn argument_of(&self, position: usize) -> Option<usize> {
+        self.ends.iter().position(|&end| position < end.into())
+    }
+}
+
+/// A section of `T`s, which the kernel gets with no gaps.
+pub(crate) fn packed<T>(section: &Section<HostAddr>, direction: Direction) -> VarDesc<'_> {
+    VarDesc::Packed { section, align: align_of::<T>() as u64, direction }
 }
 
 /// It cannot be named outside this crate, so all arguments are ours.
@@ -37,8 +80,9 @@ impl<T: Pod> Argument for T {
     type Parameter<'device> = T;
 
     #[inline]
-    fn describe(&mut self) -> Result<VarDesc<'_>, Error> {
-        Ok(VarDesc::Data { span: Span::of(self), direction: Direction::In })
+    fn describe<'a>(&'a mut self, vars: &mut Vars<'a>) -> Result<(), Error> {
+        vars.push(VarDesc::Data { span: Span::of(self), direction: Direction::In });
+        Ok(())
     }
 
     #[inline]
@@ -51,7 +95,7 @@ impl<T: Pod> Argument for T {
     }
 }
 
-/// The next variable, which is an array in device memory. It is aligned, as its original was.
+/// The next variable, which is an array in device memory. The host has had it aligned.
 #[inline]
 pub(crate) fn receive_array<T: Pod>(vars: &mut VarReader<'_>) -> Result<*mut [T], WireError> {
     const { assert!(size_of::<T>() > 0, "an array's elements must have a size") };

@@ -8,7 +8,7 @@ use offsim_domain::Span;
 use offsim_domain::intel::VarDesc;
 
 use crate::backend::Backend;
-use crate::kernel::{OVERHEAD, describe};
+use crate::kernel::describe;
 use crate::traffic::Counters;
 use crate::{Arguments, Error, Resident, Stream, Traffic};
 
@@ -39,7 +39,8 @@ impl Device {
             // SAFETY: the entry is the one for these variables, which are borrowed for the call.
             unsafe { self.inner.offload(Some(entry), vars) }
         });
-        self.counters.add(moved.map_err(|error| error.in_offload(place))?, OVERHEAD);
+        let (moved, overhead) = moved.map_err(|error| error.in_offload(place))?;
+        self.counters.add(moved, overhead);
         Ok(result)
     }
 

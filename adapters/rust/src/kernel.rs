@@ -10,8 +10,8 @@ use offsim_domain::intel::{Direction, VarDesc};
 use offsim_domain::wire::{Failure, ReplyWriter, VarReader, WireError};
 use offsim_domain::{HostAddr, Span};
 use offsim_runtime_sink::Kernels;
-use smallvec::SmallVec;
 
+use crate::argument::Vars;
 use crate::executable::{function_at, place_of};
 use crate::{Argument, Error};
 
@@ -42,13 +42,10 @@ mod sealed {
     }
 }
 
-type Vars<'a> = SmallVec<[VarDesc<'a>; 16]>;
 type Entry = unsafe fn(&mut VarReader<'_>, &mut ReplyWriter<'_>) -> Result<(), WireError>;
 
-/// The bytes that each offload sends for our own sake: the kernel's place.
-pub(crate) const OVERHEAD: u64 = size_of::<u64>() as u64;
-
 /// The host's half: gives `offload` the entry and the variables. `result` is room for an `R`.
+/// Its value is returned with the number of bytes that are not the user's traffic.
 ///
 /// The variables that go in by value live until `offload` returns, and the others for as long as
 /// the arguments' borrows. Each takes any bytes.
@@ -58,14 +55,16 @@ pub(crate) fn describe<A: Arguments, R: Pod, T>(
     kernel: A::Kernel<R>,
     result: Span<HostAddr>,
     offload: impl FnOnce(u64, &[VarDesc<'_>]) -> Result<T, offsim_runtime_host::Error>,
-) -> Result<T, Error> {
+) -> Result<(T, u64), Error> {
     let entry: Entry = entry::<A, R>;
     let (entry, kernel) = (place_of(entry as *const ())?, place_of(A::address_of(kernel))?);
-    let mut vars = Vars::new();
+    let mut vars = Vars::default();
     arguments.describe(&mut vars)?;
-    vars.push(VarDesc::Data { span: Span::of(&kernel), direction: Direction::In });
+    vars.push_overhead(&kernel);
     vars.push(VarDesc::Data { span: result, direction: Direction::Out });
-    offload(entry, &vars).map_err(|error| Error::from_engine(&error).in_argument(error.item()))
+    offload(entry, &vars.list).map(|value| (value, vars.overhead)).map_err(|error| {
+        Error::from_engine(&error).in_argument(error.item().and_then(|item| vars.argument_of(item)))
+    })
 }
 
 /// The device's half.
@@ -121,7 +120,7 @@ macro_rules! tuples {
         impl<$($name: Argument),*> sealed::Tuple for ($($name,)*) {
             #[inline]
             fn describe<'a>(&'a mut self, vars: &mut Vars<'a>) -> Result<(), Error> {
-                $(vars.push(self.$position.describe().map_err(|error| error.in_argument(Some($position)))?);)*
+                $(vars.push_argument(&mut self.$position)?;)*
                 Ok(())
             }
 

@@ -26,6 +26,8 @@
 //! | [`output`] | `&mut [T]`, zeroed | the elements, back |
 //! | [`inout`] | `&mut [T]` | the elements, both ways |
 //! | `&`[`Resident`] or `&mut` [`Resident`] | `&[T]` or `&mut [T]` | nothing |
+//! | `&` or `&mut` [`fortran::Array`] | `&[T]` or `&mut [T]`, packed | the elements, in or both ways |
+//! | an `ndarray` view, with that feature | a view of the same shape | the elements, as for slices |
 //!
 //! [`Device::offload`] blocks. To go on meanwhile, queue offloads on a [`Stream`] in a [`scope`].
 //!
@@ -58,7 +60,10 @@ mod backend;
 mod device;
 mod error;
 mod executable;
+pub mod fortran;
 mod kernel;
+#[cfg(feature = "ndarray")]
+pub mod ndarray;
 mod resident;
 mod runtime;
 mod scope;

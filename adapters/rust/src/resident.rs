@@ -5,7 +5,7 @@ use offsim_domain::Span;
 use offsim_domain::intel::{Direction, Storage, VarDesc};
 use offsim_domain::wire::{VarReader, WireError};
 
-use crate::argument::{Sealed, receive_array};
+use crate::argument::{Sealed, Vars, receive_array};
 use crate::axis::Selection;
 use crate::{Argument, Axis, Device, Error};
 
@@ -111,8 +111,9 @@ impl<T: Pod> Argument for &Resident<T> {
     type Parameter<'device> = &'device [T];
 
     #[inline]
-    fn describe(&mut self) -> Result<VarDesc<'_>, Error> {
-        Ok(self.in_place())
+    fn describe<'a>(&'a mut self, vars: &mut Vars<'a>) -> Result<(), Error> {
+        vars.push(self.in_place());
+        Ok(())
     }
 
     #[inline]
@@ -130,8 +131,9 @@ impl<T: Pod> Argument for &mut Resident<T> {
     type Parameter<'device> = &'device mut [T];
 
     #[inline]
-    fn describe(&mut self) -> Result<VarDesc<'_>, Error> {
-        Ok(self.in_place())
+    fn describe<'a>(&'a mut self, vars: &mut Vars<'a>) -> Result<(), Error> {
+        vars.push(self.in_place());
+        Ok(())
     }
 
     #[inline]

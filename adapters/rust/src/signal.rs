@@ -10,7 +10,6 @@ use bytemuck::{Pod, pod_read_unaligned};
 use offsim_domain::{HostAddr, Span};
 use offsim_runtime_host::Outcome;
 
-use crate::kernel::OVERHEAD;
 use crate::{Error, Stream};
 
 /// The completion of an offload whose kernel returns `R`. Any thread may wait for it, any number
@@ -55,20 +54,21 @@ impl Record {
 }
 
 impl<R: Pod + Send> Signal<R> {
-    /// `queue` starts the offload, given the place for its result.
+    /// `queue` starts the offload, given the place for its result, and says how many of the bytes
+    /// that it sends are overhead.
     pub(crate) fn new(
         stream: &Stream,
         place: &'static Location<'static>,
-        queue: impl FnOnce(Span<HostAddr>) -> Result<offsim_runtime_host::Signal, Error>,
+        queue: impl FnOnce(Span<HostAddr>) -> Result<(offsim_runtime_host::Signal, u64), Error>,
     ) -> Result<Self, Error> {
         let result = (0..size_of::<R>()).map(|_| UnsafeCell::new(0)).collect();
         let record = Arc::new(Record { result, place, is_reported: AtomicBool::new(false) });
-        let completion =
+        let (completion, overhead) =
             queue(Span::of(&*record.result)).map_err(|error| error.in_offload(place))?;
         let counters = Arc::clone(&stream.device.counters);
         completion.on_completion(move |outcome| {
             if let Ok(moved) = outcome {
-                counters.add(*moved, OVERHEAD);
+                counters.add(*moved, overhead);
             }
         });
         Ok(Self { offload: Unfinished { completion, record }, result: PhantomData })

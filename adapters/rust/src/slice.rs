@@ -5,10 +5,10 @@
 
 use bytemuck::Pod;
 use offsim_domain::Span;
-use offsim_domain::intel::{Direction, Storage, VarDesc};
+use offsim_domain::intel::{Direction, Storage};
 use offsim_domain::wire::{VarReader, WireError};
 
-use crate::argument::{Sealed, receive_array};
+use crate::argument::{Sealed, Vars, receive_array};
 use crate::axis::Selection;
 use crate::{Argument, Axis, Error};
 
@@ -65,8 +65,13 @@ impl<T: Pod> Argument for Input<'_, T> {
     type Parameter<'device> = &'device [T];
 
     #[inline]
-    fn describe(&mut self) -> Result<VarDesc<'_>, Error> {
-        self.selection.describe(Span::of(self.elements), Direction::In, Storage::Automatic)
+    fn describe<'a>(&'a mut self, vars: &mut Vars<'a>) -> Result<(), Error> {
+        vars.push(self.selection.describe(
+            Span::of(self.elements),
+            Direction::In,
+            Storage::Automatic,
+        )?);
+        Ok(())
     }
 
     #[inline]
@@ -84,8 +89,13 @@ impl<T: Pod> Argument for Output<'_, T> {
     type Parameter<'device> = &'device mut [T];
 
     #[inline]
-    fn describe(&mut self) -> Result<VarDesc<'_>, Error> {
-        self.selection.describe(Span::of_mut(self.elements), self.direction, Storage::Automatic)
+    fn describe<'a>(&'a mut self, vars: &mut Vars<'a>) -> Result<(), Error> {
+        vars.push(self.selection.describe(
+            Span::of_mut(self.elements),
+            self.direction,
+            Storage::Automatic,
+        )?);
+        Ok(())
     }
 
     #[inline]

@@ -4,10 +4,12 @@
 //! allocated and freed. One plan covers the whole offload.
 
 mod cean;
+mod dope_vector;
 mod planner;
 mod var_desc;
 
 pub use self::cean::{CeanDim, cean_section};
+pub use self::dope_vector::{DopeDim, DopeVector};
 pub use self::planner::offload;
 pub use self::var_desc::{Storage, VarDesc};
 pub use crate::plan::Direction;

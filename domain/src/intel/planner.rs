@@ -1,10 +1,10 @@
 //! From variable descriptors to a plan.
 
 use super::{Direction, Storage, VarDesc, cean_section};
-use crate::plan::{Backing, Call, Layout, Var, Way, Word};
+use crate::plan::{Backing, Call, Layout, Transfer, Var, Word};
 use crate::section::Section;
 use crate::table::{Lookup, Place, Planning};
-use crate::{HostAddr, MapError, PlanError, Span};
+use crate::{HostAddr, MapError, Offset, PlanError, Span};
 
 /// Plans an offload of the sink's `entry`. With no entry, it only moves and keeps data.
 pub fn offload(
@@ -24,6 +24,9 @@ pub fn offload(
             VarDesc::Cean { array: span, dims, direction, storage } => {
                 array(planning, span, &cean_section(span.start(), dims)?, direction, storage)?
             }
+            VarDesc::Packed { section, align, direction } => {
+                packed(planning, section, align, direction)?
+            }
         };
         if entry.is_some() {
             planning.plan.vars.push(var);
@@ -33,7 +36,7 @@ pub fn offload(
     Ok(())
 }
 
-/// Every kind that lives in device memory comes down to this: an allocation, and a section of it.
+/// Every kind whose device copy mirrors the host's comes down to this: an allocation, and a section of it.
 #[inline]
 fn array(
     planning: &mut Planning<'_>,
@@ -62,13 +65,31 @@ fn array(
             place
         }
     };
-    if direction.is_in() {
-        planning.copy(Way::ToDevice, place, section.clone())?;
-    }
-    if direction.is_out() {
-        planning.copy(Way::ToHost, place, section.clone())?;
-    }
+    direction.ways().try_for_each(|way| planning.copy(way, place, section.clone()))?;
     Ok(Var::Pointer { address: place.translate(allocation.start()), len })
+}
+
+fn packed(
+    planning: &mut Planning<'_>,
+    section: &Section<HostAddr>,
+    align: u64,
+    direction: Direction,
+) -> Result<Var, MapError> {
+    let len = section.shape().bytes();
+    if section.extent().check_not_null()?.is_empty() {
+        return Ok(Var::Pointer { address: Word::Literal(0), len });
+    }
+    let slot = planning
+        .temporary(Backing::Fresh(Layout::aligned(len, align).with_zeroed(!direction.is_in())));
+    let device = Section::from(Span::new(Offset::default(), len)?);
+    for way in direction.ways() {
+        planning.plan.copies(way).push(Transfer {
+            host: section.clone(),
+            slot,
+            device: device.clone(),
+        });
+    }
+    Ok(Var::Pointer { address: Word::Address(slot, 0), len })
 }
 
 /// Finds the association of `span`. Given a `backing`, it takes a reference, and allocates if

@@ -1,6 +1,7 @@
 //! The description of one variable.
 
 use super::{CeanDim, Direction};
+use crate::section::Section;
 use crate::{HostAddr, Span};
 
 /// One variable of an offload.
@@ -34,6 +35,16 @@ pub enum VarDesc<'a> {
         direction: Direction,
         /// Where the array is kept on the device.
         storage: Storage,
+    },
+    /// Any section, such as a dope vector's, whose device side is an automatic array with no gaps:
+    /// `in(a[section] : into(packed[0:n]))`, and the reverse on the way back.
+    Packed {
+        /// Its bytes, in the order in which they are packed.
+        section: &'a Section<HostAddr>,
+        /// The alignment of an element, which is a power of two.
+        align: u64,
+        /// Which way they move.
+        direction: Direction,
     },
 }
 
