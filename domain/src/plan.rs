@@ -25,6 +25,7 @@ pub struct Plan {
     pub(crate) copies_out: Vec<Transfer>,
     pub(crate) answers: Vec<(usize, Word)>,
     pub(crate) journal: Journal,
+    pub(crate) is_timed: bool,
 }
 
 impl Plan {
@@ -64,6 +65,12 @@ impl Plan {
         &self.answers
     }
 
+    /// Asks the sink to time the phases of the call, if that is a [`Call::Vars`].
+    #[inline]
+    pub fn ask_for_times(&mut self) {
+        self.is_timed = matches!(self.call, Some(Call::Vars { .. }));
+    }
+
     /// Whether other plans may be waiting for this one to [settle](crate::table::Table::settle).
     #[inline]
     pub fn has_mappings_in_flight(&self) -> bool {
@@ -93,8 +100,18 @@ impl Plan {
 
     #[inline]
     pub(crate) fn clear(&mut self) {
-        let Self { slots, copies_in, pointers, call, words, vars, copies_out, answers, journal } =
-            self;
+        let Self {
+            slots,
+            copies_in,
+            pointers,
+            call,
+            words,
+            vars,
+            copies_out,
+            answers,
+            journal,
+            is_timed,
+        } = self;
         slots.clear();
         copies_in.clear();
         pointers.clear();
@@ -104,6 +121,7 @@ impl Plan {
         copies_out.clear();
         answers.clear();
         journal.clear();
+        *is_timed = false;
     }
 }
 

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use offsim_domain::intel::Environment;
 use offsim_domain::plan::Layout;
 use offsim_domain::section::Section;
 use offsim_domain::{ByteLen, CpuMask, DeviceAddr, HostAddr, Offset, Span};
@@ -62,12 +63,25 @@ pub struct SinkProgram {
     pub executable: PathBuf,
     /// Its arguments, after its own name.
     pub arguments: Vec<OsString>,
+    /// Its whole environment. By default it has the host's.
+    pub environment: Option<Environment>,
+    /// The stack of each of its pipelines. By default the backend chooses.
+    pub stack_size: Option<ByteLen>,
+    /// Whether it writes to the host's standard output and error, as by default, or to nowhere.
+    pub shows_output: bool,
 }
 
 impl SinkProgram {
     /// The sink called `name` in `executable`.
     pub fn new(name: &str, executable: PathBuf, arguments: Vec<OsString>) -> Self {
-        Self { name: name.to_owned(), executable, arguments }
+        Self {
+            name: name.to_owned(),
+            executable,
+            arguments,
+            environment: None,
+            stack_size: None,
+            shows_output: true,
+        }
     }
 
     /// The sink called `name` in the executable that is running now.

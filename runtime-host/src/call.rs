@@ -1,7 +1,7 @@
 //! A plan's call: one message to the sink, and one reply.
 
 use offsim_domain::plan::{Layout, Plan};
-use offsim_domain::wire::{Forwarded, read_reply, reply_capacity, write_request};
+use offsim_domain::wire::{Forwarded, SinkTimes, read_reply, reply_capacity, write_request};
 use offsim_domain::{Address, ByteLen, DeviceAddr, HostAddr, Offset, Span};
 use offsim_ports::{CoiError, CoiPort, MAX_MESSAGE, PipelineOptions};
 
@@ -37,7 +37,7 @@ impl Messages {
         device: &Device<P>,
         pipeline: &mut Option<P::Pipeline>,
         plan: &Plan,
-    ) -> Result<(), Error> {
+    ) -> Result<SinkTimes, Error> {
         let Self { request, reply } = self;
         let pipeline = match pipeline {
             Some(pipeline) => pipeline,

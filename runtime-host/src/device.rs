@@ -9,10 +9,10 @@ use offsim_domain::{ByteLen, CpuPool, DeviceAddr};
 use offsim_ports::{CoiError, CoiPort, SinkProgram};
 use parking_lot::{Condvar, Mutex};
 
-use crate::Error;
 use crate::executor::Mappings;
 use crate::image::Loaded;
 use crate::lane::{Lane, Lanes};
+use crate::{Error, Observer};
 
 /// A running device. Any number of threads may use it at once.
 pub struct Device<P: CoiPort> {
@@ -24,6 +24,7 @@ pub struct Device<P: CoiPort> {
     pub(crate) allocations: Mutex<BTreeMap<DeviceAddr, (ByteLen, P::Buffer)>>,
     pub(crate) loaded: Loaded<P>,
     pub(crate) cpus: Mutex<CpuPool>,
+    pub(crate) observer: Option<Arc<dyn Observer>>,
     lanes: Lanes<P>,
     pub(crate) run_function: P::Function,
     // The handles above belong to these, so these are dropped last.
@@ -32,8 +33,14 @@ pub struct Device<P: CoiPort> {
 }
 
 impl<P: CoiPort> Device<P> {
-    pub(crate) fn start(port: Arc<P>, index: u32, program: &SinkProgram) -> Result<Self, CoiError> {
-        let engine = port.engine(index)?;
+    pub(crate) fn start(
+        port: Arc<P>,
+        index: u32,
+        engine: u32,
+        program: &SinkProgram,
+        observer: Option<Arc<dyn Observer>>,
+    ) -> Result<Self, CoiError> {
+        let engine = port.engine(engine)?;
         let cpus = Mutex::new(CpuPool::new(port.engine_info(&engine)?.threads));
         let process = port.create_process(&engine, program)?;
         Ok(Self {
@@ -43,6 +50,7 @@ impl<P: CoiPort> Device<P> {
             allocations: Mutex::default(),
             loaded: Loaded::new(),
             cpus,
+            observer,
             lanes: Lanes::new(),
             run_function: port.find_function(&process, RUN_FUNCTION)?,
             process,

@@ -9,12 +9,15 @@ use offsim_domain::HostAddr;
 use offsim_ports::{CoiError, CoiPort, SinkProgram};
 use parking_lot::{Mutex, RwLock};
 
-use crate::{Code, Device, Error, Image, ImageId};
+use crate::{Code, Device, Error, Image, ImageId, Observer};
 
 /// The devices of one backend. Each stops when the last handle to it is dropped.
 pub struct Engine<P: CoiPort> {
     port: Arc<P>,
-    program: Box<dyn Fn() -> SinkProgram + Send + Sync>,
+    program: Box<dyn Fn(u32) -> SinkProgram + Send + Sync>,
+    /// The backend's number of each device.
+    engines: Vec<u32>,
+    observer: Option<Arc<dyn Observer>>,
     devices: Box<[OnceLock<Arc<Device<P>>>]>,
     starting: Mutex<()>,
     /// In the order of their identities.
@@ -24,16 +27,30 @@ pub struct Engine<P: CoiPort> {
 }
 
 impl<P: CoiPort> Engine<P> {
-    /// An engine with no device started. `program` is asked for each time that one starts.
-    pub fn new(port: P, program: impl Fn() -> SinkProgram + Send + Sync + 'static) -> Self {
+    /// An engine with no device started. `program` is given the number of each one that starts.
+    pub fn new(port: P, program: impl Fn(u32) -> SinkProgram + Send + Sync + 'static) -> Self {
         Self {
             devices: (0..port.engine_count()).map(|_| OnceLock::new()).collect(),
+            engines: (0..port.engine_count()).collect(),
+            observer: None,
             port: Arc::new(port),
             program: Box::new(program),
             starting: Mutex::new(()),
             images: RwLock::default(),
             newest_image: AtomicU64::new(0),
         }
+    }
+
+    /// Uses only these of the backend's devices, and numbers them from 0.
+    #[must_use]
+    pub fn with_engines(self, engines: Vec<u32>) -> Self {
+        Self { devices: engines.iter().map(|_| OnceLock::new()).collect(), engines, ..self }
+    }
+
+    /// Tells `observer` what the devices that start from now on do.
+    #[must_use]
+    pub fn with_observer(self, observer: impl Observer + 'static) -> Self {
+        Self { observer: Some(Arc::new(observer)), ..self }
     }
 
     /// The number of devices.
@@ -65,7 +82,9 @@ impl<P: CoiPort> Engine<P> {
         if let Some(device) = place.get() {
             return Ok(device);
         }
-        let device = Device::start(Arc::clone(&self.port), index, &(self.program)())?;
+        let (port, engine) = (Arc::clone(&self.port), self.engines[index as usize]);
+        let device =
+            Device::start(port, index, engine, &(self.program)(index), self.observer.clone())?;
         Ok(place.get_or_init(|| Arc::new(device)))
     }
 

@@ -6,8 +6,9 @@ use offsim_domain::{DeviceAddr, PlanError};
 use offsim_ports::CoiPort;
 
 use crate::call::Messages;
+use crate::observer::Timers;
 use crate::transfer::Copies;
-use crate::{Device, Error};
+use crate::{Device, Error, Phase, Record, Site};
 
 /// The association table, and the buffer of each association.
 pub(crate) struct Mappings<P: CoiPort> {
@@ -28,6 +29,9 @@ pub(crate) struct Execution<P: CoiPort> {
     events: Vec<P::Event>,
     to_release: Vec<P::Buffer>,
     messages: Messages,
+    timers: Timers,
+    /// Set before planning, and forgotten afterwards.
+    pub(crate) site: Option<Site>,
 }
 
 /// An execution, and the pipeline for its call, which is made at the first.
@@ -55,7 +59,7 @@ impl<P: CoiPort> Device<P> {
             self.carry_out(execution, pipeline)
         };
         self.conclude(execution, outcome.is_ok());
-        outcome
+        self.announce(execution, outcome)
     }
 
     /// The first half of [`Self::execute`], for a plan that must wait its turn. Its changes to the
@@ -86,7 +90,7 @@ impl<P: CoiPort> Device<P> {
         // SAFETY: the conditions are the caller's.
         let outcome = unsafe { self.carry_out(execution, pipeline) };
         self.conclude(execution, true);
-        outcome
+        self.announce(execution, outcome)
     }
 
     /// Plans, makes the new buffers and marshals. After a failure, nothing is left to conclude.
@@ -99,10 +103,20 @@ impl<P: CoiPort> Device<P> {
         execution: &mut Execution<P>,
         planner: impl FnMut(&mut Planning<'_>) -> Result<(), PlanError>,
     ) -> Result<(), Error> {
-        self.plan(execution, planner)?;
-        self.bind(execution).inspect_err(|_| self.conclude(execution, false))?;
+        execution.timers.start(self.observer.is_some());
+        self.plan(execution, planner).inspect_err(|_| execution.site = None)?;
+        execution.timers.lap(Phase::Plan);
+        if let Err(error) = self.bind(execution) {
+            self.conclude(execution, false);
+            return self.announce(execution, Err(error));
+        }
+        execution.timers.lap(Phase::Allocate);
+        if self.observer.is_some() {
+            execution.plan.ask_for_times();
+        }
         // SAFETY: the conditions are the caller's.
         unsafe { execution.messages.marshal(&execution.plan, &execution.addresses) };
+        execution.timers.lap(Phase::Marshal);
         Ok(())
     }
 
@@ -134,25 +148,27 @@ impl<P: CoiPort> Device<P> {
         execution: &mut Execution<P>,
         pipeline: &mut Option<P::Pipeline>,
     ) -> Result<(), Error> {
-        let Execution { plan, addresses, buffers, pointer_values, events, messages, .. } =
-            execution;
+        let Execution {
+            plan, addresses, buffers, pointer_values, events, messages, timers, ..
+        } = execution;
+        timers.lap(Phase::Queue);
         let mut copies = Copies { device: self, buffers, events };
         // SAFETY: the caller vouches for the plan's host memory, and for its kernel.
         unsafe {
             copies.transfer(Way::ToDevice, plan.copies_in())?;
             copies.store_pointers(plan.pointers(), addresses, pointer_values)?;
+            timers.lap(Phase::Send);
             if plan.call().is_some() {
                 // Other threads may use the new mappings while the kernel runs.
                 if plan.has_mappings_in_flight() {
                     self.publish(plan, buffers, Table::settle);
                 }
-                messages.call(self, pipeline, plan)?;
+                timers.sink = messages.call(self, pipeline, plan)?;
+                timers.lap(Phase::Call);
             }
             copies.transfer(Way::ToHost, plan.copies_out())?;
         }
-        if tracing::enabled!(tracing::Level::DEBUG) {
-            self.trace(plan);
-        }
+        timers.lap(Phase::Receive);
         Ok(())
     }
 
@@ -219,8 +235,28 @@ impl<P: CoiPort> Device<P> {
         }
     }
 
+    /// Tells those who watch about a plan that is concluded, and passes its outcome on.
+    #[inline]
+    fn announce(
+        &self,
+        execution: &mut Execution<P>,
+        outcome: Result<(), Error>,
+    ) -> Result<(), Error> {
+        let Execution { plan, timers, site, .. } = execution;
+        let (site, error) = (site.take(), outcome.as_ref().err());
+        if let Some(observer) = &self.observer {
+            timers.lap(Phase::Release);
+            let (host, sink) = (timers.host, timers.sink);
+            observer.observe(&Record { device: self.index, site, plan, host, sink, error });
+        }
+        if tracing::enabled!(tracing::Level::DEBUG) {
+            self.trace(plan, error);
+        }
+        outcome
+    }
+
     #[cold]
-    fn trace(&self, plan: &Plan) {
+    fn trace(&self, plan: &Plan, error: Option<&Error>) {
         let (sent, received) = plan.traffic();
         tracing::debug!(
             device = self.index,
@@ -229,6 +265,7 @@ impl<P: CoiPort> Device<P> {
             bytes_received = received.get(),
             pointers = plan.pointers().len(),
             kernel = plan.call().is_some(),
+            error = error.map(tracing::field::display),
             "carried out a plan"
         );
     }
@@ -265,6 +302,8 @@ impl<P: CoiPort> Default for Execution<P> {
             events: Vec::new(),
             to_release: Vec::new(),
             messages: Messages::default(),
+            timers: Timers::default(),
+            site: None,
         }
     }
 }

@@ -6,7 +6,7 @@ use offsim_domain::plan::Plan;
 use offsim_ports::CoiPort;
 
 use crate::lane::Lane;
-use crate::{Device, Error};
+use crate::{Device, Error, Site};
 
 /// The user's bytes that an offload moved.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,10 +34,12 @@ impl<P: CoiPort> Device<P> {
     #[inline]
     pub unsafe fn offload(
         &self,
+        site: Option<Site>,
         entry: Option<u64>,
         vars: &[VarDesc<'_>],
     ) -> Result<Traffic, Error> {
         self.in_lane(|Lane { runner, .. }| {
+            runner.execution.site = site;
             // SAFETY: the plan names only those variables and that entry.
             unsafe { self.execute(runner, |planning| intel::offload(planning, entry, vars)) }?;
             Ok(Traffic::of(&runner.execution.plan))

@@ -16,6 +16,7 @@
 //! last signal, and a signal's state.
 
 mod call;
+pub mod console;
 mod device;
 mod engine;
 mod error;
@@ -24,7 +25,9 @@ mod image;
 mod intel;
 mod lane;
 mod memory;
+mod observer;
 mod openmp;
+mod report;
 mod routines;
 mod signal;
 mod stream;
@@ -36,5 +39,7 @@ pub use error::Error;
 pub use image::{Code, Image, ImageId, Symbol, SymbolKind};
 pub use intel::Traffic;
 pub use memory::RawMemory;
+pub use observer::{Observer, Phase, Record, Site};
+pub use report::Reporter;
 pub use signal::{Outcome, Signal};
 pub use stream::Stream;

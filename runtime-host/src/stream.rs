@@ -15,7 +15,7 @@ use offsim_ports::{CoiError, CoiPort, PipelineOptions};
 use parking_lot::Mutex;
 
 use crate::executor::Execution;
-use crate::{Device, Error, Signal, Traffic};
+use crate::{Device, Error, Signal, Site, Traffic};
 
 /// A queue of offloads on one device. Each one's copies and kernel are over before the next
 /// starts, whether it succeeded or not. Dropping the stream waits for them all.
@@ -69,11 +69,13 @@ impl<P: CoiPort> Stream<P> {
     /// All others stay valid for their directions until the signal has fired.
     pub unsafe fn offload(
         &self,
+        site: Option<Site>,
         entry: Option<u64>,
         vars: &[VarDesc<'_>],
     ) -> Result<Signal, Error> {
         self.device.check()?;
-        let (mut execution, signal) = (Box::default(), Signal::new());
+        let (mut execution, signal) = (Box::<Execution<P>>::default(), Signal::new());
+        execution.site = site;
         // SAFETY: the conditions are the caller's.
         unsafe {
             self.device.issue(&mut execution, |planning| intel::offload(planning, entry, vars))

@@ -124,7 +124,7 @@ fn engine() -> (Engine<MockCoiPort>, Arc<Mutex<Ledger>>) {
         book.unawaited_events.remove(event);
         book.call().map(drop)
     });
-    (Engine::new(port, || SinkProgram::in_this_executable("mock")), ledger)
+    (Engine::new(port, |_| SinkProgram::in_this_executable("mock")), ledger)
 }
 
 /// Runs `operation` with its first call of the port failing, then its second, and so on until it
@@ -244,11 +244,11 @@ fn an_intel_offload_with_a_long_message() {
     let failures = fail_each_call(
         |device| {
             // SAFETY: the variables are leaked arrays, and the mock runs nothing.
-            _ = unsafe { device.offload(None, &[pointer(resident, storage(true, false))]) }
+            _ = unsafe { device.offload(None, None, &[pointer(resident, storage(true, false))]) }
                 .unwrap();
         },
         // SAFETY: as above.
-        |engine| unsafe { engine.device(0)?.offload(Some(0), &vars) }.map(drop),
+        |engine| unsafe { engine.device(0)?.offload(None, Some(0), &vars) }.map(drop),
     );
     assert!(failures > 25);
 }
@@ -267,7 +267,7 @@ fn a_queued_offload() {
         ledger.lock().calls_until_failure = Some(calls);
         // SAFETY: the variables are leaked arrays, and the mock runs nothing.
         let outcome = Stream::new(device, Some(2))
-            .and_then(|stream| unsafe { stream.offload(Some(0), &vars) }?.wait());
+            .and_then(|stream| unsafe { stream.offload(None, Some(0), &vars) }?.wait());
         let ledger = ledger.lock();
         assert!(
             ledger.buffers.is_empty()
@@ -333,6 +333,6 @@ fn a_backend_without_strided_copies_gets_one_copy_for_each_run() {
         storage: Storage::Automatic,
     };
     // SAFETY: the array is leaked.
-    let traffic = unsafe { engine.device(0).unwrap().offload(None, &[var]) }.unwrap();
+    let traffic = unsafe { engine.device(0).unwrap().offload(None, None, &[var]) }.unwrap();
     assert_eq!((ledger.lock().copies, traffic.sent.get()), (1000, 4000));
 }

@@ -4,6 +4,7 @@
 //! The host has already put the data in place, so the sink keeps no state. A malformed request
 //! and a kernel's panic both go back to the host as a [`Failure`], and the device goes on.
 
+mod stopwatch;
 mod trampoline;
 
 use std::any::Any;
@@ -15,6 +16,7 @@ use offsim_domain::wire::{
 use offsim_domain::{Address, DeviceAddr, Span};
 use offsim_ports::{RunFunction, SinkPort};
 
+pub use stopwatch::Stopwatch;
 pub use trampoline::call_with_words;
 
 /// The kernels of a front end. It implements the convention that its host side uses.
@@ -27,7 +29,8 @@ pub trait Kernels: Sync {
         Err(Failure::Refused(format!("this sink has no C kernel at {}", call.function)))
     }
 
-    /// Runs an entry, which scatters its variables from `vars` and gathers its results in `reply`.
+    /// Runs an entry, which scatters its variables from `vars` runs its kernel on `stopwatch`, and
+    /// gathers its results in `reply`.
     ///
     /// # Safety
     /// The call was made by the front end's own host side.
@@ -36,8 +39,9 @@ pub trait Kernels: Sync {
         entry: u64,
         vars: &mut VarReader<'_>,
         reply: &mut ReplyWriter<'_>,
+        stopwatch: &mut Stopwatch,
     ) -> Result<(), Failure> {
-        let _ = (vars, reply);
+        let _ = (vars, reply, stopwatch);
         Err(Failure::Refused(format!("this sink has no entry {entry:#x}")))
     }
 }
@@ -61,7 +65,11 @@ pub unsafe fn answer(kernels: &impl Kernels, request: &[u8], room: &mut [u8]) ->
     let run = || unsafe {
         match Request::read(request)? {
             Request::Words(call) => kernels.run_words(call),
-            Request::Vars { entry, mut vars } => kernels.run_entry(entry, &mut vars, &mut reply),
+            Request::Vars { entry, mut vars, is_timed } => {
+                let mut stopwatch = Stopwatch::start(is_timed);
+                kernels.run_entry(entry, &mut vars, &mut reply, &mut stopwatch)?;
+                Ok(stopwatch.stop().map_or(Ok(()), |times| reply.times(times))?)
+            }
             Request::Forwarded(Forwarded { request, reply }) => {
                 answer(kernels, &*bytes(request), &mut *bytes(reply));
                 Ok(())

@@ -11,7 +11,7 @@ use offsim_domain::wire::{
     Failure, ReplyWriter, VarReader, read_reply, reply_capacity, write_request,
 };
 use offsim_domain::{Address, ByteLen, DeviceAddr, HostAddr, HostMemory, Span};
-use offsim_runtime_sink::{Kernels, answer, call_with_words};
+use offsim_runtime_sink::{Kernels, Stopwatch, answer, call_with_words};
 
 const DOUBLE: u64 = 0;
 const WANT_POINTER: u64 = 1;
@@ -25,6 +25,7 @@ impl Kernels for Entries {
         entry: u64,
         vars: &mut VarReader<'_>,
         reply: &mut ReplyWriter<'_>,
+        _: &mut Stopwatch,
     ) -> Result<(), Failure> {
         let mut value = [0; 4];
         match entry {
@@ -61,7 +62,7 @@ fn call(entry: u64, lens: &[u64], damage: impl FnOnce(&mut Vec<u8>)) -> Result<V
     let (mut reply, mut results) = (vec![0; reply_capacity(&plan)], Vec::new());
     // SAFETY: these entries follow no address.
     let len = unsafe { answer(&Entries, &request, &mut reply) };
-    read_reply(&plan, &reply[..len], |_, value| results.extend(value)).map(|()| results)
+    read_reply(&plan, &reply[..len], |_, value| results.extend(value)).map(|_| results)
 }
 
 fn refusal(reason: &str) -> Result<Vec<u8>, Failure> {

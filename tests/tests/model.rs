@@ -15,7 +15,7 @@ use offsim_domain::wire::{Failure, ReplyWriter, VarReader, Words};
 use offsim_domain::{Address, ByteLen, DeviceAddr, HostAddr, Span};
 use offsim_ports::SinkProgram;
 use offsim_runtime_host::{Engine, Error};
-use offsim_runtime_sink::{Kernels, serve};
+use offsim_runtime_sink::{Kernels, Stopwatch, serve};
 use offsim_sim_device::{Config, Simulator, sink_constructor};
 use proptest::prelude::*;
 use proptest::test_runner::{RngSeed, TestRunner};
@@ -52,6 +52,7 @@ impl Kernels for Increment {
         _: u64,
         vars: &mut VarReader<'_>,
         _: &mut ReplyWriter<'_>,
+        _: &mut Stopwatch,
     ) -> Result<(), Failure> {
         let array = vars.pointer(ByteLen::new(1))?;
         // SAFETY: the variable is an array on this device.
@@ -65,7 +66,7 @@ sink_constructor!("model", |sink| serve(sink, &Increment));
 /// Runs `test` on one device for each value, and checks that it frees all that it allocates.
 fn check<S: Strategy>(values: &S, test: impl Fn(&Device, S::Value)) {
     let simulator = Simulator::new(Config::default().with_memory(MEMORY).unwrap());
-    let engine = Engine::new(simulator, || SinkProgram::in_this_executable("model"));
+    let engine = Engine::new(simulator, |_| SinkProgram::in_this_executable("model"));
     let device = engine.device(0).unwrap();
     let config = ProptestConfig {
         rng_seed: RngSeed::Fixed(1),
@@ -355,7 +356,7 @@ fn cean_sections_move_exactly_the_named_bytes() {
             let mut host = pattern(selected.len(), 0);
             let mut on_device = if is_resident { host.clone() } else { vec![0; host.len()] };
             // SAFETY: the variable is `host`, which outlives the call.
-            let offload = |entry, var| unsafe { device.offload(entry, &[var]) }.unwrap();
+            let offload = |entry, var| unsafe { device.offload(None, entry, &[var]) }.unwrap();
             let storage = |alloc_if, free_if| Storage::Associated { alloc_if, free_if };
             let whole = |host: &mut [u8], direction, storage| VarDesc::Pointer {
                 span: Span::of_mut(host),

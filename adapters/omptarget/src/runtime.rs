@@ -54,7 +54,7 @@ impl Runtime {
         let library = loader::file_at(HostAddr::of(&raw const RUNTIME)).unwrap_or_default().0;
         let library = std::path::absolute(&library).unwrap_or(library);
         Self {
-            engine: Engine::new(Simulator::new(config), move || prepare_device(library.clone())),
+            engine: Engine::new(Simulator::new(config), move |_| prepare_device(library.clone())),
             settings: Settings::find(),
             images: Mutex::default(),
             requirements: AtomicU64::new(0),

@@ -13,11 +13,15 @@ const SINK_NAME: &str = "rust";
 
 sink_constructor!(SINK_NAME, |sink| offsim_runtime_sink::serve(sink, &RustKernels));
 
-pub(crate) fn engine(&Builder { devices, memory }: &Builder) -> Result<Engine, Error> {
-    let config = Config::from_env_or(devices, memory);
-    let config = config.map_err(|cause| Error::new(ErrorKind::Setting, cause))?;
+pub(crate) fn open(&Builder { devices, memory }: &Builder) -> Result<Backend, Error> {
+    let config = Config::from_env_or(devices, memory)
+        .map_err(|cause| Error::new(ErrorKind::Setting, cause))?;
     trap_faults(report_fault);
-    Ok(Engine::new(Simulator::new(config), || SinkProgram::in_this_executable(SINK_NAME)))
+    Ok(Simulator::new(config))
+}
+
+pub(crate) fn sink_program() -> SinkProgram {
+    SinkProgram::in_this_executable(SINK_NAME)
 }
 
 /// Only `unsafe` code can follow a pointer that a kernel gave it.

@@ -37,7 +37,7 @@ impl Device {
         let (place, mut result) = (Location::caller(), R::zeroed());
         let moved = describe(arguments, kernel, Span::of_mut(&mut result), |entry, vars| {
             // SAFETY: the entry is the one for these variables, which are borrowed for the call.
-            unsafe { self.inner.offload(Some(entry), vars) }
+            unsafe { self.inner.offload(Some(place.into()), Some(entry), vars) }
         });
         let (moved, overhead) = moved.map_err(|error| error.in_offload(place))?;
         self.counters.add(moved, overhead);
@@ -45,6 +45,7 @@ impl Device {
     }
 
     /// Copies `data` to the device, where it stays from one offload to the next.
+    #[track_caller]
     pub fn resident<T: Pod>(&self, data: &[T]) -> Result<Resident<T>, Error> {
         Resident::new(self.clone(), data.to_vec())
     }
@@ -74,10 +75,14 @@ impl Device {
     ///
     /// # Safety
     /// The variable is valid for its direction.
-    pub(crate) unsafe fn transfer(&self, var: VarDesc<'_>) -> Result<(), Error> {
+    pub(crate) unsafe fn transfer(
+        &self,
+        place: &'static Location<'static>,
+        var: VarDesc<'_>,
+    ) -> Result<(), Error> {
         // SAFETY: the conditions are the caller's.
-        let moved = unsafe { self.inner.offload(None, &[var]) };
-        self.counters.add(moved.map_err(|error| Error::from_engine(&error))?, 0);
+        let moved = unsafe { self.inner.offload(Some(place.into()), None, &[var]) };
+        self.counters.add(moved.map_err(|error| Error::from_engine(&error).in_offload(place))?, 0);
         Ok(())
     }
 }

@@ -9,7 +9,7 @@ use bytemuck::{Pod, bytes_of, bytes_of_mut};
 use offsim_domain::intel::{Direction, VarDesc};
 use offsim_domain::wire::{Failure, ReplyWriter, VarReader, WireError};
 use offsim_domain::{HostAddr, Span};
-use offsim_runtime_sink::Kernels;
+use offsim_runtime_sink::{Kernels, Stopwatch};
 
 use crate::argument::Vars;
 use crate::executable::{function_at, place_of};
@@ -29,7 +29,7 @@ pub trait Arguments: Sized + sealed::Tuple {
 }
 
 mod sealed {
-    use super::{Error, VarReader, Vars, WireError};
+    use super::{Error, Stopwatch, VarReader, Vars, WireError};
 
     pub trait Tuple {
         fn describe<'a>(&'a mut self, vars: &mut Vars<'a>) -> Result<(), Error>;
@@ -38,11 +38,15 @@ mod sealed {
         ///
         /// # Safety
         /// The host described a tuple of this type, and a kernel for it that returns `R`.
-        unsafe fn call<R>(vars: &mut VarReader<'_>) -> Result<R, WireError>;
+        unsafe fn call<R>(
+            vars: &mut VarReader<'_>,
+            stopwatch: &mut Stopwatch,
+        ) -> Result<R, WireError>;
     }
 }
 
-type Entry = unsafe fn(&mut VarReader<'_>, &mut ReplyWriter<'_>) -> Result<(), WireError>;
+type Entry =
+    unsafe fn(&mut VarReader<'_>, &mut ReplyWriter<'_>, &mut Stopwatch) -> Result<(), WireError>;
 
 /// The host's half: gives `offload` the entry and the variables. `result` is room for an `R`.
 /// Its value is returned with the number of bytes that are not the user's traffic.
@@ -74,9 +78,10 @@ pub(crate) fn describe<A: Arguments, R: Pod, T>(
 unsafe fn entry<A: Arguments, R: Pod>(
     vars: &mut VarReader<'_>,
     reply: &mut ReplyWriter<'_>,
+    stopwatch: &mut Stopwatch,
 ) -> Result<(), WireError> {
     // SAFETY: the conditions are the caller's.
-    let result: R = unsafe { A::call(vars) }?;
+    let result: R = unsafe { A::call(vars, stopwatch) }?;
     reply.result(bytes_of(&result))
 }
 
@@ -88,10 +93,12 @@ impl Kernels for RustKernels {
         entry: u64,
         vars: &mut VarReader<'_>,
         reply: &mut ReplyWriter<'_>,
+        stopwatch: &mut Stopwatch,
     ) -> Result<(), Failure> {
         // SAFETY: the host found this place for an `Entry`, in the same executable.
-        let outcome =
-            unsafe { std::mem::transmute::<*const (), Entry>(function_at(entry))(vars, reply) };
+        let outcome = unsafe {
+            std::mem::transmute::<*const (), Entry>(function_at(entry))(vars, reply, stopwatch)
+        };
         // A line that the kernel left unfinished must come before the host's next output.
         let _ = std::io::stdout().flush();
         Ok(outcome?)
@@ -125,13 +132,13 @@ macro_rules! tuples {
             }
 
             #[inline]
-            unsafe fn call<R>(vars: &mut VarReader<'_>) -> Result<R, WireError> {
+            unsafe fn call<R>(vars: &mut VarReader<'_>, stopwatch: &mut Stopwatch) -> Result<R, WireError> {
                 // SAFETY: the caller vouches for the variables and for the kernel's type. The
                 // kernel takes any lifetime, so no reference outlives the call.
                 unsafe {
                     let parameters = ($($name::receive(vars)?,)*);
                     let kernel: <Self as Arguments>::Kernel<R> = std::mem::transmute(next_kernel(vars)?);
-                    Ok(kernel($(parameters.$position),*))
+                    Ok(stopwatch.kernel(|| kernel($(parameters.$position),*)))
                 }
             }
         }

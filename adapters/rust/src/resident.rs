@@ -1,5 +1,7 @@
 //! Arrays that stay on a device.
 
+use std::panic::Location;
+
 use bytemuck::Pod;
 use offsim_domain::Span;
 use offsim_domain::intel::{Direction, Storage, VarDesc};
@@ -34,12 +36,22 @@ pub struct Resident<T: Pod> {
     /// Its address is the key of the association, so it is never reallocated. Since it is owned,
     /// the borrow rules hold for the device's copy too.
     host: Vec<T>,
+    /// Where it was made, which stands for where it is dropped.
+    origin: &'static Location<'static>,
 }
 
 impl<T: Pod> Resident<T> {
+    #[track_caller]
     pub(crate) fn new(device: Device, mut host: Vec<T>) -> Result<Self, Error> {
-        transfer(&device, &mut host, &Selection::Whole, Direction::In, ALLOCATE)?;
-        Ok(Self { device, host })
+        transfer(
+            Location::caller(),
+            &device,
+            &mut host,
+            &Selection::Whole,
+            Direction::In,
+            ALLOCATE,
+        )?;
+        Ok(Self { device, host, origin: Location::caller() })
     }
 
     /// The host's copy.
@@ -53,27 +65,32 @@ impl<T: Pod> Resident<T> {
     }
 
     /// Copies the host's elements to the device.
+    #[track_caller]
     pub fn upload(&mut self) -> Result<(), Error> {
         self.update(&Selection::Whole, Direction::In).map(drop)
     }
 
     /// Copies a section of the host's elements to the device.
+    #[track_caller]
     pub fn upload_section(&mut self, axes: &[Axis]) -> Result<(), Error> {
         self.update(&Selection::of(&self.host, axes), Direction::In).map(drop)
     }
 
     /// Copies the device's elements to the host, and returns the host's copy.
+    #[track_caller]
     pub fn download(&mut self) -> Result<&[T], Error> {
         self.update(&Selection::Whole, Direction::Out)
     }
 
     /// Copies a section of the device's elements to the host, and returns the host's whole copy.
+    #[track_caller]
     pub fn download_section(&mut self, axes: &[Axis]) -> Result<&[T], Error> {
         self.update(&Selection::of(&self.host, axes), Direction::Out)
     }
 
+    #[track_caller]
     fn update(&mut self, selection: &Selection, direction: Direction) -> Result<&[T], Error> {
-        transfer(&self.device, &mut self.host, selection, direction, REUSE)?;
+        transfer(Location::caller(), &self.device, &mut self.host, selection, direction, REUSE)?;
         Ok(&self.host)
     }
 
@@ -87,6 +104,7 @@ impl<T: Pod> Resident<T> {
 }
 
 fn transfer<T: Pod>(
+    place: &'static Location<'static>,
     device: &Device,
     host: &mut [T],
     selection: &Selection,
@@ -95,13 +113,20 @@ fn transfer<T: Pod>(
 ) -> Result<(), Error> {
     let var = selection.describe(Span::of_mut(host), direction, storage)?;
     // SAFETY: the array is borrowed for the call, and takes any bytes.
-    unsafe { device.transfer(var) }
+    unsafe { device.transfer(place, var) }
 }
 
 impl<T: Pod> Drop for Resident<T> {
     fn drop(&mut self) {
         // It fails only if the device is lost, and its memory with it.
-        let _ = transfer(&self.device, &mut self.host, &Selection::Whole, Direction::NoCopy, FREE);
+        let _ = transfer(
+            self.origin,
+            &self.device,
+            &mut self.host,
+            &Selection::Whole,
+            Direction::NoCopy,
+            FREE,
+        );
     }
 }
 

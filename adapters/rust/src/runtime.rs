@@ -2,7 +2,12 @@
 
 use std::sync::Arc;
 
-use crate::backend::{self, Engine};
+use offsim_domain::intel::{Init, Settings};
+use offsim_ports::CoiPort;
+use offsim_runtime_host::{Reporter, console};
+use tracing::level_filters::LevelFilter;
+
+use crate::backend::{self, Backend, Engine};
 use crate::traffic::Counters;
 use crate::{Device, Error, executable};
 
@@ -18,10 +23,13 @@ struct Shared {
     engine: Engine,
     /// By device.
     counters: Box<[Arc<Counters>]>,
+    init: Init,
+    default_device: u32,
 }
 
 /// The settings of a [`Runtime`]. What is not set here comes from `OFFSIM_DEVICES` and
-/// `OFFSIM_MEMORY`, or else is four devices with 16 GiB each.
+/// `OFFSIM_MEMORY`, or else is four devices with 16 GiB each. Intel's variables, such as
+/// `OFFLOAD_REPORT`, are read when the runtime is made.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Builder {
@@ -44,9 +52,39 @@ impl Builder {
     pub fn build(&self) -> Result<Runtime, Error> {
         // In a shared library, running the executable again would not start a device.
         executable::place_of(Self::build as *const ())?;
-        let engine = backend::engine(self)?;
+        let backend = backend::open(self)?;
+        let (settings, complaints) =
+            Settings::read(&std::env::vars_os().collect(), backend.engine_count());
+        if !complaints.is_empty() {
+            tracing::dispatcher::with_default(&console::diagnostics(LevelFilter::WARN), || {
+                for complaint in &complaints {
+                    tracing::warn!("{complaint}");
+                }
+            });
+        }
+        let (init, default_device) = (settings.init, settings.default_device);
+        let engine = engine(backend, settings);
         let counters = (0..engine.device_count()).map(|_| Arc::default()).collect();
-        Ok(Runtime(Arc::new(Shared { engine, counters })))
+        let runtime = Runtime(Arc::new(Shared { engine, counters, init, default_device }));
+        if init == Init::OnStart {
+            runtime.start_all()?;
+        }
+        Ok(runtime)
+    }
+}
+
+fn engine(backend: Backend, settings: Settings) -> Engine {
+    let Settings { verbosity, devices, stack_size, shows_output, forwarding, .. } = settings;
+    let program = move |index| {
+        let mut program = backend::sink_program();
+        program.environment = Some(forwarding.for_device(index));
+        (program.stack_size, program.shows_output) = (stack_size, shows_output);
+        program
+    };
+    let engine = Engine::new(backend, program).with_engines(devices);
+    match Reporter::new(verbosity) {
+        Some(reporter) => engine.with_observer(reporter),
+        None => engine,
     }
 }
 
@@ -68,6 +106,23 @@ impl Runtime {
 
     /// The device with this number, counted from 0. It is started if it was not.
     pub fn device(&self, index: u32) -> Result<Device, Error> {
+        let device = self.start(index)?;
+        if self.0.init == Init::OnOffloadAll {
+            self.start_all()?;
+        }
+        Ok(device)
+    }
+
+    /// The device that `OMP_DEFAULT_DEVICE` names, or else the first.
+    pub fn default_device(&self) -> Result<Device, Error> {
+        self.device(self.0.default_device)
+    }
+
+    fn start_all(&self) -> Result<(), Error> {
+        (0..self.device_count()).try_for_each(|index| self.start(index).map(drop))
+    }
+
+    fn start(&self, index: u32) -> Result<Device, Error> {
         let inner =
             self.0.engine.device(index.into()).map_err(|error| Error::from_engine(&error))?;
         Ok(Device {

@@ -85,11 +85,12 @@ impl<'scope> Scope<'scope, '_> {
         arguments: A,
         kernel: A::Kernel<R>,
     ) -> Result<Signal<R>, Error> {
-        let signal = Signal::new(stream, Location::caller(), |result| {
+        let place = Location::caller();
+        let signal = Signal::new(stream, place, |result| {
             describe(arguments, kernel, result, |entry, vars| {
                 // SAFETY: the entry is the one for these variables. What they borrow lives for
                 // `'scope`, and the scope keeps the result alive and waits before that ends.
-                unsafe { stream.queue.offload(Some(entry), vars) }
+                unsafe { stream.queue.offload(Some(place.into()), Some(entry), vars) }
             })
         })?;
         let mut offloads = self.offloads.lock();

@@ -9,14 +9,14 @@
 //! | argument of a `Words` call | 8 bytes |
 //! | argument of a `Vars` call | a header (kind, length), then an address or the incoming bytes |
 //! | forwarded request | a header, then where a request and its reply lie in device memory |
-//! | reply | a header (status, length), then the outgoing bytes or the text of a failure |
+//! | reply | a header (status, length), then the outgoing bytes and any times, or a failure's text |
 
 mod reply;
 mod request;
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-pub use self::reply::{Failure, ReplyWriter, read_reply, reply_capacity};
+pub use self::reply::{Failure, ReplyWriter, SinkTimes, read_reply, reply_capacity};
 pub use self::request::{Forwarded, Request, VarReader, Words, write_request};
 use crate::ByteLen;
 

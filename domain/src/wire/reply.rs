@@ -20,6 +20,18 @@ struct Header {
     len: u64,
 }
 
+/// The nanoseconds that the sink spent on each phase of a call.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct SinkTimes {
+    /// Reading the variables.
+    pub scatter: u64,
+    /// The kernel.
+    pub compute: u64,
+    /// Writing the results.
+    pub gather: u64,
+}
+
 /// Why a call gave no results.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -46,7 +58,8 @@ fn results(plan: &Plan) -> impl Iterator<Item = Span<HostAddr>> {
 
 #[inline]
 fn results_len(plan: &Plan) -> usize {
-    results(plan).map(|span| span.len().as_usize()).sum()
+    let times = if plan.is_timed { size_of::<SinkTimes>() } else { 0 };
+    times + results(plan).map(|span| span.len().as_usize()).sum::<usize>()
 }
 
 /// The room that the reply to the plan's call needs.
@@ -56,19 +69,22 @@ pub fn reply_capacity(plan: &Plan) -> usize {
 }
 
 /// Checks the reply to the plan's call, and only then gives `store` each result and its place.
+/// The times are zero unless the plan asked for them.
 #[inline]
 pub fn read_reply(
     plan: &Plan,
     mut reply: &[u8],
     mut store: impl FnMut(HostAddr, &[u8]),
-) -> Result<(), Failure> {
+) -> Result<SinkTimes, Failure> {
     let Header { status, len } = take(&mut reply)?;
     let mut body = take_bytes(&mut reply, len)?;
     match status {
-        DONE if body.len() == results_len(plan) => results(plan).try_for_each(|span| {
-            store(span.start(), take_bytes(&mut body, span.len().get())?);
-            Ok(())
-        }),
+        DONE if body.len() == results_len(plan) => {
+            for span in results(plan) {
+                store(span.start(), take_bytes(&mut body, span.len().get())?);
+            }
+            Ok(take(&mut body).unwrap_or_default())
+        }
         DONE => Err(WireError::ResultSize.into()),
         PANICKED => Err(Failure::Panicked(String::from_utf8_lossy(body).into_owned())),
         REFUSED => Err(Failure::Refused(String::from_utf8_lossy(body).into_owned())),
@@ -98,6 +114,12 @@ impl<'a> ReplyWriter<'a> {
         place.ok_or(WireError::ResultSize)?.copy_from_slice(value);
         self.end += value.len();
         Ok(())
+    }
+
+    /// Adds the sink's times, after the last result.
+    #[inline]
+    pub fn times(&mut self, times: SinkTimes) -> Result<(), WireError> {
+        self.result(times.as_bytes())
     }
 
     /// Completes the reply, and returns its length. A failure replaces the results, and its text

@@ -9,6 +9,7 @@ use crate::{Address, ByteLen, DeviceAddr, HostMemory, Span};
 const WORDS: u32 = 1;
 const VARS: u32 = 2;
 const FORWARDED: u32 = 3;
+const TIMED_VARS: u32 = 4;
 
 /// It is kept small so that a launch with few arguments fits one cache line.
 #[derive(FromBytes, IntoBytes, Immutable)]
@@ -54,10 +55,8 @@ pub fn write_request(
             }
         }
         Some(Call::Vars { entry }) => {
-            put(
-                message,
-                &Header { convention: VARS, detail: plan.vars.len() as u32, kernel: entry },
-            );
+            let convention = if plan.is_timed { TIMED_VARS } else { VARS };
+            put(message, &Header { convention, detail: plan.vars.len() as u32, kernel: entry });
             for var in &plan.vars {
                 write_var(var, addresses, memory, message);
             }
@@ -122,6 +121,8 @@ pub enum Request<'a> {
         entry: u64,
         /// Its variables.
         vars: VarReader<'a>,
+        /// Whether the reply must end with the sink's times.
+        is_timed: bool,
     },
     /// The real request is elsewhere.
     Forwarded(Forwarded),
@@ -149,9 +150,9 @@ impl<'a> Request<'a> {
                 Ok(Self::Words(Words { function, thread_limit: detail, arguments }))
             }
             (WORDS, _) => Err(WireError::Short),
-            (VARS, _) => {
+            (VARS | TIMED_VARS, _) => {
                 let vars = VarReader { message, count: detail as usize, position: 0 };
-                Ok(Self::Vars { entry: kernel, vars })
+                Ok(Self::Vars { entry: kernel, vars, is_timed: convention == TIMED_VARS })
             }
             (FORWARDED, _) => Forwarded::read(message).map(Self::Forwarded),
             (tag, _) => Err(WireError::UnknownTag(tag.into())),

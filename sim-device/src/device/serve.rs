@@ -97,7 +97,8 @@ impl Control<'_, '_> {
                 (functions[usize::from(function)].body)(input, output)
             })
         };
-        let builder = Builder::new().name(format!("pipeline-{index}")).stack_size(stack_size());
+        let builder =
+            Builder::new().name(format!("pipeline-{index}")).stack_size(stack_size(board));
         builder.spawn_scoped(self.scope, pipeline)?;
         self.threads.insert(index, thread.recv().map_err(io::Error::other)?);
         Ok(())
@@ -116,7 +117,9 @@ impl Control<'_, '_> {
     }
 }
 
-/// A kernel gets the stack that it would have on the host's main thread, within reason.
-fn stack_size() -> usize {
-    getrlimit(Resource::Stack).current.unwrap_or(u64::MAX).clamp(8 << 20, 1 << 30) as usize
+/// By default, a kernel gets the stack that it would have on the host's main thread, within reason.
+fn stack_size(board: &Board) -> usize {
+    let usual = || getrlimit(Resource::Stack).current.unwrap_or(u64::MAX).clamp(8 << 20, 1 << 30);
+    Some(board.greeting.stack_size.load(Relaxed)).filter(|&size| size != 0).unwrap_or_else(usual)
+        as usize
 }

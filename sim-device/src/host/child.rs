@@ -40,6 +40,7 @@ const MONITOR_STACK_SIZE: usize = 256 << 10;
 pub(super) struct Command {
     arguments: Vec<CString>,
     environment: Vec<CString>,
+    shows_output: bool,
 }
 
 /// All that the monitor uses. It is made beforehand because the monitor must take no lock: if
@@ -61,8 +62,11 @@ impl Command {
         let arguments = std::iter::once(program.executable.as_os_str());
         let arguments = arguments.chain(program.arguments.iter().map(AsRef::as_ref));
         let sink = (SINK_VARIABLE.into(), program.name.as_str().into());
-        let environment = std::iter::once(sink).chain(std::env::vars_os());
+        let environment =
+            program.environment.clone().unwrap_or_else(|| std::env::vars_os().collect());
+        let environment = std::iter::once(sink).chain(environment);
         Ok(Self {
+            shows_output: program.shows_output,
             arguments: arguments.map(|argument| text(&[argument])).collect::<Result<_, _>>()?,
             environment: environment
                 .map(|(name, value)| text(&[&name, &value]))
@@ -90,7 +94,7 @@ impl Command {
         let mut brief = Brief {
             arguments: pointers(&self.arguments),
             environment: pointers(&self.environment),
-            options: SpawnOptions::new(file)?,
+            options: SpawnOptions::new(file, self.shows_output)?,
             host: process::getpid(),
             monitor,
             device,
@@ -182,7 +186,7 @@ struct SpawnOptions {
 impl SpawnOptions {
     /// The device gets the standard streams and `file`. If it kept the program's other
     /// descriptors open, the program's pipes would never reach their end.
-    fn new(file: &OwnedFd) -> io::Result<Self> {
+    fn new(file: &OwnedFd, shows_output: bool) -> io::Result<Self> {
         let check =
             |errno| if errno == 0 { Ok(()) } else { Err(io::Error::from_raw_os_error(errno)) };
         let mut blocked = MaybeUninit::uninit();
@@ -194,6 +198,17 @@ impl SpawnOptions {
             check(libc::posix_spawn_file_actions_init(files))?;
             check(libc::posix_spawn_file_actions_adddup2(files, file.as_raw_fd(), SHARED_FILE))?;
             check(libc::posix_spawn_file_actions_addclosefrom_np(files, SHARED_FILE + 1))?;
+            for stream in
+                [libc::STDOUT_FILENO, libc::STDERR_FILENO].into_iter().filter(|_| !shows_output)
+            {
+                check(libc::posix_spawn_file_actions_addopen(
+                    files,
+                    stream,
+                    c"/dev/null".as_ptr(),
+                    libc::O_WRONLY,
+                    0,
+                ))?;
+            }
             libc::sigemptyset(blocked.as_mut_ptr());
             for signal in GROUP_SIGNALS {
                 libc::sigaddset(blocked.as_mut_ptr(), signal);

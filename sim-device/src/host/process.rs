@@ -98,7 +98,7 @@ impl Process {
     ) -> Result<Self, CoiError> {
         let (file, link) = share_memory(config.memory())?;
         let link = Arc::new(link);
-        greet(&link, index, config.devices());
+        greet(&link, index, config.devices(), program);
 
         let action = format!("start {}", program.executable.display());
         let failed = move |cause| CoiError::system(&action, cause);
@@ -272,12 +272,13 @@ fn share_memory(capacity: ByteLen) -> Result<(OwnedFd, Link), CoiError> {
     })
 }
 
-fn greet(link: &Link, index: u32, count: u32) {
+fn greet(link: &Link, index: u32, count: u32, program: &SinkProgram) {
     let greeting = &link.board.greeting;
     greeting.engine_index.store(index, Relaxed);
     greeting.engine_count.store(count, Relaxed);
     greeting.arena_address.store(link.arena.span().start().get(), Relaxed);
     greeting.arena_len.store(link.arena.span().len().get(), Relaxed);
+    greeting.stack_size.store(program.stack_size.unwrap_or_default().get(), Relaxed);
     let library = HostAddr::of(libc::getpid as *const ());
     let landmarks = [HostAddr::of(&raw const index), HostAddr::of(link), library];
     for (place, landmark) in greeting.landmarks.iter().zip(landmarks) {

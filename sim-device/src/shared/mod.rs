@@ -47,6 +47,8 @@ pub(crate) struct Greeting {
     /// Where the device maps the arena. The host keeps that range reserved.
     pub(crate) arena_address: AtomicU64,
     pub(crate) arena_len: AtomicU64,
+    /// The stack of each pipeline, or 0 for the default.
+    pub(crate) stack_size: AtomicU64,
     /// Addresses of the host's stack, heap and libraries, which the device should not have.
     pub(crate) landmarks: [AtomicU64; 3],
 }

@@ -1,0 +1,111 @@
+//! The one way to watch what the executor does. With no observer, it reads no clock.
+
+use std::panic::Location;
+use std::time::{Duration, Instant};
+
+use offsim_domain::plan::Plan;
+use offsim_domain::wire::SinkTimes;
+
+use crate::Error;
+
+/// Is told of each plan that was carried out, or that failed on the way.
+pub trait Observer: Send + Sync {
+    /// It is called on the thread that finished the plan, with no lock held.
+    fn observe(&self, record: &Record<'_>);
+}
+
+/// Where in the user's source an operation is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Site {
+    /// The file.
+    pub file: &'static str,
+    /// The line.
+    pub line: u32,
+}
+
+impl From<&Location<'static>> for Site {
+    #[inline]
+    fn from(place: &Location<'static>) -> Self {
+        Self { file: place.file(), line: place.line() }
+    }
+}
+
+/// One plan, and what became of it.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Record<'a> {
+    /// The device's number.
+    pub device: u32,
+    /// Where it comes from, if the front end says.
+    pub site: Option<Site>,
+    /// Its steps.
+    pub plan: &'a Plan,
+    /// The host's time in each of [`Phase::ALL`].
+    pub host: [Duration; Phase::ALL.len()],
+    /// The sink's times, which are a part of [`Phase::Call`].
+    pub sink: SinkTimes,
+    /// Why it failed, if it did.
+    pub error: Option<&'a Error>,
+}
+
+/// A part of the host's work on a plan.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    /// Planning, and waiting for mappings in flight.
+    Plan,
+    /// Making buffers.
+    Allocate,
+    /// Writing the request.
+    Marshal,
+    /// Waiting behind earlier offloads on a stream.
+    Queue,
+    /// Copying to the device.
+    Send,
+    /// From the request to the reply.
+    Call,
+    /// Copying to the host.
+    Receive,
+    /// Releasing buffers.
+    Release,
+}
+
+impl Phase {
+    /// In the order in which they happen.
+    pub const ALL: [Self; 8] = [
+        Self::Plan,
+        Self::Allocate,
+        Self::Marshal,
+        Self::Queue,
+        Self::Send,
+        Self::Call,
+        Self::Receive,
+        Self::Release,
+    ];
+}
+
+/// The times of one plan.
+#[derive(Default)]
+pub(crate) struct Timers {
+    /// When the current phase began, if anybody is watching.
+    since: Option<Instant>,
+    pub(crate) host: [Duration; Phase::ALL.len()],
+    pub(crate) sink: SinkTimes,
+}
+
+impl Timers {
+    #[inline]
+    pub(crate) fn start(&mut self, is_wanted: bool) {
+        if is_wanted {
+            *self = Self { since: Some(Instant::now()), ..Self::default() };
+        }
+    }
+
+    /// Ends `phase`, and begins the next.
+    #[inline]
+    pub(crate) fn lap(&mut self, phase: Phase) {
+        if let Some(since) = &mut self.since {
+            let start = std::mem::replace(since, Instant::now());
+            self.host[phase as usize] = *since - start;
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! A Rust program for the tests that need an environment of their own. Its argument says what to do.
+
+use offsim::{Axis, Error, Runtime, inout};
+
+/// The number of devices that have started, each of which has one watcher thread.
+fn started_devices() -> usize {
+    std::fs::read_dir("/proc/self/task").map_or(0, Iterator::count) - 1
+}
+
+fn descend(depth: u32) -> u8 {
+    let frame = std::hint::black_box([1u8; 4096]);
+    if depth == 0 { 0 } else { descend(depth - 1) ^ std::hint::black_box(frame)[0] }
+}
+
+fn main() -> Result<(), Error> {
+    let runtime = Runtime::new()?;
+    match std::env::args().nth(1).unwrap_or_default().as_str() {
+        "start" => {
+            let before = started_devices();
+            let index = runtime.default_device()?.index();
+            println!(
+                "{before}, then {} of {}; default {index}",
+                started_devices(),
+                runtime.device_count()
+            );
+        }
+        "environment" => {
+            for index in 0..2 {
+                runtime.device(index)?.offload((), || {
+                    println!("{:?}", ["A", "HOME"].map(|name| std::env::var(name).ok()));
+                })?;
+            }
+        }
+        "deep" => _ = runtime.device(0)?.offload((64,), descend)?,
+        "trespass" => {
+            let address =
+                runtime.device(0)?.offload((inout(&mut [1u8]),), |bytes| bytes.as_ptr().addr())?;
+            // SAFETY: none, which is the point: the read must stop this process.
+            unsafe { std::ptr::with_exposed_provenance::<u8>(address).read_volatile() };
+        }
+        _ => {
+            let (device, mut matrix) = (runtime.device(1)?, [0u32; 40]);
+            let (stream, column) = (device.stream()?, [Axis::new(10), Axis::new(4).index(1)]);
+            let pause = |_: &mut [u32]| std::thread::sleep(std::time::Duration::from_millis(2));
+            for _ in 0..2 {
+                offsim::scope(|scope| {
+                    scope.offload(&stream, (inout(&mut matrix).section(&column),), pause)?.wait()
+                })?;
+            }
+        }
+    }
+    Ok(())
+}
