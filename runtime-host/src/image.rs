@@ -70,7 +70,8 @@ impl Image {
 pub enum Code {
     /// It is unloaded, and its globals are no longer mapped. None of its kernels may be running.
     Unload,
-    /// It stays, with its globals, until the devices stop. Other threads may still run it.
+    /// It stays, with its globals, for other threads that may still run it. It goes only if a new
+    /// image is loaded, which may have the same addresses on the host.
     Keep,
 }
 
@@ -89,6 +90,7 @@ struct Instance<P: CoiPort> {
     kernels: Vec<HostAddr>,
     associations: Vec<HostAddr>,
     destructors: Vec<DeviceAddr>,
+    is_registered: bool,
 }
 
 impl<P: CoiPort> Loaded<P> {
@@ -120,6 +122,7 @@ impl<P: CoiPort> Device<P> {
         self.check()?;
         let mut loaded = self.loaded.images.lock();
         for (id, image) in images.iter().filter(|(id, _)| !self.has_loaded(*id)) {
+            loaded.extract_if(.., |old| !old.is_registered).try_for_each(|old| self.unload(old))?;
             loaded.push(self.load(*id, image)?);
             self.loaded.newest.store(id.0, Release);
         }
@@ -131,10 +134,11 @@ impl<P: CoiPort> Device<P> {
         let code = image.code.clone().map_err(CoiError::BadImage)?;
         let library = self.port.load_library(&self.process, code)?;
         let (kernels, associations, destructors) = Default::default();
-        let mut instance = Instance { id, library, kernels, associations, destructors };
+        let mut instance =
+            Instance { id, library, kernels, associations, destructors, is_registered: true };
         if let Err(error) = self.link(&image.symbols, &mut instance) {
             // The first failure is the one to report.
-            let _ = self.discard(instance, Code::Unload);
+            let _ = self.unload(instance);
             return Err(error);
         }
         tracing::debug!(device = self.index, symbols = image.symbols.len(), "loaded an image");
@@ -200,19 +204,20 @@ impl<P: CoiPort> Device<P> {
         if self.check().is_err() {
             return;
         }
-        for instance in self.loaded.images.lock().extract_if(.., |instance| instance.id == id) {
-            let destroyed =
-                instance.destructors.iter().rev().try_for_each(|&at| self.run_special(at));
-            if let Err(error) = destroyed.and(self.discard(instance, code)) {
-                tracing::warn!("cannot unload an image from device {}: {error}", self.index);
-            }
+        let mut loaded = self.loaded.images.lock();
+        let Some(position) = loaded.iter().position(|instance| instance.id == id) else { return };
+        loaded[position].is_registered = false;
+        let mut outcome =
+            loaded[position].destructors.iter().rev().try_for_each(|&at| self.run_special(at));
+        if code == Code::Unload {
+            outcome = outcome.and(self.unload(loaded.remove(position)));
+        }
+        if let Err(error) = outcome {
+            tracing::warn!("cannot unload an image from device {}: {error}", self.index);
         }
     }
 
-    fn discard(&self, instance: Instance<P>, code: Code) -> Result<(), Error> {
-        if code == Code::Keep {
-            return Ok(());
-        }
+    fn unload(&self, instance: Instance<P>) -> Result<(), Error> {
         for host in instance.associations {
             // It fails only if the user has ended the association already, or the device is gone.
             let _ = self.disassociate(host);

@@ -5,6 +5,7 @@
 //! A thread of the stream's own does the rest. That needs nothing of a backend but blocking calls.
 
 use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread::JoinHandle;
@@ -106,7 +107,11 @@ fn work<P: CoiPort>(
     let mut pipeline = Some(pipeline);
     for (mut execution, signal) in jobs {
         // SAFETY: whoever queued the job vouches for it until the signal has fired.
-        let outcome = unsafe { device.complete(&mut execution, &mut pipeline) };
+        let complete =
+            AssertUnwindSafe(|| unsafe { device.complete(&mut execution, &mut pipeline) });
+        // After a backend's panic, a copy may still hold the user's memory. Firing the signal would
+        // hand that memory back, and not firing it would hang its waiters.
+        let outcome = catch_unwind(complete).unwrap_or_else(|_| std::process::abort());
         signal.fire(outcome.map(|()| Traffic::of(&execution.plan)));
     }
     if let Some(pipeline) = pipeline {

@@ -323,6 +323,21 @@ fn starting_a_device_and_loading_an_image() {
 }
 
 #[test]
+fn an_image_that_was_kept_gives_way_to_a_new_one_at_its_address() {
+    let ((engine, ledger), id) = (engine(), HostAddr::new(1));
+    let symbols = vec![Symbol { name: b"kernel", kind: SymbolKind::Kernel(id) }];
+    // SAFETY: the mock loads nothing.
+    let register = || engine.register(unsafe { Image::new(Ok(b"code"), symbols.clone()) });
+    let kernel = || engine.device(0).unwrap().kernel(id).unwrap();
+    let (first, old) = (register(), kernel());
+    engine.unregister(first, Code::Keep);
+    assert_eq!(kernel(), old);
+    register();
+    assert_ne!(kernel(), old);
+    assert_eq!(ledger.lock().libraries.len(), 1);
+}
+
+#[test]
 fn a_backend_without_strided_copies_gets_one_copy_for_each_run() {
     let (engine, ledger) = engine();
     let dims = [CeanDim { size: 4, start: 0, length: 1000, stride: 2 }];

@@ -12,6 +12,8 @@ use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 
 pub(crate) const PAGE: u64 = 4096;
 
+const AT_FREE_ADDRESS: MapFlags = MapFlags::NORESERVE.union(MapFlags::FIXED_NOREPLACE);
+
 /// A new file in memory. It never takes the number of a standard stream that the program has
 /// closed, or the program's output would land in it.
 pub(crate) fn memory_file(name: &CStr) -> io::Result<OwnedFd> {
@@ -31,7 +33,7 @@ unsafe impl Send for Mapping {}
 unsafe impl Sync for Mapping {}
 
 impl Mapping {
-    /// Maps `len` bytes of `file` from `offset` on: at `address` exactly, or anywhere if that is 0.
+    /// Maps `len` bytes of `file` from `offset` on, at `address` exactly.
     ///
     /// The pages stay out of a forked child, which must not touch its parent's device, and out of
     /// a core dump, which would fill in every hole.
@@ -42,7 +44,7 @@ impl Mapping {
         address: u64,
     ) -> io::Result<Self> {
         let access = ProtFlags::READ | ProtFlags::WRITE;
-        let flags = MapFlags::SHARED | placement(address);
+        let flags = MapFlags::SHARED | AT_FREE_ADDRESS;
         // SAFETY: without `FIXED`, no existing mapping is replaced.
         let start = unsafe { mm::mmap(address as _, len as usize, access, flags, file, offset) }?;
         let mapping = Self::own(start, len)?;
@@ -55,7 +57,7 @@ impl Mapping {
 
     /// Keeps the `len` bytes at `address` from all other use. Touching them faults.
     pub(crate) fn reserved(address: u64, len: u64) -> io::Result<Self> {
-        let flags = MapFlags::PRIVATE | placement(address);
+        let flags = MapFlags::PRIVATE | AT_FREE_ADDRESS;
         // SAFETY: without `FIXED`, no existing mapping is replaced.
         let start =
             unsafe { mm::mmap_anonymous(address as _, len as usize, ProtFlags::empty(), flags) }?;
@@ -78,10 +80,6 @@ impl Drop for Mapping {
         // SAFETY: these pages are ours, and whoever used them kept `self` alive.
         let _ = unsafe { mm::munmap(self.start.as_ptr().cast(), self.len) };
     }
-}
-
-fn placement(address: u64) -> MapFlags {
-    MapFlags::NORESERVE | if address == 0 { MapFlags::empty() } else { MapFlags::FIXED_NOREPLACE }
 }
 
 /// Whether this process has anything mapped at `address`.

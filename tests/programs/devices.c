@@ -5,6 +5,15 @@
 int counter = 5;
 #pragma omp declare target to(counter)
 
+static int stray_mappings(void) {
+  FILE *maps = fopen("/proc/self/maps", "r");
+  char line[512];
+  int count = 0;
+  while (fgets(line, sizeof line, maps))
+    count += strstr(line, "offsim-device") && strtoul(line, NULL, 16) >= 0x500000000000;
+  return fclose(maps), count;
+}
+
 int main(void) {
   int count = omp_get_num_devices(), pids[5];
   CHECK(count == 4 && omp_get_initial_device() == 4 && omp_get_device_num() == 4);
@@ -18,6 +27,13 @@ int main(void) {
     pids[device] = pid;
     for (int other = 0; other < device; other++) CHECK(pids[other] != pid);
   }
+
+  // Nothing large of the runtime's lies among the libraries, where a host pointer could hit it.
+  int stray;
+#pragma omp target map(from : stray)
+  stray = stray_mappings();
+  CHECK(stray == 0 && stray_mappings() == 0);
+
   omp_set_default_device(2);
 #pragma omp target update from(counter)
   CHECK(counter == 6 && pids[4] == getpid());

@@ -11,7 +11,7 @@ pub(crate) enum Error {
     #[error("cannot run `{}`: {cause}", program.display())]
     Exec { program: OsString, cause: io::Error },
     #[error(
-        "found no `{name}`; install it (Debian: clang-19 clang-tools-19 libomp-19-dev), or name a clang in {variable}"
+        "found no `{name}`; install it (Debian: clang-19 clang-tools-19 libomp-19-dev), or set {variable} to the name or path of a clang, with no arguments"
     )]
     NoCompiler { name: String, variable: &'static str },
     #[error(

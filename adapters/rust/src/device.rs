@@ -56,7 +56,8 @@ impl Device {
     }
 
     /// Makes a stream whose kernels, and the threads that they start, are confined to `count` of
-    /// the device's hardware threads. They are those that the fewest other streams have.
+    /// the device's hardware threads. They are those that the fewest other streams have. A thread
+    /// pool that such a kernel starts stays confined, even for later kernels on other streams.
     pub fn stream_on_threads(&self, count: u32) -> Result<Stream, Error> {
         Stream::new(self, Some(count))
     }

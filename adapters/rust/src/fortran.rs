@@ -34,6 +34,8 @@ use crate::{Argument, Error, ErrorKind};
 
 const VERSION: i32 = 1;
 const MAX_RANK: i8 = 15;
+/// The attribute of an array that is neither a pointer nor allocatable.
+const PLAIN_ARRAY: i8 = 2;
 
 /// `CFI_cdesc_t`, as gfortran lays it out. It is only ever used behind a pointer.
 #[derive(Debug)]
@@ -77,7 +79,7 @@ impl<T: Pod> Array<'_, T> {
     pub unsafe fn new(descriptor: *const Descriptor) -> Result<Self, Error> {
         let refuse = |cause: String| Err(Error::new(ErrorKind::BadArgument, cause));
         // SAFETY: the conditions are the caller's.
-        let Some(&Descriptor { base, element_len, version, rank, .. }) =
+        let Some(&Descriptor { base, element_len, version, rank, attribute, .. }) =
             (unsafe { descriptor.as_ref() })
         else {
             return refuse(
@@ -90,7 +92,7 @@ impl<T: Pod> Array<'_, T> {
                  is the procedure declared bind(c)?"
             ));
         }
-        if base.is_null() {
+        if base.is_null() && attribute != PLAIN_ARRAY {
             return refuse("the array is not allocated, or its pointer is not associated".into());
         }
         if element_len != size_of::<T>() as u64 {
@@ -104,14 +106,16 @@ impl<T: Pod> Array<'_, T> {
             let first = (&raw const (*descriptor).dims).cast::<Dimension>();
             std::slice::from_raw_parts(first, rank.cast_unsigned().into())
         };
-        if dims.last().is_some_and(|last| last.extent == -1) {
+        if attribute == PLAIN_ARRAY && dims.last().is_some_and(|last| last.extent == -1) {
             return refuse(
-                "the size of an assumed-size array is not known; pass a section of it".into(),
+                "the last extent is -1: the array is assumed-size, or is a section such as a(2:0); \
+                 pass a section of it, or write an empty one as a(1:0)".into(),
             );
         }
+        // gfortran gives an empty section, such as `a(5:0)`, a negative extent.
         let dims = dims.iter().map(|&Dimension { lower_bound, extent, step }| DopeDim {
             lower_bound,
-            extent,
+            extent: extent.max(0),
             step,
         });
         let dope = DopeVector {

@@ -60,14 +60,19 @@ pub fn scope<'env, T>(
     let scope = Scope { offloads: Mutex::default(), lifetimes: PhantomData };
     let result = catch_unwind(AssertUnwindSafe(|| body(&scope)));
     let offloads = std::mem::take(&mut *scope.offloads.lock());
-    let waited = offloads.iter().map(Unfinished::finish).fold(Ok(()), Result::and);
-    result.unwrap_or_else(|panic| resume_unwind(panic)).and_then(|value| waited.map(|()| value))
+    let waited = offloads.iter().map(|(offload, _)| offload.finish()).fold(Ok(()), Result::and);
+    let result = result.unwrap_or_else(|panic| resume_unwind(panic));
+    for (offload, _) in &offloads {
+        offload.pass_on_panic();
+    }
+    result.and_then(|value| waited.map(|()| value))
 }
 
 /// The offloads of one call of [`scope`].
 #[derive(Debug)]
 pub struct Scope<'scope, 'env: 'scope> {
-    offloads: Mutex<Vec<Unfinished>>,
+    /// Each keeps its stream alive, since dropping that would wait for it.
+    offloads: Mutex<Vec<(Unfinished, Stream)>>,
     /// Both are invariant, or a borrow could be shortened to end before the scope does.
     lifetimes: PhantomData<(&'scope mut &'scope (), &'env mut &'env ())>,
 }
@@ -96,11 +101,11 @@ impl<'scope> Scope<'scope, '_> {
         let mut offloads = self.offloads.lock();
         // Pruning only when the list is full keeps its cost constant for each offload.
         if offloads.len() == offloads.capacity() {
-            offloads.retain(Unfinished::matters);
+            offloads.retain(|(offload, _)| offload.matters());
             let len = offloads.len();
             offloads.reserve(len);
         }
-        offloads.push(signal.unfinished());
+        offloads.push((signal.unfinished(), stream.clone()));
         Ok(signal)
     }
 }

@@ -1,14 +1,16 @@
 //! The completion of a queued offload.
 
+use std::any::Any;
 use std::cell::UnsafeCell;
 use std::marker::PhantomData;
-use std::panic::Location;
+use std::panic::{AssertUnwindSafe, Location, catch_unwind, resume_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use bytemuck::{Pod, pod_read_unaligned};
 use offsim_domain::{HostAddr, Span};
 use offsim_runtime_host::Outcome;
+use parking_lot::Mutex;
 
 use crate::{Error, Stream};
 
@@ -34,6 +36,8 @@ struct Record {
     place: &'static Location<'static>,
     /// The user has been given the outcome, or has asked for it in a callback.
     is_reported: AtomicBool,
+    /// What a callback panicked with, until the scope passes it on.
+    panic: Mutex<Option<Box<dyn Any + Send>>>,
 }
 
 // SAFETY: `result` is written once, and is read only by those who have seen the offload end.
@@ -62,7 +66,12 @@ impl<R: Pod + Send> Signal<R> {
         queue: impl FnOnce(Span<HostAddr>) -> Result<(offsim_runtime_host::Signal, u64), Error>,
     ) -> Result<Self, Error> {
         let result = (0..size_of::<R>()).map(|_| UnsafeCell::new(0)).collect();
-        let record = Arc::new(Record { result, place, is_reported: AtomicBool::new(false) });
+        let record = Arc::new(Record {
+            result,
+            place,
+            is_reported: AtomicBool::new(false),
+            panic: Mutex::default(),
+        });
         let (completion, overhead) =
             queue(Span::of(&*record.result)).map_err(|error| error.in_offload(place))?;
         let counters = Arc::clone(&stream.device.counters);
@@ -94,14 +103,21 @@ impl<R: Pod + Send> Signal<R> {
     /// Gives `callback` the outcome once the offload is over, before any wait for it returns.
     ///
     /// It runs on a thread of the stream's, or at once if the offload is over already. It holds up
-    /// the stream, so it must not wait for this offload, or for a later one on that stream.
+    /// the stream, so it must not wait for this offload, or for a later one on that stream. If it
+    /// panics there, the scope passes the panic on.
     pub fn on_completion(&self, callback: impl FnOnce(Result<R, Error>) + Send + 'static) {
         let record = Arc::clone(&self.offload.record);
         record.is_reported.store(true, Relaxed);
-        // SAFETY: it is this offload's outcome.
-        self.offload
-            .completion
-            .on_completion(move |outcome| callback(unsafe { record.value(outcome) }));
+        self.offload.completion.on_completion(move |outcome| {
+            // SAFETY: it is this offload's outcome.
+            let value = unsafe { record.value(outcome) };
+            if let Err(panic) = catch_unwind(AssertUnwindSafe(|| callback(value))) {
+                record.panic.lock().get_or_insert(panic);
+            }
+        });
+        if self.is_done() {
+            self.offload.pass_on_panic();
+        }
     }
 }
 
@@ -112,8 +128,18 @@ impl Unfinished {
         if self.record.is_reported.load(Relaxed) { Ok(()) } else { self.record.check(&outcome) }
     }
 
-    /// Whether [`finish`](Self::finish) has anything left to do.
+    /// Whether its scope still has to wait for it, or to tell of it.
     pub(crate) fn matters(&self) -> bool {
-        self.completion.poll().is_none() || self.finish().is_err()
+        self.completion.poll().is_none()
+            || self.finish().is_err()
+            || self.record.panic.lock().is_some()
+    }
+
+    /// Goes on with a callback's panic, if there was one.
+    pub(crate) fn pass_on_panic(&self) {
+        let panic = self.record.panic.lock().take();
+        if let Some(panic) = panic {
+            resume_unwind(panic);
+        }
     }
 }

@@ -131,7 +131,6 @@ fn callbacks_run_in_order_before_a_wait_returns() -> Result<(), Error> {
         scope.offload(&stream, (), wait_at_gate)?;
         let signal = scope.offload(&stream, (), || 5)?;
         signal.on_completion(note("first"));
-        signal.on_completion(|_| std::panic::resume_unwind(Box::new(())));
         signal.on_completion(note("second"));
         assert!(logged.try_recv().is_err());
         open_gate(&device)?;
@@ -144,14 +143,31 @@ fn callbacks_run_in_order_before_a_wait_returns() -> Result<(), Error> {
 }
 
 #[test]
-fn a_callback_may_drop_the_last_handle_of_its_stream() -> Result<(), Error> {
+fn a_callbacks_panic_is_never_lost() -> Result<(), Error> {
     let device = device();
     let stream = device.stream()?;
+    for is_over_already in [false, true] {
+        let body = || {
+            scope(|scope| {
+                let signal = scope.offload(&stream, (), wait_at_gate)?;
+                if is_over_already {
+                    signal.wait()?;
+                }
+                signal.on_completion(|_| std::panic::resume_unwind(Box::new(7)));
+                open_gate(&device)
+            })
+        };
+        assert_eq!(catch_unwind(AssertUnwindSafe(body)).unwrap_err().downcast_ref(), Some(&7));
+    }
+    Ok(())
+}
+
+#[test]
+fn a_stream_may_be_a_temporary() -> Result<(), Error> {
+    let device = device();
     scope(|scope| {
-        let signal = scope.offload(&stream, (), wait_at_gate)?;
-        signal.on_completion(move |_| drop(stream));
-        open_gate(&device)?;
-        signal.wait()
+        scope.offload(&device.stream()?, (), wait_at_gate)?;
+        open_gate(&device)
     })
 }
 

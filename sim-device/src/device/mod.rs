@@ -10,6 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use offsim_ports::{CoiError, RunFunction, SinkPort};
 use rustix::process::{Pid, Signal, getppid, set_parent_process_death_signal};
 
+use crate::shared::addresses::DEVICE_BOARD;
 use crate::shared::{ARENA_OFFSET, BoardView, SHARED_FILE, SINK_VARIABLE};
 use crate::system::Mapping;
 
@@ -40,7 +41,7 @@ impl SimSink {
     }
 
     fn set_up(file: &OwnedFd) -> Result<Self, CoiError> {
-        let board = BoardView::map(file.as_fd());
+        let board = BoardView::map(file.as_fd(), DEVICE_BOARD);
         let board = board.map_err(|cause| CoiError::system("map its channels", cause))?;
         let greeting = &board.greeting;
 

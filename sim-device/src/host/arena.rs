@@ -12,12 +12,8 @@ use rustix::mm::{Advice, madvise};
 
 use super::heap::Heap;
 use crate::shared::ARENA_OFFSET;
+use crate::shared::addresses::{DEVICE_ARENAS, HOST_VIEWS, first_free};
 use crate::system::Mapping;
-
-/// Where devices see their arenas: a stretch that Linux, and the sanitizers, leave empty. The
-/// same program therefore gets the same device addresses in every run.
-const ADDRESSES: std::ops::Range<u64> = 0x3000_0000_0000..0x5000_0000_0000;
-const ADDRESS_STEP: usize = 64 << 30;
 
 /// Memory on a simulated device.
 #[derive(Clone, Copy, Debug)]
@@ -82,22 +78,14 @@ pub(super) struct Arena {
 impl Arena {
     pub(super) fn map(file: BorrowedFd, capacity: ByteLen) -> io::Result<Self> {
         let len = Heap::arena_len(capacity);
-        let is_taken = |error: &io::Error| error.kind() == io::ErrorKind::AlreadyExists;
-        let mut attempts = ADDRESSES.step_by(ADDRESS_STEP).map(|at| Mapping::reserved(at, len));
-        let reservation = attempts.find(|attempt| !attempt.as_ref().is_err_and(is_taken));
-        let reservation = reservation.ok_or(io::ErrorKind::OutOfMemory)??;
+        let reservation = first_free(DEVICE_ARENAS, |at| Mapping::reserved(at, len))?;
         let start = DeviceAddr::new(reservation.start().addr().get() as u64);
         Ok(Self {
-            view: Mapping::shared(file, ARENA_OFFSET, len, 0)?,
+            view: first_free(HOST_VIEWS, |at| Mapping::shared(file, ARENA_OFFSET, len, at))?,
             span: Span::new(start, ByteLen::new(len)).map_err(io::Error::other)?,
             _reservation: reservation,
             heap: Mutex::new(Heap::new(capacity)),
         })
-    }
-
-    /// Whether `address` lies where arenas are placed, and so is no host address.
-    pub(super) fn may_hold(address: u64) -> bool {
-        ADDRESSES.contains(&address)
     }
 
     #[inline]

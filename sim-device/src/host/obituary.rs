@@ -5,8 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use offsim_domain::{Address, DeviceAddr, HostAddr};
 use offsim_ports::{Access, Blame, Cause, CoiError, Death};
 
-use super::arena::Arena;
-use crate::shared::{LastWords, Ticket};
+use crate::shared::{LastWords, Ticket, addresses};
 use crate::system::is_mapped;
 
 #[derive(Debug)]
@@ -53,7 +52,7 @@ fn cause_in(words: &LastWords) -> Option<Cause> {
         (_, LastWords::WRITE) => Access::Write,
         (signal, _) => return Some(Cause::Signal(signal)),
     };
-    Some(if is_mapped(address) && !Arena::may_hold(address) {
+    Some(if is_mapped(address) && !addresses::is_ours(address) {
         Cause::HostAccess(access, HostAddr::new(address))
     } else {
         Cause::BadAccess(access, DeviceAddr::new(address))

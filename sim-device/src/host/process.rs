@@ -25,6 +25,7 @@ use super::helper::Helper;
 use super::link::{Event, Link};
 use super::queue::Call;
 use crate::Config;
+use crate::shared::addresses::HOST_VIEWS;
 use crate::shared::{ARENA_OFFSET, Answer, BoardView, CONTROL_CHANNEL, MAX_PIPELINES, Operation};
 use crate::system::memory_file;
 
@@ -133,7 +134,8 @@ impl Process {
             }
             answer => answer?.unwrap_or_default(),
         };
-        if shared_landmarks > 0 {
+        // One may coincide by chance, about once in 100,000 starts.
+        if shared_landmarks > 1 {
             tracing::warn!(
                 "device {index} has some of the host's addresses, so a kernel that uses a host \
                  pointer may go unnoticed; turn on kernel.randomize_va_space"
@@ -259,7 +261,10 @@ fn share_memory(capacity: ByteLen) -> Result<(OwnedFd, Link), CoiError> {
         }
         let file = memory_file(c"offsim-device")?;
         ftruncate(&file, len)?;
-        let link = Link::new(BoardView::map(file.as_fd())?, Arena::map(file.as_fd(), capacity)?);
+        let link = Link::new(
+            BoardView::map(file.as_fd(), HOST_VIEWS)?,
+            Arena::map(file.as_fd(), capacity)?,
+        );
         io::Result::Ok((file, link))
     };
     map().map_err(|cause| {

@@ -4,12 +4,13 @@
 //! is an atomic or an `UnsafeCell`, and is valid with any bits, so neither side's writes can make
 //! the other's references unsound. A fresh file, all zeros, is the initial state.
 
+pub(crate) mod addresses;
 mod bell;
 mod channel;
 mod control;
 
 use std::io;
-use std::ops::Deref;
+use std::ops::{Deref, Range};
 use std::os::fd::{BorrowedFd, RawFd};
 use std::sync::atomic::{AtomicI32, AtomicU32, AtomicU64};
 
@@ -77,8 +78,9 @@ impl LastWords {
 pub(crate) struct BoardView(Mapping);
 
 impl BoardView {
-    pub(crate) fn map(file: BorrowedFd) -> io::Result<Self> {
-        Mapping::shared(file, 0, ARENA_OFFSET, 0).map(Self)
+    pub(crate) fn map(file: BorrowedFd, somewhere_in: Range<u64>) -> io::Result<Self> {
+        addresses::first_free(somewhere_in, |at| Mapping::shared(file, 0, ARENA_OFFSET, at))
+            .map(Self)
     }
 }
 

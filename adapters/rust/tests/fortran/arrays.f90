@@ -40,6 +40,8 @@ function pass_arrays(visit) result(wrong) bind(c)
   call visit([1.0, 2.0])
   call visit()
   call pass_assumed_size(a)
+  call visit(a(9:wrong, :))
+  call visit([integer(c_long) ::])
 contains
   subroutine pass_assumed_size(array)
     integer(c_long) :: array(10, *)

@@ -78,6 +78,7 @@ fn sections_of_any_rank_and_step_move_exactly_their_elements() {
     assert_refused(&visits[5], "elements have 4 bytes, and i64 has 8");
     assert_refused(&visits[6], "an absent argument");
     assert_refused(&visits[7], "assumed-size");
+    assert_eq!([8, 9].map(|at| visits[at].as_ref().unwrap().shape.clone()), [vec![0, 6], vec![0]]);
     assert_eq!(wrong, 0);
 }
 
