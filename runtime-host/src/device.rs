@@ -9,9 +9,9 @@ use offsim_domain::{ByteLen, CpuPool, DeviceAddr};
 use offsim_ports::{CoiError, CoiPort, SinkProgram};
 use parking_lot::{Condvar, Mutex};
 
-use crate::executor::Mappings;
 use crate::image::Loaded;
 use crate::lane::{Lane, Lanes};
+use crate::mappings::Mappings;
 use crate::{Error, Observer};
 
 /// A running device. Any number of threads may use it at once.

@@ -1,7 +1,7 @@
 //! The one executor: every operation of every dialect is a plan that comes through here.
 
 use offsim_domain::plan::{Backing, Plan, SlotBuffer, Way};
-use offsim_domain::table::{AssociationId, Planning, Stopped, Table};
+use offsim_domain::table::{Planning, Stopped, Table};
 use offsim_domain::{DeviceAddr, PlanError};
 use offsim_ports::CoiPort;
 
@@ -9,13 +9,6 @@ use crate::call::Messages;
 use crate::observer::Timers;
 use crate::transfer::Copies;
 use crate::{Device, Error, Phase, Record, Site};
-
-/// The association table, and the buffer of each association.
-pub(crate) struct Mappings<P: CoiPort> {
-    pub(crate) table: Table,
-    /// By [`AssociationId::index`].
-    buffers: Vec<Option<P::Buffer>>,
-}
 
 /// A plan, and all the storage that carrying it out needs.
 pub(crate) struct Execution<P: CoiPort> {
@@ -134,10 +127,7 @@ impl<P: CoiPort> Device<P> {
             }
         }
         buffers.clear();
-        buffers.extend(plan.slots().iter().map(|slot| match slot.buffer {
-            SlotBuffer::Kept(id) => mappings.buffers[id.index()].clone(),
-            SlotBuffer::Keep(..) | SlotBuffer::Temporary(_) => None,
-        }));
+        buffers.extend(mappings.kept(plan));
         Ok(())
     }
 
@@ -216,13 +206,7 @@ impl<P: CoiPort> Device<P> {
         }
         let mut mappings = self.mappings.lock();
         mappings.keep(plan, buffers);
-        let Mappings { table, buffers: kept } = &mut *mappings;
-        let release = |id: AssociationId| to_release.extend(kept[id.index()].take());
-        if keeps_changes {
-            table.finish(plan, release);
-        } else {
-            table.abandon(plan, release);
-        }
+        mappings.end(plan, keeps_changes, to_release);
         drop(mappings);
         self.landed.notify_all();
 
@@ -268,27 +252,6 @@ impl<P: CoiPort> Device<P> {
             error = error.map(tracing::field::display),
             "carried out a plan"
         );
-    }
-}
-
-impl<P: CoiPort> Mappings<P> {
-    /// Records the buffers that `plan` has made for new associations.
-    #[inline]
-    fn keep(&mut self, plan: &Plan, buffers: &[Option<P::Buffer>]) {
-        for (slot, buffer) in plan.slots().iter().zip(buffers) {
-            if let SlotBuffer::Keep(id, _) = slot.buffer {
-                if self.buffers.len() <= id.index() {
-                    self.buffers.resize(id.index() + 1, None);
-                }
-                self.buffers[id.index()].clone_from(buffer);
-            }
-        }
-    }
-}
-
-impl<P: CoiPort> Default for Mappings<P> {
-    fn default() -> Self {
-        Self { table: Table::default(), buffers: Vec::new() }
     }
 }
 

@@ -24,6 +24,7 @@ mod executor;
 mod image;
 mod intel;
 mod lane;
+mod mappings;
 mod memory;
 mod observer;
 mod openmp;

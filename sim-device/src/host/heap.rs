@@ -5,7 +5,8 @@ use std::ops::Range;
 use offsim_domain::plan::Layout;
 use offsim_domain::{ByteLen, OrderedMap};
 use offsim_ports::CoiError;
-use rangemap::RangeSet;
+
+use super::pool::{CHUNK, Pool};
 
 /// Blocks are whole cache lines, so two buffers never share one.
 const LINE: u64 = 64;
@@ -13,10 +14,6 @@ const LINE: u64 = 64;
 const CACHED_LINES: usize = 65;
 /// The most blocks of one size that are kept so.
 const CACHED_BLOCKS: usize = 16;
-/// The unit in which free pages are pooled and returned to the system.
-const CHUNK: u64 = 64 << 10;
-/// Touching a fresh page costs several times as much as copying it, so this many stay resident.
-const POOL_LIMIT: u64 = 1 << 30;
 
 /// A best-fit allocator that holds exactly `capacity` bytes of buffers.
 #[derive(Debug)]
@@ -167,53 +164,6 @@ impl FreeRanges {
     }
 }
 
-/// The chunks that are wholly free and may still be resident.
-#[derive(Debug, Default)]
-struct Pool {
-    chunks: RangeSet<u64>,
-    bytes: u64,
-}
-
-impl Pool {
-    /// Adds those chunks of a freed `block` that lie wholly in the free range `around` it.
-    fn add(&mut self, block: &Range<u64>, around: &Range<u64>) {
-        let touched = chunks_touching(block);
-        let start = touched.start.max(around.start.next_multiple_of(CHUNK));
-        let end = touched.end.min(around.end / CHUNK * CHUNK);
-        if start < end {
-            self.chunks.insert(start..end);
-            self.bytes += end - start;
-        }
-    }
-
-    /// Takes out the chunks that `block` touches.
-    fn remove(&mut self, block: Range<u64>) {
-        let touched = chunks_touching(&block);
-        let pooled = self.chunks.overlapping(&touched);
-        let bytes: u64 =
-            pooled.map(|run| run.end.min(touched.end) - run.start.max(touched.start)).sum();
-        if bytes > 0 {
-            self.chunks.remove(touched);
-            self.bytes -= bytes;
-        }
-    }
-
-    /// Gives up the highest chunks, which are the least likely to be used next.
-    fn trim(&mut self, mut discard: impl FnMut(Range<u64>)) {
-        while self.bytes > POOL_LIMIT
-            && let Some(run) = self.chunks.last()
-        {
-            let excess = run.start.max(run.end.saturating_sub(self.bytes - POOL_LIMIT))..run.end;
-            self.remove(excess.clone());
-            discard(excess);
-        }
-    }
-}
-
-fn chunks_touching(block: &Range<u64>) -> Range<u64> {
-    block.start / CHUNK * CHUNK..block.end.next_multiple_of(CHUNK)
-}
-
 #[cfg(test)]
 mod tests {
     use offsim_domain::{Address, HostAddr, Span};
@@ -221,6 +171,7 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
+    use crate::host::pool::POOL_LIMIT;
 
     fn plain(len: u64) -> Layout {
         Layout::new(ByteLen::new(len))

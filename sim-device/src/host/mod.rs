@@ -2,6 +2,7 @@
 
 mod arena;
 mod child;
+mod control;
 mod copier;
 mod copy;
 mod fault;
@@ -10,6 +11,7 @@ mod heap;
 mod helper;
 mod link;
 mod obituary;
+mod pool;
 mod port;
 mod process;
 mod queue;

@@ -14,10 +14,10 @@ use parking_lot::Mutex;
 use rustix::fs::ftruncate;
 use rustix::process::{Pid, Resource, Signal, getrlimit, kill_process};
 use rustix::thread::{CpuSet, sched_setaffinity};
-use zerocopy::FromZeros;
 
 use super::arena::Arena;
 use super::child::Command;
+use super::control::Control;
 use super::copier::{Copier, Deferred};
 use super::fault::Registration;
 use super::heap::Heap;
@@ -26,7 +26,7 @@ use super::link::{Event, Link};
 use super::queue::Call;
 use crate::Config;
 use crate::shared::addresses::HOST_VIEWS;
-use crate::shared::{ARENA_OFFSET, Answer, BoardView, CONTROL_CHANNEL, MAX_PIPELINES, Operation};
+use crate::shared::{ARENA_OFFSET, BoardView, CONTROL_CHANNEL, Operation};
 use crate::system::memory_file;
 
 /// How long an idle device may take over its destructors before it is killed.
@@ -51,43 +51,6 @@ pub struct Process {
 pub struct Pipeline {
     pub(super) channel: u16,
     is_confined: bool,
-}
-
-/// The right to use the control channel, for one call or for a series.
-#[derive(Debug)]
-pub(super) struct Control {
-    link: Arc<Link>,
-    /// The number of channels that have a thread.
-    started: u16,
-}
-
-impl Control {
-    /// The outer error is the channel's, and the inner one the reason that the device gives.
-    pub(super) fn ask(
-        &mut self,
-        operation: Operation,
-        operand: u64,
-        bytes: &[u8],
-    ) -> Result<Result<u64, String>, CoiError> {
-        let input = [&operand.to_ne_bytes(), bytes].concat();
-        let mut answer = Answer::new_zeroed();
-        let call = Call::new(operation as u16, &input, Span::of_mut(&mut answer), &[])?;
-        // SAFETY: `answer` is left alone until the wait is over.
-        self.link.wait_for(unsafe { self.link.submit(CONTROL_CHANNEL, call) }?)?;
-        Ok(answer.into())
-    }
-
-    /// Asks for something that has no result. `action` completes the words "cannot …".
-    pub(super) fn order(
-        &mut self,
-        operation: Operation,
-        operand: u64,
-        bytes: &[u8],
-        action: &str,
-    ) -> Result<(), CoiError> {
-        let answer = self.ask(operation, operand, bytes)?;
-        answer.map(drop).map_err(|cause| CoiError::system(action, io::Error::other(cause)))
-    }
 }
 
 impl Process {
@@ -115,7 +78,7 @@ impl Process {
         let watcher = Helper::spawn(c"offsim-watcher", watch).map_err(failed)?;
 
         let mut process = Self {
-            control: Mutex::new(Control { link: Arc::clone(&link), started: 0 }),
+            control: Mutex::new(Control::new(Arc::clone(&link))),
             idle_channels: Mutex::default(),
             copiers: Mutex::default(),
             watcher: Mutex::new(watcher),
@@ -163,22 +126,8 @@ impl Process {
 
     fn take_channel(&self) -> Result<u16, CoiError> {
         self.link.check()?;
-        if let Some(channel) = self.idle_channels.lock().pop() {
-            return Ok(channel);
-        }
-        let mut control = self.control()?;
-        if usize::from(control.started) == MAX_PIPELINES {
-            return Err(CoiError::Limit { what: "pipelines on one device", limit: MAX_PIPELINES });
-        }
-        let channel = control.started + 1;
-        control.order(
-            Operation::StartPipeline,
-            channel.into(),
-            &[],
-            "start a thread on the device",
-        )?;
-        control.started = channel;
-        Ok(channel)
+        let idle = self.idle_channels.lock().pop();
+        idle.map_or_else(|| self.control()?.start_channel(), Ok)
     }
 
     /// An empty mask lifts the confinement.

@@ -9,6 +9,9 @@
 //! 5. make the [`copies_out`](Plan::copies_out);
 //! 6. release the buffers that the plan owns, and those that the table gives up.
 
+mod layout;
+
+pub use self::layout::Layout;
 use crate::section::Section;
 use crate::table::{AssociationId, Journal};
 use crate::{Address, ByteLen, DeviceAddr, HostAddr, Offset, Span};
@@ -164,99 +167,6 @@ pub enum Backing {
     Fresh(Layout),
     /// Memory that someone else owns: an image's global, say.
     Foreign(Span<DeviceAddr>),
-}
-
-/// The size and the position of an allocation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Layout {
-    len: ByteLen,
-    align: u32,
-    phase: u32,
-    zeroed: bool,
-}
-
-impl Layout {
-    /// Every allocation keeps its place in a cache line, which is all that vector code assumes.
-    const MIN_ALIGN: u64 = 64;
-    /// The largest alignment of a type that is kept on the device.
-    const MAX_ALIGN: u64 = 2 << 20;
-    /// The largest that is kept for a struct of which only some members are mapped.
-    const MAX_STRUCT_ALIGN: u64 = 4096;
-
-    /// `len` bytes at the start of a cache line.
-    #[inline]
-    pub fn new(len: ByteLen) -> Self {
-        Self { len, align: Self::MIN_ALIGN as u32, phase: 0, zeroed: false }
-    }
-
-    /// `len` bytes at a multiple of `align`, which is a power of two.
-    #[inline]
-    pub fn aligned(len: ByteLen, align: u64) -> Self {
-        Self {
-            align: lowest_bit(align, Self::MAX_ALIGN).max(Self::MIN_ALIGN) as u32,
-            ..Self::new(len)
-        }
-    }
-
-    /// Room for a copy of `host`, aligned as the original is.
-    ///
-    /// Nobody tells us the type, but its alignment divides both its address and its size.
-    #[inline]
-    pub fn mirroring(host: Span<HostAddr>) -> Self {
-        let type_align = lowest_bit(host.start().get() | host.len().get(), Self::MAX_ALIGN);
-        Self::congruent(host, type_align)
-    }
-
-    /// Room for a copy of `members`, placed so that their struct at `base` stays aligned.
-    #[inline]
-    pub fn mirroring_members(members: Span<HostAddr>, base: HostAddr) -> Self {
-        let struct_align = lowest_bit(base.get(), Self::MAX_STRUCT_ALIGN);
-        Self::congruent(members, struct_align.max(Self::mirroring(members).align()))
-    }
-
-    #[inline]
-    fn congruent(host: Span<HostAddr>, align: u64) -> Self {
-        let align = align.max(Self::MIN_ALIGN);
-        let phase = host.start().get() & (align - 1);
-        Self { align: align as u32, phase: phase as u32, ..Self::new(host.len()) }
-    }
-
-    /// The same layout, filled with zeros or not.
-    #[inline]
-    #[must_use]
-    pub fn with_zeroed(self, zeroed: bool) -> Self {
-        Self { zeroed, ..self }
-    }
-
-    /// The size.
-    #[inline]
-    pub fn size(self) -> ByteLen {
-        self.len
-    }
-
-    /// A power of two, at least 64.
-    #[inline]
-    pub fn align(self) -> u64 {
-        self.align.into()
-    }
-
-    /// The remainder that the first byte's address must leave when it is divided by
-    /// [`align`](Self::align).
-    #[inline]
-    pub fn phase(self) -> u64 {
-        self.phase.into()
-    }
-
-    /// Whether the memory must start as zeros. If not, it may hold anything.
-    #[inline]
-    pub fn is_zeroed(self) -> bool {
-        self.zeroed
-    }
-}
-
-#[inline]
-fn lowest_bit(value: u64, limit: u64) -> u64 {
-    1 << (value | limit).trailing_zeros()
 }
 
 /// A copy between the host and a buffer. Both sections have the same number of bytes, above zero.

@@ -1,0 +1,64 @@
+//! The host's end of the control channel.
+
+use std::io;
+use std::sync::Arc;
+
+use offsim_domain::Span;
+use offsim_ports::CoiError;
+use zerocopy::FromZeros;
+
+use super::link::Link;
+use super::queue::Call;
+use crate::shared::{Answer, CONTROL_CHANNEL, MAX_PIPELINES, Operation};
+
+/// The right to use the control channel, for one call or for a series.
+#[derive(Debug)]
+pub(super) struct Control {
+    link: Arc<Link>,
+    /// The number of channels that have a thread.
+    started: u16,
+}
+
+impl Control {
+    pub(super) fn new(link: Arc<Link>) -> Self {
+        Self { link, started: 0 }
+    }
+
+    /// Starts a thread on the next channel, and returns that channel.
+    pub(super) fn start_channel(&mut self) -> Result<u16, CoiError> {
+        if usize::from(self.started) == MAX_PIPELINES {
+            return Err(CoiError::Limit { what: "pipelines on one device", limit: MAX_PIPELINES });
+        }
+        let channel = self.started + 1;
+        self.order(Operation::StartPipeline, channel.into(), &[], "start a thread on the device")?;
+        self.started = channel;
+        Ok(channel)
+    }
+
+    /// The outer error is the channel's, and the inner one the reason that the device gives.
+    pub(super) fn ask(
+        &mut self,
+        operation: Operation,
+        operand: u64,
+        bytes: &[u8],
+    ) -> Result<Result<u64, String>, CoiError> {
+        let input = [&operand.to_ne_bytes(), bytes].concat();
+        let mut answer = Answer::new_zeroed();
+        let call = Call::new(operation as u16, &input, Span::of_mut(&mut answer), &[])?;
+        // SAFETY: `answer` is left alone until the wait is over.
+        self.link.wait_for(unsafe { self.link.submit(CONTROL_CHANNEL, call) }?)?;
+        Ok(answer.into())
+    }
+
+    /// Asks for something that has no result. `action` completes the words "cannot …".
+    pub(super) fn order(
+        &mut self,
+        operation: Operation,
+        operand: u64,
+        bytes: &[u8],
+        action: &str,
+    ) -> Result<(), CoiError> {
+        let answer = self.ask(operation, operand, bytes)?;
+        answer.map(drop).map_err(|cause| CoiError::system(action, io::Error::other(cause)))
+    }
+}
