@@ -3,8 +3,12 @@
 #![allow(clippy::unwrap_used)]
 
 use offsim_domain::intel::{CeanDim, DopeDim, DopeVector, cean_section};
-use offsim_domain::section::{BoxAxis, Dim, MAX_RANK, Section, Shape, paired_runs};
-use offsim_domain::{Address, ByteLen, HostAddr, MapError, Span};
+use offsim_domain::plan::{Plan, Way};
+use offsim_domain::section::{
+    BoxAxis, Dim, MAX_RANK, Section, Shape, Stripe, paired_runs, stripes,
+};
+use offsim_domain::table::Table;
+use offsim_domain::{Address, ByteLen, DeviceAddr, HostAddr, MapError, Span, openmp};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -123,4 +127,40 @@ fn a_dope_vector_may_have_fortrans_highest_rank() {
     assert_eq!(dope.section().unwrap().runs().count(), 0);
     dope.dims[1].extent = -2;
     assert_eq!(dope.section(), Err(MapError::NegativeLength(-2)));
+}
+
+#[test]
+fn a_column_of_whole_planes_is_one_dimension_and_one_stripe() {
+    let dims = [Dim { count: 5, step: 32 }, Dim { count: 3, step: 160 }];
+    let (column, packed) =
+        (Shape::new(ByteLen::new(8), dims).unwrap(), Shape::contiguous(ByteLen::new(120)));
+    assert_eq!((column.run().get(), column.dims()), (8, &[Dim { count: 15, step: 32 }][..]));
+    assert!(!column.is_contiguous() && packed.is_contiguous());
+    let all = Stripe { piece: ByteLen::new(8), count: 15, starts: (0, 0), steps: (32, 8) };
+    assert_eq!(stripes(&column, &packed).collect::<Vec<_>>(), [all]);
+    assert_eq!(stripes(&column, &Shape::contiguous(ByteLen::ZERO)).count(), 0);
+}
+
+#[test]
+fn a_shape_may_reach_exactly_as_far_as_an_i64() {
+    let with_step = |step| Shape::new(ByteLen::new(1), [Dim { count: 2, step }]).map(drop);
+    assert_eq!([i64::MAX - 1, i64::MAX].map(with_step), [Ok(()), Err(MapError::SectionOverflow)]);
+}
+
+#[test]
+fn a_copy_of_a_box_is_counted_from_its_own_first_byte_and_needs_one_size() {
+    let axes =
+        [BoxAxis { extent: 4, first: 1, count: 2 }, BoxAxis { extent: 6, first: 2, count: 3 }];
+    let device = Section::of_box(DeviceAddr::new(START), ByteLen::new(4), &axes).unwrap();
+    assert_eq!(device.start().get(), START + 32);
+    let (mut table, mut plan) = (Table::default(), Plan::default());
+    let mut copy = |len| {
+        let host = Span::new(HostAddr::new(START), ByteLen::new(len)).unwrap().into();
+        table
+            .plan(&mut plan, |planning| openmp::copy(planning, Way::ToHost, &host, &device))
+            .map_err(|stop| stop.error)
+    };
+    assert_eq!(copy(23), Err(MapError::SizesDiffer(ByteLen::new(23), ByteLen::new(24)).into()));
+    copy(24).unwrap();
+    assert!(plan.copies_out()[0].device.runs().map(|run| run.start().get()).eq([0, 24]));
 }
