@@ -114,7 +114,8 @@ impl From<Error> for Problem {
                     death.blame == Blame::AnotherCall || death.cause == Cause::Stopped;
                 match death.cause {
                     Cause::HostAccess(..) => problem.help(
-                        "a device cannot reach host memory; map what the pointer points at, as in map(p[0:n])",
+                        "a device cannot reach host memory; map what the pointer points at, \
+                         as in map(p[0:n])",
                     ),
                     _ => problem,
                 }

@@ -156,7 +156,7 @@ impl Runtime {
 
 /// Gets the host ready for a device, whose program is this `library`, run by the loader.
 fn prepare_device(library: PathBuf) -> SinkProgram {
-    // As late as this, so that a handler which the program installs as it starts does not hide ours.
+    // As late as this, so that a handler from the program's start-up does not hide ours.
     trap_faults(report_fault);
     // An image's constructors may print.
     stdio::flush_pending();

@@ -37,7 +37,8 @@ pub enum ErrorKind {
     KernelPanicked,
     /// The kernel crashed or exited, and took the device with it.
     KernelCrashed,
-    /// The device is gone, through no fault of this offload. Make a new [`Runtime`](crate::Runtime).
+    /// The device is gone, through no fault of this offload. Make a new
+    /// [`Runtime`](crate::Runtime).
     DeviceLost,
     /// The backend failed in another way.
     Backend,

@@ -132,12 +132,16 @@ macro_rules! tuples {
             }
 
             #[inline]
-            unsafe fn call<R>(vars: &mut VarReader<'_>, stopwatch: &mut Stopwatch) -> Result<R, WireError> {
+            unsafe fn call<R>(
+                vars: &mut VarReader<'_>,
+                stopwatch: &mut Stopwatch,
+            ) -> Result<R, WireError> {
                 // SAFETY: the caller vouches for the variables and for the kernel's type. The
                 // kernel takes any lifetime, so no reference outlives the call.
                 unsafe {
                     let parameters = ($($name::receive(vars)?,)*);
-                    let kernel: <Self as Arguments>::Kernel<R> = std::mem::transmute(next_kernel(vars)?);
+                    let kernel: <Self as Arguments>::Kernel<R> =
+                        std::mem::transmute(next_kernel(vars)?);
                     Ok(stopwatch.kernel(|| kernel($(parameters.$position),*)))
                 }
             }

@@ -29,7 +29,7 @@
 //! | `&` or `&mut` [`fortran::Array`] | `&[T]` or `&mut [T]`, packed | the elements, in or both ways |
 //! | an `ndarray` view, with that feature | a view of the same shape | the elements, as for slices |
 //!
-//! [`Device::offload`] blocks. To go on meanwhile, queue offloads on a [`Stream`] in a [`scope`].
+//! [`Device::offload`] blocks. To go on meanwhile, queue offloads on a [`Stream`] in a [`scope()`].
 //!
 //! The device's process is this executable, run again. It takes over before `main`, so a program
 //! or a test needs no set-up. It has none of the host's data: every `static` starts afresh there.

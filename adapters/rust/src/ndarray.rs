@@ -1,4 +1,4 @@
-//! [`ndarray`](::ndarray) views as arguments. This needs the feature `ndarray`.
+//! Views of the `ndarray` crate as arguments. This needs the feature `ndarray`.
 //!
 //! Only a view's elements move, whatever its strides. The kernel gets a view of the same shape, in
 //! the standard layout. A broadcast view has a stride of zero, and is refused.

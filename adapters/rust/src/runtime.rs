@@ -11,8 +11,8 @@ use crate::backend::{self, Backend, Engine};
 use crate::traffic::Counters;
 use crate::{Device, Error, executable};
 
-/// A set of devices. Each starts at its first use, and stops once the runtime and all that came from
-/// that device are dropped.
+/// A set of devices. Each starts at its first use, and stops once the runtime and all that came
+/// from that device are dropped.
 ///
 /// Runtimes share nothing, so tests that each make their own cannot disturb one another.
 #[derive(Clone, Debug)]

@@ -68,7 +68,7 @@ pub fn scope<'env, T>(
     result.and_then(|value| waited.map(|()| value))
 }
 
-/// The offloads of one call of [`scope`].
+/// The offloads of one call of [`scope()`].
 #[derive(Debug)]
 pub struct Scope<'scope, 'env: 'scope> {
     /// Each keeps its stream alive, since dropping that would wait for it.

@@ -36,7 +36,8 @@ pub fn offload(
     Ok(())
 }
 
-/// Every kind whose device copy mirrors the host's comes down to this: an allocation, and a section of it.
+/// Every kind whose device copy mirrors the host's comes down to this: an allocation, and a
+/// section of it.
 #[inline]
 fn array(
     planning: &mut Planning<'_>,

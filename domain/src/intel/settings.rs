@@ -140,7 +140,7 @@ impl Reader<'_> {
         value
     }
 
-    /// A list that cannot be read leaves all devices in use. A number that no device has is skipped.
+    /// An unreadable list leaves all devices in use. A number that no device has is skipped.
     fn devices(&mut self, engines: u32) -> Vec<u32> {
         const NAME: &str = "OFFLOAD_DEVICES";
         let list = |text: &str| {

@@ -74,10 +74,11 @@ impl Device {
         let mut byte = 0u8;
         let local = libc::iovec { iov_base: (&raw mut byte).cast(), iov_len: 1 };
         let remote = libc::iovec { iov_base: address as _, iov_len: 1 };
-        pid != 0
-            && ((self.arena[0].load(Relaxed)..self.arena[1].load(Relaxed)).contains(&address)
-                // SAFETY: it writes at most that one byte.
-                || unsafe { libc::process_vm_readv(pid, &raw const local, 1, &raw const remote, 1, 0) } == 1)
+        // SAFETY: it writes at most that one byte.
+        let probe =
+            || unsafe { libc::process_vm_readv(pid, &raw const local, 1, &raw const remote, 1, 0) };
+        let arena = self.arena[0].load(Relaxed)..self.arena[1].load(Relaxed);
+        pid != 0 && (arena.contains(&address) || probe() == 1)
     }
 }
 

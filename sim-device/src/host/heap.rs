@@ -202,11 +202,14 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..<_>::default() })]
 
         #[test]
         fn live_buffers_are_aligned_disjoint_and_never_discarded(
-            steps in prop::collection::vec((0..1u64 << 14, 0..9u32, 0..30u32, any::<prop::sample::Index>(), any::<bool>()), 1..200),
+            steps in prop::collection::vec(
+                (0..1u64 << 14, 0..9u32, 0..30u32, any::<prop::sample::Index>(), any::<bool>()),
+                1..200,
+            ),
         ) {
             let mut heap = Heap::new(ByteLen::new(1 << 40));
             let mut live: Vec<Range<u64>> = Vec::new();
@@ -220,7 +223,8 @@ mod tests {
                     heap.release(gone.start, len, |pages| assert!(!overlaps(&live, &pages)));
                 } else {
                     let len = ByteLen::new((1 << size) + (address & 3));
-                    let layout = Layout::mirroring(Span::new(HostAddr::new(address << shift), len).unwrap());
+                    let host = Span::new(HostAddr::new(address << shift), len).unwrap();
+                    let layout = Layout::mirroring(host);
                     let start = heap.allocate(layout).unwrap();
                     prop_assert_eq!(start % layout.align(), layout.phase());
                     prop_assert!(!overlaps(&live, &(start..start + len.get())));
@@ -230,9 +234,11 @@ mod tests {
             for gone in live {
                 heap.release(gone.start, ByteLen::new(gone.end - gone.start), drop);
             }
-            let cached = heap.cached.iter().zip(1..).map(|(blocks, lines)| blocks.len() as u64 * lines * LINE);
+            let cached = heap.cached.iter().zip(1..);
+            let cached = cached.map(|(blocks, lines)| blocks.len() as u64 * lines * LINE);
             let free = heap.free.ends_by_start.range(..).map(|(start, end)| end - start);
-            prop_assert_eq!(cached.chain(free).sum::<u64>(), Heap::arena_len(ByteLen::new(1 << 40)));
+            let whole = Heap::arena_len(ByteLen::new(1 << 40));
+            prop_assert_eq!(cached.chain(free).sum::<u64>(), whole);
             prop_assert_eq!(heap.used, 0);
             prop_assert!(heap.pool.bytes <= POOL_LIMIT);
         }

@@ -203,8 +203,9 @@ macro_rules! data_entry_points {
             mappers: *const Option<Mapper>,
         ) {
             let arrays = MapArrays { bases, begins, sizes, types, names, mappers };
+            let directive = Directive { ident, device, count: count as usize, arrays };
             // SAFETY: the caller is the compiler's code.
-            unsafe { Directive { ident, device, count: count as usize, arrays }.run(Action::$action) };
+            unsafe { directive.run(Action::$action) };
         }
     )+)*};
 }

@@ -43,7 +43,11 @@ macro_rules! kernel_entry_points {
     ($([$($name:ident),+] $parameters:tt => $values:tt;)*) => {
         $($(kernel_entry_points!(@one $name $parameters $values);)+)*
     };
-    (@one $name:ident ($($first:ident: $first_type:ty)?; $($last:ident: $last_type:ty),*) $values:tt) => {
+    (
+        @one $name:ident
+        ($($first:ident: $first_type:ty)?; $($last:ident: $last_type:ty),*)
+        $values:tt
+    ) => {
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name(
             $($first: $first_type,)?
@@ -73,7 +77,8 @@ kernel_entry_points! {
     [__tgt_target_teams, __tgt_target_teams_nowait]
         (; teams: i32, limit: i32) => (None, null(), null(), teams, limit);
     [__tgt_target_mapper, __tgt_target_nowait_mapper]
-        (ident: Option<&Ident>; names: Names, mappers: Mappers) => (ident, names, mappers, NO_TEAMS, 0);
+        (ident: Option<&Ident>; names: Names, mappers: Mappers)
+        => (ident, names, mappers, NO_TEAMS, 0);
     [__tgt_target_teams_mapper, __tgt_target_teams_nowait_mapper]
         (ident: Option<&Ident>; names: Names, mappers: Mappers, teams: i32, limit: i32)
         => (ident, names, mappers, teams, limit);
