@@ -80,6 +80,10 @@ address! {
 }
 
 impl HostAddr {
+    pub(crate) const fn at(value: u64) -> Self {
+        Self(value)
+    }
+
     /// The address of `pointer`, whose provenance is exposed so that [`as_ptr`](Self::as_ptr)
     /// can recover it.
     #[inline]
@@ -192,6 +196,13 @@ impl<A: Address> Span<A> {
     #[inline]
     pub fn contains(self, other: Self) -> bool {
         self.start <= other.start && other.end() <= self.end()
+    }
+
+    /// The smallest span that contains both.
+    #[inline]
+    pub(crate) fn hull(self, other: Self) -> Result<Self, MapError> {
+        let start = self.start.min(other.start);
+        Self::new(start, ByteLen(self.end().max(other.end()).get() - start.get()))
     }
 
     /// The bytes that lie in both spans.

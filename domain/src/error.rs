@@ -70,6 +70,65 @@ pub enum MapError {
     /// A lambda's capture lies outside the lambda.
     #[error("the captured variable does not belong to a mapped lambda")]
     StrayCapture,
+    /// The two sides of a copy are cut into runs that do not fit one another.
+    #[error("the source has runs of {0} and the destination of {1}, and neither divides the other")]
+    ShapesDiffer(ByteLen, ByteLen),
+    /// A slice of an array with gaps has another rank than the array.
+    #[error("the slice has {slice} dimensions, and its array, which has gaps, has {array}")]
+    RanksDiffer {
+        /// The slice's.
+        slice: usize,
+        /// The array's.
+        array: usize,
+    },
+    /// No bytes are to be allocated, or to be moved by value.
+    #[error("the length is zero")]
+    ZeroLength,
+    /// An alignment cannot be given.
+    #[error("the alignment {0} is not a power of two up to 2 MiB")]
+    Alignment(u64),
+    /// No kind has this number, or it is not one that can stand in this place.
+    #[error("{0} is not the number of a kind that can stand here")]
+    UnknownKind(u32),
+    /// A descriptor cannot be read, for this reason.
+    #[error("the descriptor is malformed: {0}")]
+    Malformed(&'static str),
+    /// A function pointer cannot be sent, since its function has no name.
+    #[error("the function at {0} is not in the function table")]
+    UnknownFunction(HostAddr),
+    /// A list that goes with an array of pointers is too short.
+    #[error("{what}: there are {len} values for {wanted} pointers")]
+    ShortList {
+        /// What it lists.
+        what: &'static str,
+        /// Its length.
+        len: u64,
+        /// The number of pointers.
+        wanted: u64,
+    },
+    /// A list that goes with an array of pointers has elements that are no integers.
+    #[error("{what}: an element has {width} bytes, and must have 1, 2, 4 or 8")]
+    ListWidth {
+        /// What it lists.
+        what: &'static str,
+        /// The size of an element.
+        width: u64,
+    },
+    /// Bytes would be sent to memory that the kernel has yet to allocate.
+    #[error("a `preallocated` pointer with `alloc_if(1)` cannot be `in`")]
+    InWithPreallocated,
+    /// Bytes would be moved between a device's memory and a host copy that it does not have.
+    #[error("a `targetptr` has no copy on the host, so moving its bytes needs an `into`")]
+    TargetWithoutInto,
+    /// A variable is in a stack buffer, and no earlier one describes that buffer.
+    #[error("the variable is in a stack buffer, and the offload has none")]
+    NoFrame,
+    /// A transfer that names no entry has a variable that only an entry can reach.
+    #[error("the variable moves by value, so the transfer needs an entry")]
+    NoEntry,
+    /// A pointer is to get its device address twice, or its own value back without that.
+    #[error("`use_device_ptr` does not alternate between `in` and `out` for this pointer")]
+    UnbalancedUseDevicePtr,
 }
 
 /// Why a planner stopped. The table is as it was.

@@ -2,7 +2,7 @@
 
 #![allow(clippy::unwrap_used)]
 
-use offsim_domain::intel::{self, CeanDim, Direction, Storage, VarDesc};
+use offsim_domain::intel::{self, CeanDim, Direction, Parameter, Storage};
 use offsim_domain::plan::Plan;
 use offsim_domain::table::Table;
 use offsim_domain::{Address, ByteLen, HostAddr, MapError, PlanError, Span};
@@ -11,19 +11,19 @@ fn span(start: u64, end: u64) -> Span<HostAddr> {
     Span::new(HostAddr::new((1 << 20) + start), ByteLen::new(end - start)).unwrap()
 }
 
-fn pointer(start: u64, end: u64, alloc_if: bool, free_if: bool) -> VarDesc<'static> {
+fn pointer(start: u64, end: u64, alloc_if: bool, free_if: bool) -> Parameter<'static> {
     let storage = Storage::Associated { alloc_if, free_if };
-    VarDesc::Pointer { span: span(start, end), direction: Direction::In, storage }
+    Parameter::Pointer { span: span(start, end), direction: Direction::In, storage }
 }
 
-fn begin(table: &mut Table, var: VarDesc<'_>) -> Result<Plan, PlanError> {
+fn begin(table: &mut Table, var: Parameter<'_>) -> Result<Plan, PlanError> {
     let mut plan = Plan::default();
-    let planned = table.plan(&mut plan, |planning| intel::offload(planning, None, &[var]));
+    let planned = table.plan(&mut plan, |planning| intel::call(planning, None, &[var]));
     planned.map(|()| plan).map_err(|stopped| stopped.error)
 }
 
 /// Returns the number of buffers that the offload releases.
-fn offload(table: &mut Table, var: VarDesc<'_>) -> Result<usize, PlanError> {
+fn offload(table: &mut Table, var: Parameter<'_>) -> Result<usize, PlanError> {
     let (mut plan, mut released) = (begin(table, var)?, 0);
     table.finish(&mut plan, |_| released += 1);
     Ok(released)
@@ -49,7 +49,7 @@ fn ranges_that_are_not_wholly_allocated_are_refused() {
         Err(MapError::NotPresent(span(64, 70)).into())
     );
     let dims = [CeanDim { size: 4, start: 15, length: 2, stride: 1 }];
-    let section = VarDesc::Cean {
+    let section = Parameter::Cean {
         array: span(0, 64),
         dims: &dims,
         direction: Direction::In,

@@ -2,7 +2,7 @@
 
 #![allow(clippy::unwrap_used)]
 
-use offsim_domain::intel::{CeanDim, DopeDim, DopeVector, cean_section};
+use offsim_domain::intel::{self, CeanDim, DopeDim, DopeVector};
 use offsim_domain::plan::{Plan, Way};
 use offsim_domain::section::{
     BoxAxis, Dim, MAX_RANK, Section, Shape, Stripe, paired_runs, stripes,
@@ -51,6 +51,33 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
     #[test]
+    fn a_prefix_is_the_first_bytes(pattern in pattern(), len in 0..60usize) {
+        let (section, expected) = (pattern.section(), pattern.addresses());
+        let prefix = section.shape().prefix(ByteLen::new(len as u64));
+        let rows = section.shape().dims().iter().scan(section.shape().run().get(), |row, dim| {
+            Some((std::mem::replace(row, *row * dim.count), *row))
+        });
+        let is_whole_rows = |(row, all): (u64, u64)| len as u64 <= all && (len as u64).is_multiple_of(row);
+        let exists = len as u64 <= section.shape().run().get() || rows.into_iter().any(is_whole_rows);
+        prop_assert_eq!(prefix.is_some(), exists);
+        if let Some(prefix) = prefix {
+            let runs = Section::new(section.start(), prefix).unwrap().runs();
+            prop_assert_eq!(runs.flat_map(addresses).collect::<Vec<_>>(), &expected[..len]);
+        }
+    }
+
+    #[test]
+    fn a_triplet_has_the_indices_of_a_loop(first in -9..9i64, last in -9..9i64, stride in -4..5i64) {
+        let has = |index: &i64| (last - index) * stride >= 0;
+        let length = (0..20).map(|step| first + step * stride).take_while(has).count() as u64;
+        match CeanDim::between(4, -2, [first, last], stride) {
+            Ok(dim) => prop_assert_eq!(dim, CeanDim { size: 4, start: first + 2, length, stride }),
+            Err(MapError::ZeroStride) => prop_assert_eq!(stride, 0),
+            Err(error) => prop_assert!(!has(&(first - stride)), "{error}"),
+        }
+    }
+
+    #[test]
     fn folding_keeps_the_bytes_and_their_order(pattern in pattern()) {
         let (section, expected) = (pattern.section(), pattern.addresses());
         prop_assert_eq!(&section.runs().flat_map(addresses).collect::<Vec<_>>(), &expected);
@@ -92,15 +119,19 @@ fn a_cean_section_has_its_documented_ranges() {
     // `m[1:2:2][2:3]` of `int m[4][8]`.
     let rows = CeanDim { size: 32, start: 1, length: 2, stride: 2 };
     let columns = CeanDim { size: 4, start: 2, length: 3, stride: 1 };
-    let section = cean_section(HostAddr::new(0), &[rows, columns]).unwrap();
+    let section = intel::Pattern::cean(&[rows, columns])
+        .and_then(|pattern| pattern.at(HostAddr::new(0)))
+        .unwrap();
     assert_eq!(section.runs().map(addresses).collect::<Vec<_>>(), [40..52, 104..116]);
 }
 
 #[test]
 fn bad_sections_are_refused_with_their_cause() {
     let (base, four) = (HostAddr::new(START), ByteLen::new(4));
-    let cean =
-        |start, length, stride| cean_section(base, &[CeanDim { size: 4, start, length, stride }]);
+    let cean = |start, length, stride| {
+        intel::Pattern::cean(&[CeanDim { size: 4, start, length, stride }])
+            .and_then(|pattern| pattern.at(base))
+    };
     assert_eq!(cean(0, 2, 0), Err(MapError::ZeroStride));
     assert_eq!(cean(0, 1 << 62, 1), Err(MapError::SectionOverflow));
     assert_eq!(cean(0, 2, i64::MAX), Err(MapError::SectionOverflow));

@@ -1,10 +1,15 @@
 //! A plan's call: one message to the sink, and one reply.
 
 use offsim_domain::plan::{Layout, Plan};
-use offsim_domain::wire::{Forwarded, SinkTimes, read_reply, reply_capacity, write_request};
+use offsim_domain::section::{Section, Shape};
+use offsim_domain::wire::{
+    Forwarded, SinkTimes, read_reply, read_words, reply_capacity, words_capacity, write_request,
+};
 use offsim_domain::{Address, ByteLen, DeviceAddr, HostAddr, Offset, Span};
-use offsim_ports::{CoiError, CoiPort, MAX_MESSAGE, PipelineOptions};
+use offsim_ports::{CoiError, CoiPort, MAX_MESSAGE, PipelineOptions, copy_shaped};
 
+use crate::executor::Runner;
+use crate::lane::Lane;
 use crate::{Device, Error, RawMemory};
 
 /// The storage of a call's messages.
@@ -38,6 +43,27 @@ impl Messages {
         pipeline: &mut Option<P::Pipeline>,
         plan: &Plan,
     ) -> Result<SinkTimes, Error> {
+        // SAFETY: the conditions are the caller's.
+        let reply = unsafe { self.send(device, pipeline, reply_capacity(plan)) }?;
+        // SAFETY: the caller vouches for each variable, and `read_reply` keeps to its length.
+        let store = |to: &Section<HostAddr>, value: &[u8]| unsafe {
+            let packed = Shape::contiguous(ByteLen::of(value));
+            copy_shaped(value.as_ptr(), &packed, to.start().as_ptr(), to.shape());
+        };
+        Ok(read_reply(plan, reply, store)?)
+    }
+
+    /// Sends the request, and returns a reply that has `room` bytes.
+    ///
+    /// # Safety
+    /// The request is sound to run.
+    #[inline]
+    unsafe fn send<P: CoiPort>(
+        &mut self,
+        device: &Device<P>,
+        pipeline: &mut Option<P::Pipeline>,
+        room: usize,
+    ) -> Result<&[u8], Error> {
         let Self { request, reply } = self;
         let pipeline = match pipeline {
             Some(pipeline) => pipeline,
@@ -45,24 +71,34 @@ impl Messages {
                 .insert(device.port.create_pipeline(&device.process, &PipelineOptions::default())?),
         };
         reply.clear();
-        reply.resize(reply_capacity(plan), 0);
+        reply.resize(room, 0);
         // SAFETY: the conditions are the caller's.
         unsafe {
-            if request.len().max(reply.len()) <= MAX_MESSAGE {
+            if request.len().max(room) <= MAX_MESSAGE {
                 device.exchange(pipeline, request, reply)?;
             } else {
                 device.exchange_through_buffer(pipeline, request, reply)?;
             }
         }
-        // SAFETY: the caller vouches for each variable, and `read_reply` keeps to its length.
-        let store = |to: HostAddr, value: &[u8]| unsafe {
-            to.as_ptr::<u8>().copy_from_nonoverlapping(value.as_ptr(), value.len());
-        };
-        Ok(read_reply(plan, reply, store)?)
+        Ok(reply)
     }
 }
 
 impl<P: CoiPort> Device<P> {
+    /// Sends a request that runs no kernel, and returns the `count` words of its reply.
+    pub(crate) fn query(
+        &self,
+        count: usize,
+        write: impl FnOnce(&mut Vec<u8>),
+    ) -> Result<Vec<u64>, Error> {
+        self.in_lane(|Lane { runner: Runner { execution, pipeline }, .. }| {
+            write(&mut execution.messages.request);
+            // SAFETY: such a request names no memory.
+            let reply = unsafe { execution.messages.send(self, pipeline, words_capacity(count)) }?;
+            Ok(read_words(reply, count)?)
+        })
+    }
+
     /// # Safety
     /// The request is sound to run.
     #[inline]

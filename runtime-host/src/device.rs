@@ -10,13 +10,15 @@ use offsim_ports::{CoiError, CoiPort, SinkProgram};
 use parking_lot::{Condvar, Mutex};
 
 use crate::image::Loaded;
-use crate::lane::{Lane, Lanes};
+use crate::lane::{Lane, Lanes, Spares};
 use crate::mappings::Mappings;
-use crate::{Error, Observer};
+use crate::{Error, Observer, Reservation};
 
 /// A running device. Any number of threads may use it at once.
 pub struct Device<P: CoiPort> {
     pub(crate) index: u32,
+    /// Its number in the backend.
+    pub(crate) engine: u32,
     pub(crate) mappings: Mutex<Mappings<P>>,
     /// Notified when a mapping is no longer in flight.
     pub(crate) landed: Condvar,
@@ -24,12 +26,20 @@ pub struct Device<P: CoiPort> {
     pub(crate) allocations: Mutex<BTreeMap<DeviceAddr, (ByteLen, P::Buffer)>>,
     pub(crate) loaded: Loaded<P>,
     pub(crate) cpus: Mutex<CpuPool>,
-    pub(crate) observer: Option<Arc<dyn Observer>>,
+    pub(crate) hooks: Hooks,
+    pub(crate) spares: Spares<P>,
     lanes: Lanes<P>,
     pub(crate) run_function: P::Function,
     // The handles above belong to these, so these are dropped last.
     pub(crate) process: P::Process,
     pub(crate) port: Arc<P>,
+}
+
+/// Those who have a say in what a device does.
+#[derive(Clone, Default)]
+pub(crate) struct Hooks {
+    pub(crate) observer: Option<Arc<dyn Observer>>,
+    pub(crate) reservation: Option<Arc<dyn Reservation>>,
 }
 
 impl<P: CoiPort> Device<P> {
@@ -38,19 +48,21 @@ impl<P: CoiPort> Device<P> {
         index: u32,
         engine: u32,
         program: &SinkProgram,
-        observer: Option<Arc<dyn Observer>>,
+        hooks: Hooks,
     ) -> Result<Self, CoiError> {
-        let engine = port.engine(engine)?;
-        let cpus = Mutex::new(CpuPool::new(port.engine_info(&engine)?.threads));
-        let process = port.create_process(&engine, program)?;
+        let handle = port.engine(engine)?;
+        let cpus = Mutex::new(CpuPool::new(port.engine_info(&handle)?.threads));
+        let process = port.create_process(&handle, program)?;
         Ok(Self {
             index,
+            engine,
             mappings: Mutex::default(),
             landed: Condvar::new(),
             allocations: Mutex::default(),
             loaded: Loaded::new(),
             cpus,
-            observer,
+            hooks,
+            spares: Spares::default(),
             lanes: Lanes::new(),
             run_function: port.find_function(&process, RUN_FUNCTION)?,
             process,
@@ -78,6 +90,11 @@ impl<P: CoiPort> Device<P> {
     #[inline]
     pub(crate) fn check(&self) -> Result<(), CoiError> {
         self.port.check_process(&self.process)
+    }
+
+    /// Refuses only a device that is the parent's. Nothing that is pending there will ever end here.
+    pub(crate) fn check_owner(&self) -> Result<(), CoiError> {
+        self.check().or_else(|error| if error == CoiError::Forked { Err(error) } else { Ok(()) })
     }
 
     /// Runs one operation in a lane of its own, if the device can be used.

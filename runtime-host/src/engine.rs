@@ -9,7 +9,8 @@ use offsim_domain::HostAddr;
 use offsim_ports::{CoiError, CoiPort, SinkProgram};
 use parking_lot::{Mutex, RwLock};
 
-use crate::{Code, Device, Error, Image, ImageId, Observer};
+use crate::device::Hooks;
+use crate::{Code, Device, Error, Image, ImageId, Observer, Reservation};
 
 /// The devices of one backend. Each stops when the last handle to it is dropped.
 pub struct Engine<P: CoiPort> {
@@ -17,7 +18,7 @@ pub struct Engine<P: CoiPort> {
     program: Box<dyn Fn(u32) -> SinkProgram + Send + Sync>,
     /// The backend's number of each device.
     engines: Vec<u32>,
-    observer: Option<Arc<dyn Observer>>,
+    hooks: Hooks,
     devices: Box<[OnceLock<Arc<Device<P>>>]>,
     starting: Mutex<()>,
     /// In the order of their identities.
@@ -32,7 +33,7 @@ impl<P: CoiPort> Engine<P> {
         Self {
             devices: (0..port.engine_count()).map(|_| OnceLock::new()).collect(),
             engines: (0..port.engine_count()).collect(),
-            observer: None,
+            hooks: Hooks::default(),
             port: Arc::new(port),
             program: Box::new(program),
             starting: Mutex::new(()),
@@ -49,8 +50,14 @@ impl<P: CoiPort> Engine<P> {
 
     /// Tells `observer` what the devices that start from now on do.
     #[must_use]
-    pub fn with_observer(self, observer: impl Observer + 'static) -> Self {
-        Self { observer: Some(Arc::new(observer)), ..self }
+    pub fn with_observer(mut self, observer: Arc<dyn Observer>) -> Self {
+        self.hooks.observer = Some(observer);
+        self
+    }
+
+    pub(crate) fn with_reservation(mut self, reservation: Option<Arc<dyn Reservation>>) -> Self {
+        self.hooks.reservation = reservation;
+        self
     }
 
     /// The number of devices.
@@ -84,7 +91,7 @@ impl<P: CoiPort> Engine<P> {
         }
         let (port, engine) = (Arc::clone(&self.port), self.engines[index as usize]);
         let device =
-            Device::start(port, index, engine, &(self.program)(index), self.observer.clone())?;
+            Device::start(port, index, engine, &(self.program)(index), self.hooks.clone())?;
         Ok(place.get_or_init(|| Arc::new(device)))
     }
 

@@ -4,6 +4,8 @@ use offsim_domain::wire::Failure;
 use offsim_domain::{DeviceAddr, HostAddr, MapError, Span};
 use offsim_ports::CoiError;
 
+use crate::intel::StreamId;
+
 /// Why an operation failed. The association table is as it was.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -38,6 +40,37 @@ pub enum Error {
         /// The number that the device has.
         available: u32,
     },
+    /// The program has no devices.
+    #[error("no device is available")]
+    NoDevices,
+    /// No device can be meant by this number.
+    #[error("{0} is not a device number: they start at 0, and -1 means any")]
+    DeviceNumber(i32),
+    /// The reservation of the device with this number was refused.
+    #[error("device {0} is not available: its reservation was refused")]
+    NotReserved(u32),
+    /// No offload has had a tag that is waited for.
+    #[error("the signal {tag} was never set on device {device}")]
+    SignalNotSet {
+        /// The tag.
+        tag: HostAddr,
+        /// The device's number.
+        device: u32,
+    },
+    /// An offload that is not over has this tag.
+    #[error("the signal {0} is set again while its offload is still pending")]
+    SignalPending(HostAddr),
+    /// No stream has this handle.
+    #[error("the stream {0} was destroyed, or never created")]
+    NoSuchStream(StreamId),
+    /// A stream is named together with a device that it is not on.
+    #[error("the stream {stream} is not on device {device}")]
+    StreamElsewhere {
+        /// The stream.
+        stream: StreamId,
+        /// The device's number.
+        device: u32,
+    },
     /// No explicit allocation starts at this address.
     #[error("{0} is not an allocation on this device, or was freed already")]
     NotAllocated(DeviceAddr),
@@ -52,11 +85,18 @@ pub enum Error {
 }
 
 impl Error {
+    /// Whether a failure to acquire a device means that none is to be had, and not that the
+    /// request was wrong.
+    pub fn means_unavailable(&self) -> bool {
+        matches!(self, Self::NoDevices | Self::NotReserved(_) | Self::Port { .. })
+    }
+
     /// The position of the item that is at fault, if one is.
     pub fn item(&self) -> Option<usize> {
         match *self {
             Self::Map { item, .. } => Some(item),
             Self::Port { item, .. } => item,
+            Self::Kernel(Failure::Variable { position, .. }) => Some(position),
             _ => None,
         }
     }

@@ -1,6 +1,6 @@
 //! The one executor: every operation of every dialect is a plan that comes through here.
 
-use offsim_domain::plan::{Backing, Plan, SlotBuffer, Way};
+use offsim_domain::plan::{Backing, HostStore, Plan, SlotBuffer, Way};
 use offsim_domain::table::{Planning, Stopped, Table};
 use offsim_domain::{DeviceAddr, PlanError};
 use offsim_ports::CoiPort;
@@ -8,7 +8,7 @@ use offsim_ports::CoiPort;
 use crate::call::Messages;
 use crate::observer::Timers;
 use crate::transfer::Copies;
-use crate::{Device, Error, Phase, Record, Site};
+use crate::{Device, Error, Outcome, Phase, Record, Site, Traffic};
 
 /// A plan, and all the storage that carrying it out needs.
 pub(crate) struct Execution<P: CoiPort> {
@@ -21,10 +21,23 @@ pub(crate) struct Execution<P: CoiPort> {
     pointer_values: Vec<u64>,
     events: Vec<P::Event>,
     to_release: Vec<P::Buffer>,
-    messages: Messages,
+    pub(crate) messages: Messages,
     timers: Timers,
-    /// Set before planning, and forgotten afterwards.
-    pub(crate) site: Option<Site>,
+    site: Option<Site>,
+    /// Whether the table has the plan's new buffers.
+    is_published: bool,
+}
+
+impl<P: CoiPort> Execution<P> {
+    /// # Safety
+    /// The pointers that the plan changes on the host are writable.
+    #[inline]
+    unsafe fn store_host_pointers(&self) {
+        for HostStore { at, value } in self.plan.host_stores() {
+            // SAFETY: the conditions are the caller's.
+            unsafe { at.as_ptr::<u64>().write_unaligned(value.resolve(&self.addresses)) };
+        }
+    }
 }
 
 /// An execution, and the pipeline for its call, which is made at the first.
@@ -34,6 +47,20 @@ pub(crate) struct Runner<P: CoiPort> {
 }
 
 impl<P: CoiPort> Device<P> {
+    /// [`Self::execute_at`], for an operation with no place in the source.
+    ///
+    /// # Safety
+    /// As there.
+    #[inline]
+    pub(crate) unsafe fn execute(
+        &self,
+        runner: &mut Runner<P>,
+        planner: impl FnMut(&mut Planning<'_>) -> Result<(), PlanError>,
+    ) -> Result<(), Error> {
+        // SAFETY: the conditions are the caller's.
+        unsafe { self.execute_at(None, runner, planner) }
+    }
+
     /// Makes a plan with `planner`, and carries it out. Afterwards `runner` has the plan and its
     /// addresses. After a failure, no work is pending and the table is as it was.
     ///
@@ -41,49 +68,67 @@ impl<P: CoiPort> Device<P> {
     /// The host memory that the plan names is valid for its copies, and its kernel is sound to
     /// run with its arguments.
     #[inline]
-    pub(crate) unsafe fn execute(
+    pub(crate) unsafe fn execute_at(
         &self,
+        site: Option<Site>,
         Runner { execution, pipeline }: &mut Runner<P>,
         planner: impl FnMut(&mut Planning<'_>) -> Result<(), PlanError>,
     ) -> Result<(), Error> {
         // SAFETY: the conditions are the caller's.
         let outcome = unsafe {
-            self.prepare(execution, planner)?;
-            self.carry_out(execution, pipeline)
+            self.prepare(site, execution, planner)?;
+            self.carry_out(execution, pipeline).map(|()| execution.store_host_pointers())
         };
         self.conclude(execution, outcome.is_ok());
         self.announce(execution, outcome)
     }
 
-    /// The first half of [`Self::execute`], for a plan that must wait its turn. Its changes to the
-    /// table are final, so it must be [completed](Self::complete).
+    /// The first half of [`Self::execute_at`], for a plan that must wait its turn. Its changes to
+    /// the table are final, so it must be [completed](Self::complete) or [cancelled](Self::cancel).
     ///
     /// # Safety
-    /// The variables that go in by value are readable.
+    /// The variables that go in by value are readable, and the pointers that change are writable.
     pub(crate) unsafe fn issue(
         &self,
-        execution: &mut Execution<P>,
+        site: Option<Site>,
         planner: impl FnMut(&mut Planning<'_>) -> Result<(), PlanError>,
-    ) -> Result<(), Error> {
+    ) -> Result<Box<Execution<P>>, Error> {
+        self.check()?;
+        let mut execution = self.spares.take();
         // SAFETY: the conditions are the caller's.
-        unsafe { self.prepare(execution, planner) }?;
-        self.publish(&mut execution.plan, &execution.buffers, Table::commit);
-        Ok(())
+        unsafe {
+            self.prepare(site, &mut execution, planner)?;
+            execution.store_host_pointers();
+        }
+        let Execution { plan, buffers, is_published, .. } = &mut *execution;
+        self.publish(plan, buffers, is_published, Table::commit);
+        Ok(execution)
     }
 
     /// The second half, after [`Self::issue`].
     ///
     /// # Safety
-    /// As for [`Self::execute`].
+    /// As for [`Self::execute_at`].
     pub(crate) unsafe fn complete(
         &self,
-        execution: &mut Execution<P>,
+        mut execution: Box<Execution<P>>,
         pipeline: &mut Option<P::Pipeline>,
-    ) -> Result<(), Error> {
+    ) -> Outcome {
         // SAFETY: the conditions are the caller's.
-        let outcome = unsafe { self.carry_out(execution, pipeline) };
-        self.conclude(execution, true);
-        self.announce(execution, outcome)
+        let outcome = unsafe { self.carry_out(&mut execution, pipeline) };
+        self.retire(execution, outcome)
+    }
+
+    /// Ends an issued plan that cannot be carried out, for this `cause`.
+    pub(crate) fn cancel(&self, execution: Box<Execution<P>>, cause: Error) -> Outcome {
+        self.retire(execution, Err(cause))
+    }
+
+    fn retire(&self, mut execution: Box<Execution<P>>, outcome: Result<(), Error>) -> Outcome {
+        self.conclude(&mut execution, true);
+        let outcome = self.announce(&mut execution, outcome).map(|()| Traffic::of(&execution.plan));
+        self.spares.give_back(execution);
+        outcome
     }
 
     /// Plans, makes the new buffers and marshals. After a failure, nothing is left to conclude.
@@ -93,18 +138,23 @@ impl<P: CoiPort> Device<P> {
     #[inline]
     unsafe fn prepare(
         &self,
+        site: Option<Site>,
         execution: &mut Execution<P>,
         planner: impl FnMut(&mut Planning<'_>) -> Result<(), PlanError>,
     ) -> Result<(), Error> {
-        execution.timers.start(self.observer.is_some());
-        self.plan(execution, planner).inspect_err(|_| execution.site = None)?;
+        let is_watched = self.hooks.observer.as_ref().is_some_and(|it| it.is_watching());
+        (execution.site, execution.is_published) = (site, false);
+        execution.timers.start(is_watched);
+        if let Err(error) = self.plan(execution, planner) {
+            return self.announce(execution, Err(error));
+        }
         execution.timers.lap(Phase::Plan);
         if let Err(error) = self.bind(execution) {
             self.conclude(execution, false);
             return self.announce(execution, Err(error));
         }
         execution.timers.lap(Phase::Allocate);
-        if self.observer.is_some() {
+        if is_watched {
             execution.plan.ask_for_times();
         }
         // SAFETY: the conditions are the caller's.
@@ -132,14 +182,22 @@ impl<P: CoiPort> Device<P> {
     }
 
     /// # Safety
-    /// As for [`Self::execute`].
+    /// As for [`Self::execute_at`].
     unsafe fn carry_out(
         &self,
         execution: &mut Execution<P>,
         pipeline: &mut Option<P::Pipeline>,
     ) -> Result<(), Error> {
         let Execution {
-            plan, addresses, buffers, pointer_values, events, messages, timers, ..
+            plan,
+            addresses,
+            buffers,
+            pointer_values,
+            events,
+            messages,
+            timers,
+            is_published,
+            ..
         } = execution;
         timers.lap(Phase::Queue);
         let mut copies = Copies { device: self, buffers, events };
@@ -151,7 +209,7 @@ impl<P: CoiPort> Device<P> {
             if plan.call().is_some() {
                 // Other threads may use the new mappings while the kernel runs.
                 if plan.has_mappings_in_flight() {
-                    self.publish(plan, buffers, Table::settle);
+                    self.publish(plan, buffers, is_published, Table::settle);
                 }
                 timers.sink = messages.call(self, pipeline, plan)?;
                 timers.lap(Phase::Call);
@@ -174,12 +232,14 @@ impl<P: CoiPort> Device<P> {
                 SlotBuffer::Keep(_, backing) | SlotBuffer::Temporary(backing) => match backing {
                     Backing::Fresh(layout) => self.port.create_buffer(&self.process, layout),
                     Backing::Foreign(memory) => self.port.wrap_memory(&self.process, memory),
+                    Backing::Nothing => continue,
                 },
             };
             *buffer = Some(made.map_err(|cause| Error::Port { item: Some(slot.item), cause })?);
         }
         addresses.clear();
-        addresses.extend(buffers.iter().flatten().map(|buffer| self.port.buffer_address(buffer)));
+        let address = |buffer| self.port.buffer_address(buffer);
+        addresses.extend(buffers.iter().map(|it| it.as_ref().map(address).unwrap_or_default()));
         Ok(())
     }
 
@@ -189,10 +249,12 @@ impl<P: CoiPort> Device<P> {
         &self,
         plan: &mut Plan,
         buffers: &[Option<P::Buffer>],
+        is_published: &mut bool,
         step: fn(&mut Table, &mut Plan),
     ) {
         let mut mappings = self.mappings.lock();
-        mappings.keep(plan, buffers);
+        mappings.keep(&self.port, plan, buffers);
+        *is_published = true;
         step(&mut mappings.table, plan);
         drop(mappings);
         self.landed.notify_all();
@@ -200,12 +262,14 @@ impl<P: CoiPort> Device<P> {
 
     /// Ends a plan, keeping its changes to the table or undoing them, and releases what is left.
     fn conclude(&self, execution: &mut Execution<P>, keeps_changes: bool) {
-        let Execution { plan, buffers, to_release, .. } = execution;
+        let Execution { plan, buffers, to_release, is_published, .. } = execution;
         if plan.slots().is_empty() {
             return;
         }
         let mut mappings = self.mappings.lock();
-        mappings.keep(plan, buffers);
+        if !*is_published {
+            mappings.keep(&self.port, plan, buffers);
+        }
         mappings.end(plan, keeps_changes, to_release);
         drop(mappings);
         self.landed.notify_all();
@@ -227,8 +291,8 @@ impl<P: CoiPort> Device<P> {
         outcome: Result<(), Error>,
     ) -> Result<(), Error> {
         let Execution { plan, timers, site, .. } = execution;
-        let (site, error) = (site.take(), outcome.as_ref().err());
-        if let Some(observer) = &self.observer {
+        let (site, error) = (*site, outcome.as_ref().err());
+        if let Some(observer) = self.hooks.observer.as_ref().filter(|_| timers.are_running()) {
             timers.lap(Phase::Release);
             let (host, sink) = (timers.host, timers.sink);
             observer.observe(&Record { device: self.index, site, plan, host, sink, error });
@@ -267,6 +331,7 @@ impl<P: CoiPort> Default for Execution<P> {
             messages: Messages::default(),
             timers: Timers::default(),
             site: None,
+            is_published: false,
         }
     }
 }

@@ -55,3 +55,29 @@ impl<P: CoiPort> Lanes<P> {
         })
     }
 }
+
+/// The storage of queued offloads that are over, kept for later ones.
+#[allow(clippy::vec_box, reason = "they are large, and move between threads")]
+pub(crate) struct Spares<P: CoiPort>(Mutex<Vec<Box<Execution<P>>>>);
+
+impl<P: CoiPort> Spares<P> {
+    /// A burst of offloads leaves no more than this many behind.
+    const MOST: usize = 16;
+
+    pub(crate) fn take(&self) -> Box<Execution<P>> {
+        self.0.lock().pop().unwrap_or_default()
+    }
+
+    pub(crate) fn give_back(&self, execution: Box<Execution<P>>) {
+        let mut spares = self.0.lock();
+        if spares.len() < Self::MOST {
+            spares.push(execution);
+        }
+    }
+}
+
+impl<P: CoiPort> Default for Spares<P> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}

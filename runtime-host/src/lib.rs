@@ -11,9 +11,11 @@
 //! - **Each running operation has a lane**: a pipeline, and the storage of its plans and messages.
 //!   Lanes are reused, so a warm offload allocates nothing.
 //!
-//! Locks, outermost first: the engine's start-up lock, its images, a device's loaded images, and
-//! then one at a time of a device's table, lanes, kernels, allocations and threads, a stream's
-//! last signal, and a signal's state.
+//! An [`intel::Host`] adds what only Intel's dialect has: tables of names, tags and handles.
+//!
+//! Locks, outermost first: the engine's start-up lock, its images, a device's loaded images or its
+//! paired statics, the host's tables, a device's tags or its threads' streams, a stream's last
+//! signal, and then one at a time of all others.
 
 mod call;
 pub mod console;
@@ -22,25 +24,28 @@ mod engine;
 mod error;
 mod executor;
 mod image;
-mod intel;
+pub mod intel;
 mod lane;
 mod mappings;
 mod memory;
 mod observer;
 mod openmp;
 mod report;
+mod reservation;
 mod routines;
 mod signal;
 mod stream;
+mod traffic;
 mod transfer;
 
 pub use device::Device;
 pub use engine::Engine;
 pub use error::Error;
 pub use image::{Code, Image, ImageId, Symbol, SymbolKind};
-pub use intel::Traffic;
 pub use memory::RawMemory;
 pub use observer::{Observer, Phase, Record, Site};
 pub use report::Reporter;
+pub use reservation::Reservation;
 pub use signal::{Outcome, Signal};
 pub use stream::Stream;
+pub use traffic::Traffic;

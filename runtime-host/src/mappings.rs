@@ -40,13 +40,16 @@ impl<P: CoiPort> Mappings<P> {
 
     /// Records the buffers that `plan` has made for new associations.
     #[inline]
-    pub(crate) fn keep(&mut self, plan: &Plan, buffers: &[Option<P::Buffer>]) {
+    pub(crate) fn keep(&mut self, port: &P, plan: &Plan, buffers: &[Option<P::Buffer>]) {
         for (slot, buffer) in plan.slots().iter().zip(buffers) {
             if let SlotBuffer::Keep(id, _) = slot.buffer {
                 if self.buffers.len() <= id.index() {
                     self.buffers.resize(id.index() + 1, None);
                 }
                 self.buffers[id.index()].clone_from(buffer);
+                if let Some(buffer) = buffer {
+                    self.table.note_address(id, port.buffer_address(buffer));
+                }
             }
         }
     }

@@ -12,6 +12,11 @@ use crate::Error;
 pub trait Observer: Send + Sync {
     /// It is called on the thread that finished the plan, with no lock held.
     fn observe(&self, record: &Record<'_>);
+
+    /// Whether it wants to be told of a plan that is made now.
+    fn is_watching(&self) -> bool {
+        true
+    }
 }
 
 /// Where in the user's source an operation is.
@@ -97,7 +102,14 @@ impl Timers {
     pub(crate) fn start(&mut self, is_wanted: bool) {
         if is_wanted {
             *self = Self { since: Some(Instant::now()), ..Self::default() };
+        } else {
+            self.since = None;
         }
+    }
+
+    #[inline]
+    pub(crate) fn are_running(&self) -> bool {
+        self.since.is_some()
     }
 
     /// Ends `phase`, and begins the next.

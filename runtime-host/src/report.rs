@@ -1,7 +1,8 @@
 //! `OFFLOAD_REPORT`, `H_TRACE` and `H_TIME`.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use offsim_domain::intel::Verbosity;
@@ -12,13 +13,15 @@ use tracing::Dispatch;
 
 use crate::{Observer, Phase, Record, Site, console};
 
-const NOWHERE: Site = Site { file: "unknown", line: 0 };
-
 /// Prints what Intel's runtime does about each offload. The timers' totals come when it is dropped.
 #[derive(Debug)]
 pub struct Reporter {
-    verbosity: Verbosity,
-    printer: Dispatch,
+    report: u8,
+    timers: bool,
+    /// The program may change these two as it runs.
+    trace: AtomicU8,
+    is_reporting: AtomicBool,
+    printer: LazyLock<Dispatch>,
     next_tag: AtomicU64,
     totals: Mutex<BTreeMap<Site, Totals>>,
 }
@@ -31,14 +34,30 @@ struct Totals {
 }
 
 impl Reporter {
-    /// A reporter, unless nothing is to be printed.
-    pub fn new(verbosity: Verbosity) -> Option<Self> {
-        (verbosity != Verbosity::default()).then(|| Self {
-            verbosity,
-            printer: console::reports(),
+    pub(crate) fn new(Verbosity { report, trace, timers }: Verbosity) -> Self {
+        Self {
+            report,
+            timers,
+            trace: trace.into(),
+            is_reporting: true.into(),
+            printer: LazyLock::new(console::reports),
             next_tag: AtomicU64::new(0),
             totals: Mutex::default(),
-        })
+        }
+    }
+
+    /// Suspends or resumes what `OFFLOAD_REPORT` asks for.
+    pub fn set_reporting(&self, is_on: bool) {
+        self.is_reporting.store(is_on, Relaxed);
+    }
+
+    /// Replaces the level that `H_TRACE` has set.
+    pub fn set_trace(&self, level: u8) {
+        self.trace.store(level, Relaxed);
+    }
+
+    fn report_level(&self) -> u8 {
+        if self.is_reporting.load(Relaxed) { self.report } else { 0 }
     }
 
     /// One event for all the lines, so that other threads' reports do not cut into them.
@@ -51,8 +70,8 @@ impl Reporter {
     }
 
     /// Up to level 2, the layout is Intel's, for the scripts that read it.
-    fn report(&self, record: &Record<'_>, tag: u64, lines: &mut Vec<String>) {
-        let (Site { file, line }, level) = (record.site.unwrap_or(NOWHERE), self.verbosity.report);
+    fn report(&self, site: Site, record: &Record<'_>, tag: u64, lines: &mut Vec<String>) {
+        let (Site { file, line }, level) = (site, self.report_level());
         let (card, host) = (format!("[Offload] [MIC {}]", record.device), "[Offload] [HOST] ");
         let seconds = |times: &[Duration]| {
             format!("{:.6}(seconds)", times.iter().sum::<Duration>().as_secs_f64())
@@ -85,9 +104,9 @@ impl Reporter {
         }
     }
 
-    fn trace(&self, record: &Record<'_>, tag: u64, lines: &mut Vec<String>) {
-        let (Site { file, line }, device) = (record.site.unwrap_or(NOWHERE), record.device);
-        if self.verbosity.trace >= 1 {
+    fn trace(&self, site: Site, record: &Record<'_>, tag: u64, lines: &mut Vec<String>) {
+        let (Site { file, line }, device) = (site, record.device);
+        if self.trace.load(Relaxed) >= 1 {
             let what = if record.plan.call().is_some() { "kernel" } else { "transfer" };
             let outcome =
                 record.error.map_or_else(|| "done".into(), |error| format!("failed: {error}"));
@@ -95,15 +114,14 @@ impl Reporter {
                 "HOST:  offload {tag}, a {what} on device {device} at {file}:{line}: {outcome}"
             ));
         }
-        if self.verbosity.trace >= 2 {
+        if self.trace.load(Relaxed) >= 2 {
             lines.extend(steps(record.plan).map(|step| format!("HOST:    {step}")));
         }
     }
 
-    fn add_times(&self, record: &Record<'_>) {
+    fn add_times(&self, site: Site, record: &Record<'_>) {
         let mut totals = self.totals.lock();
-        let Totals { offloads, host, sink } =
-            totals.entry(record.site.unwrap_or(NOWHERE)).or_default();
+        let Totals { offloads, host, sink } = totals.entry(site).or_default();
         *offloads += 1;
         let times = record.host.into_iter().chain(durations(record.sink));
         host.iter_mut().chain(sink).zip(times).for_each(|(total, time)| *total += time);
@@ -112,21 +130,35 @@ impl Reporter {
 
 impl Observer for Reporter {
     fn observe(&self, record: &Record<'_>) {
+        // The runtime's own look-ups have no place, and are no offloads.
+        let Some(site) = record.site else { return };
         let (tag, mut lines) = (self.next_tag.fetch_add(1, Relaxed), Vec::new());
-        self.report(record, tag, &mut lines);
-        self.trace(record, tag, &mut lines);
+        self.report(site, record, tag, &mut lines);
+        self.trace(site, record, tag, &mut lines);
         self.print(&lines);
-        if self.verbosity.timers {
-            self.add_times(record);
+        if self.timers {
+            self.add_times(site, record);
         }
+    }
+
+    #[inline]
+    fn is_watching(&self) -> bool {
+        self.timers || self.report_level() > 0 || self.trace.load(Relaxed) > 0
     }
 }
 
 impl Drop for Reporter {
     fn drop(&mut self) {
+        self.print_totals();
+    }
+}
+
+impl Reporter {
+    /// Prints the timers' totals since the last time.
+    pub(crate) fn print_totals(&self) {
         let mut lines = Vec::new();
         for (Site { file, line }, Totals { offloads, host, sink }) in
-            std::mem::take(self.totals.get_mut())
+            std::mem::take(&mut *self.totals.lock())
         {
             lines.push(format!("[Offload] [Timers] {file}:{line}, offloads: {offloads}"));
             let names = Phase::ALL.map(|phase| format!("host {phase:?}").to_lowercase());

@@ -77,12 +77,12 @@ impl<P: CoiPort> Device<P> {
     }
 
     /// Carries out a plan that has neither copies nor a call, and returns its answer.
-    fn ask(
+    pub(crate) fn ask(
         &self,
         planner: impl FnMut(&mut Planning<'_>) -> Result<(), PlanError>,
     ) -> Result<Option<DeviceAddr>, Error> {
         self.in_lane(|Lane { runner, .. }| {
-            // SAFETY: this module's planners, apart from `copy`, touch no memory.
+            // SAFETY: such a plan touches no memory.
             unsafe { self.execute(runner, planner) }?;
             let answer = runner.execution.plan.answers().first();
             Ok(answer.map(|(_, word)| DeviceAddr::new(word.resolve(&runner.execution.addresses))))

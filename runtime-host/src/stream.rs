@@ -11,12 +11,12 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread::JoinHandle;
 
 use offsim_domain::CpuMask;
-use offsim_domain::intel::{self, VarDesc};
 use offsim_ports::{CoiError, CoiPort, PipelineOptions};
 use parking_lot::Mutex;
 
 use crate::executor::Execution;
-use crate::{Device, Error, Signal, Site, Traffic};
+use crate::reservation::Reserved;
+use crate::{Device, Error, Signal};
 
 /// A queue of offloads on one device. Each one's copies and kernel are over before the next
 /// starts, whether it succeeded or not. Dropping the stream waits for them all.
@@ -30,10 +30,16 @@ struct Running<P: CoiPort> {
     jobs: Sender<Job<P>>,
     /// The signal of the last job. It is held while a job is sent, to keep the two in step.
     last: Mutex<Option<Signal>>,
+    /// The first failure that [`Stream::drain`] has not given yet.
+    failure: Arc<Mutex<Option<Error>>>,
     thread: JoinHandle<()>,
 }
 
-type Job<P> = (Box<Execution<P>>, Signal);
+struct Job<P: CoiPort> {
+    execution: Box<Execution<P>>,
+    reserved: Option<Reserved>,
+    signal: Signal,
+}
 
 /// A stream's share of its device's threads, for as long as this lives.
 struct Share<P: CoiPort> {
@@ -50,11 +56,12 @@ impl<P: CoiPort> Stream<P> {
         let mut options = PipelineOptions::default();
         options.cpus = share.cpus.filter(|_| device.port.capabilities().cpu_masks);
         let pipeline = device.port.create_pipeline(&device.process, &options)?;
-        let (jobs, queue) = channel();
+        let ((jobs, queue), failure) = (channel(), Arc::new(Mutex::new(None)));
+        let noted = Arc::clone(&failure);
         let thread = std::thread::Builder::new().name("offsim-stream".into());
-        let thread = thread.spawn(move || work(&share, pipeline, queue));
+        let thread = thread.spawn(move || work(&share, pipeline, queue, &noted));
         let thread = thread.map_err(|cause| CoiError::system("start a stream's thread", cause))?;
-        let running = Running { jobs, last: Mutex::new(None), thread };
+        let running = Running { jobs, last: Mutex::new(None), failure, thread };
         Ok(Self { device: Arc::clone(device), running: Some(running) })
     }
 
@@ -62,40 +69,41 @@ impl<P: CoiPort> Stream<P> {
         self.running.as_ref().expect("it is taken only on drop")
     }
 
-    /// Queues an offload of the sink's `entry`, or with no entry a transfer. Its `alloc_if` and
-    /// `free_if` take effect now, whatever becomes of it.
-    ///
-    /// # Safety
-    /// The entry is sound to run on the variables. Those that go in by value are readable now.
-    /// All others stay valid for their directions until the signal has fired.
-    pub unsafe fn offload(
-        &self,
-        site: Option<Site>,
-        entry: Option<u64>,
-        vars: &[VarDesc<'_>],
-    ) -> Result<Signal, Error> {
-        self.device.check()?;
-        let (mut execution, signal) = (Box::<Execution<P>>::default(), Signal::new());
-        execution.site = site;
-        // SAFETY: the conditions are the caller's.
-        unsafe {
-            self.device.issue(&mut execution, |planning| intel::offload(planning, entry, vars))
-        }?;
-        self.send(execution, &signal);
-        Ok(signal)
+    /// The device that it is on.
+    pub fn device(&self) -> &Arc<Device<P>> {
+        &self.device
     }
 
-    fn send(&self, execution: Box<Execution<P>>, signal: &Signal) {
+    /// Queues a plan that its device has issued. `signal` fires once it is over.
+    ///
+    /// # Safety
+    /// The plan is sound to carry out until then.
+    pub(crate) unsafe fn push(
+        &self,
+        execution: Box<Execution<P>>,
+        reserved: Option<Reserved>,
+        signal: &Signal,
+    ) {
         let Running { jobs, last, .. } = self.running();
         let mut last = last.lock();
-        jobs.send((execution, signal.clone()))
+        jobs.send(Job { execution, reserved, signal: signal.clone() })
             .expect("the thread runs until the stream is dropped");
         *last = Some(signal.clone());
     }
 
-    /// The signal of the offload that was queued last. Once it has fired, the stream is idle.
-    pub fn last(&self) -> Option<Signal> {
-        self.running().last.lock().clone()
+    /// Whether every offload that was queued so far is over.
+    pub fn is_idle(&self) -> bool {
+        self.running().last.lock().as_ref().is_none_or(|last| last.poll().is_some())
+    }
+
+    /// Waits for every offload that was queued so far, and gives the first failure since the last
+    /// such wait.
+    pub fn drain(&self) -> Result<(), Error> {
+        self.device.check_owner()?;
+        let Running { last, failure, .. } = self.running();
+        let last = last.lock().clone();
+        last.inspect(|last| drop(last.wait()));
+        failure.lock().take().map_or(Ok(()), Err)
     }
 }
 
@@ -103,16 +111,22 @@ fn work<P: CoiPort>(
     Share { device, .. }: &Share<P>,
     pipeline: P::Pipeline,
     jobs: Receiver<Job<P>>,
+    failure: &Mutex<Option<Error>>,
 ) {
     let mut pipeline = Some(pipeline);
-    for (mut execution, signal) in jobs {
-        // SAFETY: whoever queued the job vouches for it until the signal has fired.
-        let complete =
-            AssertUnwindSafe(|| unsafe { device.complete(&mut execution, &mut pipeline) });
+    for Job { execution, reserved, signal } in jobs {
+        let complete = AssertUnwindSafe(|| {
+            let _until_now = reserved;
+            // SAFETY: whoever queued the job vouches for it until the signal has fired.
+            unsafe { device.complete(execution, &mut pipeline) }
+        });
         // After a backend's panic, a copy may still hold the user's memory. Firing the signal would
         // hand that memory back, and not firing it would hang its waiters.
         let outcome = catch_unwind(complete).unwrap_or_else(|_| std::process::abort());
-        signal.fire(outcome.map(|()| Traffic::of(&execution.plan)));
+        if let Err(error) = &outcome {
+            failure.lock().get_or_insert_with(|| error.clone());
+        }
+        signal.fire(outcome);
     }
     if let Some(pipeline) = pipeline {
         device.port.destroy_pipeline(&device.process, pipeline);
@@ -124,7 +138,7 @@ impl<P: CoiPort> Drop for Stream<P> {
         let Some(Running { jobs, thread, .. }) = self.running.take() else { return };
         drop(jobs);
         // A forked child has no such thread, and a callback cannot wait for its own.
-        if self.device.check() == Err(CoiError::Forked) {
+        if self.device.check_owner().is_err() {
             std::mem::forget(thread);
         } else if thread.thread().id() != std::thread::current().id() {
             let _ = thread.join();

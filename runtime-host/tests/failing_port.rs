@@ -5,10 +5,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use offsim_domain::intel::{CeanDim, Direction, Storage, VarDesc};
+use offsim_domain::intel::{CeanDim, Direction, Parameter, Storage};
 use offsim_domain::openmp::{Base, Kernel, MapItem, Mapping, Modifiers, Role};
 use offsim_domain::plan::Way;
-use offsim_domain::wire::ReplyWriter;
+use offsim_domain::wire::Reply;
 use offsim_domain::{Address, ByteLen, DeviceAddr, HostAddr, Span};
 use offsim_ports::{Capabilities, CoiError, EngineInfo, MAX_MESSAGE, MockCoiPort, SinkProgram};
 use offsim_runtime_host::{Code, Device, Engine, Error, Image, Stream, Symbol, SymbolKind};
@@ -58,7 +58,7 @@ fn reply_with_success(room: Span<HostAddr>) {
     // SAFETY: the port's caller lends out this room.
     let room =
         unsafe { std::slice::from_raw_parts_mut(room.start().as_ptr(), room.len().as_usize()) };
-    ReplyWriter::new(room).finish(Ok(()));
+    Reply::new(room).finish(Ok(()));
 }
 
 /// A backend with no capabilities, whose copies are over only when they are waited for.
@@ -229,12 +229,12 @@ fn entering_and_leaving_a_data_region() {
 fn an_intel_offload_with_a_long_message() {
     let (resident, dims) = (array(64), [CeanDim { size: 4, start: 1, length: 3, stride: 2 }]);
     let storage = |alloc_if, free_if| Storage::Associated { alloc_if, free_if };
-    let pointer = |span, storage| VarDesc::Pointer { span, direction: Direction::InOut, storage };
+    let pointer = |span, storage| Parameter::Pointer { span, direction: Direction::InOut, storage };
     let vars = [
-        VarDesc::Data { span: array(2 * MAX_MESSAGE), direction: Direction::In },
+        Parameter::Data { span: array(2 * MAX_MESSAGE), direction: Direction::In },
         pointer(resident, storage(false, true)),
         pointer(array(8), storage(true, false)),
-        VarDesc::Cean {
+        Parameter::Cean {
             array: array(64),
             dims: &dims,
             direction: Direction::InOut,
@@ -256,7 +256,7 @@ fn an_intel_offload_with_a_long_message() {
 #[test]
 fn a_queued_offload() {
     let storage = Storage::Associated { alloc_if: true, free_if: true };
-    let vars = [storage, Storage::Automatic].map(|storage| VarDesc::Pointer {
+    let vars = [storage, Storage::Automatic].map(|storage| Parameter::Pointer {
         span: array(8),
         direction: Direction::InOut,
         storage,
@@ -341,7 +341,7 @@ fn an_image_that_was_kept_gives_way_to_a_new_one_at_its_address() {
 fn a_backend_without_strided_copies_gets_one_copy_for_each_run() {
     let (engine, ledger) = engine();
     let dims = [CeanDim { size: 4, start: 0, length: 1000, stride: 2 }];
-    let var = VarDesc::Cean {
+    let var = Parameter::Cean {
         array: array(8000),
         dims: &dims,
         direction: Direction::In,

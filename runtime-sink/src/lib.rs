@@ -4,23 +4,58 @@
 //! The host has already put the data in place, so the sink keeps no state. A malformed request
 //! and a kernel's panic both go back to the host as a [`Failure`], and the device goes on.
 
+mod region;
+mod sampling;
 mod stopwatch;
 mod trampoline;
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 
+use offsim_domain::intel::Names;
 use offsim_domain::wire::{
-    Failure, Forwarded, RUN_FUNCTION, ReplyWriter, Request, VarReader, Words,
+    Failure, Forwarded, Greeting, RUN_FUNCTION, Reply, ReplyWriter, Request, VarReader, Words,
 };
 use offsim_domain::{Address, DeviceAddr, Span};
 use offsim_ports::{RunFunction, SinkPort};
 
+pub use region::{Region, Variable};
+pub use sampling::Sampling;
 pub use stopwatch::Stopwatch;
 pub use trampoline::call_with_words;
 
-/// The kernels of a front end. It implements the convention that its host side uses.
+/// What the host may name on this sink.
+#[derive(Debug, Default)]
+pub struct Tables {
+    /// The entries that list their own variables.
+    pub entries: Names,
+    /// The functions whose pointers may move.
+    pub functions: Names,
+    /// The variables that are paired with the host's.
+    pub statics: Names,
+}
+
+/// The kernels of a front end. It implements the conventions that its host side uses.
 pub trait Kernels: Sync {
+    /// Learns who this sink is, before any offload.
+    ///
+    /// # Safety
+    /// The greeting comes from the front end's own host side.
+    unsafe fn greet(&self, greeting: Greeting) {
+        let _ = greeting;
+    }
+
+    /// The tables as they are now.
+    fn tables(&self) -> Arc<Tables> {
+        Arc::default()
+    }
+
+    /// What to switch on while kernels run.
+    fn sampling(&self) -> Option<&Sampling> {
+        None
+    }
+
     /// Runs a C function of machine words, usually with [`call_with_words`].
     ///
     /// # Safety
@@ -29,8 +64,8 @@ pub trait Kernels: Sync {
         Err(Failure::Refused(format!("this sink has no C kernel at {}", call.function)))
     }
 
-    /// Runs an entry, which scatters its variables from `vars` runs its kernel on `stopwatch`, and
-    /// gathers its results in `reply`.
+    /// Runs an entry, which scatters its parameters from `vars`, runs its kernel on `stopwatch`,
+    /// and gathers its results in `reply`.
     ///
     /// # Safety
     /// The call was made by the front end's own host side.
@@ -43,6 +78,15 @@ pub trait Kernels: Sync {
     ) -> Result<(), Failure> {
         let _ = (vars, reply, stopwatch);
         Err(Failure::Refused(format!("this sink has no entry {entry:#x}")))
+    }
+
+    /// Runs the entry at an address from the [tables](Self::tables).
+    ///
+    /// # Safety
+    /// The call was made by the front end's own host side.
+    unsafe fn run_region(&self, entry: u64, region: &mut Region<'_>) -> Result<(), Failure> {
+        let _ = region;
+        Err(Failure::Refused(format!("this sink cannot run the entry at {entry:#x}")))
     }
 }
 
@@ -60,25 +104,71 @@ pub fn serve(port: impl SinkPort, kernels: &impl Kernels) -> ! {
 /// `request` was made by the host side of `kernels`, and the addresses in it are this process's.
 #[inline]
 pub unsafe fn answer(kernels: &impl Kernels, request: &[u8], room: &mut [u8]) -> usize {
-    let mut reply = ReplyWriter::new(room);
+    let mut reply = Reply::new(room);
     // SAFETY: the conditions are the caller's.
-    let run = || unsafe {
-        match Request::read(request)? {
+    let run = || unsafe { dispatch(kernels, Request::read(request)?, &mut reply) };
+    // A failed call's results are dropped, so nobody sees what a panic left half done.
+    let outcome = catch_unwind(AssertUnwindSafe(run));
+    reply.finish(outcome.unwrap_or_else(|panic| Err(Failure::Panicked(message_of(&*panic)))))
+}
+
+/// # Safety
+/// As for [`answer`].
+#[inline]
+unsafe fn dispatch(
+    kernels: &impl Kernels,
+    request: Request<'_>,
+    reply: &mut Reply<'_>,
+) -> Result<(), Failure> {
+    // SAFETY: the conditions are the caller's.
+    unsafe {
+        match request {
             Request::Words(call) => kernels.run_words(call),
             Request::Vars { entry, mut vars, is_timed } => {
-                let mut stopwatch = Stopwatch::start(is_timed);
-                kernels.run_entry(entry, &mut vars, &mut reply, &mut stopwatch)?;
-                Ok(stopwatch.stop().map_or(Ok(()), |times| reply.times(times))?)
+                measured(kernels, is_timed, reply, |mut reply, stopwatch| {
+                    kernels.run_entry(entry, &mut vars, &mut reply, stopwatch)
+                })
+            }
+            Request::Entry { name, vars, is_timed } => {
+                let tables = kernels.tables();
+                let entry = tables.entries.address(name).ok_or_else(|| {
+                    let name = String::from_utf8_lossy(name);
+                    Failure::Refused(format!("the sink has no entry `{name}`"))
+                })?;
+                measured(kernels, is_timed, reply, |reply, stopwatch| {
+                    let mut region = Region::new(vars, reply, &tables.functions, stopwatch);
+                    kernels.run_region(entry, &mut region)
+                })
             }
             Request::Forwarded(Forwarded { request, reply }) => {
                 answer(kernels, &*bytes(request), &mut *bytes(reply));
                 Ok(())
             }
+            Request::Greeting(greeting) => {
+                kernels.greet(greeting);
+                Ok(reply.results().result(&u64::from(std::process::id()).to_ne_bytes())?)
+            }
+            Request::Statics(mut names) => {
+                let (tables, mut reply) = (kernels.tables(), reply.results());
+                let address = |name| tables.statics.address(name).unwrap_or(0).to_ne_bytes();
+                Ok(names.try_for_each(|name| reply.result(&address(name?)))?)
+            }
         }
-    };
-    // A failed call's results are dropped, so nobody sees what a panic left half done.
-    let outcome = catch_unwind(AssertUnwindSafe(run));
-    reply.finish(outcome.unwrap_or_else(|panic| Err(Failure::Panicked(message_of(&*panic)))))
+    }
+}
+
+/// Runs an entry under the stopwatch and the profiler.
+#[inline]
+fn measured(
+    kernels: &impl Kernels,
+    is_timed: bool,
+    reply: &mut Reply<'_>,
+    entry: impl FnOnce(ReplyWriter<'_>, &mut Stopwatch) -> Result<(), Failure>,
+) -> Result<(), Failure> {
+    let _sampled = kernels.sampling().map(Sampling::resume);
+    let mut stopwatch = Stopwatch::start(is_timed);
+    entry(reply.results(), &mut stopwatch)?;
+    Ok(stopwatch.stop().map_or(Ok(()), |times| reply.results().times(times))?)
 }
 
 fn bytes(span: Span<DeviceAddr>) -> *mut [u8] {

@@ -22,10 +22,20 @@ impl Stopwatch {
     /// Runs the kernel itself. What came before was scattering, and what follows is gathering.
     #[inline]
     pub fn kernel<T>(&mut self, kernel: impl FnOnce() -> T) -> T {
-        self.times.scatter = self.lap();
+        self.end_scatter();
         let result = kernel();
-        self.times.compute = self.lap();
+        self.end_compute();
         result
+    }
+
+    #[inline]
+    pub(crate) fn end_scatter(&mut self) {
+        self.times.scatter = self.lap();
+    }
+
+    #[inline]
+    pub(crate) fn end_compute(&mut self) {
+        self.times.compute = self.lap();
     }
 
     #[inline]

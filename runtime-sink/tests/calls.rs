@@ -3,15 +3,19 @@
 #![allow(clippy::unwrap_used)]
 
 use std::cell::RefCell;
+use std::sync::Arc;
 
-use offsim_domain::intel::{self, Direction, VarDesc};
+use offsim_domain::intel::{
+    self, Body, Caller, CeanDim, Clause, Direction, Extent, Kind, Kinds, Modifiers, Offload,
+    Operand, Parameter, Pattern, Rules, Sides, VarDesc,
+};
 use offsim_domain::plan::Plan;
 use offsim_domain::table::Table;
 use offsim_domain::wire::{
     Failure, ReplyWriter, VarReader, read_reply, reply_capacity, write_request,
 };
 use offsim_domain::{Address, ByteLen, DeviceAddr, HostAddr, HostMemory, Span};
-use offsim_runtime_sink::{Kernels, Stopwatch, answer, call_with_words};
+use offsim_runtime_sink::{Kernels, Region, Stopwatch, Tables, Variable, answer, call_with_words};
 
 const DOUBLE: u64 = 0;
 const WANT_POINTER: u64 = 1;
@@ -19,7 +23,24 @@ const PANIC: u64 = 2;
 
 struct Entries;
 
+const KINDS: Kinds = Kinds { source: Kind::CeanVar, destination: Kind::CeanVar };
+
 impl Kernels for Entries {
+    fn tables(&self) -> Arc<Tables> {
+        Arc::new(Tables { entries: [("double", 1)].into_iter().collect(), ..Tables::default() })
+    }
+
+    unsafe fn run_region(&self, _: u64, region: &mut Region<'_>) -> Result<(), Failure> {
+        let mut array = [0u8; 8];
+        let source = array.as_mut_ptr();
+        // SAFETY: the array outlives the region, and the host names only bytes of it.
+        unsafe {
+            region.enter(1, |_| Ok(Variable { kinds: KINDS, source, into: source }))?;
+            (0..8).for_each(|at| *source.add(at) *= 2);
+            region.leave()
+        }
+    }
+
     unsafe fn run_entry(
         &self,
         entry: u64,
@@ -51,18 +72,21 @@ fn call(entry: u64, lens: &[u64], damage: impl FnOnce(&mut Vec<u8>)) -> Result<V
     let span = |&len| Span::new(HostAddr::new(1 << 20), ByteLen::new(len)).unwrap();
     let vars: Vec<_> = lens
         .iter()
-        .map(|len| VarDesc::Data { span: span(len), direction: Direction::InOut })
+        .map(|len| Parameter::Data { span: span(len), direction: Direction::InOut })
         .collect();
-    let (mut plan, mut request) = (Plan::default(), Vec::new());
-    Table::default()
-        .plan(&mut plan, |planning| intel::offload(planning, Some(entry), &vars))
-        .unwrap();
-    write_request(&plan, &[], &Memory, &mut request);
+    let mut plan = Plan::default();
+    Table::default().plan(&mut plan, |planning| intel::call(planning, Some(entry), &vars)).unwrap();
+    exchange(&plan, damage)
+}
+
+fn exchange(plan: &Plan, damage: impl FnOnce(&mut Vec<u8>)) -> Result<Vec<u8>, Failure> {
+    let mut request = Vec::new();
+    write_request(plan, &[], &Memory, &mut request);
     damage(&mut request);
-    let (mut reply, mut results) = (vec![0; reply_capacity(&plan)], Vec::new());
+    let (mut reply, mut results) = (vec![0; reply_capacity(plan)], Vec::new());
     // SAFETY: these entries follow no address.
     let len = unsafe { answer(&Entries, &request, &mut reply) };
-    read_reply(&plan, &reply[..len], |_, value| results.extend(value)).map(|_| results)
+    read_reply(plan, &reply[..len], |_, value| results.extend(value)).map(|_| results)
 }
 
 fn refusal(reason: &str) -> Result<Vec<u8>, Failure> {
@@ -101,6 +125,29 @@ fn a_request_that_is_cut_anywhere_is_refused() {
         call(DOUBLE, &[4], |request| request[0] = 99),
         refusal("the message has the unknown tag 99")
     );
+}
+
+#[test]
+fn the_request_of_an_entry_that_is_cut_anywhere_is_refused() {
+    let odd = Pattern::cean(&[CeanDim { size: 1, start: 1, length: 3, stride: 2 }]).unwrap();
+    let operand = Operand::Variable(HostAddr::new(1 << 20), Extent::Pattern(odd));
+    let clause = Clause::Data(Sides::Same(operand, Direction::InOut), Modifiers::default());
+    let vars = [VarDesc { kinds: KINDS, member: None, clause }];
+    let (body, functions) = (Body::Kernel(b"double"), &Arc::default());
+    let offload = Offload { body, rules: Rules::Intel, caller: Caller::default(), functions };
+    let (mut plan, mut len) = (Plan::default(), 0);
+    Table::default()
+        .plan(&mut plan, |planning| {
+            intel::offload(planning, &Memory, &offload, &vars[..]).map(drop)
+        })
+        .unwrap();
+    assert_eq!(exchange(&plan, |request| len = request.len()), Ok(vec![42; 3]));
+    for left in 0..len {
+        assert_eq!(
+            exchange(&plan, |request| request.truncate(left)),
+            refusal("the message is too short")
+        );
+    }
 }
 
 #[test]

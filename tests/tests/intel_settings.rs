@@ -91,3 +91,21 @@ fn the_trace_lists_offloads_and_the_timers_add_them_up() {
 fn a_rust_host_that_touches_the_device_is_told_so() {
     with(&[], "trespass").stopped_with(&["the host read device address", "outside any offload"]);
 }
+
+#[test]
+fn the_profiler_is_resumed_for_each_kernel_and_paused_after_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let (driver, log) = (folder.path().join("driver"), folder.path().join("log"));
+    std::fs::write(&driver, "").unwrap();
+    let requests = |monitor| {
+        let mut strace = Command::new("strace");
+        strace.args(["-f", "-e", "trace=ioctl", "-e", "raw=ioctl", "-o"]).arg(&log);
+        strace.args([env!("CARGO_BIN_EXE_rust-program"), "offload"]);
+        run(strace.env("SEP_MONITOR", monitor).env("SEP_DEVICE", &driver)).success();
+        let log = std::fs::read_to_string(&log).unwrap();
+        let request =
+            |line: &str| ["0x6320", "0x631f"].into_iter().position(|code| line.contains(code));
+        log.lines().filter_map(request).collect::<Vec<_>>()
+    };
+    assert_eq!([requests("1"), requests("0")], [vec![0, 1, 0, 1], vec![]]);
+}

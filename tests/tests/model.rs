@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use offsim_domain::intel::{CeanDim, Direction, Storage, VarDesc};
+use offsim_domain::intel::{CeanDim, Direction, Parameter, Storage};
 use offsim_domain::openmp::{
     Base, Kernel, MapItem, Mapping, Modifiers, Motion, MotionData, Role, Step, StridedAxis,
     StridedSection,
@@ -358,7 +358,7 @@ fn cean_sections_move_exactly_the_named_bytes() {
             // SAFETY: the variable is `host`, which outlives the call.
             let offload = |entry, var| unsafe { device.offload(None, entry, &[var]) }.unwrap();
             let storage = |alloc_if, free_if| Storage::Associated { alloc_if, free_if };
-            let whole = |host: &mut [u8], direction, storage| VarDesc::Pointer {
+            let whole = |host: &mut [u8], direction, storage| Parameter::Pointer {
                 span: Span::of_mut(host),
                 direction,
                 storage,
@@ -370,7 +370,10 @@ fn cean_sections_move_exactly_the_named_bytes() {
             let mut expected = pattern(host.len(), 100);
             host.copy_from_slice(&expected);
             let (array, storage_now) = (Span::of_mut(&mut *host), storage(!is_resident, false));
-            offload(Some(0), VarDesc::Cean { array, dims: &dims, direction, storage: storage_now });
+            offload(
+                Some(0),
+                Parameter::Cean { array, dims: &dims, direction, storage: storage_now },
+            );
             if direction.is_in() {
                 on_device = blend(&selected, &expected, &on_device);
             }

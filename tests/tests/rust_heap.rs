@@ -5,6 +5,7 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
+use offsim::raw::{ArrayDesc, ArrayDim, Kind, Offload, Refusal, Region, Tables, VarDesc};
 use offsim::{Axis, Runtime, inout, input};
 
 thread_local! {
@@ -47,4 +48,37 @@ fn a_warm_offload_allocates_nothing() {
     let warm = offload();
     assert!((0..1000).all(|_| offload() == warm));
     assert_eq!(matrix[1], 6 * 1002);
+}
+
+#[test]
+fn a_warm_raw_offload_of_16_variables_allocates_nothing() {
+    unsafe fn count(region: &mut Region) -> Result<(), Refusal> {
+        let mut words = [0u64; 16];
+        let at = words.each_mut().map(std::ptr::from_mut);
+        let kind = |position| if position == 15 { Kind::CeanVarPtr } else { Kind::Data };
+        // SAFETY: each variable is one word.
+        unsafe {
+            region.enter(&std::array::from_fn::<_, 16, _>(|it| VarDesc::new(kind(it), at[it])))?;
+            *at[0] = ALLOCATIONS.get();
+            region.leave()
+        }
+    }
+    let runtime =
+        Runtime::builder().tables(|| Tables::new().entry("count", count)).build().unwrap();
+    let (mut words, mut array) = ([0u64; 16], [0u64; 9]);
+    let (at, pointer) = (words.each_mut().map(std::ptr::from_mut), array.as_mut_ptr());
+    let dims = [ArrayDim { size: 8, lindex: 0, lower: 0, upper: 8, stride: 2 }];
+    let section = ArrayDesc { base: (&raw const pointer).cast_mut().cast(), rank: 1, dims };
+    let mut vars = at.map(|word| VarDesc::new(Kind::Data, word));
+    vars[15] =
+        VarDesc { alloc_if: 1, free_if: 1, ..VarDesc::new(Kind::CeanVarPtr, &raw const section) };
+    let vars = vars.map(|var| VarDesc { direction: VarDesc::INOUT, size: 8, count: 1, ..var });
+    // SAFETY: the descriptors are true, and are what the entry expects.
+    let offload = || unsafe {
+        runtime.raw().offload(&Offload::kernel("count"), &vars).unwrap();
+        (ALLOCATIONS.get(), *at[0])
+    };
+    offload();
+    let warm = offload();
+    assert!((0..1000).all(|_| offload() == warm));
 }

@@ -1,7 +1,7 @@
 //! What can be passed to a kernel.
 
 use bytemuck::{Pod, bytes_of_mut};
-use offsim_domain::intel::{Direction, VarDesc};
+use offsim_domain::intel::{Direction, Parameter};
 use offsim_domain::section::Section;
 use offsim_domain::wire::{VarReader, WireError};
 use offsim_domain::{Address, ByteLen, HostAddr, Span};
@@ -33,7 +33,7 @@ pub trait Argument: Sealed {
 #[derive(Debug, Default)]
 #[allow(unreachable_pub, reason = "a public trait's hidden method takes it")]
 pub struct Vars<'a> {
-    pub(crate) list: SmallVec<[VarDesc<'a>; 16]>,
+    pub(crate) list: SmallVec<[Parameter<'a>; 16]>,
     /// The number of variables that there were after each argument.
     ends: SmallVec<[u8; 16]>,
     /// The bytes that go in for our own sake, and are not the user's traffic.
@@ -42,14 +42,14 @@ pub struct Vars<'a> {
 
 impl<'a> Vars<'a> {
     #[inline]
-    pub(crate) fn push(&mut self, var: VarDesc<'a>) {
+    pub(crate) fn push(&mut self, var: Parameter<'a>) {
         self.list.push(var);
     }
 
     #[inline]
     pub(crate) fn push_overhead<T: ?Sized>(&mut self, value: &'a T) {
         self.overhead += ByteLen::of(value).get();
-        self.push(VarDesc::Data { span: Span::of(value), direction: Direction::In });
+        self.push(Parameter::Data { span: Span::of(value), direction: Direction::In });
     }
 
     #[inline]
@@ -66,8 +66,8 @@ impl<'a> Vars<'a> {
 }
 
 /// A section of `T`s, which the kernel gets with no gaps.
-pub(crate) fn packed<T>(section: &Section<HostAddr>, direction: Direction) -> VarDesc<'_> {
-    VarDesc::Packed { section, align: align_of::<T>() as u64, direction }
+pub(crate) fn packed<T>(section: &Section<HostAddr>, direction: Direction) -> Parameter<'_> {
+    Parameter::Packed { section, align: align_of::<T>() as u64, direction }
 }
 
 /// It cannot be named outside this crate, so all arguments are ours.
@@ -81,7 +81,7 @@ impl<T: Pod> Argument for T {
 
     #[inline]
     fn describe<'a>(&'a mut self, vars: &mut Vars<'a>) -> Result<(), Error> {
-        vars.push(VarDesc::Data { span: Span::of(self), direction: Direction::In });
+        vars.push(Parameter::Data { span: Span::of(self), direction: Direction::In });
         Ok(())
     }
 
@@ -94,6 +94,22 @@ impl<T: Pod> Argument for T {
         Ok(value)
     }
 }
+
+/// Implements [`Argument::receive`] for a parameter that is a slice in device memory. `$borrow`
+/// is `&` or `&mut`.
+macro_rules! receive_slice {
+    ($($borrow:tt)+) => {
+        #[inline]
+        unsafe fn receive<'device>(
+            vars: &mut offsim_domain::wire::VarReader<'_>,
+        ) -> Result<Self::Parameter<'device>, offsim_domain::wire::WireError> {
+            // SAFETY: every byte was copied or zeroed. The memory is this offload's own, or else a
+            // resident's, of which the host holds just such a borrow for the whole offload.
+            $crate::argument::receive_array(vars).map(|array| unsafe { $($borrow)+ *array })
+        }
+    };
+}
+pub(crate) use receive_slice;
 
 /// The next variable, which is an array in device memory. The host has had it aligned.
 #[inline]

@@ -2,7 +2,7 @@
 
 use std::ops::{Bound, RangeBounds};
 
-use offsim_domain::intel::{CeanDim, Direction, Storage, VarDesc};
+use offsim_domain::intel::{CeanDim, Direction, Parameter, Storage};
 use offsim_domain::{HostAddr, MapError, Span};
 use smallvec::SmallVec;
 
@@ -77,10 +77,10 @@ impl Selection {
         array: Span<HostAddr>,
         direction: Direction,
         storage: Storage,
-    ) -> Result<VarDesc<'_>, Error> {
+    ) -> Result<Parameter<'_>, Error> {
         match self {
-            Self::Whole => Ok(VarDesc::Pointer { span: array, direction, storage }),
-            Self::Section(Ok(dims)) => Ok(VarDesc::Cean { array, dims, direction, storage }),
+            Self::Whole => Ok(Parameter::Pointer { span: array, direction, storage }),
+            Self::Section(Ok(dims)) => Ok(Parameter::Cean { array, dims, direction, storage }),
             Self::Section(Err(error)) => Err(error.clone()),
         }
     }

@@ -3,17 +3,16 @@
 use offsim_ports::SinkProgram;
 use offsim_sim_device::{Config, HostFault, Simulator, sink_constructor, trap_faults};
 
-use crate::kernel::RustKernels;
+use crate::sink::RustKernels;
 use crate::{Builder, Error, ErrorKind};
 
 pub(crate) type Backend = Simulator;
-pub(crate) type Engine = offsim_runtime_host::Engine<Backend>;
 
 const SINK_NAME: &str = "rust";
 
-sink_constructor!(SINK_NAME, |sink| offsim_runtime_sink::serve(sink, &RustKernels));
+sink_constructor!(SINK_NAME, |sink| offsim_runtime_sink::serve(sink, &RustKernels::default()));
 
-pub(crate) fn open(&Builder { devices, memory }: &Builder) -> Result<Backend, Error> {
+pub(crate) fn open(&Builder { devices, memory, .. }: &Builder) -> Result<Backend, Error> {
     let config = Config::from_env_or(devices, memory)
         .map_err(|cause| Error::new(ErrorKind::Setting, cause))?;
     trap_faults(report_fault);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 use offsim_domain::Span;
-use offsim_domain::intel::VarDesc;
+use offsim_domain::intel::Parameter;
 
 use crate::backend::Backend;
 use crate::kernel::describe;
@@ -79,11 +79,11 @@ impl Device {
     pub(crate) unsafe fn transfer(
         &self,
         place: &'static Location<'static>,
-        var: VarDesc<'_>,
+        var: Parameter<'_>,
     ) -> Result<(), Error> {
         // SAFETY: the conditions are the caller's.
         let moved = unsafe { self.inner.offload(Some(place.into()), None, &[var]) };
-        self.counters.add(moved.map_err(|error| Error::from_engine(&error).in_offload(place))?, 0);
+        self.counters.add(moved.map_err(|error| Error::from(&error).in_offload(place))?, 0);
         Ok(())
     }
 }

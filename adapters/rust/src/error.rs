@@ -3,6 +3,7 @@
 use std::fmt;
 use std::panic::Location;
 
+use offsim_domain::MapError;
 use offsim_domain::wire::Failure;
 use offsim_ports::{Blame, CoiError};
 use offsim_runtime_host::Error as EngineError;
@@ -16,6 +17,7 @@ struct Details {
     kind: ErrorKind,
     cause: String,
     argument: Option<usize>,
+    name: Option<String>,
     offload: Option<&'static Location<'static>>,
 }
 
@@ -27,6 +29,22 @@ pub enum ErrorKind {
     Setting,
     /// No device has the number.
     NoSuchDevice,
+    /// There are no devices, or the reservation of this one was refused.
+    Unavailable,
+    /// A resident, or a raw variable's memory, is not on this device. Nothing has moved.
+    Unmapped,
+    /// A raw variable's memory lies partly outside its allocation, or overlaps another. Nothing
+    /// has moved.
+    Overlap,
+    /// No offload has had the tag that is waited for.
+    SignalNotSet,
+    /// An offload that is not over has the same tag. Nothing has moved.
+    SignalPending,
+    /// The stream was destroyed. Nothing has moved.
+    NoSuchStream,
+    /// The device has no such entry or function, or its entry lists other variables than the host.
+    /// Nothing has come back.
+    Mismatch,
     /// An argument is wrong: its section leaves its array, say. Nothing has moved.
     BadArgument,
     /// The device is full. Nothing has moved.
@@ -47,7 +65,8 @@ pub enum ErrorKind {
 impl Error {
     #[cold]
     pub(crate) fn new(kind: ErrorKind, cause: impl fmt::Display) -> Self {
-        Self(Box::new(Details { kind, cause: cause.to_string(), argument: None, offload: None }))
+        let cause = cause.to_string();
+        Self(Box::new(Details { kind, cause, argument: None, name: None, offload: None }))
     }
 
     pub(crate) fn in_argument(mut self, position: Option<usize>) -> Self {
@@ -60,23 +79,9 @@ impl Error {
         self
     }
 
-    #[cold]
-    pub(crate) fn from_engine(error: &EngineError) -> Self {
-        let kind = match error {
-            EngineError::Map { .. } | EngineError::CpuCount { .. } => ErrorKind::BadArgument,
-            EngineError::Kernel(Failure::Panicked(_)) => ErrorKind::KernelPanicked,
-            EngineError::Port { cause, .. } => match cause {
-                CoiError::NoSuchEngine { .. } => ErrorKind::NoSuchDevice,
-                CoiError::OutOfMemory { .. } => ErrorKind::OutOfMemory,
-                CoiError::ProcessDied(death) if death.blame == Blame::ThisCall => {
-                    ErrorKind::KernelCrashed
-                }
-                CoiError::ProcessDied(_) | CoiError::Forked => ErrorKind::DeviceLost,
-                _ => ErrorKind::Backend,
-            },
-            _ => ErrorKind::Backend,
-        };
-        Self::new(kind, error)
+    pub(crate) fn named(mut self, name: Option<&str>) -> Self {
+        self.0.name = name.map(str::to_owned);
+        self
     }
 
     /// What kind of failure it is.
@@ -84,7 +89,7 @@ impl Error {
         self.0.kind
     }
 
-    /// The position in the tuple of the argument that is at fault, if one is.
+    /// The position of the argument or the variable that is at fault, if one is.
     pub fn argument(&self) -> Option<usize> {
         self.0.argument
     }
@@ -92,11 +97,55 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Details { cause, argument, offload, .. } = &*self.0;
-        argument.iter().try_for_each(|position| write!(f, "argument {position}: "))?;
+        let Details { cause, argument, name, offload, .. } = &*self.0;
+        match (name, argument) {
+            (Some(name), _) => write!(f, "variable `{name}`: ")?,
+            (None, Some(position)) => write!(f, "argument {position}: ")?,
+            (None, None) => {}
+        }
         f.write_str(cause)?;
         offload.iter().try_for_each(|place| write!(f, ", in the offload at {place}"))
     }
 }
 
 impl std::error::Error for Error {}
+
+#[doc(hidden)]
+impl From<EngineError> for Error {
+    fn from(error: EngineError) -> Self {
+        Self::from(&error)
+    }
+}
+
+#[doc(hidden)]
+impl From<&EngineError> for Error {
+    #[cold]
+    fn from(error: &EngineError) -> Self {
+        Self::new(kind_of(error), error)
+    }
+}
+
+fn kind_of(error: &EngineError) -> ErrorKind {
+    match error {
+        EngineError::Map { cause: MapError::NotPresent(_), .. } => ErrorKind::Unmapped,
+        EngineError::Map { cause: MapError::PartialOverlap { .. }, .. } => ErrorKind::Overlap,
+        EngineError::Map { .. } | EngineError::CpuCount { .. } => ErrorKind::BadArgument,
+        EngineError::Kernel(Failure::Panicked(_)) => ErrorKind::KernelPanicked,
+        EngineError::Kernel(_) => ErrorKind::Mismatch,
+        EngineError::DeviceNumber(_) => ErrorKind::NoSuchDevice,
+        EngineError::NoDevices | EngineError::NotReserved(_) => ErrorKind::Unavailable,
+        EngineError::SignalNotSet { .. } => ErrorKind::SignalNotSet,
+        EngineError::SignalPending(_) => ErrorKind::SignalPending,
+        EngineError::NoSuchStream(_) => ErrorKind::NoSuchStream,
+        EngineError::Port { cause, .. } => match cause {
+            CoiError::NoSuchEngine { .. } => ErrorKind::NoSuchDevice,
+            CoiError::OutOfMemory { .. } => ErrorKind::OutOfMemory,
+            CoiError::ProcessDied(death) if death.blame == Blame::ThisCall => {
+                ErrorKind::KernelCrashed
+            }
+            CoiError::ProcessDied(_) | CoiError::Forked => ErrorKind::DeviceLost,
+            _ => ErrorKind::Backend,
+        },
+        _ => ErrorKind::Backend,
+    }
+}

@@ -26,10 +26,9 @@ use std::marker::PhantomData;
 use bytemuck::Pod;
 use offsim_domain::intel::{Direction, DopeDim, DopeVector};
 use offsim_domain::section::Section;
-use offsim_domain::wire::{VarReader, WireError};
 use offsim_domain::{ByteLen, HostAddr};
 
-use crate::argument::{Sealed, Vars, packed, receive_array};
+use crate::argument::{Sealed, Vars, packed, receive_slice};
 use crate::{Argument, Error, ErrorKind};
 
 const VERSION: i32 = 1;
@@ -148,12 +147,7 @@ impl<T: Pod> Argument for &Array<'_, T> {
         Ok(())
     }
 
-    unsafe fn receive<'device>(
-        vars: &mut VarReader<'_>,
-    ) -> Result<Self::Parameter<'device>, WireError> {
-        // SAFETY: the memory is this offload's own, and is all copied.
-        receive_array(vars).map(|array| unsafe { &*array })
-    }
+    receive_slice!(&);
 }
 
 impl<T> Sealed for &mut Array<'_, T> {}
@@ -166,10 +160,5 @@ impl<T: Pod> Argument for &mut Array<'_, T> {
         Ok(())
     }
 
-    unsafe fn receive<'device>(
-        vars: &mut VarReader<'_>,
-    ) -> Result<Self::Parameter<'device>, WireError> {
-        // SAFETY: the memory is this offload's own, and is all copied.
-        receive_array(vars).map(|array| unsafe { &mut *array })
-    }
+    receive_slice!(&mut);
 }

@@ -3,13 +3,11 @@
 //! The variables of an offload are the arguments, then the kernel's place in the executable, then
 //! its result. The entry is an instance of [`entry`] for the arguments' types.
 
-use std::io::Write;
-
 use bytemuck::{Pod, bytes_of, bytes_of_mut};
-use offsim_domain::intel::{Direction, VarDesc};
-use offsim_domain::wire::{Failure, ReplyWriter, VarReader, WireError};
+use offsim_domain::intel::{Direction, Parameter};
+use offsim_domain::wire::{ReplyWriter, VarReader, WireError};
 use offsim_domain::{HostAddr, Span};
-use offsim_runtime_sink::{Kernels, Stopwatch};
+use offsim_runtime_sink::Stopwatch;
 
 use crate::argument::Vars;
 use crate::executable::{function_at, place_of};
@@ -45,7 +43,7 @@ mod sealed {
     }
 }
 
-type Entry =
+pub(crate) type Entry =
     unsafe fn(&mut VarReader<'_>, &mut ReplyWriter<'_>, &mut Stopwatch) -> Result<(), WireError>;
 
 /// The host's half: gives `offload` the entry and the variables. `result` is room for an `R`.
@@ -58,16 +56,16 @@ pub(crate) fn describe<A: Arguments, R: Pod, T>(
     mut arguments: A,
     kernel: A::Kernel<R>,
     result: Span<HostAddr>,
-    offload: impl FnOnce(u64, &[VarDesc<'_>]) -> Result<T, offsim_runtime_host::Error>,
+    offload: impl FnOnce(u64, &[Parameter<'_>]) -> Result<T, offsim_runtime_host::Error>,
 ) -> Result<(T, u64), Error> {
     let entry: Entry = entry::<A, R>;
     let (entry, kernel) = (place_of(entry as *const ())?, place_of(A::address_of(kernel))?);
     let mut vars = Vars::default();
     arguments.describe(&mut vars)?;
     vars.push_overhead(&kernel);
-    vars.push(VarDesc::Data { span: result, direction: Direction::Out });
+    vars.push(Parameter::Data { span: result, direction: Direction::Out });
     offload(entry, &vars.list).map(|value| (value, vars.overhead)).map_err(|error| {
-        Error::from_engine(&error).in_argument(error.item().and_then(|item| vars.argument_of(item)))
+        Error::from(&error).in_argument(error.item().and_then(|item| vars.argument_of(item)))
     })
 }
 
@@ -83,26 +81,6 @@ unsafe fn entry<A: Arguments, R: Pod>(
     // SAFETY: the conditions are the caller's.
     let result: R = unsafe { A::call(vars, stopwatch) }?;
     reply.result(bytes_of(&result))
-}
-
-pub(crate) struct RustKernels;
-
-impl Kernels for RustKernels {
-    unsafe fn run_entry(
-        &self,
-        entry: u64,
-        vars: &mut VarReader<'_>,
-        reply: &mut ReplyWriter<'_>,
-        stopwatch: &mut Stopwatch,
-    ) -> Result<(), Failure> {
-        // SAFETY: the host found this place for an `Entry`, in the same executable.
-        let outcome = unsafe {
-            std::mem::transmute::<*const (), Entry>(function_at(entry))(vars, reply, stopwatch)
-        };
-        // A line that the kernel left unfinished must come before the host's next output.
-        let _ = std::io::stdout().flush();
-        Ok(outcome?)
-    }
 }
 
 #[inline]

@@ -30,6 +30,7 @@
 //! | an `ndarray` view, with that feature | a view of the same shape | the elements, as for slices |
 //!
 //! [`Device::offload`] blocks. To go on meanwhile, queue offloads on a [`Stream`] in a [`scope()`].
+//! Compilers have the [`raw`] level, which takes Intel's variable descriptors.
 //!
 //! The device's process is this executable, run again. It takes over before `main`, so a program
 //! or a test needs no set-up. It has none of the host's data: every `static` starts afresh there.
@@ -64,10 +65,12 @@ pub mod fortran;
 mod kernel;
 #[cfg(feature = "ndarray")]
 pub mod ndarray;
+pub mod raw;
 mod resident;
 mod runtime;
 mod scope;
 mod signal;
+mod sink;
 mod slice;
 mod stream;
 mod traffic;
@@ -78,6 +81,7 @@ pub use bytemuck::Pod;
 pub use device::Device;
 pub use error::{Error, ErrorKind};
 pub use kernel::Arguments;
+pub use offsim_runtime_host::Reservation;
 pub use resident::Resident;
 pub use runtime::{Builder, Runtime};
 pub use scope::{Scope, scope};

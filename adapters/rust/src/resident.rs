@@ -4,10 +4,9 @@ use std::panic::Location;
 
 use bytemuck::Pod;
 use offsim_domain::Span;
-use offsim_domain::intel::{Direction, Storage, VarDesc};
-use offsim_domain::wire::{VarReader, WireError};
+use offsim_domain::intel::{Direction, Parameter, Storage};
 
-use crate::argument::{Sealed, Vars, receive_array};
+use crate::argument::{Sealed, Vars, receive_slice};
 use crate::axis::Selection;
 use crate::{Argument, Axis, Device, Error};
 
@@ -94,8 +93,8 @@ impl<T: Pod> Resident<T> {
         Ok(&self.host)
     }
 
-    fn in_place(&self) -> VarDesc<'static> {
-        VarDesc::Pointer {
+    fn in_place(&self) -> Parameter<'static> {
+        Parameter::Pointer {
             span: Span::of(self.host()),
             direction: Direction::NoCopy,
             storage: REUSE,
@@ -141,13 +140,7 @@ impl<T: Pod> Argument for &Resident<T> {
         Ok(())
     }
 
-    #[inline]
-    unsafe fn receive<'device>(
-        vars: &mut VarReader<'_>,
-    ) -> Result<Self::Parameter<'device>, WireError> {
-        // SAFETY: the host's shared borrow keeps every writer out for the whole offload.
-        receive_array(vars).map(|array| unsafe { &*array })
-    }
+    receive_slice!(&);
 }
 
 impl<T: Pod> Sealed for &mut Resident<T> {}
@@ -161,11 +154,5 @@ impl<T: Pod> Argument for &mut Resident<T> {
         Ok(())
     }
 
-    #[inline]
-    unsafe fn receive<'device>(
-        vars: &mut VarReader<'_>,
-    ) -> Result<Self::Parameter<'device>, WireError> {
-        // SAFETY: the host's exclusive borrow keeps every other user out for the whole offload.
-        receive_array(vars).map(|array| unsafe { &mut *array })
-    }
+    receive_slice!(&mut);
 }

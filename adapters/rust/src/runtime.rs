@@ -1,90 +1,87 @@
 //! A set of devices.
 
+use std::fmt;
 use std::sync::Arc;
 
-use offsim_domain::intel::{Init, Settings};
-use offsim_ports::CoiPort;
-use offsim_runtime_host::{Reporter, console};
-use tracing::level_filters::LevelFilter;
+use offsim_runtime_host::Reservation;
+use offsim_runtime_host::intel::{Host, Options, read_settings};
 
-use crate::backend::{self, Backend, Engine};
+use crate::backend::{self, Backend};
 use crate::traffic::Counters;
-use crate::{Device, Error, executable};
+use crate::{Device, Error, executable, raw};
 
 /// A set of devices. Each starts at its first use, and stops once the runtime and all that came
 /// from that device are dropped.
 ///
 /// Runtimes share nothing, so tests that each make their own cannot disturb one another.
 #[derive(Clone, Debug)]
-pub struct Runtime(Arc<Shared>);
+pub struct Runtime {
+    pub(crate) shared: Arc<Shared>,
+}
 
 #[derive(Debug)]
-struct Shared {
-    engine: Engine,
+pub(crate) struct Shared {
+    pub(crate) host: Host<Backend>,
     /// By device.
-    counters: Box<[Arc<Counters>]>,
-    init: Init,
-    default_device: u32,
+    pub(crate) counters: Box<[Arc<Counters>]>,
 }
 
 /// The settings of a [`Runtime`]. What is not set here comes from `OFFSIM_DEVICES` and
 /// `OFFSIM_MEMORY`, or else is four devices with 16 GiB each. Intel's variables, such as
 /// `OFFLOAD_REPORT`, are read when the runtime is made.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 #[must_use]
 pub struct Builder {
     pub(crate) devices: Option<u32>,
     pub(crate) memory: Option<u64>,
+    tables: Option<fn() -> raw::Tables>,
+    reservation: Option<Arc<dyn Reservation>>,
 }
 
 impl Builder {
-    /// Sets the number of devices.
+    /// Sets the number of simulated devices.
     pub fn devices(self, count: u32) -> Self {
         Self { devices: Some(count), ..self }
     }
 
-    /// Sets each device's memory, in bytes.
+    /// Sets each simulated device's memory, in bytes.
     pub fn memory(self, bytes: u64) -> Self {
         Self { memory: Some(bytes), ..self }
+    }
+
+    /// Sets the function that makes the tables of the [`raw`] level, on the host and on each device.
+    pub fn tables(self, make: fn() -> raw::Tables) -> Self {
+        Self { tables: Some(make), ..self }
+    }
+
+    /// Has `hook` asked before each kernel, and before each [`raw`] offload.
+    pub fn reservation(self, hook: impl Reservation + 'static) -> Self {
+        Self { reservation: Some(Arc::new(hook)), ..self }
     }
 
     /// Makes the runtime.
     pub fn build(&self) -> Result<Runtime, Error> {
         // In a shared library, running the executable again would not start a device.
         executable::place_of(Self::build as *const ())?;
+        let (tables, mut options) = (self.tables.unwrap_or(raw::Tables::new), Options::default());
+        options.context = executable::place_of(tables as *const ())?;
+        options.reservation.clone_from(&self.reservation);
+
         let backend = backend::open(self)?;
-        let (settings, complaints) =
-            Settings::read(&std::env::vars_os().collect(), backend.engine_count());
-        if !complaints.is_empty() {
-            tracing::dispatcher::with_default(&console::diagnostics(LevelFilter::WARN), || {
-                for complaint in &complaints {
-                    tracing::warn!("{complaint}");
-                }
-            });
-        }
-        let (init, default_device) = (settings.init, settings.default_device);
-        let engine = engine(backend, settings);
-        let counters = (0..engine.device_count()).map(|_| Arc::default()).collect();
-        let runtime = Runtime(Arc::new(Shared { engine, counters, init, default_device }));
-        if init == Init::OnStart {
-            runtime.start_all()?;
-        }
-        Ok(runtime)
+        let settings = read_settings(&backend);
+        let host = Host::new(backend, settings, options, backend::sink_program);
+        // SAFETY: the same function makes the sink's, and whoever added a static vouches for it.
+        unsafe { host.register_tables(tables().for_host()) };
+        host.on_program_start()?;
+        let counters = (0..host.device_count()).map(|_| Arc::default()).collect();
+        Ok(Runtime { shared: Arc::new(Shared { host, counters }) })
     }
 }
 
-fn engine(backend: Backend, settings: Settings) -> Engine {
-    let Settings { verbosity, devices, stack_size, shows_output, forwarding, .. } = settings;
-    let program = move |index| {
-        let mut program = backend::sink_program();
-        program.environment = Some(forwarding.for_device(index));
-        (program.stack_size, program.shows_output) = (stack_size, shows_output);
-        program
-    };
-    let engine = Engine::new(backend, program).with_engines(devices);
-    match Reporter::new(verbosity) {
-        Some(reporter) => engine.with_observer(reporter),
-        None => engine,
+impl fmt::Debug for Builder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Builder");
+        fields.field("devices", &self.devices).field("memory", &self.memory).finish_non_exhaustive()
     }
 }
 
@@ -101,33 +98,22 @@ impl Runtime {
 
     /// The number of devices.
     pub fn device_count(&self) -> u32 {
-        self.0.engine.device_count()
+        self.shared.host.device_count()
     }
 
     /// The device with this number, counted from 0. It is started if it was not.
     pub fn device(&self, index: u32) -> Result<Device, Error> {
-        let device = self.start(index)?;
-        if self.0.init == Init::OnOffloadAll {
-            self.start_all()?;
-        }
-        Ok(device)
+        let inner = Arc::clone(self.shared.host.device(index)?);
+        Ok(Device { inner, counters: Arc::clone(&self.shared.counters[index as usize]) })
     }
 
     /// The device that `OMP_DEFAULT_DEVICE` names, or else the first.
     pub fn default_device(&self) -> Result<Device, Error> {
-        self.device(self.0.default_device)
+        self.device(self.shared.host.default_device())
     }
 
-    fn start_all(&self) -> Result<(), Error> {
-        (0..self.device_count()).try_for_each(|index| self.start(index).map(drop))
-    }
-
-    fn start(&self, index: u32) -> Result<Device, Error> {
-        let inner =
-            self.0.engine.device(index.into()).map_err(|error| Error::from_engine(&error))?;
-        Ok(Device {
-            inner: Arc::clone(inner),
-            counters: Arc::clone(&self.0.counters[index as usize]),
-        })
+    /// The lower level, which takes a compiler's variable descriptors.
+    pub fn raw(&self) -> raw::Host<'_> {
+        raw::Host(self)
     }
 }

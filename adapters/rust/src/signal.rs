@@ -45,7 +45,7 @@ unsafe impl Sync for Record {}
 
 impl Record {
     fn check(&self, outcome: &Outcome) -> Result<(), Error> {
-        outcome.as_ref().map(drop).map_err(|error| Error::from_engine(error).in_offload(self.place))
+        outcome.as_ref().map(drop).map_err(|error| Error::from(error).in_offload(self.place))
     }
 
     /// # Safety

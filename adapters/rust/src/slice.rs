@@ -6,9 +6,8 @@
 use bytemuck::Pod;
 use offsim_domain::Span;
 use offsim_domain::intel::{Direction, Storage};
-use offsim_domain::wire::{VarReader, WireError};
 
-use crate::argument::{Sealed, Vars, receive_array};
+use crate::argument::{Sealed, Vars, receive_slice};
 use crate::axis::Selection;
 use crate::{Argument, Axis, Error};
 
@@ -74,13 +73,7 @@ impl<T: Pod> Argument for Input<'_, T> {
         Ok(())
     }
 
-    #[inline]
-    unsafe fn receive<'device>(
-        vars: &mut VarReader<'_>,
-    ) -> Result<Self::Parameter<'device>, WireError> {
-        // SAFETY: the memory is this offload's own, and is all copied or zeroed.
-        receive_array(vars).map(|array| unsafe { &*array })
-    }
+    receive_slice!(&);
 }
 
 impl<T> Sealed for Output<'_, T> {}
@@ -98,11 +91,5 @@ impl<T: Pod> Argument for Output<'_, T> {
         Ok(())
     }
 
-    #[inline]
-    unsafe fn receive<'device>(
-        vars: &mut VarReader<'_>,
-    ) -> Result<Self::Parameter<'device>, WireError> {
-        // SAFETY: the memory is this offload's own, and is all copied or zeroed.
-        receive_array(vars).map(|array| unsafe { &mut *array })
-    }
+    receive_slice!(&mut);
 }

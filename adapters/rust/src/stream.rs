@@ -17,8 +17,7 @@ pub struct Stream {
 
 impl Stream {
     pub(crate) fn new(device: &Device, cpus: Option<u32>) -> Result<Self, Error> {
-        let queue = offsim_runtime_host::Stream::new(&device.inner, cpus);
-        let queue = queue.map_err(|error| Error::from_engine(&error))?;
+        let queue = offsim_runtime_host::Stream::new(&device.inner, cpus)?;
         Ok(Self { queue: Arc::new(queue), device: device.clone() })
     }
 
@@ -29,6 +28,6 @@ impl Stream {
 
     /// Whether every offload that was queued so far is over.
     pub fn is_idle(&self) -> bool {
-        self.queue.last().is_none_or(|last| last.poll().is_some())
+        self.queue.is_idle()
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-/// The bytes of arguments and results that have moved so far.
+/// The bytes of arguments and results that move.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Traffic {
@@ -10,6 +10,12 @@ pub struct Traffic {
     pub bytes_sent: u64,
     /// To the host.
     pub bytes_received: u64,
+}
+
+impl Traffic {
+    pub(crate) fn of(moved: offsim_runtime_host::Traffic) -> Self {
+        Self { bytes_sent: moved.sent.get(), bytes_received: moved.received.get() }
+    }
 }
 
 /// One device's traffic.

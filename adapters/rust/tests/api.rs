@@ -111,7 +111,7 @@ fn a_full_device_refuses_until_a_resident_is_dropped() {
 fn a_resident_belongs_to_its_device() {
     let resident = device().resident(&[1u8]).unwrap();
     let error = device().offload((&resident,), |bytes| bytes[0]).unwrap_err();
-    assert_eq!((error.kind(), error.argument()), (ErrorKind::BadArgument, Some(0)));
+    assert_eq!((error.kind(), error.argument()), (ErrorKind::Unmapped, Some(0)));
 }
 
 #[test]

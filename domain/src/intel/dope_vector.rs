@@ -2,6 +2,8 @@
 
 use smallvec::SmallVec;
 
+use super::pattern::unsigned;
+use super::{CeanDim, Pattern};
 use crate::section::{Dim, Section, Shape};
 use crate::{ByteLen, HostAddr, MapError};
 
@@ -30,11 +32,35 @@ pub struct DopeDim {
 impl DopeVector {
     /// The elements' bytes, in Fortran's array element order.
     pub fn section(&self) -> Result<Section<HostAddr>, MapError> {
-        if let Some(dim) = self.dims.iter().find(|dim| dim.extent < 0) {
-            return Err(MapError::NegativeLength(dim.extent));
-        }
+        self.whole()?.at(self.base)
+    }
+
+    /// All elements.
+    pub fn whole(&self) -> Result<Pattern, MapError> {
+        self.dims.iter().try_for_each(|dim| unsigned(dim.extent).map(drop))?;
         let dims =
             self.dims.iter().map(|dim| Dim { count: dim.extent.cast_unsigned(), step: dim.step });
-        Section::new(self.base, Shape::new(self.element, dims)?)
+        Ok(Shape::new(self.element, dims)?.into())
+    }
+
+    /// What `length(count)` selects: elements at the first dimension's step, or a scalar's bytes.
+    pub fn first(&self, count: i64) -> Result<Pattern, MapError> {
+        let Some(&DopeDim { step, .. }) = self.dims.first() else {
+            return Pattern::elements(1, count);
+        };
+        Ok(Shape::new(self.element, [Dim { count: unsigned(count)?, step }])?.into())
+    }
+
+    /// What `dims`, outermost first, select. The array's own steps count, not their sizes.
+    pub fn slice(&self, dims: &[CeanDim]) -> Result<Pattern, MapError> {
+        match dims.len() {
+            rank if rank == self.dims.len() => {
+                let steps = self.dims.iter().map(|dim| dim.step);
+                Pattern::indexed(self.element, dims.iter().rev().zip(steps))
+            }
+            // An array with no gaps may be viewed in any rank.
+            _ if self.whole()?.shape().is_contiguous() => Pattern::cean(dims),
+            slice => Err(MapError::RanksDiffer { slice, array: self.dims.len() }),
+        }
     }
 }

@@ -1,114 +1,272 @@
-//! From variable descriptors to a plan.
+//! From a compiler's variable descriptors to a plan.
 
-use super::{Direction, Storage, VarDesc, cean_section};
-use crate::plan::{Backing, Call, Layout, Transfer, Var, Word};
-use crate::section::Section;
-use crate::table::{Lookup, Place, Planning};
-use crate::{HostAddr, MapError, Offset, PlanError, Span};
+use std::sync::Arc;
 
-/// Plans an offload of the sink's `entry`. With no entry, it only moves and keeps data.
+use super::{Clause, Direction, Home, Kind, Names, Sides, VarDesc};
+use crate::plan::{Call, Cell, HostStore, Var, Word};
+use crate::table::{Caller, Place, Planning, Space};
+use crate::{Address, ByteLen, HostAddr, HostMemory, MapError, PlanError, Span};
+
+/// Whose rules decide when bytes move.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Rules {
+    /// Whenever a clause says so.
+    #[default]
+    Intel,
+    /// With a variable's first and last reference, and in an update. An update of what is not on
+    /// the device does nothing.
+    OpenMp,
+}
+
+/// What the sink does in an offload.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Body<'a> {
+    /// It runs the entry with this name.
+    Kernel(&'a [u8]),
+    /// It computes nothing. This entry, which only lists the sink's variables, runs if any of them
+    /// changes or is read. With no entry, the sink's pointers stay as they are.
+    Transfer(Option<&'a [u8]>),
+}
+
+/// One `#pragma offload`, apart from its variables.
+#[derive(Clone, Copy, Debug)]
+pub struct Offload<'a> {
+    /// What the sink does.
+    pub body: Body<'a>,
+    /// When bytes move.
+    pub rules: Rules,
+    /// The call that it is a part of.
+    pub caller: Caller,
+    /// The host's functions.
+    pub functions: &'a Arc<Names>,
+}
+
+/// An offload's variables. They are read one at a time, so that nothing stores them all.
+pub trait VarDescs {
+    /// Their number.
+    fn count(&self) -> usize;
+
+    /// The one at `position`, unless it is malformed.
+    fn get(&self, position: usize) -> Result<VarDesc, MapError>;
+}
+
+impl VarDescs for [VarDesc] {
+    fn count(&self) -> usize {
+        self.len()
+    }
+
+    fn get(&self, position: usize) -> Result<VarDesc, MapError> {
+        Ok(self[position].clone())
+    }
+}
+
+/// What is left to do once a plan of [`offload`] has succeeded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sequel {
+    /// Nothing.
+    None,
+    /// The kernel has allocated memory, so a plan of [`adopt`] must follow.
+    Adopt,
+}
+
+/// The state of one offload's planning.
+pub(super) struct Planner<'a, 'p, M> {
+    pub(super) planning: &'a mut Planning<'p>,
+    pub(super) memory: &'a M,
+    pub(super) offload: &'a Offload<'a>,
+    pub(super) frame: Option<Place>,
+    /// The target pointers that get their values from this plan, by their own addresses.
+    pub(super) new_targets: Vec<(HostAddr, Place)>,
+    /// Whether even a transfer must run its entry.
+    pub(super) needs_sink: bool,
+    pub(super) sequel: Sequel,
+}
+
+/// Plans an offload.
+#[inline]
 pub fn offload(
     planning: &mut Planning<'_>,
-    entry: Option<u64>,
-    vars: &[VarDesc<'_>],
+    memory: &impl HostMemory,
+    offload: &Offload<'_>,
+    vars: &(impl VarDescs + ?Sized),
+) -> Result<Sequel, PlanError> {
+    let mut planner = Planner::new(planning, memory, offload);
+    planner.each(vars, Planner::variable)?;
+    let Planner { needs_sink, sequel, .. } = planner;
+    let plan = &mut *planning.plan;
+    let entry = match offload.body {
+        Body::Kernel(entry) => Some(entry),
+        Body::Transfer(entry) => entry.filter(|_| needs_sink),
+    };
+    if let Some(entry) = entry {
+        plan.call = Some(Call::Entry);
+        plan.entry.extend_from_slice(entry);
+    } else {
+        plan.vars.clear();
+        plan.cells.clear();
+    }
+    Ok(sequel)
+}
+
+/// Plans to take over the memory that the kernel of an [`offload`] has allocated for its
+/// `preallocated` pointers, whose values the host has by now, and to copy from it.
+pub fn adopt(
+    planning: &mut Planning<'_>,
+    memory: &impl HostMemory,
+    offload: &Offload<'_>,
+    vars: &(impl VarDescs + ?Sized),
 ) -> Result<(), PlanError> {
-    for (position, var) in vars.iter().enumerate() {
-        planning.item = position;
-        let var = match *var {
-            VarDesc::Data { span, direction } => {
-                Var::Value { span: span.check_not_null()?, direction }
+    Planner::new(planning, memory, offload).each(vars, |planner, _, clause| match clause {
+        Clause::Data(sides, modifiers)
+            if modifiers.home == Home::Preallocated && modifiers.alloc_if =>
+        {
+            planner.adopt(sides, modifiers)
+        }
+        _ => Ok(()),
+    })
+}
+
+impl<'a, 'p, M: HostMemory> Planner<'a, 'p, M> {
+    #[inline]
+    fn new(planning: &'a mut Planning<'p>, memory: &'a M, offload: &'a Offload<'a>) -> Self {
+        let (frame, new_targets, needs_sink, sequel) = (None, Vec::new(), false, Sequel::None);
+        Self { planning, memory, offload, frame, new_targets, needs_sink, sequel }
+    }
+
+    /// Visits each clause with its cell. An array of pointers has one for each pointer.
+    #[inline]
+    fn each(
+        &mut self,
+        vars: &(impl VarDescs + ?Sized),
+        visit: impl Fn(&mut Self, Cell, &Clause) -> Result<(), PlanError>,
+    ) -> Result<(), PlanError> {
+        for position in 0..vars.count() {
+            self.planning.item = position;
+            let var = vars.get(position)?;
+            let cell = cell_of(position, &var);
+            if let Clause::Pointers(array) = &var.clause {
+                // The kinds are checked even if there are no pointers.
+                visit(self, cell, &Clause::Idle)?;
+                let memory = self.memory;
+                array.expand(memory, |offset, clause| visit(self, cell.moved(offset), &clause))?;
+            } else {
+                visit(self, cell, &var.clause)?;
             }
-            VarDesc::Pointer { span, direction, storage } => {
-                array(planning, span, &span.into(), direction, storage)?
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn variable(&mut self, cell: Cell, clause: &Clause) -> Result<(), PlanError> {
+        match clause {
+            Clause::Data(sides, modifiers) => return self.data(cell, sides, modifiers),
+            Clause::Function(sides) => return Ok(self.function(cell, sides)?),
+            Clause::DopeVector(sides) => return Ok(self.dope_vector(cell, sides)?),
+            Clause::Frame(locals) => return self.enter_frame(cell, *locals),
+            Clause::UseDevicePointer(at, direction) => self.use_device_pointer(*at, *direction)?,
+            Clause::Idle | Clause::Pointers(_) => {}
+        }
+        self.tell_sink(cell, Var::Nothing);
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn tell_sink(&mut self, cell: Cell, var: Var) {
+        self.planning.plan.cells.push(cell);
+        self.planning.plan.vars.push(var);
+    }
+
+    /// Adds a step without which the offload means nothing.
+    #[inline]
+    pub(super) fn order_sink(&mut self, cell: Cell, var: Var) -> Result<(), MapError> {
+        if self.offload.body == Body::Transfer(None) {
+            return Err(MapError::NoEntry);
+        }
+        self.needs_sink = true;
+        self.tell_sink(cell, var);
+        Ok(())
+    }
+
+    pub(super) fn read_pointer(&self, at: HostAddr) -> Result<HostAddr, MapError> {
+        Ok(self.memory.read_pointer(pointer_at(at)?.start()))
+    }
+
+    fn function(&mut self, cell: Cell, sides: &Sides<HostAddr>) -> Result<(), MapError> {
+        let (&at, _, direction) = sides.split();
+        let (value, functions) = (self.read_pointer(at)?, self.offload.functions);
+        if direction.is_in() && functions.name_of_pointer(value.get()).is_none() {
+            return Err(MapError::UnknownFunction(value));
+        }
+        self.planning.plan.functions = Some(Arc::clone(functions));
+        self.order_sink(cell, Var::Function { at, value, direction })
+    }
+
+    fn dope_vector(&mut self, cell: Cell, sides: &Sides<Span<HostAddr>>) -> Result<(), MapError> {
+        let whole = sides.split().0.check_not_null()?;
+        let base = pointer_at(whole.start())?;
+        if !whole.contains(base) {
+            return Err(MapError::Malformed("a dope vector is smaller than its base address"));
+        }
+        let span = Span::between(base.end(), whole.end());
+        let cell = cell.moved(span.start().offset_from(whole.start()));
+        self.order_sink(cell, Var::Value { span, direction: Direction::In })
+    }
+
+    fn enter_frame(&mut self, cell: Cell, locals: Span<HostAddr>) -> Result<(), PlanError> {
+        if locals.is_empty() {
+            return Err(MapError::ZeroLength.into());
+        }
+        let place = self.planning.enter_frame(self.offload.caller, locals)?;
+        self.frame = Some(place);
+        self.needs_sink |= self.planning.is_new(place);
+        let address = place.translate(locals.start());
+        self.tell_sink(cell, Var::Pointer { address, len: locals.len() });
+        Ok(())
+    }
+
+    /// An association of the pointer's own bytes remembers its value meanwhile, as its base.
+    fn use_device_pointer(&mut self, at: HostAddr, direction: Direction) -> Result<(), PlanError> {
+        let (pointer, value) = (pointer_at(at)?, self.read_pointer(at)?);
+        let value = match self.planning.find(Space::Lent, pointer)? {
+            None if direction.is_in() => {
+                let target = self.planning.find(Space::Host, Span::empty(value))?;
+                let target = target.ok_or(MapError::NotPresent(Span::empty(value)))?;
+                let loan = self.planning.create_unbacked(Space::Lent, pointer, value);
+                self.planning.retain(loan);
+                target.translate(value)
             }
-            VarDesc::Cean { array: span, dims, direction, storage } => {
-                array(planning, span, &cean_section(span.start(), dims)?, direction, storage)?
+            Some(loan) if direction == Direction::Out => {
+                self.planning.release_at_end(loan);
+                Word::Literal(self.planning.base_of(loan).get())
             }
-            VarDesc::Packed { section, align, direction } => {
-                packed(planning, section, align, direction)?
-            }
+            _ => return Err(MapError::UnbalancedUseDevicePtr.into()),
         };
-        if entry.is_some() {
-            planning.plan.vars.push(var);
-        }
+        self.planning.plan.host_stores.push(HostStore { at, value });
+        Ok(())
     }
-    planning.plan.call = entry.map(|entry| Call::Vars { entry });
-    Ok(())
 }
 
-/// Every kind whose device copy mirrors the host's comes down to this: an allocation, and a
-/// section of it.
+/// The bytes of the pointer variable at `at`.
 #[inline]
-fn array(
-    planning: &mut Planning<'_>,
-    allocation: Span<HostAddr>,
-    section: &Section<HostAddr>,
-    direction: Direction,
-    storage: Storage,
-) -> Result<Var, PlanError> {
-    let extent = section.extent();
-    if !extent.is_empty() && !allocation.contains(extent) {
-        return Err(MapError::OutsideAllocation { section: extent, allocation }.into());
-    }
-    let len = allocation.len();
-    if allocation.is_empty() {
-        return Ok(Var::Pointer { address: Word::Literal(0), len });
-    }
-    let is_filled = direction.is_in() && section.shape().is_contiguous() && extent == allocation;
-    let backing = Backing::Fresh(Layout::mirroring(allocation).with_zeroed(!is_filled));
-    let place = match storage {
-        Storage::Automatic => Place { slot: planning.temporary(backing), host: allocation },
-        Storage::Associated { alloc_if, free_if } => {
-            let place = associated(planning, allocation, alloc_if.then_some(backing))?;
-            if free_if {
-                planning.release_at_end(place);
-            }
-            place
-        }
-    };
-    direction.ways().try_for_each(|way| planning.copy(way, place, section.clone()))?;
-    Ok(Var::Pointer { address: place.translate(allocation.start()), len })
+pub(super) fn pointer_at(at: HostAddr) -> Result<Span<HostAddr>, MapError> {
+    Span::new(at, ByteLen::POINTER)?.check_not_null()
 }
 
-fn packed(
-    planning: &mut Planning<'_>,
-    section: &Section<HostAddr>,
-    align: u64,
-    direction: Direction,
-) -> Result<Var, MapError> {
-    let len = section.shape().bytes();
-    if section.extent().check_not_null()?.is_empty() {
-        return Ok(Var::Pointer { address: Word::Literal(0), len });
-    }
-    let slot = planning
-        .temporary(Backing::Fresh(Layout::aligned(len, align).with_zeroed(!direction.is_in())));
-    let device = Section::from(Span::new(Offset::default(), len)?);
-    for way in direction.ways() {
-        planning.plan.copies(way).push(Transfer {
-            host: section.clone(),
-            slot,
-            device: device.clone(),
-        });
-    }
-    Ok(Var::Pointer { address: Word::Address(slot, 0), len })
-}
-
-/// Finds the association of `span`. Given a `backing`, it takes a reference, and allocates if
-/// there is none.
-fn associated(
-    planning: &mut Planning<'_>,
-    span: Span<HostAddr>,
-    backing: Option<Backing>,
-) -> Result<Place, PlanError> {
-    let place = match (planning.lookup(span), backing) {
-        (Lookup::Inside(id), _) => planning.claim(id)?,
-        (Lookup::Overlaps(id), _) => return Err(planning.overlap(span, id)),
-        (Lookup::Absent, Some(backing)) => planning.create(span, span.start(), backing),
-        (Lookup::Absent, None) => return Err(MapError::NotPresent(span).into()),
+/// How the sink gets from the variable that its entry lists to the bytes that are meant.
+#[inline]
+fn cell_of(position: usize, &VarDesc { kinds, member, ref clause }: &VarDesc) -> Cell {
+    let is_into = match clause {
+        Clause::Data(sides, _) => sides.device_is_into(),
+        Clause::Function(sides) => sides.device_is_into(),
+        Clause::DopeVector(sides) => sides.device_is_into(),
+        Clause::Pointers(array) => array.sides.device_is_into(),
+        Clause::Idle | Clause::Frame(_) | Clause::UseDevicePointer(..) => false,
     };
-    if backing.is_some() {
-        let count = &mut planning.counts(place).dynamic;
-        *count = count.saturating_add(1);
-    }
-    Ok(place)
+    let is_behind_pointer = match if is_into { kinds.destination } else { kinds.source } {
+        Kind::DvPtrData | Kind::DvPtrDataSlice => true,
+        Kind::DataPtrArray => !is_into,
+        _ => false,
+    };
+    let indirections = u8::from(is_behind_pointer) + u8::from(member.is_some());
+    Cell { variable: position as u32, kinds, is_into, indirections, offset: member.unwrap_or(0) }
 }

@@ -61,6 +61,8 @@ pub struct Settings {
     pub stack_size: Option<ByteLen>,
     /// Whether kernels' output is shown (`MIC_PROXY_IO`).
     pub shows_output: bool,
+    /// Whether devices are reserved through the ORSL calls (`OFFLOAD_ENABLE_ORSL`).
+    pub reserves: bool,
     /// The devices' environments.
     pub forwarding: Forwarding,
 }
@@ -106,8 +108,11 @@ impl Settings {
                 .unwrap_or_default(),
             stack_size: reader.get("MIC_STACKSIZE", "a multiple of 4K from 16K up", stack),
             shows_output: reader.get("MIC_PROXY_IO", NUMBER, number) != Some(0),
+            reserves: reader.get("OFFLOAD_ENABLE_ORSL", NUMBER, number).is_some_and(|on| on != 0),
             forwarding: Forwarding::read(environment, &mut reader.complaints),
         };
+        // The sink reads this one, and has nobody to warn.
+        reader.get("SEP_MONITOR", NUMBER, number);
         for name in IDLE_SIZES {
             reader.get(name, SIZE, size);
         }

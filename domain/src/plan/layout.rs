@@ -1,6 +1,6 @@
 //! Where in device memory a new buffer may lie.
 
-use crate::{Address, ByteLen, HostAddr, Span};
+use crate::{Address, ByteLen, HostAddr, MapError, Span};
 
 /// The size and the position of an allocation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,7 +17,8 @@ impl Layout {
     /// The largest alignment of a type that is kept on the device.
     const MAX_ALIGN: u64 = 2 << 20;
     /// The largest that is kept for a struct of which only some members are mapped.
-    const MAX_STRUCT_ALIGN: u64 = 4096;
+    const MAX_STRUCT_ALIGN: u64 = Self::PAGE;
+    const PAGE: u64 = 4096;
 
     /// `len` bytes at the start of a cache line.
     #[inline]
@@ -48,6 +49,21 @@ impl Layout {
     pub fn mirroring_members(members: Span<HostAddr>, base: HostAddr) -> Self {
         let struct_align = lowest_bit(base.get(), Self::MAX_STRUCT_ALIGN);
         Self::congruent(members, struct_align.max(Self::mirroring(members).align()))
+    }
+
+    /// Room for a copy of `host` under Intel's `align`, where 0 asks for the default.
+    ///
+    /// If the original is so aligned, the copy has the same place in its page, which suits DMA.
+    pub(crate) fn requested(host: Span<HostAddr>, align: u64) -> Result<Self, MapError> {
+        if align == 0 {
+            Ok(Self::aligned(host.len(), Self::mirroring(host).align().min(Self::PAGE)))
+        } else if !align.is_power_of_two() || align > Self::MAX_ALIGN {
+            Err(MapError::Alignment(align))
+        } else if host.start().get().is_multiple_of(align) {
+            Ok(Self::congruent(host, align.max(Self::PAGE)))
+        } else {
+            Ok(Self::aligned(host.len(), align))
+        }
     }
 
     #[inline]

@@ -7,12 +7,19 @@
 //! 3. store the [`pointers`](Plan::pointers);
 //! 4. make the [`call`](Plan::call);
 //! 5. make the [`copies_out`](Plan::copies_out);
-//! 6. release the buffers that the plan owns, and those that the table gives up.
+//! 6. make the [`host_stores`](Plan::host_stores);
+//! 7. release the buffers that the plan owns, and those that the table gives up.
 
+mod call;
 mod layout;
 
+use std::sync::Arc;
+
+pub(crate) use self::call::Var;
+pub use self::call::{Call, Cell};
 pub use self::layout::Layout;
-use crate::section::Section;
+use crate::intel::Names;
+use crate::section::{Section, Shape};
 use crate::table::{AssociationId, Journal};
 use crate::{Address, ByteLen, DeviceAddr, HostAddr, Offset, Span};
 
@@ -25,6 +32,14 @@ pub struct Plan {
     pub(crate) call: Option<Call>,
     pub(crate) words: Vec<Word>,
     pub(crate) vars: Vec<Var>,
+    /// The name of a [`Call::Entry`], and the cell of each of its variables.
+    pub(crate) entry: Vec<u8>,
+    pub(crate) cells: Vec<Cell>,
+    /// The host's bytes and the sink's shape of each [`Var::Strided`].
+    pub(crate) strided: Vec<(Section<HostAddr>, Shape)>,
+    /// The host's functions, if there is a [`Var::Function`].
+    pub(crate) functions: Option<Arc<Names>>,
+    pub(crate) host_stores: Vec<HostStore>,
     pub(crate) copies_out: Vec<Transfer>,
     pub(crate) answers: Vec<(usize, Word)>,
     pub(crate) journal: Journal,
@@ -62,16 +77,22 @@ impl Plan {
         &self.copies_out
     }
 
+    /// The host's pointers to overwrite, once the plan's changes to the table are final.
+    #[inline]
+    pub fn host_stores(&self) -> &[HostStore] {
+        &self.host_stores
+    }
+
     /// The values that the caller asked for, each with the position of the item that asked.
     #[inline]
     pub fn answers(&self) -> &[(usize, Word)] {
         &self.answers
     }
 
-    /// Asks the sink to time the phases of the call, if that is a [`Call::Vars`].
+    /// Asks the sink to time the phases of the call, if that is one of Intel's dialect.
     #[inline]
     pub fn ask_for_times(&mut self) {
-        self.is_timed = matches!(self.call, Some(Call::Vars { .. }));
+        self.is_timed = matches!(self.call, Some(Call::Vars { .. } | Call::Entry));
     }
 
     /// Whether other plans may be waiting for this one to [settle](crate::table::Table::settle).
@@ -86,6 +107,10 @@ impl Plan {
             let copied = copies.iter().map(|copy| copy.host.shape().bytes());
             let marshalled = self.vars.iter().filter_map(|var| match var {
                 Var::Value { span, direction } if travels(*direction) => Some(span.len()),
+                Var::Strided { sections, direction } if travels(*direction) => {
+                    Some(self.strided[*sections].1.bytes())
+                }
+                Var::Function { direction, .. } if travels(*direction) => Some(ByteLen::POINTER),
                 _ => None,
             });
             ByteLen::new(copied.chain(marshalled).map(ByteLen::get).sum())
@@ -110,6 +135,11 @@ impl Plan {
             call,
             words,
             vars,
+            entry,
+            cells,
+            strided,
+            functions,
+            host_stores,
             copies_out,
             answers,
             journal,
@@ -121,6 +151,11 @@ impl Plan {
         *call = None;
         words.clear();
         vars.clear();
+        entry.clear();
+        cells.clear();
+        strided.clear();
+        *functions = None;
+        host_stores.clear();
         copies_out.clear();
         answers.clear();
         journal.clear();
@@ -167,6 +202,8 @@ pub enum Backing {
     Fresh(Layout),
     /// Memory that someone else owns: an image's global, say.
     Foreign(Span<DeviceAddr>),
+    /// None. The slot has no buffer, and no step names it.
+    Nothing,
 }
 
 /// A copy between the host and a buffer. Both sections have the same number of bytes, above zero.
@@ -220,30 +257,13 @@ pub struct PointerStore {
     pub value: Word,
 }
 
-/// A kernel, and the convention by which it takes its arguments.
+/// A value for one of the host's pointers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Call {
-    /// A C function of machine words, as OpenMP compilers emit.
-    Words {
-        /// The function.
-        function: DeviceAddr,
-        /// The most threads that it may use, or zero for no limit.
-        thread_limit: u32,
-    },
-    /// An entry that unmarshals its own variables, as in Intel's model.
-    Vars {
-        /// A number by which the sink knows the entry.
-        entry: u64,
-    },
-}
-
-/// A variable of a [`Call::Vars`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Var {
-    /// Bytes that travel in the message and its reply.
-    Value { span: Span<HostAddr>, direction: Direction },
-    /// A device pointer, and the number of bytes that the kernel may reach through it.
-    Pointer { address: Word, len: ByteLen },
+pub struct HostStore {
+    /// The pointer's address.
+    pub at: HostAddr,
+    /// Its value.
+    pub value: Word,
 }
 
 /// Which way a variable's bytes move.

@@ -99,6 +99,27 @@ impl Shape {
         ByteLen::new(self.dims.iter().fold(self.run.get(), |bytes, dim| bytes * dim.count))
     }
 
+    /// The first `len` bytes, if there are as many and they are whole rows of some dimension.
+    pub fn prefix(&self, len: ByteLen) -> Option<Self> {
+        if len <= self.run {
+            return Some(Self::contiguous(len));
+        }
+        let (mut prefix, mut rows) = (Self::contiguous(self.run), len.get());
+        for (&dim, row) in self.dims.iter().zip(self.row_counts()) {
+            rows = rows.is_multiple_of(row).then(|| rows / row)?;
+            prefix.dims.push(Dim { count: rows.min(dim.count), ..dim });
+            if rows <= dim.count {
+                return Some(prefix);
+            }
+        }
+        None
+    }
+
+    /// For each dimension, the number of bytes or repetitions in the one inside it.
+    fn row_counts(&self) -> impl Iterator<Item = u64> {
+        std::iter::once(self.run.get()).chain(self.dims.iter().map(|dim| dim.count))
+    }
+
     /// The position of the lowest byte, relative to the first, and the distance from there to
     /// past the highest.
     #[inline]
@@ -131,6 +152,7 @@ pub struct Section<A> {
 
 impl<A: Address> Section<A> {
     /// The bytes of `shape`, whose first run is at `start`.
+    #[inline]
     pub fn new(start: A, shape: Shape) -> Result<Self, MapError> {
         let (lowest, len) = shape.reach();
         Span::new(start.checked_offset(lowest).ok_or(MapError::SectionOverflow)?, len)?;
@@ -191,7 +213,7 @@ impl<A: Address> Section<A> {
     }
 
     /// Each contiguous run, in order. It is for the few cases that cannot take a section whole.
-    pub fn runs(&self) -> impl Iterator<Item = Span<A>> {
+    pub fn runs(&self) -> impl Iterator<Item = Span<A>> + use<A> {
         paired_runs(self, self).map(|(run, _)| run)
     }
 }

@@ -3,6 +3,7 @@
 use std::num::NonZeroU32;
 use std::ops::{Index, IndexMut};
 
+use super::Space;
 use crate::plan::Slot;
 use crate::{HostAddr, Span};
 
@@ -30,12 +31,19 @@ pub(crate) struct Counts {
     pub(crate) hold: u32,
     /// It lives until it is ended explicitly, whatever the counts.
     pub(crate) permanent: bool,
+    /// Though it is permanent, its references decide when bytes move.
+    pub(crate) is_linked: bool,
 }
 
 impl Counts {
     #[inline]
     pub(crate) fn is_referenced(self) -> bool {
         self.permanent || self.dynamic > 0 || self.hold > 0
+    }
+
+    /// Whether there is one reference, and no other reason to live.
+    pub(crate) fn is_sole(self) -> bool {
+        self.dynamic == 1 && (self.is_linked || !self.permanent)
     }
 
     /// Takes back the change from `before` to `after`, and keeps what others have changed since.
@@ -52,6 +60,7 @@ impl Counts {
 #[derive(Debug)]
 pub(super) struct Association {
     pub(super) host: Span<HostAddr>,
+    pub(super) space: Space,
     /// The start of the whole object, of which `host` may be a part.
     pub(super) base: HostAddr,
     pub(super) counts: Counts,
@@ -83,9 +92,15 @@ pub(super) struct Associations {
 
 impl Associations {
     #[inline]
-    pub(super) fn insert(&mut self, host: Span<HostAddr>, base: HostAddr) -> AssociationId {
+    pub(super) fn insert(
+        &mut self,
+        space: Space,
+        host: Span<HostAddr>,
+        base: HostAddr,
+    ) -> AssociationId {
         let mut record = Association {
             host,
+            space,
             base,
             counts: Counts::default(),
             users: 0,

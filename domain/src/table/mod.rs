@@ -6,15 +6,21 @@
 //! planner that meets it stops with [`PlanError::InFlight`], holding nothing, to try again later.
 
 mod association;
+mod frames;
 mod journal;
 mod planning;
+mod space;
 
 pub use self::association::AssociationId;
 use self::association::{Associations, State};
+pub use self::frames::Caller;
+use self::frames::Frames;
 pub(crate) use self::journal::Journal;
 use self::journal::{Attachment, Claim};
 pub use self::planning::Planning;
 pub(crate) use self::planning::{Counter, Place};
+use self::space::Indices;
+pub(crate) use self::space::Space;
 use crate::plan::Plan;
 use crate::{Address, HostAddr, OrderedMap, PlanError, Span};
 
@@ -22,8 +28,8 @@ use crate::{Address, HostAddr, OrderedMap, PlanError, Span};
 #[derive(Debug, Default)]
 pub struct Table {
     associations: Associations,
-    /// The index of each association that has not ended, by its first address.
-    by_start: OrderedMap<HostAddr, u32>,
+    indices: Indices,
+    frames: Frames,
     /// By the address of the pointer.
     attachments: OrderedMap<HostAddr, Attachment>,
 }
@@ -57,7 +63,7 @@ impl Table {
     }
 
     /// Lets `planner` write `plan` anew and change the table to suit. If the planner stops, the
-    /// table is as it was. If not, the plan must be finished or abandoned.
+    /// table is as it was and the plan is empty. If not, the plan must be finished or abandoned.
     #[inline]
     pub fn plan(
         &mut self,
@@ -70,6 +76,7 @@ impl Table {
         let item = planning.close();
         outcome.map_err(|error| {
             self.abandon(plan, drop);
+            plan.clear();
             Stopped { error, item }
         })
     }
@@ -149,7 +156,7 @@ impl Table {
         let association = &mut self.associations[id];
         association.state = State::Ended;
         let (start, end) = (association.host.start(), association.host.end());
-        self.by_start.remove(start);
+        self.indices.remove(association.space, start, id);
         if association.holds_pointers {
             while let Some((pointer, _)) = { self.attachments.range(start..end).next() } {
                 self.attachments.remove(pointer);
@@ -158,16 +165,17 @@ impl Table {
     }
 
     /// Where `span`, which is not empty, lies. Of several overlaps, the lowest is reported.
-    fn lookup(&self, span: Span<HostAddr>) -> Lookup {
+    fn lookup(&self, space: Space, span: Span<HostAddr>) -> Lookup {
         let reaching_in = |at| {
-            let id = self.associations.id_at(self.by_start.at_or_below(at)?.1);
+            let id = self.associations.id_at(self.indices.of(space).at_or_below(at)?.1);
             (self.associations[id].host.end() > span.start()).then_some(id)
         };
         match reaching_in(span.end().wrapping_offset(-1)) {
             None => Lookup::Absent,
             Some(id) if self.associations[id].host.contains(span) => Lookup::Inside(id),
             Some(highest) => {
-                let lowest = reaching_in(span.start()).or_else(|| self.first_from(span.start()));
+                let lowest =
+                    reaching_in(span.start()).or_else(|| self.first_from(space, span.start()));
                 Lookup::Overlaps(lowest.unwrap_or(highest))
             }
         }
@@ -175,18 +183,19 @@ impl Table {
 
     /// The association that a bare pointer belongs to: the one that it points into, or else a
     /// neighbour whose object reaches it, as `p` reaches a mapping of `p[4:4]`.
-    fn lookup_pointer(&self, pointer: HostAddr) -> Option<AssociationId> {
-        let below = self.by_start.at_or_below(pointer).map(|(_, at)| self.associations.id_at(at));
+    fn lookup_pointer(&self, space: Space, pointer: HostAddr) -> Option<AssociationId> {
+        let below =
+            self.indices.of(space).at_or_below(pointer).map(|(_, at)| self.associations.id_at(at));
         below
             .filter(|&id| {
                 pointer < self.associations[id].host.end().max(self.associations[id].base)
             })
             .or_else(|| {
-                self.first_from(pointer).filter(|&id| pointer >= self.associations[id].base)
+                self.first_from(space, pointer).filter(|&id| pointer >= self.associations[id].base)
             })
     }
 
-    fn first_from(&self, address: HostAddr) -> Option<AssociationId> {
-        self.by_start.range(address..).next().map(|(_, at)| self.associations.id_at(at))
+    fn first_from(&self, space: Space, address: HostAddr) -> Option<AssociationId> {
+        self.indices.of(space).range(address..).next().map(|(_, at)| self.associations.id_at(at))
     }
 }

@@ -2,7 +2,7 @@
 
 use super::association::{AssociationId, Counts, State};
 use super::journal::{Attachment, Claim};
-use super::{Lookup, Table};
+use super::{Lookup, Space, Table};
 use crate::plan::{Backing, Plan, PointerStore, Slot, SlotBuffer, SlotUse, Transfer, Way, Word};
 use crate::section::Section;
 use crate::{Address, ByteLen, HostAddr, MapError, Offset, PlanError, Span};
@@ -10,7 +10,7 @@ use crate::{Address, ByteLen, HostAddr, MapError, Offset, PlanError, Span};
 /// A plan in the making, and the table that it changes. See [`Table::plan`].
 #[derive(Debug)]
 pub struct Planning<'a> {
-    table: &'a mut Table,
+    pub(super) table: &'a mut Table,
     pub(crate) plan: &'a mut Plan,
     /// The position of the item in hand, which is blamed for what goes wrong.
     pub(crate) item: usize,
@@ -75,10 +75,37 @@ impl Planning<'_> {
     /// Where `span` lies. An empty span stands for a bare pointer.
     #[inline]
     pub(crate) fn lookup(&self, span: Span<HostAddr>) -> Lookup {
+        self.lookup_in(Space::Host, span)
+    }
+
+    #[inline]
+    fn lookup_in(&self, space: Space, span: Span<HostAddr>) -> Lookup {
         if span.is_empty() {
-            self.table.lookup_pointer(span.start()).map_or(Lookup::Absent, Lookup::Inside)
+            self.table.lookup_pointer(space, span.start()).map_or(Lookup::Absent, Lookup::Inside)
         } else {
-            self.table.lookup(span)
+            self.table.lookup(space, span)
+        }
+    }
+
+    /// Brings the association that has all of `span` into the plan. None may have only a part.
+    #[inline]
+    pub(crate) fn find(
+        &mut self,
+        space: Space,
+        span: Span<HostAddr>,
+    ) -> Result<Option<Place>, PlanError> {
+        match self.lookup_in(space, span) {
+            Lookup::Absent => Ok(None),
+            Lookup::Inside(id) => self.claim(id).map(Some),
+            Lookup::Overlaps(id) => Err(self.overlap(span, id)),
+        }
+    }
+
+    /// Checks that no association has any of `span`.
+    pub(crate) fn check_vacant(&self, space: Space, span: Span<HostAddr>) -> Result<(), PlanError> {
+        match self.lookup_in(space, span) {
+            Lookup::Absent => Ok(()),
+            Lookup::Inside(id) | Lookup::Overlaps(id) => Err(self.overlap(span, id)),
         }
     }
 
@@ -109,9 +136,30 @@ impl Planning<'_> {
     /// Associates `host`, which is absent, with a new buffer. It has no references yet.
     #[inline]
     pub(crate) fn create(&mut self, host: Span<HostAddr>, base: HostAddr, with: Backing) -> Place {
-        let id = self.table.associations.insert(host, base);
-        self.table.by_start.insert(host.start(), id.index);
+        self.create_in(Space::Host, host, base, with)
+    }
+
+    #[inline]
+    pub(crate) fn create_in(
+        &mut self,
+        space: Space,
+        host: Span<HostAddr>,
+        base: HostAddr,
+        with: Backing,
+    ) -> Place {
+        let id = self.table.associations.insert(space, host, base);
+        self.table.indices.insert(space, host.start(), id);
         self.add_claim(id, SlotBuffer::Keep(id, with))
+    }
+
+    /// Makes an association that only counts references.
+    pub(crate) fn create_unbacked(
+        &mut self,
+        space: Space,
+        host: Span<HostAddr>,
+        base: HostAddr,
+    ) -> Place {
+        self.create_in(space, host, base, Backing::Nothing)
     }
 
     /// Adds a buffer that only this plan knows.
@@ -154,7 +202,7 @@ impl Planning<'_> {
 /// Counting references. Every place here is that of an association.
 impl Planning<'_> {
     #[inline]
-    fn claim_of(&mut self, place: Place) -> &mut Claim {
+    pub(super) fn claim_of(&mut self, place: Place) -> &mut Claim {
         let claim = self.plan.journal.claims[place.slot.index()].as_mut();
         claim.expect("planners count references only to associations")
     }
@@ -163,6 +211,19 @@ impl Planning<'_> {
     #[inline]
     pub(crate) fn counts(&mut self, place: Place) -> &mut Counts {
         &mut self.claim_of(place).after
+    }
+
+    /// The start of the whole object, of which the place's range may be a part.
+    pub(crate) fn base_of(&mut self, place: Place) -> HostAddr {
+        let id = self.claim_of(place).id;
+        self.table.associations[id].base
+    }
+
+    /// Takes a reference.
+    #[inline]
+    pub(crate) fn retain(&mut self, place: Place) {
+        let count = &mut self.counts(place).dynamic;
+        *count = count.saturating_add(1);
     }
 
     /// Adds `change` to a count, unless this plan has changed that count in this way already.
@@ -179,7 +240,13 @@ impl Planning<'_> {
     /// Drops a reference once the plan has succeeded. Until then others may share the buffer.
     #[inline]
     pub(crate) fn release_at_end(&mut self, place: Place) {
-        self.claim_of(place).drops_at_end += 1;
+        let drops = &mut self.claim_of(place).drops_at_end;
+        *drops = drops.saturating_add(1);
+    }
+
+    /// Drops every reference once the plan has succeeded.
+    pub(crate) fn release_all_at_end(&mut self, place: Place) {
+        self.claim_of(place).drops_at_end = u32::MAX;
     }
 }
 
@@ -217,6 +284,22 @@ impl Planning<'_> {
             section.runs().for_each(|run| table.between_pointers(run, |gap| push(gap.into())));
         }
         Ok(())
+    }
+
+    /// Copies between `host` and the counterpart of `device`, which lies in the place's range and
+    /// has the same size.
+    #[inline]
+    pub(crate) fn copy_between(
+        &mut self,
+        way: Way,
+        host: Section<HostAddr>,
+        place: Place,
+        device: &Section<HostAddr>,
+    ) {
+        if host.shape().run() != ByteLen::ZERO {
+            let device = device.relative_to(place.host.start());
+            self.plan.copies(way).push(Transfer { host, slot: place.slot, device });
+        }
     }
 
     /// Makes the device copy of `pointer`, which lies in `holder`, point at the counterpart of

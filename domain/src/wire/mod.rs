@@ -7,17 +7,23 @@
 //! |---|---|
 //! | request | a header (convention, count, kernel), then its arguments |
 //! | argument of a `Words` call | 8 bytes |
-//! | argument of a `Vars` call | a header (kind, length), then an address or the incoming bytes |
+//! | argument of a `Vars` call | a header (tag, direction, length), then an address, a name, or a shape and the incoming bytes |
+//! | arguments of an `Entry` call | the entry's name, then a cell before each argument of that form |
+//! | greeting, query for statics | a header, then the sink's numbers or the names |
 //! | forwarded request | a header, then where a request and its reply lie in device memory |
 //! | reply | a header (status, length), then the outgoing bytes and any times, or a failure's text |
 
 mod reply;
 mod request;
+mod setup;
+mod vars;
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-pub use self::reply::{Failure, ReplyWriter, SinkTimes, read_reply, reply_capacity};
-pub use self::request::{Forwarded, Request, VarReader, Words, write_request};
+pub use self::reply::{Failure, Reply, ReplyWriter, SinkTimes, read_reply, reply_capacity};
+pub use self::request::{Forwarded, Request, Words, write_request};
+pub use self::setup::{Greeting, StaticNames, read_words, words_capacity};
+pub use self::vars::{Action, VarReader};
 use crate::ByteLen;
 
 /// The name of the sink's function that takes these messages.
@@ -67,4 +73,16 @@ fn take<T: FromBytes>(message: &mut &[u8]) -> Result<T, WireError> {
 #[inline]
 fn take_bytes<'a>(message: &mut &'a [u8], len: u64) -> Result<&'a [u8], WireError> {
     message.split_off(..len as usize).ok_or(WireError::Short)
+}
+
+#[inline]
+fn put_name(message: &mut Vec<u8>, name: &[u8]) {
+    put(message, &(name.len() as u32));
+    message.extend_from_slice(name);
+}
+
+#[inline]
+fn take_name<'a>(message: &mut &'a [u8]) -> Result<&'a [u8], WireError> {
+    let len: u32 = take(message)?;
+    take_bytes(message, len.into())
 }

@@ -4,11 +4,14 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::{WireError, take, take_bytes};
 use crate::plan::{Plan, Var};
-use crate::{HostAddr, Span};
+use crate::section::Section;
+use crate::{Address, HostAddr, Span};
 
 const DONE: u64 = 1;
 const PANICKED: u64 = 2;
 const REFUSED: u64 = 3;
+/// The refusal of a variable has its position added to this.
+const FIRST_VARIABLE: u64 = 1 << 32;
 
 /// Every reply has room for this much of a failure's text.
 const TEXT_CAPACITY: usize = 1024;
@@ -42,30 +45,78 @@ pub enum Failure {
     /// The sink did not accept the request, for this reason.
     #[error("the device refused the call: {0}")]
     Refused(String),
+    /// The sink did not accept a variable.
+    #[error("the device refused it: {cause}")]
+    Variable {
+        /// The variable's position.
+        position: usize,
+        /// The reason.
+        cause: String,
+    },
     /// The reply cannot be read.
     #[error("the device's reply is malformed: {0}")]
     Malformed(#[from] WireError),
 }
 
-/// The variables whose values come back in the reply.
+impl Failure {
+    /// The sink's function of this name cannot be given to the host.
+    pub fn unknown_function(name: &[u8]) -> Self {
+        let name = String::from_utf8_lossy(name);
+        Self::Refused(format!("the function `{name}` is not in the host's function table"))
+    }
+}
+
+/// The room that a function's name gets in a reply. Zeros fill what it leaves.
+pub(super) fn name_room(plan: &Plan) -> usize {
+    plan.functions.as_ref().map_or(0, |functions| functions.longest())
+}
+
+/// The number of bytes that come back for a variable.
 #[inline]
-fn results(plan: &Plan) -> impl Iterator<Item = Span<HostAddr>> {
-    plan.vars.iter().filter_map(|var| match *var {
-        Var::Value { span, direction } if direction.is_out() => Some(span),
-        _ => None,
-    })
+fn result_len(plan: &Plan, var: &Var) -> usize {
+    match *var {
+        Var::Value { span, direction } if direction.is_out() => span.len().as_usize(),
+        Var::Strided { sections, direction } if direction.is_out() => {
+            plan.strided[sections].1.bytes().as_usize()
+        }
+        Var::Function { direction, .. } if direction.is_out() => name_room(plan),
+        _ => 0,
+    }
 }
 
 #[inline]
 fn results_len(plan: &Plan) -> usize {
     let times = if plan.is_timed { size_of::<SinkTimes>() } else { 0 };
-    times + results(plan).map(|span| span.len().as_usize()).sum::<usize>()
+    times + plan.vars.iter().map(|var| result_len(plan, var)).sum::<usize>()
 }
 
 /// The room that the reply to the plan's call needs.
 #[inline]
 pub fn reply_capacity(plan: &Plan) -> usize {
-    size_of::<Header>() + results_len(plan).max(TEXT_CAPACITY)
+    capacity(results_len(plan))
+}
+
+#[inline]
+pub(super) fn capacity(results_len: usize) -> usize {
+    size_of::<Header>() + results_len.max(TEXT_CAPACITY)
+}
+
+/// The results in a reply, which must have `expected` bytes of them.
+#[inline]
+pub(super) fn results(mut reply: &[u8], expected: usize) -> Result<&[u8], Failure> {
+    let Header { status, len } = take(&mut reply)?;
+    let body = take_bytes(&mut reply, len)?;
+    let text = || String::from_utf8_lossy(body).into_owned();
+    match status {
+        DONE if body.len() == expected => Ok(body),
+        DONE => Err(WireError::ResultSize.into()),
+        PANICKED => Err(Failure::Panicked(text())),
+        REFUSED => Err(Failure::Refused(text())),
+        FIRST_VARIABLE.. => {
+            Err(Failure::Variable { position: (status - FIRST_VARIABLE) as usize, cause: text() })
+        }
+        tag => Err(WireError::UnknownTag(tag).into()),
+    }
 }
 
 /// Checks the reply to the plan's call, and only then gives `store` each result and its place.
@@ -73,53 +124,62 @@ pub fn reply_capacity(plan: &Plan) -> usize {
 #[inline]
 pub fn read_reply(
     plan: &Plan,
-    mut reply: &[u8],
-    mut store: impl FnMut(HostAddr, &[u8]),
+    reply: &[u8],
+    store: impl FnMut(&Section<HostAddr>, &[u8]),
 ) -> Result<SinkTimes, Failure> {
-    let Header { status, len } = take(&mut reply)?;
-    let mut body = take_bytes(&mut reply, len)?;
-    match status {
-        DONE if body.len() == results_len(plan) => {
-            for span in results(plan) {
-                store(span.start(), take_bytes(&mut body, span.len().get())?);
-            }
-            Ok(take(&mut body).unwrap_or_default())
-        }
-        DONE => Err(WireError::ResultSize.into()),
-        PANICKED => Err(Failure::Panicked(String::from_utf8_lossy(body).into_owned())),
-        REFUSED => Err(Failure::Refused(String::from_utf8_lossy(body).into_owned())),
-        tag => Err(WireError::UnknownTag(tag).into()),
+    let body = results(reply, results_len(plan))?;
+    // The name of a function is all that can still be wrong.
+    if plan.functions.is_some() {
+        scatter(plan, body, |_, _| {})?;
     }
+    scatter(plan, body, store)
 }
 
-/// Writes a reply into the room that the host has left for it.
+#[inline]
+fn scatter(
+    plan: &Plan,
+    mut body: &[u8],
+    mut store: impl FnMut(&Section<HostAddr>, &[u8]),
+) -> Result<SinkTimes, Failure> {
+    for var in &plan.vars {
+        let bytes = take_bytes(&mut body, result_len(plan, var) as u64)?;
+        match *var {
+            Var::Value { span, direction } if direction.is_out() => store(&span.into(), bytes),
+            Var::Strided { sections, direction } if direction.is_out() => {
+                store(&plan.strided[sections].0, bytes);
+            }
+            Var::Function { at, direction, .. } if direction.is_out() => {
+                let name = bytes.split(|&byte| byte == 0).next().unwrap_or_default();
+                let value = plan.functions.as_ref().and_then(|names| names.pointer_named(name));
+                let value = value.ok_or_else(|| Failure::unknown_function(name))?;
+                let pointer = Span::between(at, at.wrapping_offset(8));
+                store(&pointer.into(), &value.to_ne_bytes());
+            }
+            _ => {}
+        }
+    }
+    Ok(take(&mut body).unwrap_or_default())
+}
+
+/// A reply in the making, in the room that the host has left for it.
 #[derive(Debug)]
-pub struct ReplyWriter<'a> {
+pub struct Reply<'a> {
     room: &'a mut [u8],
     /// The header comes first, and is written last.
     end: usize,
 }
 
-impl<'a> ReplyWriter<'a> {
+impl<'a> Reply<'a> {
     /// A reply with no results yet.
     #[inline]
     pub fn new(room: &'a mut [u8]) -> Self {
         Self { room, end: size_of::<Header>() }
     }
 
-    /// Gathers the next result.
+    /// The way to add results.
     #[inline]
-    pub fn result(&mut self, value: &[u8]) -> Result<(), WireError> {
-        let place = self.room.get_mut(self.end..self.end + value.len());
-        place.ok_or(WireError::ResultSize)?.copy_from_slice(value);
-        self.end += value.len();
-        Ok(())
-    }
-
-    /// Adds the sink's times, after the last result.
-    #[inline]
-    pub fn times(&mut self, times: SinkTimes) -> Result<(), WireError> {
-        self.result(times.as_bytes())
+    pub fn results(&mut self) -> ReplyWriter<'_> {
+        ReplyWriter { room: self.room, end: &mut self.end }
     }
 
     /// Completes the reply, and returns its length. A failure replaces the results, and its text
@@ -130,6 +190,9 @@ impl<'a> ReplyWriter<'a> {
             Ok(()) => DONE,
             Err(Failure::Panicked(text)) => self.replace_results(PANICKED, &text),
             Err(Failure::Refused(text)) => self.replace_results(REFUSED, &text),
+            Err(Failure::Variable { position, cause }) => {
+                self.replace_results(FIRST_VARIABLE + position as u64, &cause)
+            }
             Err(Failure::Malformed(error)) => self.replace_results(REFUSED, &error.to_string()),
         };
         let header = Header { status, len: (self.end - size_of::<Header>()) as u64 };
@@ -142,5 +205,33 @@ impl<'a> ReplyWriter<'a> {
         body[..len].copy_from_slice(&text.as_bytes()[..len]);
         self.end = size_of::<Header>() + len;
         status
+    }
+}
+
+/// Adds results to a [`Reply`].
+#[derive(Debug)]
+pub struct ReplyWriter<'a> {
+    room: &'a mut [u8],
+    end: &'a mut usize,
+}
+
+impl ReplyWriter<'_> {
+    /// Gathers the next result.
+    #[inline]
+    pub fn result(&mut self, value: &[u8]) -> Result<(), WireError> {
+        self.room_for(value.len()).map(|room| room.copy_from_slice(value))
+    }
+
+    /// The place of the next result, which has `len` bytes.
+    #[inline]
+    pub fn room_for(&mut self, len: usize) -> Result<&mut [u8], WireError> {
+        let room = self.room.get_mut(*self.end..).and_then(|rest| rest.get_mut(..len));
+        room.inspect(|_| *self.end += len).ok_or(WireError::ResultSize)
+    }
+
+    /// Adds the sink's times, after the last result.
+    #[inline]
+    pub fn times(&mut self, times: SinkTimes) -> Result<(), WireError> {
+        self.result(times.as_bytes())
     }
 }

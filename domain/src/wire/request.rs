@@ -2,14 +2,19 @@
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use super::{WireError, put, take, take_bytes};
-use crate::plan::{Call, Direction, Plan, Var};
+use super::vars::{write_cell, write_var};
+use super::{Greeting, StaticNames, VarReader, WireError, put, put_name, take, take_name};
+use crate::plan::{Call, Plan};
 use crate::{Address, ByteLen, DeviceAddr, HostMemory, Span};
 
 const WORDS: u32 = 1;
 const VARS: u32 = 2;
 const FORWARDED: u32 = 3;
-const TIMED_VARS: u32 = 4;
+const ENTRY: u32 = 4;
+pub(super) const GREETING: u32 = 5;
+pub(super) const STATICS: u32 = 6;
+/// Added to a convention to ask for the sink's times.
+const TIMED: u32 = 1 << 8;
 
 /// It is kept small so that a launch with few arguments fits one cache line.
 #[derive(FromBytes, IntoBytes, Immutable)]
@@ -17,21 +22,15 @@ const TIMED_VARS: u32 = 4;
 struct Header {
     convention: u32,
     /// The thread limit of a `Words` call, whose arguments fill the rest of the message, or the
-    /// number of variables of a `Vars` call.
+    /// number of variables of any other.
     detail: u32,
     kernel: u64,
 }
 
-const POINTER: u64 = 1;
-/// The kinds of a value, which tell its direction.
-const VALUES: [(u64, Direction); 4] =
-    [(4, Direction::NoCopy), (5, Direction::In), (6, Direction::Out), (7, Direction::InOut)];
-
-#[derive(FromBytes, IntoBytes, Immutable)]
-#[repr(C)]
-struct VarHeader {
-    kind: u64,
-    len: u64,
+/// Replaces `message` with the start of one that is no call.
+pub(super) fn start(message: &mut Vec<u8>, convention: u32) {
+    message.clear();
+    put(message, &Header { convention, detail: 0, kernel: 0 });
 }
 
 /// Marshals the plan's call into `message`, given the address of each slot's buffer.
@@ -43,6 +42,7 @@ pub fn write_request(
     message: &mut Vec<u8>,
 ) {
     message.clear();
+    let (timed, detail) = (if plan.is_timed { TIMED } else { 0 }, plan.vars.len() as u32);
     match plan.call {
         None => {}
         Some(Call::Words { function, thread_limit }) => {
@@ -55,28 +55,17 @@ pub fn write_request(
             }
         }
         Some(Call::Vars { entry }) => {
-            let convention = if plan.is_timed { TIMED_VARS } else { VARS };
-            put(message, &Header { convention, detail: plan.vars.len() as u32, kernel: entry });
+            put(message, &Header { convention: VARS | timed, detail, kernel: entry });
             for var in &plan.vars {
-                write_var(var, addresses, memory, message);
+                write_var(plan, var, addresses, memory, message);
             }
         }
-    }
-}
-
-#[inline]
-fn write_var(var: &Var, addresses: &[DeviceAddr], memory: &impl HostMemory, message: &mut Vec<u8>) {
-    match *var {
-        Var::Pointer { address, len } => {
-            put(message, &VarHeader { kind: POINTER, len: len.get() });
-            put(message, &address.resolve(addresses));
-        }
-        Var::Value { span, direction } => {
-            put(message, &VarHeader { kind: VALUES[direction as usize].0, len: span.len().get() });
-            if direction.is_in() {
-                let start = message.len();
-                message.resize(start + span.len().as_usize(), 0);
-                memory.read(span.start(), &mut message[start..]);
+        Some(Call::Entry) => {
+            put(message, &Header { convention: ENTRY | timed, detail, kernel: 0 });
+            put_name(message, &plan.entry);
+            for (cell, var) in plan.cells.iter().zip(&plan.vars) {
+                write_cell(cell, message);
+                write_var(plan, var, addresses, memory, message);
             }
         }
     }
@@ -94,8 +83,7 @@ pub struct Forwarded {
 impl Forwarded {
     /// Replaces `message` with one that sends the sink to these places.
     pub fn write(self, message: &mut Vec<u8>) {
-        message.clear();
-        put(message, &Header { convention: FORWARDED, detail: 0, kernel: 0 });
+        start(message, FORWARDED);
         for span in [self.request, self.reply] {
             put(message, &[span.start().get(), span.len().get()]);
         }
@@ -124,8 +112,21 @@ pub enum Request<'a> {
         /// Whether the reply must end with the sink's times.
         is_timed: bool,
     },
+    /// See [`Call::Entry`].
+    Entry {
+        /// The entry's name.
+        name: &'a [u8],
+        /// Its [steps](VarReader::step).
+        vars: VarReader<'a>,
+        /// Whether the reply must end with the sink's times.
+        is_timed: bool,
+    },
     /// The real request is elsewhere.
     Forwarded(Forwarded),
+    /// The sink is told who it is. The reply has its process's number.
+    Greeting(Greeting),
+    /// The reply has the address of each of these statics, or 0 if the sink lacks it.
+    Statics(StaticNames<'a>),
 }
 
 /// A call of a C function of machine words.
@@ -144,64 +145,24 @@ impl<'a> Request<'a> {
     #[inline]
     pub fn read(mut message: &'a [u8]) -> Result<Self, WireError> {
         let Header { convention, detail, kernel } = take(&mut message)?;
-        match (convention, message.as_chunks()) {
+        let (count, is_timed) = (detail as usize, convention & TIMED != 0);
+        match (convention & !TIMED, message.as_chunks()) {
             (WORDS, (arguments, [])) => {
                 let function = DeviceAddr::new(kernel);
                 Ok(Self::Words(Words { function, thread_limit: detail, arguments }))
             }
             (WORDS, _) => Err(WireError::Short),
-            (VARS | TIMED_VARS, _) => {
-                let vars = VarReader { message, count: detail as usize, position: 0 };
-                Ok(Self::Vars { entry: kernel, vars, is_timed: convention == TIMED_VARS })
+            (VARS, _) => {
+                Ok(Self::Vars { entry: kernel, vars: VarReader::new(message, count), is_timed })
             }
+            (ENTRY, _) => {
+                let name = take_name(&mut message)?;
+                Ok(Self::Entry { name, vars: VarReader::new(message, count), is_timed })
+            }
+            (GREETING, _) => take(&mut message).map(Self::Greeting),
+            (STATICS, _) => Ok(Self::Statics(StaticNames(message))),
             (FORWARDED, _) => Forwarded::read(message).map(Self::Forwarded),
             (tag, _) => Err(WireError::UnknownTag(tag.into())),
         }
-    }
-}
-
-/// The variables of a request. The kernel's entry asks for each in turn, as the kind it expects.
-#[derive(Debug)]
-pub struct VarReader<'a> {
-    message: &'a [u8],
-    count: usize,
-    position: usize,
-}
-
-impl VarReader<'_> {
-    /// Scatters the next variable, which travels by value, into `value` if it comes in.
-    #[inline]
-    pub fn value(&mut self, value: &mut [u8]) -> Result<Direction, WireError> {
-        let (position, VarHeader { kind, len }) = self.next_header()?;
-        let known = VALUES.iter().find(|(known, _)| *known == kind);
-        let &(_, direction) = known.ok_or(WireError::Kind(position))?;
-        if len != value.len() as u64 {
-            return Err(WireError::Size { position, sent: ByteLen::new(len) });
-        }
-        if direction.is_in() {
-            value.copy_from_slice(take_bytes(&mut self.message, len)?);
-        }
-        Ok(direction)
-    }
-
-    /// The next variable, which is a pointer to a whole number of `element`s.
-    #[inline]
-    pub fn pointer(&mut self, element: ByteLen) -> Result<Span<DeviceAddr>, WireError> {
-        let (position, VarHeader { kind, len }) = self.next_header()?;
-        if kind != POINTER {
-            return Err(WireError::Kind(position));
-        }
-        let span = Span::new(DeviceAddr::new(take(&mut self.message)?), ByteLen::new(len)).ok();
-        span.filter(|_| len.is_multiple_of(element.get()))
-            .ok_or(WireError::Size { position, sent: ByteLen::new(len) })
-    }
-
-    #[inline]
-    fn next_header(&mut self) -> Result<(usize, VarHeader), WireError> {
-        if self.position == self.count {
-            return Err(WireError::Missing(self.count));
-        }
-        self.position += 1;
-        Ok((self.position - 1, take(&mut self.message)?))
     }
 }

@@ -2,15 +2,16 @@
 
 #![allow(missing_docs, clippy::unwrap_used)]
 
+mod scalars;
+
 use std::hint::black_box;
 
 use criterion::{BenchmarkId, Criterion, Throughput, criterion_group, criterion_main};
-use offsim_domain::intel::{self, CeanDim, Direction, Storage, VarDesc};
+use offsim_domain::intel::{self, CeanDim, Direction, Parameter, Storage};
 use offsim_domain::openmp::{self, Base, MapItem, Mapping, Modifiers, Resolved, Role};
 use offsim_domain::plan::Plan;
 use offsim_domain::section::{Dim, Shape};
 use offsim_domain::table::Table;
-use offsim_domain::wire::{Request, write_request};
 use offsim_domain::{Address, ByteLen, HostAddr, Span};
 use offsim_ports::copy_shaped;
 use offsim_runtime_host::RawMemory;
@@ -20,13 +21,6 @@ const COUNTS: [usize; 3] = [1, 16, 256];
 fn memory() -> RawMemory {
     // SAFETY: the benchmarks read only their own live variables.
     unsafe { RawMemory::new() }
-}
-
-fn scalars(values: &[u64]) -> Vec<VarDesc<'static>> {
-    values
-        .iter()
-        .map(|value| VarDesc::Data { span: Span::of(value), direction: Direction::In })
-        .collect()
 }
 
 fn planning(criterion: &mut Criterion) {
@@ -44,14 +38,8 @@ fn planning(criterion: &mut Criterion) {
                 role: Role::Argument,
             })
         };
-        let (vars, items) = (scalars(&values), values.iter().map(map).collect::<Vec<_>>());
+        let items: Vec<_> = values.iter().map(map).collect();
         group.throughput(Throughput::Elements(count as u64));
-        group.bench_function(BenchmarkId::new("intel scalars", count), |bencher| {
-            bencher.iter(|| {
-                table
-                    .plan(&mut plan, |planning| intel::offload(planning, Some(0), black_box(&vars)))
-            });
-        });
         group.bench_function(BenchmarkId::new("openmp enter and leave", count), |bencher| {
             bencher.iter(|| {
                 table
@@ -71,7 +59,7 @@ fn planning(criterion: &mut Criterion) {
     for runs in [10, 10_000_000] {
         let array = Span::new(HostAddr::new(1 << 32), ByteLen::new(16 * runs)).unwrap();
         let dims = [CeanDim { size: 8, start: 0, length: runs, stride: 2 }];
-        let vars = [VarDesc::Cean {
+        let vars = [Parameter::Cean {
             array,
             dims: &dims,
             direction: Direction::InOut,
@@ -79,35 +67,7 @@ fn planning(criterion: &mut Criterion) {
         }];
         group.bench_function(BenchmarkId::new("one section, by runs", runs), |bencher| {
             bencher.iter(|| {
-                table.plan(&mut plan, |planning| intel::offload(planning, None, black_box(&vars)))
-            });
-        });
-    }
-}
-
-fn marshalling(criterion: &mut Criterion) {
-    let mut group = criterion.benchmark_group("wire");
-    for count in COUNTS {
-        let (mut values, mut plan, mut message) = (vec![7u64; count], Plan::default(), Vec::new());
-        let vars = scalars(&values);
-        Table::default()
-            .plan(&mut plan, |planning| intel::offload(planning, Some(0), &vars))
-            .unwrap();
-        write_request(&plan, &[], &memory(), &mut message);
-        group.throughput(Throughput::Elements(count as u64));
-        group.bench_function(BenchmarkId::new("marshal", count), |bencher| {
-            bencher.iter(|| write_request(black_box(&plan), &[], &memory(), &mut message));
-        });
-        group.bench_function(BenchmarkId::new("scatter", count), |bencher| {
-            bencher.iter(|| {
-                let Ok(Request::Vars { mut vars, .. }) = Request::read(black_box(&message)) else {
-                    unreachable!()
-                };
-                for value in &mut values {
-                    let mut bytes = [0; 8];
-                    vars.value(&mut bytes).unwrap();
-                    *value = u64::from_ne_bytes(bytes);
-                }
+                table.plan(&mut plan, |planning| intel::call(planning, None, black_box(&vars)))
             });
         });
     }
@@ -155,9 +115,12 @@ fn offloading(criterion: &mut Criterion) {
 criterion_group!(
     benches,
     planning,
-    marshalling,
+    scalars::parameters,
+    scalars::descriptors,
     copying::<4>,
+    copying::<16>,
     copying::<64>,
+    copying::<256>,
     copying::<4096>,
     offloading
 );

@@ -1,0 +1,110 @@
+//! Reading the structs that a descriptor points at.
+
+use offsim_domain::intel::{self, CeanDim, Each, List, Pattern};
+use offsim_domain::section::MAX_RANK;
+use offsim_domain::{Address, ByteLen, HostAddr, MapError, Span};
+use smallvec::SmallVec;
+
+use crate::layout::{ArrayDesc, ArrayDim, DopeDim, DopeVector, Interval, NonContiguous};
+
+/// The right to follow the pointers in a caller's descriptors.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Reader(());
+
+impl Reader {
+    /// # Safety
+    /// Each address that is read through the result is null, or is that of what it is read as.
+    pub(crate) unsafe fn new() -> Self {
+        Self(())
+    }
+
+    /// `what` completes the words "the descriptor is malformed: …".
+    #[allow(clippy::unused_self, reason = "it is the proof")]
+    pub(crate) fn read<T: Copy>(self, at: HostAddr, what: &'static str) -> Result<T, MapError> {
+        let bytes = Span::new(at, ByteLen::new(size_of::<T>() as u64));
+        bytes.and_then(Span::check_not_null).map_err(|_| MapError::Malformed(what))?;
+        // SAFETY: whoever made `self` vouches for the address.
+        Ok(unsafe { at.as_ptr::<T>().read_unaligned() })
+    }
+
+    /// The `count` items that follow the struct `H` at `at`.
+    fn tail<H, T: Copy>(
+        self,
+        at: HostAddr,
+        count: usize,
+    ) -> impl Iterator<Item = Result<T, MapError>> {
+        (0..count).map(move |index| {
+            let offset = (size_of::<H>() + index * size_of::<T>()) as u64;
+            self.read(
+                at.wrapping_offset(offset.cast_signed()),
+                "a list runs past the address space",
+            )
+        })
+    }
+
+    /// A section's base and its dimensions.
+    pub(crate) fn section(
+        self,
+        at: HostAddr,
+    ) -> Result<(HostAddr, SmallVec<[CeanDim; 3]>), MapError> {
+        let ArrayDesc::<0> { base, rank, .. } = self.read(at, "a section's description is null")?;
+        let dims = self.tail::<ArrayDesc<0>, _>(at, checked_rank(rank, 1)?).map(|dim| {
+            let ArrayDim { size, lindex, lower, upper, stride } = dim?;
+            CeanDim::between(size, lindex, [lower, upper], stride)
+        });
+        Ok((HostAddr::of(base), dims.collect::<Result<_, _>>()?))
+    }
+
+    pub(crate) fn pattern(self, at: HostAddr) -> Result<(HostAddr, Pattern), MapError> {
+        let (base, dims) = self.section(at)?;
+        Ok((base, Pattern::cean(&dims)?))
+    }
+
+    pub(crate) fn list(self, at: HostAddr) -> Result<List, MapError> {
+        let (origin, dims) = self.section(at)?;
+        let width = dims.last().map_or(0, |dim| dim.size);
+        Ok(List { origin, pattern: Pattern::cean(&dims)?, width })
+    }
+
+    /// A list if `is_array`, and otherwise `value` for all.
+    pub(crate) fn each(self, is_array: bool, at: HostAddr, value: i64) -> Result<Each, MapError> {
+        if is_array { self.list(at).map(Each::Listed) } else { Ok(Each::Same(value)) }
+    }
+
+    /// The array, unless it is not allocated.
+    pub(crate) fn dope_vector(self, at: HostAddr) -> Result<Option<intel::DopeVector>, MapError> {
+        let DopeVector::<0> { base, len, flags, rank, .. } =
+            self.read(at, "a dope vector is null")?;
+        if flags & 1 == 0 {
+            return Ok(None);
+        }
+        let dims = self.tail::<DopeVector<0>, _>(at, checked_rank(rank, 0)?).map(|dim| {
+            let DopeDim { extent, mult, lower_bound } = dim?;
+            Ok(intel::DopeDim { lower_bound, extent, step: mult })
+        });
+        let dims = dims.collect::<Result<_, MapError>>()?;
+        Ok(Some(intel::DopeVector { base: HostAddr::of(base), element: length(len)?, dims }))
+    }
+
+    /// A struct's base and the members that move.
+    pub(crate) fn intervals(
+        self,
+        at: HostAddr,
+    ) -> Result<(HostAddr, Vec<intel::Interval>), MapError> {
+        let NonContiguous::<0> { base, count, .. } = self.read(at, "a list of members is null")?;
+        let intervals = self.tail::<NonContiguous<0>, _>(at, length(count)?.as_usize()).map(|it| {
+            let Interval { offset, size } = it?;
+            Ok(intel::Interval { offset, len: length(size)? })
+        });
+        Ok((HostAddr::of(base), intervals.collect::<Result<_, MapError>>()?))
+    }
+}
+
+pub(crate) fn length(bytes: i64) -> Result<ByteLen, MapError> {
+    u64::try_from(bytes).map(ByteLen::new).map_err(|_| MapError::NegativeLength(bytes))
+}
+
+fn checked_rank(rank: i64, least: usize) -> Result<usize, MapError> {
+    let rank = length(rank)?.as_usize();
+    if (least..=MAX_RANK).contains(&rank) { Ok(rank) } else { Err(MapError::Rank(rank)) }
+}

@@ -1,0 +1,302 @@
+//! From the host's descriptors to the domain's clauses. This is the one switch on the kind.
+
+use offsim_domain::intel::{
+    self, Clause, Direction, Extent, Home, Kind, Kinds, Modifiers, Operand, Pattern, Pointee,
+    Range, Release, Sides, VarDescs,
+};
+use offsim_domain::{Address, HostAddr, MapError, Span};
+
+use crate::arrays::{Reader, length};
+use crate::{Flags, PointerArray, VarDesc};
+
+/// The host's descriptors of one offload.
+#[derive(Clone, Copy, Debug)]
+pub struct Descriptors<'a> {
+    vars: &'a [VarDesc],
+    reader: Reader,
+}
+
+impl<'a> Descriptors<'a> {
+    /// # Safety
+    /// For as long as the result lives, each pointer in `vars` is null or points at what its kind
+    /// and flags say, and so on from there. Those of a variable that is only mentioned need not.
+    #[inline]
+    pub unsafe fn new(vars: &'a [VarDesc]) -> Self {
+        // SAFETY: the conditions are the caller's.
+        Self { vars, reader: unsafe { Reader::new() } }
+    }
+}
+
+impl VarDescs for Descriptors<'_> {
+    #[inline]
+    fn count(&self) -> usize {
+        self.vars.len()
+    }
+
+    #[inline]
+    fn get(&self, position: usize) -> Result<intel::VarDesc, MapError> {
+        let var = &self.vars[position];
+        // SAFETY: whoever made `self` vouches for the pointers.
+        let (kinds, source, into) = unsafe { var.ends() }?;
+        let source = End { kind: kinds.source, at: HostAddr::of(source), is_source: true };
+        let into = End { kind: kinds.destination, at: HostAddr::of(into), is_source: false };
+        let direction = match var.direction & VarDesc::INOUT {
+            VarDesc::NOCOPY => Direction::NoCopy,
+            VarDesc::IN => Direction::In,
+            VarDesc::OUT => Direction::Out,
+            _ => Direction::InOut,
+        };
+        let (sides, device) = match direction {
+            _ if into.at == HostAddr::default() => (Sides::Same(source, direction), source),
+            Direction::In => (Sides::In { host: source, device: into }, into),
+            Direction::Out => (Sides::Out { device: source, host: into }, source),
+            // With nothing to move, the destination is only mentioned.
+            Direction::NoCopy => (Sides::Same(source, direction), source),
+            Direction::InOut => return Err(MapError::Malformed("`inout` cannot have an `into`")),
+        };
+        let is_member = match device.kind {
+            Kind::DataPtrArray => var.flags.contains(Flags::IS_POINTER),
+            kind => kind as u8 >= Kind::DataPtrPtr as u8,
+        };
+        let decoder = Decoder { var, reader: self.reader, direction, device };
+        let clause = decoder.clause(position, kinds, sides)?;
+        Ok(intel::VarDesc { kinds, member: is_member.then_some(var.offset), clause })
+    }
+}
+
+/// A descriptor's source or destination.
+#[derive(Clone, Copy)]
+struct End {
+    kind: Kind,
+    at: HostAddr,
+    is_source: bool,
+}
+
+struct Decoder<'a> {
+    var: &'a VarDesc,
+    reader: Reader,
+    direction: Direction,
+    /// The end that is on the device.
+    device: End,
+}
+
+impl Decoder<'_> {
+    #[inline]
+    fn clause(&self, position: usize, kinds: Kinds, sides: Sides<End>) -> Result<Clause, MapError> {
+        let (var, modifiers) = (self.var, self.modifiers());
+        let family = |kind| match kind {
+            Kind::FuncPtrPtr => Some(Kind::FuncPtr),
+            Kind::FuncPtr | Kind::Dv | Kind::DataPtrArray => Some(kind),
+            _ => None,
+        };
+        if !matches!(sides, Sides::Same(..)) && family(kinds.source) != family(kinds.destination) {
+            return Err(MapError::Malformed("its `into` is of a kind that cannot hold its source"));
+        }
+        Ok(match kinds.source {
+            Kind::ExtendedType | Kind::FuncPtrArray | Kind::VoidPtrArray | Kind::StringPtrArray => {
+                return Err(MapError::UnknownKind(kinds.source as u32));
+            }
+            Kind::DataPtrArray => self.pointers(sides, modifiers)?,
+            _ if modifiers.leave_idle(self.direction) => Clause::Idle,
+            _ if var.flags.contains(Flags::USE_DEVICE_PTR) => {
+                Clause::UseDevicePointer(self.pointer_variable(self.device)?, self.direction)
+            }
+            Kind::DataPtr
+                if position == 0
+                    && (modifiers.home, self.direction) == (Home::Frame, Direction::NoCopy) =>
+            {
+                Clause::Frame(Span::new(self.device.at, length(var.count)?)?)
+            }
+            Kind::FuncPtr | Kind::FuncPtrPtr => Clause::Function(sides.try_map(|end| Ok(end.at))?),
+            Kind::Dv => {
+                let bytes = |end: End| Span::new(end.at, length(var.size)?);
+                Clause::DopeVector(sides.for_descriptor().try_map(bytes)?)
+            }
+            Kind::DvPtr => self.data(sides.for_descriptor(), modifiers)?,
+            _ => self.data(sides, modifiers)?,
+        })
+    }
+
+    /// All but those that need another struct to be read.
+    #[inline]
+    fn modifiers(&self) -> Modifiers {
+        let VarDesc { flags, alloc_if, free_if, align, into, .. } = *self.var;
+        let is_static = match self.device {
+            End { is_source: false, .. } => Flags::IS_STATIC_DSTN,
+            _ if into.is_null() => Flags::IS_STATIC | Flags::IS_STATIC_DSTN,
+            _ => Flags::IS_STATIC,
+        };
+        let homes = [
+            (Flags::IS_STACK_BUF, Home::Frame),
+            (Flags::PREALLOCATED, Home::Preallocated),
+            (Flags::TARGETPTR, Home::Target),
+            (Flags::IS_DEVICE_PTR, Home::DevicePointer),
+            (Flags::PIN, Home::Pinned),
+            (is_static, Home::Static),
+        ];
+        let home = homes.into_iter().find(|&(flag, _)| flags.intersects(flag));
+        Modifiers {
+            home: home.map_or(Home::Ordinary, |(_, home)| home),
+            alloc_if: alloc_if != 0,
+            release: if free_if == 0 { Release::Keep } else { self.release() },
+            always_copy: flags.contains(Flags::ALWAYS_COPY),
+            may_be_empty: matches!(
+                self.device.kind,
+                Kind::DvData | Kind::DvDataSlice | Kind::DvPtrData | Kind::DvPtrDataSlice
+            ),
+            align: align.into(),
+            alloc: None,
+            intervals: None,
+        }
+    }
+
+    fn release(&self) -> Release {
+        if self.var.flags.contains(Flags::ALWAYS_DELETE) { Release::Delete } else { Release::Free }
+    }
+
+    #[inline]
+    fn data(&self, sides: Sides<End>, mut modifiers: Modifiers) -> Result<Clause, MapError> {
+        if !self.var.alloc.is_null() {
+            modifiers.alloc = Some(self.reader.pattern(HostAddr::of(self.var.alloc))?.1);
+        }
+        let has_members = self.var.flags.contains(Flags::IS_NON_CONT_STRUCT);
+        let host_is_source = !matches!(sides, Sides::Out { .. });
+        let operands = sides.try_map(|end| {
+            let operand = if has_members && end.is_source == host_is_source {
+                self.members(end, &mut modifiers)
+            } else {
+                self.operand(end)
+            };
+            match operand.map_err(Some)? {
+                Some(operand) => Ok(operand),
+                None if end.is_source => Err(None),
+                None => Err(Some(MapError::Malformed("its `into` is not allocated"))),
+            }
+        });
+        match operands {
+            Ok(operands) => Ok(Clause::Data(operands, modifiers)),
+            Err(None) => Ok(Clause::Idle),
+            Err(Some(error)) => Err(error),
+        }
+    }
+
+    /// The bytes that an end names. A Fortran array that is not allocated has none.
+    #[inline]
+    fn operand(&self, end: End) -> Result<Option<Operand>, MapError> {
+        let (VarDesc { size, count, .. }, at) = (*self.var, end.at);
+        let elements = |count| match end {
+            End { is_source: true, .. } => Pattern::elements(size, count).map(Extent::Pattern),
+            End { is_source: false, .. } => Ok(Extent::AsSource),
+        };
+        let section = |operand: fn(HostAddr, Extent) -> Operand| {
+            self.reader.pattern(at).map(|(base, pattern)| operand(base, Extent::Pattern(pattern)))
+        };
+        Ok(Some(match end.kind {
+            Kind::Data | Kind::VoidPtr | Kind::VoidPtrPtr => {
+                Operand::Variable(at, elements(count)?)
+            }
+            Kind::StringPtr | Kind::StringPtrPtr if size == 0 => Operand::Pointer(at, Extent::Text),
+            Kind::DataPtr | Kind::DataPtrPtr | Kind::StringPtr | Kind::StringPtrPtr => {
+                Operand::Pointer(at, elements(count)?)
+            }
+            Kind::DvPtr => Operand::Pointer(at, elements(1)?),
+            Kind::CeanVar => section(Operand::Variable)?,
+            Kind::CeanVarPtr | Kind::CeanVarPtrPtr => section(Operand::Pointer)?,
+            Kind::DvData | Kind::DvPtrData if self.var.flags.contains(Flags::HAS_LENGTH) => {
+                return self.fortran(end, |array| array.first(count));
+            }
+            Kind::DvData | Kind::DvPtrData => return self.fortran(end, intel::DopeVector::whole),
+            Kind::DvDataSlice | Kind::DvPtrDataSlice => {
+                let (at, dims) = self.reader.section(at)?;
+                return self.fortran(End { at, ..end }, |array| array.slice(&dims));
+            }
+            kind => return Err(MapError::UnknownKind(kind as u32)),
+        }))
+    }
+
+    fn fortran(
+        &self,
+        end: End,
+        select: impl FnOnce(&intel::DopeVector) -> Result<Pattern, MapError>,
+    ) -> Result<Option<Operand>, MapError> {
+        let at = self.pointer_variable(end)?;
+        let pattern = self.reader.dope_vector(at)?.as_ref().map(select).transpose()?;
+        Ok(pattern.map(|pattern| Operand::Pointer(at, Extent::Pattern(pattern))))
+    }
+
+    /// The address of the pointer to an end's elements. In a dope vector, that is its first word.
+    fn pointer_variable(&self, End { kind, at, .. }: End) -> Result<HostAddr, MapError> {
+        match kind {
+            Kind::DvPtr | Kind::DvPtrData | Kind::DvPtrDataSlice => {
+                self.reader.read(at, "the pointer to a dope vector is null").map(HostAddr::new)
+            }
+            _ => Ok(at),
+        }
+    }
+
+    /// The struct of which only some members move. They go into `modifiers`.
+    fn members(&self, end: End, modifiers: &mut Modifiers) -> Result<Option<Operand>, MapError> {
+        let (at, intervals) = self.reader.intervals(end.at)?;
+        let ends = intervals.iter().map(|it| it.offset.saturating_add_unsigned(it.len.get()));
+        let whole = Pattern::elements(1, ends.fold(self.var.size.max(0), i64::max))?;
+        let whole = if end.is_source { Extent::Pattern(whole) } else { Extent::AsSource };
+        modifiers.intervals = Some(intervals);
+        Ok(Some(match end.kind {
+            Kind::Data | Kind::VoidPtr | Kind::VoidPtrPtr | Kind::CeanVar => {
+                Operand::Variable(at, whole)
+            }
+            Kind::DvData | Kind::DvDataSlice | Kind::DvPtrData | Kind::DvPtrDataSlice => {
+                return self.fortran(End { at, ..end }, intel::DopeVector::whole);
+            }
+            _ => Operand::Pointer(at, whole),
+        }))
+    }
+
+    fn pointers(&self, sides: Sides<End>, modifiers: Modifiers) -> Result<Clause, MapError> {
+        let (var, reader) = (self.var, self.reader);
+        let mut options = PointerArray::default();
+        let sides = sides.try_map(|End { at, is_source, .. }| {
+            if !is_source {
+                return reader.list(at);
+            }
+            options = reader.read(at, "an array of pointers has no description")?;
+            reader.list(HostAddr::of(options.pointers))
+        })?;
+        let has = |bit: u32| options.fields >> bit & 1 == 1;
+        let listed = |bit, slot, default| reader.each(has(bit), HostAddr::of(slot), default);
+        // Each of these has one bit for an integer, and the next for an array.
+        let given = |bit, slot: *const std::ffi::c_void, default| {
+            let value = if has(bit) { (slot.addr() as u64).cast_signed() } else { default };
+            listed(bit + 1, slot, value)
+        };
+        let code = options.fields & 0x3F;
+        let pointee = match Kind::from_code(code) {
+            Some(Kind::DataPtrArray) => Pointee::Data,
+            Some(Kind::FuncPtrArray) => Pointee::Function,
+            Some(Kind::VoidPtrArray) => Pointee::Void,
+            Some(Kind::StringPtrArray) => Pointee::Text,
+            _ => return Err(MapError::UnknownKind(code)),
+        };
+        Ok(Clause::Pointers(Box::new(intel::PointerArray {
+            pointee,
+            sides,
+            size: var.size,
+            extent: Range {
+                start: given(9, options.extent_start, 0)?,
+                length: given(11, options.extent_elements, var.count)?,
+            },
+            into_extent: Range {
+                start: given(13, options.into_start, 0)?,
+                length: given(15, options.into_elements, var.count)?,
+            },
+            alloc_extent: Range {
+                start: given(17, options.alloc_start, 0)?,
+                length: given(19, options.alloc_elements, 0)?,
+            },
+            align: listed(6, options.align, var.align.into())?,
+            alloc_if: listed(7, options.alloc_if, var.alloc_if.into())?,
+            free_if: listed(8, options.free_if, var.free_if.into())?,
+            modifiers: Modifiers { release: self.release(), ..modifiers },
+        })))
+    }
+}

@@ -1,0 +1,45 @@
+//! Shared libraries on the devices.
+
+use offsim_domain::{ByteLen, HostAddr, Span};
+use offsim_runtime_host::{Error as EngineError, Image, ImageId, Symbol, SymbolKind};
+
+use super::Host;
+use crate::Error;
+
+/// A shared library that every device loads before its next offload. Dropping it unloads it.
+#[derive(Debug)]
+#[must_use]
+pub struct Library<'a> {
+    host: Host<'a>,
+    id: ImageId,
+}
+
+impl<'a> Host<'a> {
+    /// Adds the shared library whose bytes are `image`. Each of `statics` is the name of one of its
+    /// exported variables, and the host's bytes of which that is the copy. A library that cannot
+    /// be loaded fails every offload until it is dropped.
+    ///
+    /// # Safety
+    /// The library is sound to load, and its variables have those sizes. None of its code is
+    /// running when the result is dropped.
+    pub unsafe fn load_library(
+        self,
+        image: &'static [u8],
+        statics: &[(&'static str, *mut [u8])],
+    ) -> Result<Library<'a>, Error> {
+        let symbols = statics.iter().map(|&(name, bytes)| {
+            let span = Span::new(HostAddr::of(bytes), ByteLen::new(bytes.len() as u64))?;
+            Ok(Symbol { name: name.as_bytes(), kind: SymbolKind::Variable(span) })
+        });
+        let symbols = symbols.collect::<Result<_, EngineError>>()?;
+        // SAFETY: the conditions are the caller's.
+        let id = self.inner().register_image(unsafe { Image::new(Ok(image), symbols) });
+        Ok(Library { host: self, id })
+    }
+}
+
+impl Drop for Library<'_> {
+    fn drop(&mut self) {
+        self.host.inner().unregister_image(self.id);
+    }
+}

@@ -1,0 +1,97 @@
+//! The clauses of an offload that are not variables, and its status.
+
+use offsim_domain::HostAddr;
+use offsim_domain::intel::{Body, Rules};
+use offsim_runtime_host::intel;
+
+use super::StreamHandle;
+use crate::Traffic;
+
+/// One `#pragma offload`, apart from its variables. By default it is mandatory, goes to the first
+/// device, and is waited for.
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct Offload<'a> {
+    pub(super) inner: intel::Offload<'a>,
+    pub(super) device: i32,
+    pub(super) is_optional: bool,
+    pub(super) names: &'a [&'a str],
+}
+
+impl<'a> Offload<'a> {
+    /// Runs the entry with this name.
+    #[inline]
+    pub fn kernel(entry: &'a str) -> Self {
+        Self::with(Body::Kernel(entry.as_bytes()))
+    }
+
+    /// Only moves, allocates and frees. `entry` lists the sink's variables and computes nothing; it
+    /// runs if any of them changes or is read. With none, nothing can move by value, and the
+    /// sink's pointers stay as they are.
+    #[inline]
+    pub fn transfer(entry: Option<&'a str>) -> Self {
+        Self::with(Body::Transfer(entry.map(str::as_bytes)))
+    }
+
+    #[inline]
+    fn with(body: Body<'a>) -> Self {
+        Self { inner: intel::Offload::new(body), device: -1, is_optional: false, names: &[] }
+    }
+
+    /// Goes to this device. -1 is the first, and numbers past the last wrap around.
+    pub fn device(self, number: i32) -> Self {
+        Self { device: number, ..self }
+    }
+
+    /// Is left to the host if no device is available, rather than failing.
+    pub fn optional(self) -> Self {
+        Self { is_optional: true, ..self }
+    }
+
+    /// Moves bytes by OpenMP's rules: with a variable's first and last reference, or in an update.
+    pub fn openmp(mut self) -> Self {
+        self.inner.rules = Rules::OpenMp;
+        self
+    }
+
+    /// Names the variables in errors.
+    pub fn names(self, names: &'a [&'a str]) -> Self {
+        Self { names, ..self }
+    }
+
+    /// Tells whose stack buffer the first variable is: that of the call at `position` on this
+    /// thread's stack, of the function with the number `routine`.
+    pub fn frame<T>(mut self, position: *const T, routine: i32) -> Self {
+        self.inner.frame = (HostAddr::of(position), routine);
+        self
+    }
+
+    /// As [`frame`](Self::frame), for a call that may be another thread's, as in an OpenMP team.
+    pub fn shared_frame<T>(mut self, position: *const T, routine: i32) -> Self {
+        self.inner.may_share_frame = true;
+        self.frame(position, routine)
+    }
+
+    /// Lets the host go on, and [wait](super::Host::wait) later for `tag`, which may be any address.
+    pub fn signal<T>(mut self, tag: *const T) -> Self {
+        self.inner.signal = Some(HostAddr::of(tag));
+        self
+    }
+
+    /// Lets the host go on, and queues the offload on `stream`. That also chooses the device.
+    pub fn stream(mut self, stream: StreamHandle) -> Self {
+        self.inner.stream = Some(stream.0);
+        self
+    }
+}
+
+/// What became of an offload that did not fail.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Status {
+    /// The device that took it. If there is none, nothing has moved, and the caller runs its own
+    /// version of the kernel.
+    pub device: Option<u32>,
+    /// The bytes that it moves.
+    pub traffic: Traffic,
+}

@@ -1,0 +1,151 @@
+//! The stages of an offload of 8-byte values, in one process.
+
+use std::hint::black_box;
+use std::sync::Arc;
+
+use criterion::measurement::WallTime;
+use criterion::{BenchmarkGroup, BenchmarkId, Criterion, Throughput};
+use offsim_domain::intel::{self, Body, Caller, Direction, Offload, Parameter, Rules};
+use offsim_domain::plan::Plan;
+use offsim_domain::table::{Planning, Table};
+use offsim_domain::wire::{
+    Failure, ReplyWriter, VarReader, read_reply, reply_capacity, write_request,
+};
+use offsim_domain::{PlanError, Span};
+use offsim_liboffload_abi::{Descriptors, Kind, VarDesc};
+use offsim_runtime_sink::{Kernels, Region, Stopwatch, Tables, answer};
+
+use crate::{COUNTS, memory};
+
+/// A sink whose kernels do nothing with their values.
+struct Sink {
+    tables: Arc<Tables>,
+    vars: Vec<VarDesc>,
+}
+
+// SAFETY: only one thread uses it.
+unsafe impl Sync for Sink {}
+
+impl Kernels for Sink {
+    fn tables(&self) -> Arc<Tables> {
+        Arc::clone(&self.tables)
+    }
+
+    unsafe fn run_entry(
+        &self,
+        _: u64,
+        vars: &mut VarReader<'_>,
+        reply: &mut ReplyWriter<'_>,
+        _: &mut Stopwatch,
+    ) -> Result<(), Failure> {
+        for _ in &self.vars {
+            let mut value = [0; 8];
+            if vars.value(&mut value)?.is_out() {
+                reply.result(&value)?;
+            }
+            black_box(value);
+        }
+        Ok(())
+    }
+
+    unsafe fn run_region(&self, _: u64, region: &mut Region<'_>) -> Result<(), Failure> {
+        // SAFETY: each variable is a leaked word.
+        unsafe { offsim_liboffload_abi::enter(region, &self.vars).and_then(|()| region.leave()) }
+    }
+}
+
+fn words(count: usize) -> impl Iterator<Item = &'static mut u64> {
+    vec![7; count].leak().iter_mut()
+}
+
+/// `planner` is told whether the values go out, or in.
+fn stages(
+    group: &mut BenchmarkGroup<'_, WallTime>,
+    count: usize,
+    planner: impl Fn(&mut Planning<'_>, bool) -> Result<(), PlanError>,
+) {
+    let tables =
+        Arc::new(Tables { entries: [("k", 1)].into_iter().collect(), ..Tables::default() });
+    let sink =
+        Sink { tables, vars: words(count).map(|word| VarDesc::new(Kind::Data, word)).collect() };
+    let (mut table, mut plan, mut request) = (Table::default(), Plan::default(), Vec::new());
+    let mut make = |plan: &mut Plan, is_out| table.plan(plan, |it| planner(it, is_out)).unwrap();
+    let marshal = |plan: &Plan, request: &mut _| write_request(plan, &[], &memory(), request);
+    // SAFETY: the request is the host's, and names no address.
+    let serve = |request: &[u8], reply: &mut [u8]| unsafe { answer(&sink, request, reply) };
+    let id = |stage| BenchmarkId::new(stage, count);
+
+    make(&mut plan, true);
+    marshal(&plan, &mut request);
+    let mut reply = vec![0; reply_capacity(&plan)];
+    group.throughput(Throughput::Elements(count as u64));
+    group.bench_function(id("gather"), |bencher| {
+        bencher.iter(|| {
+            serve(black_box(&request), &mut reply);
+            // SAFETY: each result is one leaked word.
+            read_reply(&plan, &reply, |to, value| unsafe {
+                to.start().as_ptr::<u8>().copy_from(value.as_ptr(), value.len());
+            })
+            .unwrap()
+        });
+    });
+
+    make(&mut plan, false);
+    marshal(&plan, &mut request);
+    group.bench_function(id("plan"), |bencher| bencher.iter(|| make(&mut plan, black_box(false))));
+    group.bench_function(id("marshal"), |bencher| {
+        bencher.iter(|| marshal(black_box(&plan), &mut request));
+    });
+    group.bench_function(id("scatter"), |bencher| {
+        bencher.iter(|| serve(black_box(&request), &mut reply));
+    });
+    group.bench_function(id("plan to scatter"), |bencher| {
+        bencher.iter(|| {
+            make(&mut plan, black_box(false));
+            marshal(&plan, &mut request);
+            serve(&request, &mut reply)
+        });
+    });
+}
+
+/// The safe API's variables.
+pub(crate) fn parameters(criterion: &mut Criterion) {
+    let mut group = criterion.benchmark_group("parameters");
+    for count in COUNTS {
+        let parameters = [Direction::In, Direction::Out].map(|direction| {
+            Vec::from_iter(
+                words(count).map(|word| Parameter::Data { span: Span::of_mut(word), direction }),
+            )
+        });
+        stages(&mut group, count, |planning, is_out| {
+            intel::call(planning, Some(0), &parameters[usize::from(is_out)])
+        });
+    }
+}
+
+/// A compiler's variables.
+pub(crate) fn descriptors(criterion: &mut Criterion) {
+    let (mut group, functions) = (criterion.benchmark_group("descriptors"), &Arc::default());
+    let offload = Offload {
+        body: Body::Kernel(b"k"),
+        rules: Rules::Intel,
+        caller: Caller::default(),
+        functions,
+    };
+    for count in COUNTS {
+        let vars = [VarDesc::IN, VarDesc::OUT].map(|direction| {
+            let var = |word: &mut u64| VarDesc {
+                direction,
+                size: 8,
+                count: 1,
+                ..VarDesc::new(Kind::Data, word)
+            };
+            Vec::from_iter(words(count).map(var))
+        });
+        stages(&mut group, count, |planning, is_out| {
+            // SAFETY: each variable is a leaked word.
+            let vars = unsafe { Descriptors::new(&vars[usize::from(is_out)]) };
+            intel::offload(planning, &memory(), &offload, &vars).map(drop)
+        });
+    }
+}

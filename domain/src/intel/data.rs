@@ -1,0 +1,281 @@
+//! Which bytes a clause moves, and how they travel.
+
+use super::planner::{Planner, pointer_at};
+use super::{Direction, Extent, Home, Modifiers, Operand, Pattern, Rules, Sequel, Sides};
+use crate::plan::{Cell, Var, Word};
+use crate::section::Section;
+use crate::table::{Place, Space};
+use crate::{Address, ByteLen, HostAddr, HostMemory, MapError, PlanError, Span};
+
+/// Stands for a device address that is not known yet. Any section fits on both sides of it.
+pub(super) const SOMEWHERE: HostAddr = HostAddr::at(1 << 62);
+
+/// A clause whose extents are known.
+pub(super) struct Motion<'a> {
+    pub(super) direction: Direction,
+    pub(super) modifiers: &'a Modifiers,
+    /// The first element on the host.
+    host_origin: HostAddr,
+    /// The bytes that move on each side, which have one size.
+    host: Pattern,
+    device: Pattern,
+    /// The bytes that are named on the device. A destination may have more than move.
+    room: Option<Pattern>,
+}
+
+impl Motion<'_> {
+    /// The range that must be on the device, if its first element is at `origin`.
+    pub(super) fn needs(&self, origin: HostAddr) -> Result<Span<HostAddr>, MapError> {
+        let mut needed = self.room.as_ref().unwrap_or(&self.device).at(origin)?.extent();
+        self.for_each_part(origin, |_, part| {
+            needed = needed.hull(part.extent())?;
+            Ok(())
+        })?;
+        Ok(needed)
+    }
+
+    /// Whether all of `memory` is written before the kernel runs.
+    pub(super) fn fills(&self, origin: HostAddr, memory: Span<HostAddr>) -> bool {
+        let is_whole = self.direction.is_in() && self.modifiers.intervals.is_none();
+        is_whole && self.device.at(origin) == Ok(memory.into())
+    }
+
+    fn moves_bytes(&self) -> bool {
+        self.direction != Direction::NoCopy
+            && (self.modifiers.intervals.is_some() || self.host.shape().bytes() != ByteLen::ZERO)
+    }
+
+    /// Visits the bytes that move, on the host and on the device.
+    fn for_each_part(
+        &self,
+        device_origin: HostAddr,
+        mut visit: impl FnMut(Section<HostAddr>, Section<HostAddr>) -> Result<(), MapError>,
+    ) -> Result<(), MapError> {
+        let Some(intervals) = &self.modifiers.intervals else {
+            return visit(self.host.at(self.host_origin)?, self.device.at(device_origin)?);
+        };
+        intervals.iter().try_for_each(|interval| {
+            let within = |origin: HostAddr| {
+                let start = origin.checked_offset(interval.offset);
+                Span::new(start.ok_or(MapError::SectionOverflow)?, interval.len).map(Section::from)
+            };
+            visit(within(self.host_origin)?, within(device_origin)?)
+        })
+    }
+}
+
+impl<M: HostMemory> Planner<'_, '_, M> {
+    #[inline]
+    pub(super) fn data(
+        &mut self,
+        cell: Cell,
+        sides: &Sides<Operand>,
+        modifiers: &Modifiers,
+    ) -> Result<(), PlanError> {
+        // A scalar has nothing to look up, count or pair.
+        if let Sides::Same(Operand::Variable(at, Extent::Pattern(pattern)), direction) = sides
+            && let Modifiers { home: Home::Ordinary, intervals: None, .. } = modifiers
+            && let Some(len) = pattern.as_leading_bytes()
+            && (self.offload.rules, len != ByteLen::ZERO) == (Rules::Intel, true)
+            && *direction != Direction::NoCopy
+        {
+            let span = Span::new(*at, len)?.check_not_null()?;
+            return Ok(self.order_sink(cell, Var::Value { span, direction: *direction })?);
+        }
+        self.any_data(cell, sides, modifiers)
+    }
+
+    fn any_data(
+        &mut self,
+        cell: Cell,
+        sides: &Sides<Operand>,
+        modifiers: &Modifiers,
+    ) -> Result<(), PlanError> {
+        let (mut motion, operand) = (self.measure(sides, modifiers)?, sides.split().1);
+        let (Operand::Variable(at, _) | Operand::Pointer(at, _)) = *operand;
+        let var = match (operand, modifiers.home) {
+            (_, Home::Frame) => self.in_frame(at, &mut motion)?,
+            (Operand::Variable(..), _) => return self.in_variable(cell, at, &mut motion),
+            (Operand::Pointer(..), Home::DevicePointer) => Var::Pointer {
+                address: Word::Literal(self.read_pointer(at)?.get()),
+                len: ByteLen::ZERO,
+            },
+            (Operand::Pointer(..), Home::Preallocated) if modifiers.alloc_if => {
+                if motion.direction.is_in() {
+                    return Err(MapError::InWithPreallocated.into());
+                }
+                self.allocation(SOMEWHERE, &motion)?;
+                self.sequel = Sequel::Adopt;
+                let address = Var::Value { span: pointer_at(at)?, direction: Direction::Out };
+                return Ok(self.order_sink(cell, address)?);
+            }
+            (Operand::Pointer(..), _) => self.behind_pointer(at, &mut motion)?,
+        };
+        self.tell_sink(cell, var);
+        Ok(())
+    }
+
+    pub(super) fn adopt(
+        &mut self,
+        sides: &Sides<Operand>,
+        modifiers: &Modifiers,
+    ) -> Result<(), PlanError> {
+        if let Operand::Pointer(at, _) = *sides.split().1 {
+            self.behind_pointer(at, &mut self.measure(sides, modifiers)?)?;
+        }
+        Ok(())
+    }
+
+    fn measure<'m>(
+        &self,
+        sides: &Sides<Operand>,
+        modifiers: &'m Modifiers,
+    ) -> Result<Motion<'m>, MapError> {
+        let (host, device, direction) = sides.split();
+        let is_on_host = !matches!(
+            (device, modifiers.home),
+            (Operand::Pointer(..), Home::Target | Home::Preallocated)
+        );
+        let (host_pattern, device_pattern, room) = match sides {
+            Sides::Same(both, _) => {
+                let pattern = self.source_pattern(both, is_on_host)?;
+                (pattern.clone(), pattern, None)
+            }
+            Sides::In { host, device } => {
+                let source = self.source_pattern(host, true)?;
+                let (fitted, room) = destination_pattern(device, &source)?;
+                (source, fitted, room.cloned())
+            }
+            Sides::Out { device, host } => {
+                let source = self.source_pattern(device, is_on_host)?;
+                (destination_pattern(host, &source)?.0, source, None)
+            }
+        };
+        // A target pointer has no bytes on the host, unless they are those of another variable.
+        let has_host_side = is_on_host || !matches!(sides, Sides::Same(..));
+        let host_origin = if has_host_side { self.origin(host)? } else { SOMEWHERE };
+        let (host, device) = (host_pattern, device_pattern);
+        let motion = Motion { direction, modifiers, host_origin, host, device, room };
+        if motion.moves_bytes() {
+            if !has_host_side {
+                return Err(MapError::TargetWithoutInto);
+            }
+            motion.for_each_part(SOMEWHERE, |host, _| host.extent().check_not_null().map(drop))?;
+        }
+        Ok(motion)
+    }
+
+    fn origin(&self, operand: &Operand) -> Result<HostAddr, MapError> {
+        match *operand {
+            Operand::Variable(at, _) => Ok(at),
+            Operand::Pointer(at, _) => self.read_pointer(at),
+        }
+    }
+
+    fn source_pattern(&self, operand: &Operand, is_on_host: bool) -> Result<Pattern, MapError> {
+        let (Operand::Variable(_, extent) | Operand::Pointer(_, extent)) = operand;
+        match extent {
+            Extent::Pattern(pattern) => Ok(pattern.clone()),
+            Extent::Text if is_on_host => {
+                let first = Span::new(self.origin(operand)?, ByteLen::new(1))?.check_not_null()?;
+                Ok(Pattern::bytes(self.memory.c_string_size(first.start())))
+            }
+            Extent::Text | Extent::AsSource => Err(MapError::Malformed("the source has no length")),
+        }
+    }
+
+    /// The bytes go by copies into a static, and otherwise in the messages.
+    fn in_variable(
+        &mut self,
+        cell: Cell,
+        at: HostAddr,
+        motion: &mut Motion<'_>,
+    ) -> Result<(), PlanError> {
+        if motion.direction != Direction::NoCopy && !motion.moves_bytes() {
+            return Err(MapError::ZeroLength.into());
+        }
+        if motion.modifiers.home == Home::Static
+            && let Some(place) = self.planning.find(Space::Host, motion.needs(at)?)?
+        {
+            if self.offload.rules == Rules::OpenMp {
+                self.count(place, motion);
+            }
+            self.copy(place, at, motion)?;
+        } else if motion.modifiers.home != Home::DevicePointer {
+            self.count_automatic(motion)?;
+        }
+        Ok(self.by_value(cell, at, motion)?)
+    }
+
+    fn by_value(&mut self, cell: Cell, at: HostAddr, motion: &Motion<'_>) -> Result<(), MapError> {
+        let direction = motion.direction;
+        self.tell_sink(cell, Var::Nothing);
+        if direction == Direction::NoCopy {
+            return Ok(());
+        }
+        motion.for_each_part(at, |host, device| {
+            let cell = cell.moved(device.start().offset_from(at));
+            let strided = &mut self.planning.plan.strided;
+            let var = Var::Strided { sections: strided.len(), direction };
+            strided.push((host, device.shape().clone()));
+            self.order_sink(cell, var)
+        })
+    }
+
+    fn in_frame(&mut self, at: HostAddr, motion: &mut Motion<'_>) -> Result<Var, PlanError> {
+        let frame = self.frame.ok_or(MapError::NoFrame)?;
+        let needed = motion.needs(at)?;
+        if !frame.host.contains(needed) {
+            let allocation = frame.host;
+            return Err(MapError::OutsideAllocation { section: needed, allocation }.into());
+        }
+        self.count_automatic(motion)?;
+        self.copy(frame, at, motion)?;
+        Ok(Var::Nothing)
+    }
+
+    /// Under OpenMP's rules, counts the references to a variable whose memory the sink has.
+    fn count_automatic(&mut self, motion: &mut Motion<'_>) -> Result<(), PlanError> {
+        if self.offload.rules == Rules::Intel || !motion.modifiers.counts() {
+            return Ok(());
+        }
+        let variable = motion.host.at(motion.host_origin)?.extent();
+        let place = match self.planning.find(Space::Automatic, variable)? {
+            Some(place) => place,
+            None if motion.modifiers.alloc_if && !variable.is_empty() => {
+                self.planning.create_unbacked(Space::Automatic, variable, variable.start())
+            }
+            None => return Ok(()),
+        };
+        self.count(place, motion);
+        Ok(())
+    }
+
+    /// Plans the copies, after which the motion has nothing left to move.
+    pub(super) fn copy(
+        &mut self,
+        place: Place,
+        origin: HostAddr,
+        motion: &mut Motion<'_>,
+    ) -> Result<(), MapError> {
+        let direction = std::mem::replace(&mut motion.direction, Direction::NoCopy);
+        direction.ways().try_for_each(|way| {
+            motion.for_each_part(origin, |host, device| {
+                self.planning.copy_between(way, host, place, &device);
+                Ok(())
+            })
+        })
+    }
+}
+
+/// The bytes of an `into` that `source` fills, and all that it names.
+fn destination_pattern<'a>(
+    operand: &'a Operand,
+    source: &Pattern,
+) -> Result<(Pattern, Option<&'a Pattern>), MapError> {
+    let (Operand::Variable(_, extent) | Operand::Pointer(_, extent)) = operand;
+    match extent {
+        Extent::Pattern(room) => Ok((room.fitted_to(source.shape())?, Some(room))),
+        Extent::Text | Extent::AsSource => Ok((Pattern::bytes(source.shape().bytes()), None)),
+    }
+}

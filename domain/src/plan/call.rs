@@ -1,0 +1,61 @@
+//! A plan's call, and what the sink does with each variable.
+
+use super::{Direction, Word};
+use crate::intel::Kinds;
+use crate::{ByteLen, DeviceAddr, HostAddr, Span};
+
+/// A kernel, and the convention by which it takes its arguments.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Call {
+    /// A C function of machine words, as OpenMP compilers emit.
+    Words {
+        /// The function.
+        function: DeviceAddr,
+        /// The most threads that it may use, or zero for no limit.
+        thread_limit: u32,
+    },
+    /// An entry that takes each variable in turn, as a parameter.
+    Vars {
+        /// A number by which the sink knows the entry.
+        entry: u64,
+    },
+    /// An entry that the sink knows by name, and that lists variables of its own to be filled.
+    Entry,
+}
+
+/// What the sink gets for a variable, and what it gives back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Var {
+    /// Bytes that travel in the message and its reply.
+    Value { span: Span<HostAddr>, direction: Direction },
+    /// A device pointer, and the number of bytes that the kernel may reach through it.
+    Pointer { address: Word, len: ByteLen },
+    /// A value with gaps, or with another shape on each side. The plan has its sections.
+    Strided { sections: usize, direction: Direction },
+    /// The function pointer `at` an address, which had this `value`. It travels as a name.
+    Function { at: HostAddr, value: HostAddr, direction: Direction },
+    /// Only the kinds are checked.
+    Nothing,
+}
+
+/// Some bytes of the sink's, and how they are reached from a variable that its entry lists.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cell {
+    /// The variable's position in the list.
+    pub variable: u32,
+    /// The kinds that it must have.
+    pub kinds: Kinds,
+    /// Whether the way starts at its `into`.
+    pub is_into: bool,
+    /// The number of pointers to follow from there.
+    pub indirections: u8,
+    /// The distance to go after that.
+    pub offset: i64,
+}
+
+impl Cell {
+    #[inline]
+    pub(crate) fn moved(self, bytes: i64) -> Self {
+        Self { offset: self.offset.wrapping_add(bytes), ..self }
+    }
+}

@@ -1,0 +1,222 @@
+//! The variables in a request.
+
+use smallvec::SmallVec;
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use super::reply::name_room;
+use super::{WireError, put, put_name, take, take_bytes, take_name};
+use crate::intel::{Kind, Kinds};
+use crate::plan::{Cell, Direction, Plan, Var};
+use crate::section::{Dim, Shape};
+use crate::{Address, ByteLen, DeviceAddr, HostMemory, Span};
+
+const NOTHING: u16 = 1;
+const POINTER: u16 = 2;
+const VALUE: u16 = 3;
+const FUNCTION: u16 = 4;
+
+const DIRECTIONS: [Direction; 4] =
+    [Direction::NoCopy, Direction::In, Direction::Out, Direction::InOut];
+
+#[derive(FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+struct Header {
+    tag: u16,
+    direction: u16,
+    /// The number of dimensions that follow, along which a value repeats `len` bytes.
+    rank: u32,
+    len: u64,
+}
+
+#[derive(FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+struct RawCell {
+    variable: u32,
+    kinds: [u8; 2],
+    is_into: u8,
+    indirections: u8,
+    offset: i64,
+}
+
+#[inline]
+pub(super) fn write_cell(cell: &Cell, message: &mut Vec<u8>) {
+    let Cell { variable, kinds, is_into, indirections, offset } = *cell;
+    let (kinds, is_into) = ([kinds.source as u8, kinds.destination as u8], is_into.into());
+    put(message, &RawCell { variable, kinds, is_into, indirections, offset });
+}
+
+#[inline]
+pub(super) fn write_var(
+    plan: &Plan,
+    var: &Var,
+    addresses: &[DeviceAddr],
+    memory: &impl HostMemory,
+    message: &mut Vec<u8>,
+) {
+    let header = |tag, direction: Direction, len: ByteLen| Header {
+        tag,
+        direction: direction as u16,
+        rank: 0,
+        len: len.get(),
+    };
+    match *var {
+        Var::Nothing => put(message, &header(NOTHING, Direction::NoCopy, ByteLen::ZERO)),
+        Var::Pointer { address, len } => {
+            put(message, &header(POINTER, Direction::NoCopy, len));
+            put(message, &address.resolve(addresses));
+        }
+        Var::Value { span, direction } => {
+            put(message, &header(VALUE, direction, span.len()));
+            if direction.is_in() {
+                memory.append(span, message);
+            }
+        }
+        Var::Strided { sections, direction } => {
+            let (host, shape) = &plan.strided[sections];
+            let rank = shape.dims().len() as u32;
+            put(message, &Header { rank, ..header(VALUE, direction, shape.run()) });
+            for dim in shape.dims() {
+                put(message, &[dim.count, dim.step.cast_unsigned()]);
+            }
+            if direction.is_in() {
+                host.runs().for_each(|run| memory.append(run, message));
+            }
+        }
+        Var::Function { value, direction, .. } => {
+            put(message, &header(FUNCTION, direction, ByteLen::new(name_room(plan) as u64)));
+            let functions = plan.functions.as_ref().filter(|_| direction.is_in());
+            let name = functions.and_then(|functions| functions.name_of_pointer(value.get()));
+            put_name(message, name.unwrap_or_default());
+        }
+    }
+}
+
+/// What the sink does with a [`Cell`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Action<'a> {
+    /// Nothing.
+    Nothing,
+    /// Store this pointer.
+    Pointer(DeviceAddr),
+    /// Move the bytes of a shape.
+    Value {
+        /// Where they lie, from the cell on.
+        shape: Shape,
+        /// The bytes to scatter first.
+        incoming: Option<&'a [u8]>,
+        /// Whether to gather them afterwards.
+        is_out: bool,
+    },
+    /// Move a function pointer.
+    Function {
+        /// The name of the function to store first.
+        incoming: Option<&'a [u8]>,
+        /// If a name is to be gathered afterwards, the room that it gets.
+        room: Option<usize>,
+    },
+}
+
+/// The variables of a request. An entry that takes parameters asks for each in turn, as the kind
+/// that it expects. One that lists its own variables takes each [step](Self::step).
+#[derive(Clone, Debug)]
+pub struct VarReader<'a> {
+    message: &'a [u8],
+    count: usize,
+    position: usize,
+}
+
+impl<'a> VarReader<'a> {
+    #[inline]
+    pub(super) fn new(message: &'a [u8], count: usize) -> Self {
+        Self { message, count, position: 0 }
+    }
+
+    /// Scatters the next variable, which travels by value, into `value` if it comes in.
+    #[inline]
+    pub fn value(&mut self, value: &mut [u8]) -> Result<Direction, WireError> {
+        let (position, Header { tag, rank, len, .. }, direction) = self.next_header()?;
+        if (tag, rank) != (VALUE, 0) {
+            return Err(WireError::Kind(position));
+        }
+        if len != value.len() as u64 {
+            return Err(WireError::Size { position, sent: ByteLen::new(len) });
+        }
+        if direction.is_in() {
+            value.copy_from_slice(take_bytes(&mut self.message, len)?);
+        }
+        Ok(direction)
+    }
+
+    /// The next variable, which is a pointer to a whole number of `element`s.
+    #[inline]
+    pub fn pointer(&mut self, element: ByteLen) -> Result<Span<DeviceAddr>, WireError> {
+        let (position, Header { tag, len, .. }, _) = self.next_header()?;
+        if tag != POINTER {
+            return Err(WireError::Kind(position));
+        }
+        let span = Span::new(DeviceAddr::new(take(&mut self.message)?), ByteLen::new(len)).ok();
+        span.filter(|_| len.is_multiple_of(element.get()))
+            .ok_or(WireError::Size { position, sent: ByteLen::new(len) })
+    }
+
+    /// The next step of an entry, if any is left. A variable has one or more, in the order of the
+    /// variables.
+    #[inline]
+    pub fn step(&mut self) -> Result<Option<(Cell, Action<'a>)>, WireError> {
+        if self.position == self.count {
+            return Ok(None);
+        }
+        let cell = self.cell()?;
+        let (position, Header { tag, rank, len, .. }, direction) = self.next_header()?;
+        let (message, is_out) = (&mut self.message, direction.is_out());
+        let action = match tag {
+            NOTHING => Action::Nothing,
+            POINTER => Action::Pointer(DeviceAddr::new(take(message)?)),
+            VALUE => {
+                let run = ByteLen::new(len);
+                let shape = if rank == 0 {
+                    Some(Shape::contiguous(run))
+                } else {
+                    shape(message, run, rank)?
+                };
+                let shape = shape.ok_or(WireError::Size { position, sent: run })?;
+                let incoming = direction.is_in().then(|| take_bytes(message, shape.bytes().get()));
+                Action::Value { incoming: incoming.transpose()?, shape, is_out }
+            }
+            FUNCTION => {
+                let incoming = Some(take_name(message)?).filter(|_| direction.is_in());
+                Action::Function { incoming, room: is_out.then_some(len as usize) }
+            }
+            tag => return Err(WireError::UnknownTag(tag.into())),
+        };
+        Ok(Some((cell, action)))
+    }
+
+    #[inline]
+    fn cell(&mut self) -> Result<Cell, WireError> {
+        let RawCell { variable, kinds, is_into, indirections, offset } = take(&mut self.message)?;
+        let kind =
+            |code: u8| Kind::from_code(code.into()).ok_or(WireError::UnknownTag(code.into()));
+        let kinds = Kinds { source: kind(kinds[0])?, destination: kind(kinds[1])? };
+        Ok(Cell { variable, kinds, is_into: is_into != 0, indirections, offset })
+    }
+
+    #[inline]
+    fn next_header(&mut self) -> Result<(usize, Header, Direction), WireError> {
+        if self.position == self.count {
+            return Err(WireError::Missing(self.count));
+        }
+        self.position += 1;
+        let header: Header = take(&mut self.message)?;
+        let direction = DIRECTIONS.get(usize::from(header.direction));
+        let &direction = direction.ok_or(WireError::UnknownTag(header.direction.into()))?;
+        Ok((self.position - 1, header, direction))
+    }
+}
+
+/// Reads the dimensions of a shape, which may be an impossible one.
+fn shape(message: &mut &[u8], run: ByteLen, rank: u32) -> Result<Option<Shape>, WireError> {
+    let dim = |[count, step]: [u64; 2]| Dim { count, step: step.cast_signed() };
+    let dims: Result<SmallVec<[Dim; 4]>, _> = (0..rank).map(|_| take(message).map(dim)).collect();
+    Ok(Shape::new(run, dims?).ok())
+}

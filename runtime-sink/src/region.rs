@@ -1,0 +1,208 @@
+//! An entry's own variables: filled before its kernel, and read back after it.
+
+use offsim_domain::intel::{Kinds, Names};
+use offsim_domain::plan::Cell;
+use offsim_domain::section::Shape;
+use offsim_domain::wire::{Action, Failure, ReplyWriter, VarReader};
+use offsim_domain::{Address, ByteLen};
+use offsim_ports::copy_shaped;
+use smallvec::SmallVec;
+
+use crate::Stopwatch;
+
+/// One of the variables that an entry lists.
+#[derive(Clone, Copy, Debug)]
+pub struct Variable {
+    /// They must be the host's.
+    pub kinds: Kinds,
+    /// The variable in the clause.
+    pub source: *mut u8,
+    /// The variable in the clause's `into`.
+    pub into: *mut u8,
+}
+
+/// One run of an entry, which calls [`enter`](Self::enter), its kernel and [`leave`](Self::leave).
+#[derive(Debug)]
+pub struct Region<'a> {
+    steps: VarReader<'a>,
+    reply: ReplyWriter<'a>,
+    functions: &'a Names,
+    stopwatch: &'a mut Stopwatch,
+    results: SmallVec<[(*mut u8, Output); 16]>,
+}
+
+#[derive(Debug)]
+enum Output {
+    Bytes(usize),
+    Strided(Box<Shape>),
+    /// A function's name, in so many bytes.
+    Name(usize),
+}
+
+impl<'a> Region<'a> {
+    #[inline]
+    pub(crate) fn new(
+        steps: VarReader<'a>,
+        reply: ReplyWriter<'a>,
+        functions: &'a Names,
+        stopwatch: &'a mut Stopwatch,
+    ) -> Self {
+        Self { steps, reply, functions, stopwatch, results: SmallVec::new() }
+    }
+
+    /// Scatters what the host has sent into the `count` variables that `variable` gives. The host
+    /// may have more, unless it waits for their values. After a failure the kernel must not run.
+    ///
+    /// # Safety
+    /// Each variable is what its kind says, with room for what the host's descriptor names, and
+    /// stays so until [`leave`](Self::leave).
+    #[inline]
+    pub unsafe fn enter(
+        &mut self,
+        count: usize,
+        variable: impl Fn(usize) -> Result<Variable, Failure>,
+    ) -> Result<(), Failure> {
+        let mut sent = 0;
+        while let Some((cell, action)) = self.steps.step()? {
+            let position = cell.variable as usize;
+            sent = position + 1;
+            if position < count {
+                // SAFETY: the conditions are the caller's.
+                unsafe { self.scatter(cell, variable(position)?, action) }?;
+            } else if let Action::Value { is_out: true, .. }
+            | Action::Function { room: Some(_), .. } = action
+            {
+                return Err(refusal(cell, "the host waits for it, and the entry does not list it"));
+            }
+        }
+        if count > sent {
+            let cause = format!("the entry lists {count} variables, and the host {sent}");
+            return Err(Failure::Refused(cause));
+        }
+        self.stopwatch.end_scatter();
+        Ok(())
+    }
+
+    /// # Safety
+    /// As for [`enter`](Self::enter).
+    #[inline]
+    unsafe fn scatter(
+        &mut self,
+        cell: Cell,
+        variable: Variable,
+        action: Action<'_>,
+    ) -> Result<(), Failure> {
+        if variable.kinds != cell.kinds {
+            let (ours, theirs) = (variable.kinds, cell.kinds);
+            return Err(refusal(cell, format_args!("it is {theirs} on the host, and {ours} here")));
+        }
+        // SAFETY: the kinds agree, so the host's way and sizes are those of this variable.
+        unsafe {
+            match action {
+                Action::Nothing => {}
+                Action::Pointer(value) => {
+                    locate(cell, variable)?.cast::<u64>().write_unaligned(value.get());
+                }
+                Action::Value { shape, incoming, is_out } => {
+                    let at = locate(cell, variable)?;
+                    if let Some(bytes) = incoming {
+                        let packed = Shape::contiguous(ByteLen::of(bytes));
+                        copy_shaped(bytes.as_ptr(), &packed, at, &shape);
+                    }
+                    if is_out && shape.is_contiguous() {
+                        self.results.push((at, Output::Bytes(shape.run().as_usize())));
+                    } else if is_out {
+                        self.results.push((at, Output::Strided(Box::new(shape))));
+                    }
+                }
+                Action::Function { incoming, room } => {
+                    let at = locate(cell, variable)?;
+                    if let Some(name) = incoming {
+                        at.cast::<u64>().write_unaligned(self.function_named(cell, name)?);
+                    }
+                    self.results.extend(room.map(|room| (at, Output::Name(room))));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn function_named(&self, cell: Cell, name: &[u8]) -> Result<u64, Failure> {
+        self.functions.pointer_named(name).ok_or_else(|| {
+            let name = String::from_utf8_lossy(name);
+            refusal(cell, format_args!("the function `{name}` is not in the sink's function table"))
+        })
+    }
+
+    /// Gathers the values that go back to the host.
+    ///
+    /// # Safety
+    /// The variables of [`enter`](Self::enter) are still valid.
+    #[inline]
+    pub unsafe fn leave(&mut self) -> Result<(), Failure> {
+        self.stopwatch.end_compute();
+        for (at, output) in &self.results {
+            // SAFETY: the caller vouches for each variable, and the reply has the room it gives.
+            unsafe {
+                match output {
+                    Output::Bytes(len) => {
+                        self.reply.result(std::slice::from_raw_parts(*at, *len))?;
+                    }
+                    Output::Strided(shape) => {
+                        let room = self.reply.room_for(shape.bytes().as_usize())?;
+                        copy_shaped(
+                            *at,
+                            shape,
+                            room.as_mut_ptr(),
+                            &Shape::contiguous(shape.bytes()),
+                        );
+                    }
+                    Output::Name(room) => {
+                        let function = at.cast::<u64>().read_unaligned();
+                        write_name(self.functions, function, self.reply.room_for(*room)?)?;
+                    }
+                }
+            }
+        }
+        self.results.clear();
+        Ok(())
+    }
+}
+
+fn write_name(functions: &Names, function: u64, room: &mut [u8]) -> Result<(), Failure> {
+    let name = functions.name_of_pointer(function).ok_or_else(|| {
+        Failure::Refused(format!(
+            "the function at {function:#x} is not in the sink's function table"
+        ))
+    })?;
+    // The room is that of the host's longest name.
+    let (text, rest) =
+        room.split_at_mut_checked(name.len()).ok_or_else(|| Failure::unknown_function(name))?;
+    text.copy_from_slice(name);
+    rest.fill(0);
+    Ok(())
+}
+
+/// The address of a cell.
+///
+/// # Safety
+/// Each pointer on the cell's way from `variable` is readable, unless the one before is null.
+#[inline]
+unsafe fn locate(cell: Cell, variable: Variable) -> Result<*mut u8, Failure> {
+    let mut at = if cell.is_into { variable.into } else { variable.source };
+    for _ in 0..cell.indirections {
+        if !at.is_null() {
+            // SAFETY: the conditions are the caller's.
+            at = unsafe { at.cast::<*mut u8>().read_unaligned() };
+        }
+    }
+    if at.is_null() {
+        return Err(refusal(cell, "it lies behind a null pointer on the sink"));
+    }
+    Ok(at.wrapping_offset(cell.offset as isize))
+}
+
+#[cold]
+fn refusal(cell: Cell, cause: impl std::fmt::Display) -> Failure {
+    Failure::Variable { position: cell.variable as usize, cause: cause.to_string() }
+}
