@@ -113,9 +113,8 @@ pub(crate) fn parameters(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("parameters");
     for count in COUNTS {
         let parameters = [Direction::In, Direction::Out].map(|direction| {
-            Vec::from_iter(
-                words(count).map(|word| Parameter::Data { span: Span::of_mut(word), direction }),
-            )
+            let parameter = |word| Parameter::Data { span: Span::of_mut(word), direction };
+            words(count).map(parameter).collect::<Vec<_>>()
         });
         stages(&mut group, count, |planning, is_out| {
             intel::call(planning, Some(0), &parameters[usize::from(is_out)])
@@ -140,7 +139,7 @@ pub(crate) fn descriptors(criterion: &mut Criterion) {
                 count: 1,
                 ..VarDesc::new(Kind::Data, word)
             };
-            Vec::from_iter(words(count).map(var))
+            words(count).map(var).collect::<Vec<_>>()
         });
         stages(&mut group, count, |planning, is_out| {
             // SAFETY: each variable is a leaked word.

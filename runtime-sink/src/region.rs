@@ -1,10 +1,10 @@
 //! An entry's own variables: filled before its kernel, and read back after it.
 
+use offsim_domain::Address;
 use offsim_domain::intel::{Kinds, Names};
 use offsim_domain::plan::Cell;
 use offsim_domain::section::Shape;
 use offsim_domain::wire::{Action, Failure, ReplyWriter, VarReader};
-use offsim_domain::{Address, ByteLen};
 use offsim_ports::copy_shaped;
 use smallvec::SmallVec;
 
@@ -103,16 +103,24 @@ impl<'a> Region<'a> {
                 Action::Pointer(value) => {
                     locate(cell, variable)?.cast::<u64>().write_unaligned(value.get());
                 }
-                Action::Value { shape, incoming, is_out } => {
+                Action::Value { len, shape, incoming, is_out } => {
                     let at = locate(cell, variable)?;
-                    if let Some(bytes) = incoming {
-                        let packed = Shape::contiguous(ByteLen::of(bytes));
-                        copy_shaped(bytes.as_ptr(), &packed, at, &shape);
+                    match (incoming, &shape) {
+                        (None, _) => {}
+                        // Most values are one word, for which `memcpy` costs more than the copy.
+                        (Some(word), None) if len == 8 => at.copy_from(word.as_ptr(), 8),
+                        (Some(bytes), None) => at.copy_from(bytes.as_ptr(), len),
+                        (Some(bytes), Some(shape)) => {
+                            copy_shaped(
+                                bytes.as_ptr(),
+                                &Shape::contiguous(shape.bytes()),
+                                at,
+                                shape,
+                            );
+                        }
                     }
-                    if is_out && shape.is_contiguous() {
-                        self.results.push((at, Output::Bytes(shape.run().as_usize())));
-                    } else if is_out {
-                        self.results.push((at, Output::Strided(Box::new(shape))));
+                    if is_out {
+                        self.results.push((at, shape.map_or(Output::Bytes(len), Output::Strided)));
                     }
                 }
                 Action::Function { incoming, room } => {

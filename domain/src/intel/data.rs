@@ -65,27 +65,7 @@ impl Motion<'_> {
 }
 
 impl<M: HostMemory> Planner<'_, '_, M> {
-    #[inline]
     pub(super) fn data(
-        &mut self,
-        cell: Cell,
-        sides: &Sides<Operand>,
-        modifiers: &Modifiers,
-    ) -> Result<(), PlanError> {
-        // A scalar has nothing to look up, count or pair.
-        if let Sides::Same(Operand::Variable(at, Extent::Pattern(pattern)), direction) = sides
-            && let Modifiers { home: Home::Ordinary, intervals: None, .. } = modifiers
-            && let Some(len) = pattern.as_leading_bytes()
-            && (self.offload.rules, len != ByteLen::ZERO) == (Rules::Intel, true)
-            && *direction != Direction::NoCopy
-        {
-            let span = Span::new(*at, len)?.check_not_null()?;
-            return Ok(self.order_sink(cell, Var::Value { span, direction: *direction })?);
-        }
-        self.any_data(cell, sides, modifiers)
-    }
-
-    fn any_data(
         &mut self,
         cell: Cell,
         sides: &Sides<Operand>,

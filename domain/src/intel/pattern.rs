@@ -101,12 +101,6 @@ impl Pattern {
         &self.shape
     }
 
-    /// The size, if the pattern is just the array's first bytes.
-    #[inline]
-    pub(super) fn as_leading_bytes(&self) -> Option<ByteLen> {
-        (self.start == 0 && self.shape.is_contiguous()).then(|| self.shape.run())
-    }
-
     /// The pattern cut to the size of `source`, which is to be copied into it.
     pub(super) fn fitted_to(&self, source: &Shape) -> Result<Self, MapError> {
         let (wanted, room) = (source.bytes(), self.shape.bytes());

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Clause, Direction, Home, Kind, Names, Sides, VarDesc};
+use super::{Clause, Direction, Home, Kind, Kinds, Names, Sides, VarDesc};
 use crate::plan::{Call, Cell, HostStore, Var, Word};
 use crate::table::{Caller, Place, Planning, Space};
 use crate::{Address, ByteLen, HostAddr, HostMemory, MapError, PlanError, Span};
@@ -48,6 +48,14 @@ pub trait VarDescs {
 
     /// The one at `position`, unless it is malformed.
     fn get(&self, position: usize) -> Result<VarDesc, MapError>;
+
+    /// A short cut for the commonest: the bytes and the direction of a `c_data` that moves whole,
+    /// at home, and with no `into`.
+    #[inline]
+    fn plain_value(&self, position: usize) -> Option<(Span<HostAddr>, Direction)> {
+        let _ = position;
+        None
+    }
 }
 
 impl VarDescs for [VarDesc] {
@@ -91,7 +99,13 @@ pub fn offload(
     vars: &(impl VarDescs + ?Sized),
 ) -> Result<Sequel, PlanError> {
     let mut planner = Planner::new(planning, memory, offload);
-    planner.each(vars, Planner::variable)?;
+    for position in 0..vars.count() {
+        planner.planning.item = position;
+        match vars.plain_value(position).filter(|_| offload.rules == Rules::Intel) {
+            Some((span, direction)) => planner.value(position, span, direction)?,
+            None => planner.visit(vars, position, Planner::variable)?,
+        }
+    }
     let Planner { needs_sink, sequel, .. } = planner;
     let plan = &mut *planning.plan;
     let entry = match offload.body {
@@ -116,13 +130,17 @@ pub fn adopt(
     offload: &Offload<'_>,
     vars: &(impl VarDescs + ?Sized),
 ) -> Result<(), PlanError> {
-    Planner::new(planning, memory, offload).each(vars, |planner, _, clause| match clause {
-        Clause::Data(sides, modifiers)
-            if modifiers.home == Home::Preallocated && modifiers.alloc_if =>
-        {
-            planner.adopt(sides, modifiers)
-        }
-        _ => Ok(()),
+    let mut planner = Planner::new(planning, memory, offload);
+    (0..vars.count()).try_for_each(|position| {
+        planner.planning.item = position;
+        planner.visit(vars, position, |planner, _, clause| match clause {
+            Clause::Data(sides, modifiers)
+                if modifiers.home == Home::Preallocated && modifiers.alloc_if =>
+            {
+                planner.adopt(sides, modifiers)
+            }
+            _ => Ok(()),
+        })
     })
 }
 
@@ -133,27 +151,34 @@ impl<'a, 'p, M: HostMemory> Planner<'a, 'p, M> {
         Self { planning, memory, offload, frame, new_targets, needs_sink, sequel }
     }
 
-    /// Visits each clause with its cell. An array of pointers has one for each pointer.
-    #[inline]
-    fn each(
+    /// Visits the clause at `position` with its cell. An array of pointers has one for each pointer.
+    #[inline(never)]
+    fn visit(
         &mut self,
         vars: &(impl VarDescs + ?Sized),
+        position: usize,
         visit: impl Fn(&mut Self, Cell, &Clause) -> Result<(), PlanError>,
     ) -> Result<(), PlanError> {
-        for position in 0..vars.count() {
-            self.planning.item = position;
-            let var = vars.get(position)?;
-            let cell = cell_of(position, &var);
-            if let Clause::Pointers(array) = &var.clause {
-                // The kinds are checked even if there are no pointers.
-                visit(self, cell, &Clause::Idle)?;
-                let memory = self.memory;
-                array.expand(memory, |offset, clause| visit(self, cell.moved(offset), &clause))?;
-            } else {
-                visit(self, cell, &var.clause)?;
-            }
-        }
-        Ok(())
+        let var = vars.get(position)?;
+        let (cell, memory) = (cell_of(position, &var), self.memory);
+        let Clause::Pointers(array) = &var.clause else { return visit(self, cell, &var.clause) };
+        // The kinds are checked even if there are no pointers.
+        visit(self, cell, &Clause::Idle)?;
+        array.expand(memory, |offset, clause| visit(self, cell.moved(offset), &clause))
+    }
+
+    /// Under Intel's rules, a plain value has nothing to be looked up, counted or paired.
+    #[inline]
+    fn value(
+        &mut self,
+        position: usize,
+        span: Span<HostAddr>,
+        direction: Direction,
+    ) -> Result<(), MapError> {
+        let kinds = Kinds { source: Kind::Data, destination: Kind::Data };
+        let cell =
+            Cell { variable: position as u32, kinds, is_into: false, indirections: 0, offset: 0 };
+        self.order_sink(cell, Var::Value { span: span.check_not_null()?, direction })
     }
 
     #[inline]

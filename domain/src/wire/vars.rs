@@ -7,8 +7,8 @@ use super::reply::name_room;
 use super::{WireError, put, put_name, take, take_bytes, take_name};
 use crate::intel::{Kind, Kinds};
 use crate::plan::{Cell, Direction, Plan, Var};
-use crate::section::{Dim, Shape};
-use crate::{Address, ByteLen, DeviceAddr, HostMemory, Span};
+use crate::section::{Dim, Section, Shape};
+use crate::{Address, ByteLen, DeviceAddr, HostAddr, HostMemory, Span};
 
 const NOTHING: u16 = 1;
 const POINTER: u16 = 2;
@@ -26,6 +26,13 @@ struct Header {
     /// The number of dimensions that follow, along which a value repeats `len` bytes.
     rank: u32,
     len: u64,
+}
+
+impl Header {
+    #[inline]
+    fn new(tag: u16, direction: Direction, len: ByteLen) -> Self {
+        Self { tag, direction: direction as u16, rank: 0, len: len.get() }
+    }
 }
 
 #[derive(FromBytes, IntoBytes, Immutable)]
@@ -53,42 +60,47 @@ pub(super) fn write_var(
     memory: &impl HostMemory,
     message: &mut Vec<u8>,
 ) {
-    let header = |tag, direction: Direction, len: ByteLen| Header {
-        tag,
-        direction: direction as u16,
-        rank: 0,
-        len: len.get(),
-    };
     match *var {
-        Var::Nothing => put(message, &header(NOTHING, Direction::NoCopy, ByteLen::ZERO)),
+        Var::Nothing => put(message, &Header::new(NOTHING, Direction::NoCopy, ByteLen::ZERO)),
         Var::Pointer { address, len } => {
-            put(message, &header(POINTER, Direction::NoCopy, len));
+            put(message, &Header::new(POINTER, Direction::NoCopy, len));
             put(message, &address.resolve(addresses));
         }
         Var::Value { span, direction } => {
-            put(message, &header(VALUE, direction, span.len()));
+            put(message, &Header::new(VALUE, direction, span.len()));
             if direction.is_in() {
                 memory.append(span, message);
             }
         }
         Var::Strided { sections, direction } => {
-            let (host, shape) = &plan.strided[sections];
-            let rank = shape.dims().len() as u32;
-            put(message, &Header { rank, ..header(VALUE, direction, shape.run()) });
-            for dim in shape.dims() {
-                put(message, &[dim.count, dim.step.cast_unsigned()]);
-            }
-            if direction.is_in() {
-                host.runs().for_each(|run| memory.append(run, message));
-            }
+            write_strided(&plan.strided[sections], direction, memory, message);
         }
-        Var::Function { value, direction, .. } => {
-            put(message, &header(FUNCTION, direction, ByteLen::new(name_room(plan) as u64)));
-            let functions = plan.functions.as_ref().filter(|_| direction.is_in());
-            let name = functions.and_then(|functions| functions.name_of_pointer(value.get()));
-            put_name(message, name.unwrap_or_default());
-        }
+        Var::Function { value, direction, .. } => write_function(plan, value, direction, message),
     }
+}
+
+#[inline(never)]
+fn write_strided(
+    (host, shape): &(Section<HostAddr>, Shape),
+    direction: Direction,
+    memory: &impl HostMemory,
+    message: &mut Vec<u8>,
+) {
+    let rank = shape.dims().len() as u32;
+    put(message, &Header { rank, ..Header::new(VALUE, direction, shape.run()) });
+    for dim in shape.dims() {
+        put(message, &[dim.count, dim.step.cast_unsigned()]);
+    }
+    if direction.is_in() {
+        host.runs().for_each(|run| memory.append(run, message));
+    }
+}
+
+fn write_function(plan: &Plan, value: HostAddr, direction: Direction, message: &mut Vec<u8>) {
+    put(message, &Header::new(FUNCTION, direction, ByteLen::new(name_room(plan) as u64)));
+    let functions = plan.functions.as_ref().filter(|_| direction.is_in());
+    let name = functions.and_then(|functions| functions.name_of_pointer(value.get()));
+    put_name(message, name.unwrap_or_default());
 }
 
 /// What the sink does with a [`Cell`].
@@ -98,10 +110,12 @@ pub enum Action<'a> {
     Nothing,
     /// Store this pointer.
     Pointer(DeviceAddr),
-    /// Move the bytes of a shape.
+    /// Move some bytes.
     Value {
-        /// Where they lie, from the cell on.
-        shape: Shape,
+        /// Their number.
+        len: usize,
+        /// Where they lie from the cell on, if they have gaps.
+        shape: Option<Box<Shape>>,
         /// The bytes to scatter first.
         incoming: Option<&'a [u8]>,
         /// Whether to gather them afterwards.
@@ -173,15 +187,10 @@ impl<'a> VarReader<'a> {
             NOTHING => Action::Nothing,
             POINTER => Action::Pointer(DeviceAddr::new(take(message)?)),
             VALUE => {
-                let run = ByteLen::new(len);
-                let shape = if rank == 0 {
-                    Some(Shape::contiguous(run))
-                } else {
-                    shape(message, run, rank)?
-                };
-                let shape = shape.ok_or(WireError::Size { position, sent: run })?;
-                let incoming = direction.is_in().then(|| take_bytes(message, shape.bytes().get()));
-                Action::Value { incoming: incoming.transpose()?, shape, is_out }
+                let shape = (rank != 0).then(|| shape(message, position, len, rank)).transpose()?;
+                let len = shape.as_ref().map_or(len, |shape| shape.bytes().get());
+                let incoming = direction.is_in().then(|| take_bytes(message, len)).transpose()?;
+                Action::Value { len: len as usize, shape, incoming, is_out }
             }
             FUNCTION => {
                 let incoming = Some(take_name(message)?).filter(|_| direction.is_in());
@@ -214,9 +223,15 @@ impl<'a> VarReader<'a> {
     }
 }
 
-/// Reads the dimensions of a shape, which may be an impossible one.
-fn shape(message: &mut &[u8], run: ByteLen, rank: u32) -> Result<Option<Shape>, WireError> {
+/// Reads the dimensions along which the variable at `position` repeats `run` bytes.
+fn shape(
+    message: &mut &[u8],
+    position: usize,
+    run: u64,
+    rank: u32,
+) -> Result<Box<Shape>, WireError> {
     let dim = |[count, step]: [u64; 2]| Dim { count, step: step.cast_signed() };
     let dims: Result<SmallVec<[Dim; 4]>, _> = (0..rank).map(|_| take(message).map(dim)).collect();
-    Ok(Shape::new(run, dims?).ok())
+    let sent = ByteLen::new(run);
+    Shape::new(sent, dims?).map(Box::new).map_err(|_| WireError::Size { position, sent })
 }

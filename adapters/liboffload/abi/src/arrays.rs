@@ -100,6 +100,7 @@ impl Reader {
     }
 }
 
+#[inline]
 pub(crate) fn length(bytes: i64) -> Result<ByteLen, MapError> {
     u64::try_from(bytes).map(ByteLen::new).map_err(|_| MapError::NegativeLength(bytes))
 }

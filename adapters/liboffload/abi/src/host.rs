@@ -34,18 +34,25 @@ impl VarDescs for Descriptors<'_> {
     }
 
     #[inline]
+    fn plain_value(&self, position: usize) -> Option<(Span<HostAddr>, Direction)> {
+        let var = &self.vars[position];
+        let is_plain =
+            var.kinds == Kind::Data as u8 * 0x11 && var.flags.is_empty() && var.into.is_null();
+        let len = var
+            .size
+            .checked_mul(var.count)
+            .filter(|_| is_plain && var.size > 0 && var.count > 0)?;
+        let span = Span::new(HostAddr::of(var.ptr), length(len).ok()?).ok()?;
+        Some((span, direction_of(var))).filter(|&(_, direction)| direction != Direction::NoCopy)
+    }
+
     fn get(&self, position: usize) -> Result<intel::VarDesc, MapError> {
         let var = &self.vars[position];
         // SAFETY: whoever made `self` vouches for the pointers.
         let (kinds, source, into) = unsafe { var.ends() }?;
         let source = End { kind: kinds.source, at: HostAddr::of(source), is_source: true };
         let into = End { kind: kinds.destination, at: HostAddr::of(into), is_source: false };
-        let direction = match var.direction & VarDesc::INOUT {
-            VarDesc::NOCOPY => Direction::NoCopy,
-            VarDesc::IN => Direction::In,
-            VarDesc::OUT => Direction::Out,
-            _ => Direction::InOut,
-        };
+        let direction = direction_of(var);
         let (sides, device) = match direction {
             _ if into.at == HostAddr::default() => (Sides::Same(source, direction), source),
             Direction::In => (Sides::In { host: source, device: into }, into),
@@ -61,6 +68,16 @@ impl VarDescs for Descriptors<'_> {
         let decoder = Decoder { var, reader: self.reader, direction, device };
         let clause = decoder.clause(position, kinds, sides)?;
         Ok(intel::VarDesc { kinds, member: is_member.then_some(var.offset), clause })
+    }
+}
+
+#[inline]
+fn direction_of(var: &VarDesc) -> Direction {
+    match var.direction & VarDesc::INOUT {
+        VarDesc::NOCOPY => Direction::NoCopy,
+        VarDesc::IN => Direction::In,
+        VarDesc::OUT => Direction::Out,
+        _ => Direction::InOut,
     }
 }
 

@@ -310,13 +310,14 @@ fn an_entry_may_have_very_many_variables() {
         Tables::new().entry("k", |region| unsafe {
             let mut values = vec![0u16; COUNT];
             let first = values.as_mut_ptr();
-            region.enter(&Vec::from_iter((0..COUNT).map(|at| var(Kind::Data, first.add(at)))))?;
+            region
+                .enter(&(0..COUNT).map(|at| var(Kind::Data, first.add(at))).collect::<Vec<_>>())?;
             std::slice::from_raw_parts_mut(first, COUNT).reverse();
             region.leave()
         })
     });
     let mut values: Vec<u16> = (0..).take(COUNT).collect();
-    runtime
-        .run("k", &Vec::from_iter(values.iter_mut().map(|x| value(INOUT, std::ptr::from_mut(x)))));
+    let vars: Vec<_> = values.iter_mut().map(|x| value(INOUT, std::ptr::from_mut(x))).collect();
+    runtime.run("k", &vars);
     assert!(values.into_iter().eq((0..COUNT as u16).rev()));
 }
