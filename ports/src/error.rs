@@ -52,6 +52,16 @@ pub enum CoiError {
         /// The most that there may be.
         limit: usize,
     },
+    /// The library under the backend refused a call.
+    #[error("{function} failed: {meaning} (result {code})")]
+    Refused {
+        /// The library's function.
+        function: &'static str,
+        /// What it returned. The backend has a type for these.
+        code: u32,
+        /// What that means.
+        meaning: &'static str,
+    },
     /// The operating system refused something.
     #[error("cannot {action}: {cause}")]
     System {

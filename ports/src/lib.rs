@@ -10,18 +10,21 @@
 //! - **Work outlives the call that starts it**, so host memory crosses the port as addresses
 //!   that stay valid until an event fires, never as borrowed slices.
 //!
+//! [`Either`] makes one port of two, for a build that chooses its backend at run time.
 //! The `conformance` feature holds the contract as tests, which every backend passes.
 
 #[cfg(feature = "conformance")]
 pub mod conformance;
 mod copy;
 mod death;
+mod either;
 mod error;
 mod host;
 mod sink;
 
 pub use copy::copy_shaped;
 pub use death::{Access, Blame, Cause, Death};
+pub use either::Either;
 pub use error::CoiError;
 #[cfg(feature = "mock")]
 pub use host::MockCoiPort;
