@@ -1,0 +1,164 @@
+//! Engines, processes and libraries.
+
+use std::ffi::{CStr, CString, c_char};
+use std::ptr::null;
+use std::time::Duration;
+
+use zerocopy::FromZeros;
+
+use super::{Failure, HostApi};
+use crate::raw::{self, Engine, EngineInfo, Function, Library, Process};
+
+/// What a process starts from.
+#[derive(Debug, Default)]
+pub(crate) struct Launch<'a> {
+    pub(crate) image: &'a [u8],
+    pub(crate) arguments: &'a [CString],
+    /// All of it, as `NAME=value`.
+    pub(crate) environment: &'a [CString],
+    pub(crate) shows_output: bool,
+    /// Where the host has the libraries that the image needs. By default COI chooses.
+    pub(crate) library_path: Option<&'a CStr>,
+}
+
+impl HostApi {
+    pub(crate) fn engine_count(&self) -> Result<u32, Failure> {
+        let mut count = 0;
+        // SAFETY: it only stores the count.
+        unsafe { call!(self.0, COIEngineGetCount(raw::ANY_CARD, &raw mut count)) }?;
+        Ok(count.min(raw::MAX_ENGINES))
+    }
+
+    fn engine(&self, index: u32) -> Result<Engine, Failure> {
+        let mut engine = Engine::default();
+        // SAFETY: it checks the index, and only stores the handle.
+        unsafe { call!(self.0, COIEngineGetHandle(raw::ANY_CARD, index, &raw mut engine)) }?;
+        Ok(engine)
+    }
+
+    pub(crate) fn engine_info(&self, index: u32) -> Result<EngineInfo, Failure> {
+        let (engine, mut info) = (self.engine(index)?, EngineInfo::new_zeroed());
+        let size = size_of::<EngineInfo>() as u32;
+        // SAFETY: the handle is new, and `info` has that size.
+        unsafe { call!(self.0, COIEngineGetInfo(engine, size, &raw mut info)) }?;
+        Ok(info)
+    }
+
+    pub(crate) fn create_process(
+        &self,
+        index: u32,
+        launch: &Launch<'_>,
+    ) -> Result<Process, Failure> {
+        let Launch { image, arguments, environment, shows_output, library_path } = *launch;
+        let (argv, envp) = (terminated(arguments), terminated(environment));
+        let (engine, mut process) = (self.engine(index)?, Process::default());
+        // SAFETY: the handle is new, and every pointer is null or borrowed for the call.
+        unsafe {
+            call!(
+                self.0,
+                COIProcessCreateFromMemory(
+                    engine,
+                    c"offsim-device".as_ptr(),
+                    image.as_ptr().cast(),
+                    image.len() as u64,
+                    arguments.len().try_into().unwrap_or(-1),
+                    super::first_of(&argv),
+                    0,
+                    super::first_of(&envp),
+                    shows_output.into(),
+                    null(),
+                    0,
+                    library_path.map_or(null(), CStr::as_ptr),
+                    null(),
+                    0,
+                    &raw mut process,
+                )
+            )
+        }?;
+        Ok(process)
+    }
+
+    /// Ends a process, by force once `grace` has passed. With none, it has ended already.
+    ///
+    /// # Safety
+    /// The handle is live. It, and the process's pipelines, are not afterwards.
+    pub(crate) unsafe fn destroy_process(
+        &self,
+        process: Process,
+        grace: Option<Duration>,
+    ) -> Result<(), Failure> {
+        let timeout = grace.map_or(-1, |grace| grace.as_millis().try_into().unwrap_or(i32::MAX));
+        let (force, mut status, mut signal) = (grace.is_some().into(), 0, 0);
+        // SAFETY: the conditions are the caller's.
+        unsafe {
+            call!(
+                self.0,
+                COIProcessDestroy(process, timeout, force, &raw mut status, &raw mut signal)
+            )
+        }
+    }
+
+    /// # Safety
+    /// The handle is live, and this is the process's first lookup.
+    pub(crate) unsafe fn function(
+        &self,
+        process: Process,
+        name: &CStr,
+    ) -> Result<Function, Failure> {
+        let (name, mut function) = (name.as_ptr(), Function::default());
+        // SAFETY: the conditions are the caller's.
+        unsafe {
+            call!(
+                self.0,
+                COIProcessGetFunctionHandles(process, 1, &raw const name, &raw mut function)
+            )
+        }?;
+        Ok(function)
+    }
+
+    /// # Safety
+    /// The handle is live.
+    pub(crate) unsafe fn load_library(
+        &self,
+        process: Process,
+        image: &[u8],
+        name: &CStr,
+    ) -> Result<Library, Failure> {
+        let mut library = Library::default();
+        // SAFETY: the caller vouches for the handle, and the rest is borrowed for the call.
+        unsafe {
+            call!(
+                self.0,
+                COIProcessLoadLibraryFromMemory(
+                    process,
+                    image.as_ptr().cast(),
+                    image.len() as u64,
+                    name.as_ptr(),
+                    null(),
+                    null(),
+                    0,
+                    raw::LOAD_NOW,
+                    &raw mut library,
+                )
+            )
+        }?;
+        Ok(library)
+    }
+
+    /// # Safety
+    /// The handles are live. The library's is not afterwards.
+    pub(crate) unsafe fn unload_library(
+        &self,
+        process: Process,
+        library: Library,
+    ) -> Result<(), Failure> {
+        // SAFETY: the conditions are the caller's.
+        unsafe { call!(self.0, COIProcessUnloadLibrary(process, library)) }
+    }
+}
+
+/// A list that ends with a null pointer, unless it is empty.
+fn terminated(strings: &[CString]) -> Vec<*const c_char> {
+    let end = (!strings.is_empty()).then_some(null());
+    strings.iter().map(|text| text.as_ptr()).chain(end).collect()
+}

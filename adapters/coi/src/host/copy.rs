@@ -1,0 +1,232 @@
+//! Copies, each by the best way that the library has.
+//!
+//! | | Intel's library | The emulator |
+//! |---|---|---|
+//! | one run | a read or a write; a large read goes straight to wrapped host memory | the same |
+//! | a section | a multi-dimensional transfer, or else one for each run | through a mapping |
+//! | the sink's own memory | as above, on a buffer that wraps it | the sink copies it |
+
+use std::ptr;
+
+use offsim_domain::plan::Way;
+use offsim_domain::section::{Section, Shape, paired_runs};
+use offsim_domain::{Address, ByteLen, DeviceAddr, HostAddr, Offset};
+use offsim_ports::{CoiError, copy_shaped};
+
+use super::call::Request;
+use super::event::Transfers;
+use super::process::Link;
+use super::session::{Holding, Session, check_listed};
+use super::{Buffer, Event};
+use crate::checked::{Arrays, Failure};
+use crate::raw;
+use crate::wire::{self, Operation};
+
+/// From this size on, a read wraps its destination, so that COI needs no memory in between. A
+/// write never does, since wrapped memory must be writable.
+const LARGE_READ: ByteLen = ByteLen::new(2 << 20);
+
+/// A copy that has some bytes, and fits COI's buffer.
+struct Job<'a> {
+    way: Way,
+    host: &'a Section<HostAddr>,
+    buffer: raw::Buffer,
+    /// Where in the buffer the first run is.
+    offset: u64,
+    shape: &'a Shape,
+}
+
+impl Link {
+    /// # Safety
+    /// The bytes of `host` stay valid for the copy until the returned event has fired.
+    pub(super) unsafe fn copy(
+        &self,
+        way: Way,
+        host: &Section<HostAddr>,
+        buffer: &Buffer,
+        device: &Section<Offset>,
+        after: &[Event],
+    ) -> Result<Event, CoiError> {
+        let refusal = || CoiError::OutOfRange(buffer.span.len());
+        if device.extent().end().get() > buffer.span.len().get() {
+            return Err(refusal());
+        }
+        device.check_same_size(host).map_err(|_| refusal())?;
+        let (shape, events) = (device.shape(), self.dependencies(after));
+        self.vitals.check()?;
+        if shape.bytes() == ByteLen::ZERO {
+            // COI refuses an empty copy. Its event must still follow the others.
+            let transfers = Transfers { events, ..Transfers::default() };
+            return Ok(Event::of_copy(transfers));
+        }
+        let Some((handle, base)) = buffer.place else {
+            let start = buffer.span.start().wrapping_offset(device.start().get().cast_signed());
+            let device = Section::new(start, shape.clone()).map_err(|_| refusal())?;
+            // SAFETY: the conditions are the caller's.
+            let is_memory = unsafe { self.copy_by_sink(way, host, &device) }?;
+            return if is_memory {
+                Ok(Event::DONE)
+            } else {
+                Err(CoiError::BadAddress(buffer.span))
+            };
+        };
+        let copy = Job { way, host, buffer: handle, offset: base + device.start().get(), shape };
+        // SAFETY: the conditions are the caller's.
+        unsafe {
+            if way == Way::ToHost
+                && copy.is_one_run()
+                && shape.run() >= LARGE_READ
+                && events.is_empty()
+            {
+                self.read_into_wrapper(&copy).map(|()| Event::DONE)
+            } else {
+                self.start(&copy, &events)
+            }
+        }
+    }
+
+    /// # Safety
+    /// As for [`Self::copy`].
+    unsafe fn start(&self, copy: &Job<'_>, after: &[raw::Event]) -> Result<Event, CoiError> {
+        self.with_session(|session| {
+            copy.check_listed(session)?;
+            // SAFETY: the buffer is listed, and the caller vouches for the host's memory.
+            unsafe {
+                if self.emulation.is_some() && !copy.is_one_run() {
+                    // The emulator would map the whole buffer for each run.
+                    session.api.with_mapped(copy.buffer, |view| copy.through(view))?;
+                    return Ok(Event::DONE);
+                }
+                Ok(self.event_of(copy.transfer(session, after)?))
+            }
+        })
+    }
+
+    /// The emulator copies before it returns, and its waits are not safe among threads.
+    fn event_of(&self, transfers: Transfers) -> Event {
+        if self.emulation.is_some() { Event::DONE } else { Event::of_copy(transfers) }
+    }
+
+    /// It waits, since the wrapper must go before its memory may.
+    ///
+    /// # Safety
+    /// The bytes of the host's side are writable.
+    unsafe fn read_into_wrapper(&self, copy: &Job<'_>) -> Result<(), CoiError> {
+        let memory = copy.host.extent();
+        let wrapper = self.with_session(|session| {
+            // SAFETY: the process is live, and the wrapper is not used after we return.
+            let wrapper = unsafe { session.api.wrap_host_memory(session.process, memory) }?;
+            session.buffers.insert(wrapper, Holding::default());
+            Ok(wrapper)
+        })?;
+        let started = self.with_session(|session| {
+            copy.check_listed(session)?;
+            let from = (copy.buffer, copy.offset);
+            // SAFETY: both buffers are listed, and have these bytes.
+            let event = unsafe { session.api.copy(from, wrapper, memory.len().get()) }?;
+            Ok(self.event_of(Transfers { events: vec![event], ..Transfers::default() }))
+        });
+        let outcome = started.and_then(|event| self.wait(&event));
+        outcome.and(self.remove_buffer(wrapper))
+    }
+
+    /// Copies by way of a buffer that has the bytes packed, and tells whether `device` is memory.
+    ///
+    /// # Safety
+    /// As for [`Self::copy`].
+    unsafe fn copy_by_sink(
+        &self,
+        way: Way,
+        host: &Section<HostAddr>,
+        device: &Section<DeviceAddr>,
+    ) -> Result<bool, CoiError> {
+        let operation = if way == Way::ToDevice { Operation::Scatter } else { Operation::Gather };
+        let section = wire::write_section(device);
+        self.with_carrier(device.shape().bytes(), |carrier| {
+            let request = Request::new(operation, 0, &section).with_buffer(carrier);
+            let serve = || self.order(request, "copy the device's own memory").map(|it| it != 0);
+            // SAFETY: the carrier has the host's size, and the caller vouches for that side.
+            let carry = || unsafe { self.carry(way, host, carrier) };
+            match way {
+                Way::ToDevice => carry().and_then(|()| serve()),
+                Way::ToHost if serve()? => carry().map(|()| true),
+                Way::ToHost => Ok(false),
+            }
+        })
+    }
+
+    /// Copies between `host` and the start of a carrier, and waits.
+    ///
+    /// # Safety
+    /// The carrier is as large as `host`, which is not empty and is valid for the copy.
+    pub(super) unsafe fn carry(
+        &self,
+        way: Way,
+        host: &Section<HostAddr>,
+        carrier: raw::Buffer,
+    ) -> Result<(), CoiError> {
+        let shape = &Shape::contiguous(host.shape().bytes());
+        // SAFETY: the conditions are the caller's.
+        self.wait(&unsafe {
+            self.start(&Job { way, host, buffer: carrier, offset: 0, shape }, &[])
+        }?)
+    }
+}
+
+impl Job<'_> {
+    fn is_one_run(&self) -> bool {
+        self.host.shape().is_contiguous() && self.shape.is_contiguous()
+    }
+
+    fn check_listed(&self, session: &Session) -> Result<(), Failure> {
+        let function = if self.way == Way::ToDevice { "COIBufferWrite" } else { "COIBufferRead" };
+        check_listed(session.buffers.contains_key(&self.buffer), function)
+    }
+
+    /// # Safety
+    /// `view` is a mapping of the whole buffer, and the host's side is valid for the copy.
+    unsafe fn through(&self, view: *mut u8) {
+        let (here, there) = (self.host.start().as_ptr(), view.wrapping_add(self.offset as usize));
+        // SAFETY: the conditions are the caller's.
+        unsafe {
+            match self.way {
+                Way::ToDevice => copy_shaped(here, self.host.shape(), there, self.shape),
+                Way::ToHost => copy_shaped(there, self.shape, here, self.host.shape()),
+            }
+        }
+    }
+
+    /// It is an error only if nothing was started.
+    ///
+    /// # Safety
+    /// The buffer is live, and the host's side stays valid until the events have fired.
+    unsafe fn transfer(
+        &self,
+        session: &Session,
+        after: &[raw::Event],
+    ) -> Result<Transfers, Failure> {
+        let mut transfers = Transfers::default();
+        if let Some(arrays) = Arrays::new(self.host, self.shape).filter(|_| !self.is_one_run()) {
+            let arrays = ptr::from_mut(&mut **transfers.arrays.insert(Box::new(arrays)));
+            let to = (self.buffer, self.offset);
+            // SAFETY: the conditions are the caller's, and the event keeps the descriptors.
+            if let Some(event) = unsafe { session.api.transfer_arrays(self.way, to, arrays, after) }
+            {
+                transfers.events.push(event?);
+                return Ok(transfers);
+            }
+        }
+        let device = Section::new(Offset::new(self.offset), self.shape.clone());
+        let device = device.expect("the copy fits its buffer");
+        for (here, there) in paired_runs(self.host, &device) {
+            let to = (self.buffer, there.start().get());
+            // SAFETY: the conditions are the caller's.
+            match unsafe { session.api.transfer(self.way, to, here, after) } {
+                Ok(event) => transfers.events.push(event),
+                Err(failure) if transfers.events.is_empty() => return Err(failure),
+                Err(failure) => return Ok(Transfers { refusal: Some(failure), ..transfers }),
+            }
+        }
+        Ok(transfers)
+    }
+}

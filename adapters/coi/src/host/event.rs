@@ -1,0 +1,132 @@
+//! The completion of copies and calls.
+
+use std::io;
+use std::sync::{Arc, OnceLock};
+
+use offsim_domain::{HostAddr, Span};
+use offsim_ports::CoiError;
+
+use super::call::Call;
+use super::process::Link;
+use crate::checked::{Arrays, Failure, Patience};
+use crate::raw;
+use crate::vitals::Purpose;
+
+/// The completion of a copy or a call.
+#[derive(Clone, Debug)]
+pub struct Event(Option<Arc<Pending>>);
+
+#[derive(Debug)]
+struct Pending {
+    work: Work,
+    /// It is set once, so that a call's output is stored once.
+    outcome: OnceLock<Result<(), CoiError>>,
+}
+
+#[derive(Debug)]
+enum Work {
+    Call(Call, Span<HostAddr>),
+    Copy(Transfers),
+}
+
+/// The parts of one copy that COI has taken.
+#[derive(Debug, Default)]
+pub(super) struct Transfers {
+    pub(super) events: Vec<raw::Event>,
+    /// Why it took no more.
+    pub(super) refusal: Option<Failure>,
+    /// COI's headers do not say that it keeps no pointer to these.
+    pub(super) arrays: Option<Box<Arrays>>,
+}
+
+impl Event {
+    /// The event of work that was done at once.
+    pub(super) const DONE: Self = Self(None);
+
+    /// # Safety
+    /// `output` has the call's room, and stays writable until the event is seen to have fired.
+    pub(super) unsafe fn of_call(call: Call, output: Span<HostAddr>) -> Self {
+        Self::new(Work::Call(call, output))
+    }
+
+    pub(super) fn of_copy(transfers: Transfers) -> Self {
+        Self::new(Work::Copy(transfers))
+    }
+
+    fn new(work: Work) -> Self {
+        Self(Some(Arc::new(Pending { work, outcome: OnceLock::new() })))
+    }
+
+    fn unsettled_parts(&self) -> &[raw::Event] {
+        match self.0.as_deref().filter(|pending| pending.outcome.get().is_none()) {
+            Some(Pending { work: Work::Call(call, _), .. }) => std::slice::from_ref(&call.event),
+            Some(Pending { work: Work::Copy(transfers), .. }) => &transfers.events,
+            None => &[],
+        }
+    }
+}
+
+impl Link {
+    /// COI's list for work that comes `after` some events. The emulator takes none, so there this
+    /// waits for them.
+    pub(super) fn dependencies(&self, after: &[Event]) -> Vec<raw::Event> {
+        if self.emulation.is_some() {
+            // Their failures are for those who wait for them to see.
+            after.iter().for_each(|event| _ = self.wait(event));
+            return Vec::new();
+        }
+        after.iter().flat_map(Event::unsettled_parts).copied().collect()
+    }
+
+    pub(super) fn wait(&self, event: &Event) -> Result<(), CoiError> {
+        self.outcome(event, Patience::Wait).expect("a wait ends with an outcome")
+    }
+
+    /// The outcome of an event's work, if the event has fired.
+    pub(super) fn outcome(
+        &self,
+        event: &Event,
+        patience: Patience,
+    ) -> Option<Result<(), CoiError>> {
+        let Some(Pending { work, outcome }) = event.0.as_deref() else { return Some(Ok(())) };
+        if let Some(known) =
+            outcome.get().cloned().or_else(|| self.vitals.check_owner().err().map(Err))
+        {
+            return Some(known);
+        }
+        let outcome = match work {
+            Work::Copy(transfers) => {
+                let copied = self.copy_outcome(transfers, patience)?;
+                outcome.get_or_init(|| copied)
+            }
+            Work::Call(call, output) => {
+                let answer = self.answer(call, patience)?;
+                outcome.get_or_init(|| {
+                    let bytes = answer?.map_err(|reason| {
+                        CoiError::system("run a function on the device", io::Error::other(reason))
+                    })?;
+                    // SAFETY: nobody has seen the event fire, and the answer fits the call's room.
+                    unsafe { output.start().as_ptr::<u8>().copy_from(bytes.as_ptr(), bytes.len()) };
+                    Ok(())
+                })
+            }
+        };
+        Some(outcome.clone())
+    }
+
+    /// It covers every part, even after a failure, since each holds the user's memory.
+    fn copy_outcome(
+        &self,
+        transfers: &Transfers,
+        patience: Patience,
+    ) -> Option<Result<(), CoiError>> {
+        let Some(api) = self.api() else { return Some(Err(self.vitals.death(Purpose::Service))) };
+        let mut outcome = transfers.refusal.map_or(Ok(()), Err);
+        // The last is the likeliest to be pending.
+        for &event in transfers.events.iter().rev() {
+            // SAFETY: the event is this process's.
+            outcome = outcome.and(unsafe { api.outcome(event, patience) }?);
+        }
+        Some(outcome.map_err(|failure| self.vitals.explain(failure, Purpose::Service)))
+    }
+}

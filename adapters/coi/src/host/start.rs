@@ -1,0 +1,136 @@
+//! Starting a process.
+
+use std::ffi::{CString, OsStr};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::sync::{Arc, Once};
+
+use offsim_domain::intel::Environment;
+use offsim_ports::{Cause, CoiError, Death, EngineInfo, SinkProgram};
+use parking_lot::Mutex;
+
+use super::call::Request;
+use super::driver::Driver;
+use super::exit::stop_at_exit;
+use super::process::{Link, Process};
+use super::session::Session;
+use crate::checked::{Launch, Status};
+use crate::raw;
+use crate::vitals::{Purpose, Vitals};
+use crate::wire::{Identity, NOT_EXPORTED, Operation, RUN_FUNCTION, SINK_VARIABLE};
+
+impl Process {
+    pub(super) fn start(
+        driver: &Driver,
+        engine: u32,
+        info: &EngineInfo,
+        program: &SinkProgram,
+    ) -> Result<Self, CoiError> {
+        // Otherwise each device would run `main`, and start another.
+        if let Some(Identity { name, .. }) = Identity::from_environment() {
+            let cause = format!("this process was started as the sink `{name}`, which it lacks");
+            return Err(cannot_start(program, io::Error::other(cause)));
+        }
+        let identity =
+            Identity { index: engine, count: driver.engine_count, name: program.name.clone() };
+        let mut environment =
+            program.environment.clone().unwrap_or_else(|| std::env::vars_os().collect());
+        environment.insert(SINK_VARIABLE.into(), identity.to_value());
+
+        let process = |api, handle, emulation: Option<_>| Self {
+            link: Arc::new(Link {
+                vitals: Arc::new(Vitals::new(emulation.is_some())),
+                session: Mutex::new(Some(Session::new(api, handle))),
+                emulation,
+                memory: info.memory,
+                threads: info.threads,
+                stack_size: program.stack_size,
+                stopping: Once::new(),
+            }),
+        };
+        let process = match &driver.emulator {
+            None => {
+                let handle = launch(driver, engine, program, &environment)?;
+                process(Arc::clone(&driver.api), handle, None)
+            }
+            Some(emulator) => {
+                let (api, handle, emulation) = emulator.create_process(engine)?;
+                process(api, handle, Some(emulation))
+            }
+        };
+        let link = &process.link;
+        if let Some((emulator, emulation)) = driver.emulator.as_ref().zip(link.emulation.as_ref()) {
+            emulator
+                .start_sink(emulation, engine, program, environment, &link.vitals)
+                .map_err(|cause| cannot_start(program, cause))?;
+            stop_at_exit(link);
+        }
+        link.connect().map_err(|error| advise(program, error))?;
+        Ok(process)
+    }
+}
+
+impl Link {
+    fn connect(&self) -> Result<(), CoiError> {
+        self.with_session(|session| {
+            // SAFETY: the process is live, and new.
+            session.function = unsafe { session.api.function(session.process, RUN_FUNCTION) }?;
+            Ok(())
+        })?;
+        self.with_session(|session| {
+            session.control = self.add_pipeline(session, None, None)?;
+            Ok(())
+        })?;
+        // The emulator ignores the size that it is given, and starts threads with the default.
+        if let Some(size) = self.stack_size.filter(|_| self.emulation.is_some()) {
+            let request = Request::new(Operation::SetStackSize, size.get(), &[]);
+            self.order(request, "set the size of the device's stacks")?;
+        }
+        Ok(())
+    }
+}
+
+/// Has Intel's library send the executable to the device, and run it there.
+fn launch(
+    driver: &Driver,
+    engine: u32,
+    program: &SinkProgram,
+    environment: &Environment,
+) -> Result<raw::Process, CoiError> {
+    let text = |parts: &[&OsStr]| CString::new(parts.join(OsStr::new("=")).as_bytes());
+    let gather = || {
+        let arguments = program.arguments.iter().map(|argument| text(&[argument]));
+        let environment = environment.iter().map(|(name, value)| text(&[name, value]));
+        Ok((
+            std::fs::read(&program.executable)?,
+            arguments.collect::<Result<Vec<_>, _>>()?,
+            environment.collect::<Result<Vec<_>, _>>()?,
+        ))
+    };
+    let (image, arguments, environment) =
+        &gather().map_err(|cause| cannot_start(program, cause))?;
+    let shows_output = program.shows_output;
+    let launch = Launch { image, arguments, environment, shows_output, library_path: None };
+    // There is no process yet, but COI may say that it died.
+    let explain = |failure| Vitals::new(false).explain(failure, Purpose::Service);
+    driver.api.create_process(engine, &launch).map_err(explain)
+}
+
+/// Says what to do, if the error comes of a run function that is not exported.
+fn advise(program: &SinkProgram, error: CoiError) -> CoiError {
+    let has_given_up =
+        matches!(error, CoiError::ProcessDied(Death { cause: Cause::Exit(NOT_EXPORTED), .. }));
+    if !has_given_up && Status::of(&error) != Some(Status::DoesNotExist) {
+        return error;
+    }
+    let name = RUN_FUNCTION.to_string_lossy();
+    let advice = format!(
+        "it does not export `{name}`. Add this line to `main` in its build.rs: \
+         println!(\"cargo::rustc-link-arg=-Wl,--export-dynamic-symbol={name}\");"
+    );
+    cannot_start(program, io::Error::other(advice))
+}
+
+fn cannot_start(program: &SinkProgram, cause: io::Error) -> CoiError {
+    CoiError::system(format!("start {} on the device", program.executable.display()), cause)
+}

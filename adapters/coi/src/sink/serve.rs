@@ -1,0 +1,194 @@
+//! The run function, and the requests that it serves.
+
+use std::cell::RefCell;
+use std::ffi::c_void;
+use std::mem::MaybeUninit;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::OnceLock;
+use std::{io, ptr, slice};
+
+use offsim_domain::plan::Way;
+use offsim_ports::{CoiError, RunFunction};
+use parking_lot::Mutex;
+use zerocopy::{IntoBytes, TryFromBytes};
+
+use super::libraries::Libraries;
+use super::memory;
+use crate::checked::{DeviceApi, Failure};
+use crate::wire::{self, Operation, ReplyHeader, RequestHeader};
+
+const MALFORMED: &str = "the request is malformed";
+
+struct Server {
+    api: DeviceApi,
+    functions: &'static [RunFunction<'static>],
+    libraries: Mutex<Libraries>,
+}
+
+/// COI gives a run function no context.
+static SERVER: OnceLock<Server> = OnceLock::new();
+
+thread_local! {
+    /// The first bytes of the next request on this thread's pipeline.
+    static KEPT: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
+}
+
+pub(super) fn serve(api: DeviceApi, functions: &[RunFunction<'_>]) -> ! {
+    // SAFETY: this function neither returns nor unwinds, so the borrow never ends.
+    let functions = unsafe { slice::from_raw_parts(functions.as_ptr().cast(), functions.len()) };
+    let server = SERVER.get_or_init(|| Server { api, functions, libraries: Mutex::default() });
+    let Err(failure) = server.api.serve() else { std::process::exit(0) };
+    // SAFETY: it only looks a name up.
+    if unsafe { libc::dlsym(libc::RTLD_DEFAULT, wire::RUN_FUNCTION.as_ptr()) }.is_null() {
+        std::process::exit(wire::NOT_EXPORTED);
+    }
+    let _ = io::Write::write_all(
+        &mut io::stderr(),
+        format!("offsim: error: on the device, {}\n", describe(failure)).as_bytes(),
+    );
+    std::process::exit(1)
+}
+
+/// # Safety
+/// The arguments are those that COI gives a run function, for a request of our host's.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn offsim_coi_run(
+    buffer_count: u32,
+    buffers: *const *mut c_void,
+    _lengths: *const u64,
+    request: *const u8,
+    request_len: u16,
+    reply: *mut u8,
+    reply_len: u16,
+) {
+    if request.is_null() || usize::from(reply_len) < size_of::<ReplyHeader>() {
+        return;
+    }
+    // SAFETY: COI lends each for the call, with these lengths. The reply is not yet initialised.
+    let (buffer, request, reply) = unsafe {
+        reply.write_bytes(0, reply_len.into());
+        (
+            if buffer_count == 0 { ptr::null_mut() } else { *buffers },
+            slice::from_raw_parts(request, request_len.into()),
+            slice::from_raw_parts_mut(reply, reply_len.into()),
+        )
+    };
+    let (header, room) = reply.split_at_mut(size_of::<ReplyHeader>());
+    let answer = || {
+        let server = SERVER.get().ok_or("the sink is not serving")?;
+        // SAFETY: the conditions are the caller's.
+        unsafe { server.answer(request, buffer, room) }
+    };
+    // A failed call's output is dropped, so nobody sees what a panic left half done.
+    let outcome = catch_unwind(AssertUnwindSafe(answer));
+    let outcome = outcome.unwrap_or_else(|_| Err("it panicked".to_owned()));
+    let has_failed = outcome.is_err().into();
+    let len = outcome.unwrap_or_else(|reason| fill(room, reason.as_bytes())) as u32;
+    header.copy_from_slice(ReplyHeader { has_failed, len }.as_bytes());
+}
+
+impl Server {
+    /// Returns the length of the output.
+    ///
+    /// # Safety
+    /// The request is our host's, and came with `buffer`.
+    unsafe fn answer(
+        &self,
+        request: &[u8],
+        buffer: *mut c_void,
+        room: &mut [u8],
+    ) -> Result<usize, String> {
+        let (header, mut bytes) =
+            RequestHeader::try_read_from_prefix(request).map_err(|_| MALFORMED)?;
+        if header.operation == Operation::Keep {
+            KEPT.with_borrow_mut(|kept| kept.extend(bytes));
+            return Ok(0);
+        }
+        let mut whole = KEPT.take();
+        if header.kept != 0 {
+            // What comes before is from a request that the host could not finish.
+            let start = whole.len().checked_sub(header.kept as usize).ok_or(MALFORMED)?;
+            whole.extend(bytes);
+            bytes = &whole[start..];
+        }
+        if header.operation == Operation::Call {
+            let function = self.functions.get(header.operand as usize).ok_or(MALFORMED)?;
+            let len = (function.body)(bytes, room);
+            return self.api.flush_output().map(|()| len).map_err(describe);
+        }
+        // SAFETY: the conditions are the caller's.
+        let word = unsafe { self.perform(header, bytes, buffer) }?;
+        Ok(fill(room, word.as_bytes()))
+    }
+
+    /// # Safety
+    /// As for [`Self::answer`].
+    unsafe fn perform(
+        &self,
+        RequestHeader { operation, operand, .. }: RequestHeader,
+        bytes: &[u8],
+        buffer: *mut c_void,
+    ) -> Result<u64, String> {
+        let copy = |way| {
+            let section = wire::read_section(bytes).ok_or(MALFORMED)?;
+            // SAFETY: the host sends a buffer of the section's size, and vouches for the section.
+            let copied = unsafe { memory::copy(way, buffer.cast(), &section) };
+            copied.map(u64::from).map_err(|error| error.to_string())
+        };
+        match operation {
+            Operation::FindFunction => {
+                let position =
+                    self.functions.iter().position(|known| known.name.as_bytes() == bytes);
+                position.map(|position| position as u64).ok_or_else(String::new)
+            }
+            // SAFETY: this call received the buffer, which is new and has that many bytes.
+            Operation::Pin => unsafe {
+                buffer.cast::<u8>().write_bytes(0, operand as usize);
+                self.api.add_reference(buffer).map(|()| 0).map_err(describe)
+            },
+            Operation::Unpin => {
+                let pinned = ptr::with_exposed_provenance_mut(operand as usize);
+                // SAFETY: the host names a buffer that it pinned, and sends none with this request.
+                unsafe { self.api.release_reference(pinned) }.map(|()| 0).map_err(describe)
+            }
+            // SAFETY: the buffer has the image, and running its code is what this process is for.
+            Operation::LoadLibrary => unsafe {
+                self.libraries.lock().load(slice::from_raw_parts(buffer.cast(), operand as usize))
+            },
+            Operation::AdoptLibrary => self.libraries.lock().adopt(bytes),
+            Operation::FindSymbol => self.libraries.lock().find(operand, bytes),
+            Operation::CloseLibrary => self.libraries.lock().close(operand).map(|()| 0),
+            Operation::Scatter => copy(Way::ToDevice),
+            Operation::Gather => copy(Way::ToHost),
+            Operation::SetStackSize => set_stack_size(operand as usize).map(|()| 0),
+            Operation::Exit => std::process::exit(0),
+            Operation::Call | Operation::Keep => Err(MALFORMED.to_owned()),
+        }
+    }
+}
+
+fn set_stack_size(size: usize) -> Result<(), String> {
+    unsafe extern "C" {
+        fn pthread_setattr_default_np(attributes: *const libc::pthread_attr_t) -> std::ffi::c_int;
+    }
+    let mut attributes = MaybeUninit::uninit();
+    let attributes = attributes.as_mut_ptr();
+    // SAFETY: the attributes are initialised first, and hold nothing that needs releasing.
+    let errno = unsafe {
+        libc::pthread_attr_init(attributes);
+        libc::pthread_attr_setstacksize(attributes, size.max(libc::PTHREAD_STACK_MIN));
+        pthread_setattr_default_np(attributes)
+    };
+    if errno == 0 { Ok(()) } else { Err(io::Error::from_raw_os_error(errno).to_string()) }
+}
+
+/// Copies as much of `bytes` as fits, and returns how much that is.
+fn fill(room: &mut [u8], bytes: &[u8]) -> usize {
+    let len = bytes.len().min(room.len());
+    room[..len].copy_from_slice(&bytes[..len]);
+    len
+}
+
+fn describe(failure: Failure) -> String {
+    CoiError::from(failure).to_string()
+}
