@@ -12,7 +12,7 @@
 //!   `emulator` module gives each process a copy of its own, and answers it for a dead sink.
 //!
 //! Locks, outermost first: a process's session, the emulator's own, the process's vital signs.
-//! The stand-in's is innermost too.
+//! The stand-in's may be taken under the session's, and nothing is taken under it.
 
 #[cfg(not(all(target_os = "linux", target_arch = "x86_64", target_env = "gnu")))]
 compile_error!("the COI backend needs x86-64 Linux with glibc");

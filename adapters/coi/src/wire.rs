@@ -43,6 +43,8 @@ pub(crate) enum Operation {
     Call,
     /// Keep the bytes for the next request on this pipeline, which is too long for COI.
     Keep,
+    /// Let this pipeline's thread release its stack when it ends. The emulator never joins it.
+    Detach,
     /// Give the position of the function that the bytes name.
     FindFunction,
     /// Keep the request's buffer on the device, and clear as many bytes of it as the operand says.

@@ -2,7 +2,7 @@
 
 use std::ffi::c_void;
 
-use super::{Failure, check};
+use super::Failure;
 use crate::raw::{DeviceFunctions, LoadError};
 use crate::system::SharedObject;
 
@@ -45,10 +45,10 @@ impl DeviceApi {
     }
 
     /// Waits until the host has what this process has printed, if COI carries it there.
-    pub(crate) fn flush_output(&self) -> Result<(), Failure> {
-        // SAFETY: it has no conditions.
-        self.0
-            .COIProcessProxyFlush
-            .map_or(Ok(()), |flush| check("COIProcessProxyFlush", unsafe { flush() }))
+    pub(crate) fn flush_output(&self) {
+        if let Some(flush) = self.0.COIProcessProxyFlush {
+            // SAFETY: it has no conditions. It has no failures either.
+            unsafe { flush() };
+        }
     }
 }

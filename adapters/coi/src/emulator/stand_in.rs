@@ -14,6 +14,8 @@ use parking_lot::Mutex;
 
 use crate::raw;
 
+const MAIN_CHANNEL: &str = "mainpipe";
+
 #[derive(Debug)]
 pub(crate) struct StandIn {
     folder: PathBuf,
@@ -38,8 +40,8 @@ struct Channel {
 impl StandIn {
     pub(super) fn new(folder: PathBuf) -> io::Result<Self> {
         let main = Channel {
-            commands: open_both_ends(&pipe(&folder, "host2tgt", "mainpipe"))?,
-            replies: Some(open_both_ends(&pipe(&folder, "tgt2host", "mainpipe"))?),
+            commands: open_both_ends(&pipe(&folder, "host2tgt", MAIN_CHANNEL))?,
+            replies: Some(open_both_ends(&pipe(&folder, "tgt2host", MAIN_CHANNEL))?),
         };
         let ends = Ends { main, pipelines: HashMap::new(), next_number: 0, is_sink_dead: false };
         Ok(Self { folder, ends: Mutex::new(ends) })
@@ -77,6 +79,23 @@ impl StandIn {
     /// Call this once the emulator has destroyed a pipeline.
     pub(crate) fn release(&self, pipeline: raw::Pipeline) {
         self.ends.lock().pipelines.remove(&pipeline);
+    }
+
+    /// Closes the pipes that the emulator forgets when a call meets the sink's death.
+    ///
+    /// # Safety
+    /// Every pipeline is destroyed and released.
+    pub(crate) unsafe fn close_forgotten_pipes(&self) {
+        let folder = self.folder.join("pipes");
+        let is_pipelines = |path: PathBuf| {
+            path.starts_with(&folder) && !path.to_string_lossy().contains(MAIN_CHANNEL)
+        };
+        let open = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
+        let forgotten = open.filter(|file| file.path().read_link().is_ok_and(is_pipelines));
+        for number in forgotten.filter_map(|file| file.file_name().to_str()?.parse().ok()) {
+            // SAFETY: only the pipelines' threads and we open these, and neither has them now.
+            unsafe { rustix::io::close(number) };
+        }
     }
 
     /// Fails the dead sink's calls, and answers at least the next command on the main channel.

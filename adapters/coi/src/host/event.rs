@@ -66,13 +66,24 @@ impl Event {
     }
 }
 
+impl Drop for Pending {
+    fn drop(&mut self) {
+        if let (Work::Copy(transfers), None) = (&mut self.work, self.outcome.get()) {
+            // Nobody waited, so we never learn when COI is done with them.
+            std::mem::forget(transfers.arrays.take());
+        }
+    }
+}
+
 impl Link {
     /// COI's list for work that comes `after` some events. The emulator takes none, so there this
     /// waits for them.
     pub(super) fn dependencies(&self, after: &[Event]) -> Vec<raw::Event> {
         if self.emulation.is_some() {
             // Their failures are for those who wait for them to see.
-            after.iter().for_each(|event| _ = self.wait(event));
+            for event in after {
+                let _ = self.wait(event);
+            }
             return Vec::new();
         }
         after.iter().flat_map(Event::unsettled_parts).copied().collect()
@@ -102,8 +113,10 @@ impl Link {
             Work::Call(call, output) => {
                 let answer = self.answer(call, patience)?;
                 outcome.get_or_init(|| {
-                    let bytes = answer?.map_err(|reason| {
-                        CoiError::system("run a function on the device", io::Error::other(reason))
+                    // A call may have no room for the reason, but there is only one.
+                    let bytes = answer?.map_err(|_| {
+                        let cause = io::Error::other("it panicked");
+                        CoiError::system("finish a function on the device", cause)
                     })?;
                     // SAFETY: nobody has seen the event fire, and the answer fits the call's room.
                     unsafe { output.start().as_ptr::<u8>().copy_from(bytes.as_ptr(), bytes.len()) };

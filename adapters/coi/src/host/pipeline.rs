@@ -7,7 +7,7 @@ use super::Event;
 use super::call::Request;
 use super::process::Link;
 use super::session::{Fault, Session, check_listed};
-use crate::checked::{Failure, Status};
+use crate::checked::{Failure, Patience, Status};
 use crate::emulator::check_spare_files;
 use crate::raw;
 use crate::wire::Operation;
@@ -21,11 +21,26 @@ pub struct Pipeline {
 
 impl Link {
     pub(super) fn create_pipeline(&self, cpus: Option<CpuMask>) -> Result<Pipeline, CoiError> {
-        let handle = self.with_session(|session| self.add_pipeline(session, cpus, self.stack_size));
-        Ok(Pipeline { handle: handle?, last_call: Event::DONE })
+        Ok(Pipeline { handle: self.open_pipeline(cpus, self.stack_size)?, last_call: Event::DONE })
     }
 
-    pub(super) fn add_pipeline(
+    pub(super) fn open_pipeline(
+        &self,
+        cpus: Option<CpuMask>,
+        stack_size: Option<ByteLen>,
+    ) -> Result<raw::Pipeline, CoiError> {
+        let handle = self.with_session(|session| self.add_pipeline(session, cpus, stack_size))?;
+        // The answer also shows that the sink has opened the pipes, which a fork may soon remove.
+        if self.emulation.is_some() {
+            let detach = Request::new(Operation::Detach, 0, &[]);
+            let call =
+                self.with_session(|it| Ok(it.submit(&self.vitals, handle, detach, &[])?))?;
+            self.answer(&call, Patience::Wait).transpose()?;
+        }
+        Ok(handle)
+    }
+
+    fn add_pipeline(
         &self,
         session: &mut Session,
         cpus: Option<CpuMask>,

@@ -112,12 +112,13 @@ impl Link {
         let Session { api, process, pipelines, buffers, .. } = session;
         emulation.stand_in.take_over();
         let mut outcome = Ok(());
-        // SAFETY: the session lists live handles, and ends here.
+        // SAFETY: the session lists all of the live handles, and ends here.
         unsafe {
             for pipeline in pipelines {
                 outcome = outcome.and(api.destroy_pipeline(pipeline));
                 emulation.stand_in.release(pipeline);
             }
+            emulation.stand_in.close_forgotten_pipes();
             for buffer in buffers.into_keys() {
                 emulation.stand_in.take_over();
                 outcome = outcome.and(api.destroy_buffer(buffer));

@@ -77,8 +77,9 @@ impl Link {
             session.function = unsafe { session.api.function(session.process, RUN_FUNCTION) }?;
             Ok(())
         })?;
+        let control = self.open_pipeline(None, None)?;
         self.with_session(|session| {
-            session.control = self.add_pipeline(session, None, None)?;
+            session.control = control;
             Ok(())
         })?;
         // The emulator ignores the size that it is given, and starts threads with the default.

@@ -114,7 +114,8 @@ impl Server {
         if header.operation == Operation::Call {
             let function = self.functions.get(header.operand as usize).ok_or(MALFORMED)?;
             let len = (function.body)(bytes, room);
-            return self.api.flush_output().map(|()| len).map_err(describe);
+            self.api.flush_output();
+            return Ok(len);
         }
         // SAFETY: the conditions are the caller's.
         let word = unsafe { self.perform(header, bytes, buffer) }?;
@@ -136,6 +137,11 @@ impl Server {
             copied.map(u64::from).map_err(|error| error.to_string())
         };
         match operation {
+            Operation::Detach => {
+                // SAFETY: the host asks once, and only where nobody joins this thread.
+                unsafe { libc::pthread_detach(libc::pthread_self()) };
+                Ok(0)
+            }
             Operation::FindFunction => {
                 let position =
                     self.functions.iter().position(|known| known.name.as_bytes() == bytes);
