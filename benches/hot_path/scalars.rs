@@ -12,7 +12,7 @@ use offsim_domain::wire::{
     Failure, ReplyWriter, VarReader, read_reply, reply_capacity, write_request,
 };
 use offsim_domain::{PlanError, Span};
-use offsim_liboffload_abi::{Descriptors, Kind, VarDesc};
+use offsim_liboffload_shared::descriptors::{Descriptors, Kind, VarDesc};
 use offsim_runtime_sink::{Kernels, Region, Stopwatch, Tables, answer};
 
 use crate::{COUNTS, memory};
@@ -50,7 +50,10 @@ impl Kernels for Sink {
 
     unsafe fn run_region(&self, _: u64, region: &mut Region<'_>) -> Result<(), Failure> {
         // SAFETY: each variable is a leaked word.
-        unsafe { offsim_liboffload_abi::enter(region, &self.vars).and_then(|()| region.leave()) }
+        unsafe {
+            offsim_liboffload_shared::descriptors::enter(region, &self.vars)
+                .and_then(|()| region.leave())
+        }
     }
 }
 

@@ -73,6 +73,11 @@ pub enum MapError {
     /// The two sides of a copy are cut into runs that do not fit one another.
     #[error("the source has runs of {0} and the destination of {1}, and neither divides the other")]
     ShapesDiffer(ByteLen, ByteLen),
+    /// A source is smaller than its destination, and ends inside one of that one's rows.
+    #[error(
+        "the source's {0} end inside a row of the destination, which has gaps; cut that to fit"
+    )]
+    PartOfRow(ByteLen),
     /// A slice of an array with gaps has another rank than the array.
     #[error("the slice has {slice} dimensions, and its array, which has gaps, has {array}")]
     RanksDiffer {

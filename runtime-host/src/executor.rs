@@ -19,6 +19,8 @@ pub(crate) struct Execution<P: CoiPort> {
     buffers: Vec<Option<P::Buffer>>,
     /// The values of the plan's pointers, from where they are copied.
     pointer_values: Vec<u64>,
+    /// The values that the plan has overwritten in the host's pointers.
+    displaced: Vec<u64>,
     events: Vec<P::Event>,
     to_release: Vec<P::Buffer>,
     pub(crate) messages: Messages,
@@ -30,12 +32,25 @@ pub(crate) struct Execution<P: CoiPort> {
 
 impl<P: CoiPort> Execution<P> {
     /// # Safety
-    /// The pointers that the plan changes on the host are writable.
+    /// The pointers that the plan changes on the host are readable and writable.
     #[inline]
-    unsafe fn store_host_pointers(&self) {
+    unsafe fn store_host_pointers(&mut self) {
+        self.displaced.clear();
         for HostStore { at, value } in self.plan.host_stores() {
             // SAFETY: the conditions are the caller's.
-            unsafe { at.as_ptr::<u64>().write_unaligned(value.resolve(&self.addresses)) };
+            unsafe {
+                self.displaced.push(at.as_ptr::<u64>().read_unaligned());
+                at.as_ptr::<u64>().write_unaligned(value.resolve(&self.addresses));
+            }
+        }
+    }
+
+    /// # Safety
+    /// As for [`Self::store_host_pointers`], which it undoes.
+    unsafe fn restore_host_pointers(&self) {
+        for (store, &earlier) in self.plan.host_stores().iter().zip(&self.displaced).rev() {
+            // SAFETY: the conditions are the caller's.
+            unsafe { store.at.as_ptr::<u64>().write_unaligned(earlier) };
         }
     }
 }
@@ -77,7 +92,7 @@ impl<P: CoiPort> Device<P> {
         // SAFETY: the conditions are the caller's.
         let outcome = unsafe {
             self.prepare(site, execution, planner)?;
-            self.carry_out(execution, pipeline).map(|()| execution.store_host_pointers())
+            self.carry_out(execution, pipeline).inspect_err(|_| execution.restore_host_pointers())
         };
         self.conclude(execution, outcome.is_ok());
         self.announce(execution, outcome)
@@ -96,10 +111,7 @@ impl<P: CoiPort> Device<P> {
         self.check()?;
         let mut execution = self.spares.take();
         // SAFETY: the conditions are the caller's.
-        unsafe {
-            self.prepare(site, &mut execution, planner)?;
-            execution.store_host_pointers();
-        }
+        unsafe { self.prepare(site, &mut execution, planner) }?;
         let Execution { plan, buffers, is_published, .. } = &mut *execution;
         self.publish(plan, buffers, is_published, Table::commit);
         Ok(execution)
@@ -131,10 +143,23 @@ impl<P: CoiPort> Device<P> {
         outcome
     }
 
+    /// Whether a plan that `planner` made now might have a call. The table stays as it is.
+    pub(crate) fn might_call(
+        &self,
+        planner: impl FnOnce(&mut Planning<'_>) -> Result<(), PlanError>,
+    ) -> bool {
+        let (mut mappings, mut plan) = (self.mappings.lock(), Plan::default());
+        let outcome = mappings.table.plan(&mut plan, planner);
+        let might_call =
+            outcome.map_or_else(|it| it.error == PlanError::InFlight, |()| plan.call().is_some());
+        mappings.table.abandon(&mut plan, drop);
+        might_call
+    }
+
     /// Plans, makes the new buffers and marshals. After a failure, nothing is left to conclude.
     ///
     /// # Safety
-    /// The variables that go in by value are readable.
+    /// As for [`Self::issue`].
     #[inline]
     unsafe fn prepare(
         &self,
@@ -158,7 +183,10 @@ impl<P: CoiPort> Device<P> {
             execution.plan.ask_for_times();
         }
         // SAFETY: the conditions are the caller's.
-        unsafe { execution.messages.marshal(&execution.plan, &execution.addresses) };
+        unsafe {
+            execution.store_host_pointers();
+            execution.messages.marshal(&execution.plan, &execution.addresses);
+        }
         execution.timers.lap(Phase::Marshal);
         Ok(())
     }
@@ -326,6 +354,7 @@ impl<P: CoiPort> Default for Execution<P> {
             addresses: Vec::new(),
             buffers: Vec::new(),
             pointer_values: Vec::new(),
+            displaced: Vec::new(),
             events: Vec::new(),
             to_release: Vec::new(),
             messages: Messages::default(),

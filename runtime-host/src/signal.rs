@@ -25,17 +25,20 @@ struct Shared {
 struct State {
     outcome: Option<Outcome>,
     callbacks: Vec<Callback>,
+    /// The offload is over, though its callbacks may not be.
+    has_ended: bool,
 }
 
 impl Signal {
     pub(crate) fn new() -> Self {
-        let state = Mutex::new(State { outcome: None, callbacks: Vec::new() });
+        let state = Mutex::new(State { outcome: None, callbacks: Vec::new(), has_ended: false });
         Self(Arc::new(Shared { state, fired: Condvar::new() }))
     }
 
     /// Runs the callbacks, and only then wakes the waiters, as COI does.
     pub(crate) fn fire(&self, outcome: Outcome) {
         let mut state = self.0.state.lock();
+        state.has_ended = true;
         // A callback may add another.
         while !state.callbacks.is_empty() {
             let callbacks = std::mem::take(&mut state.callbacks);
@@ -48,6 +51,11 @@ impl Signal {
         }
         state.outcome = Some(outcome);
         self.0.fired.notify_all();
+    }
+
+    /// Whether the offload is over, as its callbacks already know.
+    pub(crate) fn has_ended(&self) -> bool {
+        self.0.state.lock().has_ended
     }
 
     /// The outcome, if the offload is over.

@@ -93,17 +93,20 @@ impl<P: CoiPort> Stream<P> {
 
     /// Whether every offload that was queued so far is over.
     pub fn is_idle(&self) -> bool {
-        self.running().last.lock().as_ref().is_none_or(|last| last.poll().is_some())
+        self.pending().is_none()
+    }
+
+    /// The signal of the offload that was queued last, unless it has fired.
+    pub(crate) fn pending(&self) -> Option<Signal> {
+        self.running().last.lock().clone().filter(|last| last.poll().is_none())
     }
 
     /// Waits for every offload that was queued so far, and gives the first failure since the last
     /// such wait.
     pub fn drain(&self) -> Result<(), Error> {
         self.device.check_owner()?;
-        let Running { last, failure, .. } = self.running();
-        let last = last.lock().clone();
-        last.inspect(|last| drop(last.wait()));
-        failure.lock().take().map_or(Ok(()), Err)
+        self.pending().inspect(|last| drop(last.wait()));
+        self.running().failure.lock().take().map_or(Ok(()), Err)
     }
 }
 

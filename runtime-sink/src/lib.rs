@@ -4,8 +4,10 @@
 //! The host has already put the data in place, so the sink keeps no state. A malformed request
 //! and a kernel's panic both go back to the host as a [`Failure`], and the device goes on.
 
+mod library_main;
 mod region;
 mod sampling;
+pub mod stdio;
 mod stopwatch;
 mod trampoline;
 

@@ -51,7 +51,8 @@ impl<'a> Region<'a> {
     }
 
     /// Scatters what the host has sent into the `count` variables that `variable` gives. The host
-    /// may have more, unless it waits for their values. After a failure the kernel must not run.
+    /// may have more, unless it waits for their values. After a failure some may be filled, and the
+    /// kernel must not run.
     ///
     /// # Safety
     /// Each variable is what its kind says, with room for what the host's descriptor names, and
@@ -65,7 +66,7 @@ impl<'a> Region<'a> {
         let mut sent = 0;
         while let Some((cell, action)) = self.steps.step()? {
             let position = cell.variable as usize;
-            sent = position + 1;
+            sent = sent.max(position + 1);
             if position < count {
                 // SAFETY: the conditions are the caller's.
                 unsafe { self.scatter(cell, variable(position)?, action) }?;

@@ -1,7 +1,7 @@
-//! An `LD_AUDIT` module that answers every request for a libomptarget with ours.
+//! An `LD_AUDIT` module that answers every request for an offload runtime with ours.
 //!
 //! `LD_LIBRARY_PATH` loses to a program's `DT_RPATH`, and scripts overwrite it. `LD_PRELOAD` would
-//! put our `omp_*` symbols into every child. This module changes only the one search. It is loaded
+//! put our `omp_*` symbols into every child. This module changes only those searches. It is loaded
 //! into every process of a run, so it uses no C library, which the loader would load twice.
 
 #![no_std]
@@ -10,23 +10,29 @@
 use core::ffi::{c_int, c_uint, c_void};
 use core::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
-/// The start of the environment entry that has our library's path.
-const VARIABLE: &[u8] = b"OFFSIM_LIBOMPTARGET=";
+/// How each library's file name starts, and how the environment entry with our path for it does.
+const LIBRARIES: [(&[u8], &[u8]); 3] = [
+    (b"libomptarget.so", b"OFFSIM_LIBOMPTARGET="),
+    (b"liboffloadmic_host.so", b"OFFSIM_LIBOFFLOADMIC_HOST="),
+    (b"liboffloadmic_target.so", b"OFFSIM_LIBOFFLOADMIC_TARGET="),
+];
 
-static LIBRARY: AtomicPtr<u8> = AtomicPtr::new(core::ptr::null_mut());
+static PATHS: [AtomicPtr<u8>; 3] = [const { AtomicPtr::new(core::ptr::null_mut()) }; 3];
 
 #[used]
 #[unsafe(link_section = ".init_array")]
-static CONSTRUCTOR: unsafe extern "C" fn(c_int, *const c_void, *const *const u8) = find_library;
+static CONSTRUCTOR: unsafe extern "C" fn(c_int, *const c_void, *const *const u8) = find_libraries;
 
 /// # Safety
 /// `environment` is a list of C strings that ends with a null pointer, as glibc passes it.
-unsafe extern "C" fn find_library(_: c_int, _: *const c_void, mut environment: *const *const u8) {
+unsafe extern "C" fn find_libraries(_: c_int, _: *const c_void, mut environment: *const *const u8) {
     // SAFETY: the walk stops at the list's end.
     unsafe {
         while !(*environment).is_null() {
-            if let Some(path) = after(*environment, VARIABLE) {
-                LIBRARY.store(path.cast_mut(), Relaxed);
+            for (at, ours) in PATHS.iter().enumerate() {
+                if let Some(path) = LIBRARIES.get(at).and_then(|it| after(*environment, it.1)) {
+                    ours.store(path.cast_mut(), Relaxed);
+                }
             }
             environment = environment.add(1);
         }
@@ -56,17 +62,19 @@ extern "C" fn la_version(_: c_uint) -> c_uint {
 unsafe extern "C" fn la_objsearch(name: *const u8, _: *mut usize, _: c_uint) -> *const u8 {
     let (mut file, mut at) = (name, name);
     // SAFETY: the walk stops at the string's end, and `file` is a tail of the string.
-    let is_wanted = unsafe {
+    let wanted = unsafe {
         while *at != 0 {
             at = at.add(1);
             if *at.sub(1) == b'/' {
                 file = at;
             }
         }
-        after(file, b"libomptarget.so").is_some()
+        LIBRARIES.iter().position(|library| after(file, library.0).is_some())
     };
-    let ours = LIBRARY.load(Relaxed);
-    if is_wanted && !ours.is_null() { ours } else { name }
+    match wanted.and_then(|at| PATHS.get(at)).map(|ours| ours.load(Relaxed)) {
+        Some(ours) if !ours.is_null() => ours,
+        _ => name,
+    }
 }
 
 #[panic_handler]

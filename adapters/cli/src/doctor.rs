@@ -3,6 +3,8 @@
 use std::io::Write;
 use std::process::{Command, ExitCode};
 
+use offsim_coi::Coi;
+use offsim_ports::CoiPort;
 use offsim_sim_device::Config;
 
 use crate::compiler::Language;
@@ -49,7 +51,18 @@ pub(crate) fn examine() -> Result<ExitCode, Error> {
         };
         writeln!(output, "{verdict:8}{name:9}{text}").map_err(Error::Output)?;
     }
+    // Most machines have no card, so that is no failure.
+    let (verdict, text) = cards();
+    writeln!(output, "{verdict:8}{:9}{text}", "COI").map_err(Error::Output)?;
     Ok(status)
+}
+
+fn cards() -> (&'static str, String) {
+    let coi = Coi::new();
+    match coi.unavailable() {
+        Some(cause) => ("absent", format!("0 devices: {cause}")),
+        None => ("ok", format!("{} through libcoi, for OFFSIM_BACKEND=coi", coi.engine_count())),
+    }
 }
 
 fn devices() -> Finding {

@@ -11,32 +11,58 @@ use rustix::process::geteuid;
 
 use crate::error::Error;
 
-/// The file name of the runtime.
-pub(crate) const RUNTIME: &str = "libomptarget.so.19.1";
-/// The file name of the loader module that redirects programs to the runtime.
+/// The file name of the loader module that redirects programs to the runtimes.
 pub(crate) const REDIRECT: &str = "liboffsim-redirect.so";
-/// The names by which other releases of clang, and the linker, ask for the runtime.
-const ALIASES: [&str; 7] = [
-    "libomptarget.so",
-    "libomptarget.so.16",
-    "libomptarget.so.17",
-    "libomptarget.so.18.1",
-    "libomptarget.so.20.1",
-    "libomptarget.so.21.1",
-    "libomptarget.so.22.1",
-];
-
-static EMBEDDED_RUNTIME: (&[u8], u64) = offsim_embed::shared_library!(offsim_omptarget);
 static EMBEDDED_REDIRECT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libredirect.so"));
 
-fn files() -> [(&'static str, &'static [u8]); 2] {
-    [(RUNTIME, EMBEDDED_RUNTIME.0), (REDIRECT, EMBEDDED_REDIRECT)]
+/// A drop-in library.
+pub(crate) struct Runtime {
+    pub(crate) file: &'static str,
+    /// The environment variable that gives the loader module its path.
+    pub(crate) variable: &'static str,
+    /// The other names by which programs, and the linker, ask for it.
+    aliases: &'static [&'static str],
+    /// Its bytes, and their hash.
+    embedded: (&'static [u8], u64),
+}
+
+pub(crate) static RUNTIMES: [Runtime; 3] = [
+    Runtime {
+        file: "libomptarget.so.19.1",
+        variable: "OFFSIM_LIBOMPTARGET",
+        aliases: &[
+            "libomptarget.so",
+            "libomptarget.so.16",
+            "libomptarget.so.17",
+            "libomptarget.so.18.1",
+            "libomptarget.so.20.1",
+            "libomptarget.so.21.1",
+            "libomptarget.so.22.1",
+        ],
+        embedded: offsim_embed::shared_library!(offsim_omptarget),
+    },
+    Runtime {
+        file: "liboffloadmic_host.so.5",
+        variable: "OFFSIM_LIBOFFLOADMIC_HOST",
+        aliases: &["liboffloadmic_host.so"],
+        embedded: offsim_embed::shared_library!(offsim_liboffload_host),
+    },
+    Runtime {
+        file: "liboffloadmic_target.so.5",
+        variable: "OFFSIM_LIBOFFLOADMIC_TARGET",
+        aliases: &["liboffloadmic_target.so", "offload_main"],
+        embedded: offsim_embed::shared_library!(offsim_liboffload_target),
+    },
+];
+
+fn files() -> impl Iterator<Item = (&'static str, &'static [u8])> {
+    RUNTIMES.iter().map(|it| (it.file, it.embedded.0)).chain([(REDIRECT, EMBEDDED_REDIRECT)])
 }
 
 /// The folder with this build's libraries: in the user's cache, or failing that (a read-only
 /// home, say) in the temporary folder.
 pub(crate) fn ensure() -> Result<PathBuf, Error> {
-    if EMBEDDED_RUNTIME.0.is_empty() {
+    if files().any(|(_, bytes)| bytes.is_empty()) {
         return Err(Error::NothingEmbedded);
     }
     let cache =
@@ -64,12 +90,13 @@ fn ensure_in(root: &Path) -> io::Result<PathBuf> {
     if owner.uid() != geteuid().as_raw() || (owner.is_dir() && owner.mode() & 0o022 != 0) {
         return Err(io::Error::other("other users can write there"));
     }
-    let folder = root.join(format!("{}-{:016x}", env!("CARGO_PKG_VERSION"), EMBEDDED_RUNTIME.1));
-    // A file that is missing here would let the loader go on to LLVM's library.
+    let hash = RUNTIMES.iter().fold(0, |hash, runtime| hash ^ runtime.embedded.1);
+    let folder = root.join(format!("{}-{hash:016x}", env!("CARGO_PKG_VERSION")));
+    // A file that is missing here would let the loader go on to another's library.
     let is_whole = |(name, bytes): (&str, &[u8])| {
         fs::metadata(folder.join(name)).is_ok_and(|file| file.len() == bytes.len() as u64)
     };
-    if !files().into_iter().all(is_whole) {
+    if !files().all(is_whole) {
         unpack(&folder)?;
     }
     Ok(folder)
@@ -81,8 +108,10 @@ fn unpack(folder: &Path) -> io::Result<()> {
     if statvfs(folder)?.f_flag.contains(StatVfsMountFlags::NOEXEC) {
         return Err(io::Error::other("it is mounted noexec"));
     }
-    for alias in ALIASES {
-        match symlink(RUNTIME, folder.join(alias)) {
+    for (file, alias) in
+        RUNTIMES.iter().flat_map(|it| it.aliases.iter().map(|alias| (it.file, alias)))
+    {
+        match symlink(file, folder.join(alias)) {
             Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
             _ => {}
         }
@@ -90,8 +119,9 @@ fn unpack(folder: &Path) -> io::Result<()> {
     for (name, bytes) in files() {
         let file = tempfile::NamedTempFile::new_in(folder)?;
         fs::write(&file, bytes)?;
-        file.as_file().set_permissions(Permissions::from_mode(0o644))?;
-        file.persist(folder.join(name))?;
+        // One of them is also a program, which cannot run while it is open for writing.
+        file.as_file().set_permissions(Permissions::from_mode(0o755))?;
+        file.into_temp_path().persist(folder.join(name))?;
     }
     Ok(())
 }

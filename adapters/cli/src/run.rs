@@ -12,7 +12,7 @@ use offsim_sim_device::Config;
 use rustix::process::{getgid, getuid};
 
 use crate::error::Error;
-use crate::libdir::{self, REDIRECT, RUNTIME};
+use crate::libdir::{self, REDIRECT, RUNTIMES};
 
 #[derive(Debug, Args)]
 pub(crate) struct Options {
@@ -54,7 +54,7 @@ pub(crate) fn exec(options: &Options) -> Error {
     }
 }
 
-/// A command that runs `program`, and all that it starts, on our runtime.
+/// A command that runs `program`, and all that it starts, on our runtimes.
 pub(crate) fn on_simulator(program: &OsStr, config: Config) -> Result<Command, Error> {
     let folder = libdir::ensure()?;
     let mut command = Command::new(program);
@@ -62,7 +62,7 @@ pub(crate) fn on_simulator(program: &OsStr, config: Config) -> Result<Command, E
     put_first(&mut command, "LD_LIBRARY_PATH", &folder);
     put_first(&mut command, "LD_AUDIT", &folder.join(REDIRECT));
     command
-        .env("OFFSIM_LIBOMPTARGET", folder.join(RUNTIME))
+        .envs(RUNTIMES.iter().map(|runtime| (runtime.variable, folder.join(runtime.file))))
         .env(Config::DEVICES_VARIABLE, config.devices().to_string())
         .env(Config::MEMORY_VARIABLE, config.memory().get().to_string());
     Ok(command)

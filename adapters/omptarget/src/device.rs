@@ -4,11 +4,10 @@ use std::sync::OnceLock;
 
 use offsim_domain::wire::{Failure, Words};
 use offsim_ports::SinkPort;
-use offsim_runtime_sink::{Kernels, call_with_words, serve};
+use offsim_runtime_sink::{Kernels, call_with_words, serve, stdio};
 use offsim_sim_device::SimSink;
 
 use crate::libomp::DeviceThreads;
-use crate::stdio;
 
 pub(crate) const SINK_NAME: &str = "omptarget";
 
@@ -59,27 +58,5 @@ extern "C" fn device_main() -> std::ffi::c_int {
     serve(sink, &OpenMpKernels { threads: DeviceThreads::start() })
 }
 
-// A shared library gets no start-up code, so this is the little that the System V ABI asks for:
-// `__libc_start_main(main, argc, argv, NULL, NULL, the loader's finaliser, the stack's end)`.
 #[cfg(not(test))]
-std::arch::global_asm!(
-    ".globl _start",
-    ".hidden _start",
-    "_start:",
-    ".cfi_startproc",
-    ".cfi_undefined rip",
-    "xor ebp, ebp",
-    "lea rdi, [rip + {main}]",
-    "mov r9, rdx",
-    "pop rsi",
-    "mov rdx, rsp",
-    "xor ecx, ecx",
-    "xor r8d, r8d",
-    "and rsp, -16",
-    "push rax",
-    "push rsp",
-    "call qword ptr [rip + __libc_start_main@GOTPCREL]",
-    "ud2",
-    ".cfi_endproc",
-    main = sym device_main,
-);
+offsim_runtime_sink::library_main!(device_main);

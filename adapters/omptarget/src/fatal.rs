@@ -9,10 +9,11 @@ use std::time::Duration;
 use offsim_domain::MapError;
 use offsim_ports::{Blame, Cause, CoiError};
 use offsim_runtime_host::Error;
+use offsim_runtime_sink::stdio;
 use offsim_sim_device::{Config, HostFault};
 
 use crate::runtime::Runtime;
-use crate::{activity, libomp, loader, stdio};
+use crate::{activity, libomp, loader};
 
 /// How long a thread that is only a bystander leaves the word to the one that knows more.
 const BYSTANDER_DELAY: Duration = Duration::from_secs(5);

@@ -23,4 +23,3 @@ mod loader;
 mod mapper;
 mod runtime;
 mod source;
-mod stdio;

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use offsim_domain::HostAddr;
 use offsim_ports::SinkProgram;
 use offsim_runtime_host::{Code, Engine, ImageId};
+use offsim_runtime_sink::stdio;
 use offsim_sim_device::{Config, Simulator, trap_faults};
 use parking_lot::Mutex;
 
@@ -15,7 +16,7 @@ use crate::fatal::{Problem, report_fault};
 use crate::image::Binary;
 use crate::libomp::{Policy, Settings};
 use crate::loader::{self, LoadedFiles};
-use crate::{device, diagnostics, stdio};
+use crate::{device, diagnostics};
 
 pub(crate) type Device = offsim_runtime_host::Device<Simulator>;
 

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use bytemuck::Pod;
 use offsim_domain::Span;
 use offsim_domain::intel::Parameter;
+use offsim_liboffload_shared::backend::Backend;
 
-use crate::backend::Backend;
 use crate::kernel::describe;
 use crate::traffic::Counters;
 use crate::{Arguments, Error, Resident, Stream, Traffic};

@@ -52,12 +52,11 @@
 //! device.offload((1usize,), |at| table[at]);
 //! ```
 
-#[cfg(not(feature = "sim"))]
-compile_error!("offsim needs a backend: turn on the feature `sim`");
+#[cfg(not(any(feature = "sim", feature = "coi")))]
+compile_error!("offsim needs a backend: turn on the feature `sim` or `coi`");
 
 mod argument;
 mod axis;
-mod backend;
 mod device;
 mod error;
 mod executable;

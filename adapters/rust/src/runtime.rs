@@ -3,12 +3,12 @@
 use std::fmt;
 use std::sync::Arc;
 
+use offsim_liboffload_shared::backend::{self, Backend};
 use offsim_runtime_host::Reservation;
 use offsim_runtime_host::intel::{Host, Options, read_settings};
 
-use crate::backend::{self, Backend};
 use crate::traffic::Counters;
-use crate::{Device, Error, executable, raw};
+use crate::{Device, Error, ErrorKind, executable, raw, sink};
 
 /// A set of devices. Each starts at its first use, and stops once the runtime and all that came
 /// from that device are dropped.
@@ -32,19 +32,19 @@ pub(crate) struct Shared {
 #[derive(Clone, Default)]
 #[must_use]
 pub struct Builder {
-    pub(crate) devices: Option<u32>,
-    pub(crate) memory: Option<u64>,
+    devices: Option<u32>,
+    memory: Option<u64>,
     tables: Option<fn() -> raw::Tables>,
     reservation: Option<Arc<dyn Reservation>>,
 }
 
 impl Builder {
-    /// Sets the number of simulated devices.
+    /// Sets the number of simulated devices. On COI, it is the most that are used.
     pub fn devices(self, count: u32) -> Self {
         Self { devices: Some(count), ..self }
     }
 
-    /// Sets each simulated device's memory, in bytes.
+    /// Sets each simulated device's memory, in bytes. On COI, it is the most that is used.
     pub fn memory(self, bytes: u64) -> Self {
         Self { memory: Some(bytes), ..self }
     }
@@ -67,9 +67,12 @@ impl Builder {
         options.context = executable::place_of(tables as *const ())?;
         options.reservation.clone_from(&self.reservation);
 
-        let backend = backend::open(self)?;
-        let settings = read_settings(&backend);
-        let host = Host::new(backend, settings, options, backend::sink_program);
+        let backend = backend::open(self.devices, self.memory)
+            .map_err(|cause| Error::new(ErrorKind::Setting, cause))?;
+        backend::explain_faults();
+        let mut settings = read_settings(&backend);
+        settings.devices.retain(|&engine| self.devices.is_none_or(|count| engine < count));
+        let host = Host::new(backend, settings, options, |_| sink::program());
         // SAFETY: the same function makes the sink's, and whoever added a static vouches for it.
         unsafe { host.register_tables(tables().for_host()) };
         host.on_program_start()?;

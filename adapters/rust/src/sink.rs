@@ -4,14 +4,32 @@ use std::io::Write;
 use std::sync::{Arc, OnceLock};
 
 use offsim_domain::wire::{Failure, Greeting, ReplyWriter, VarReader};
+use offsim_liboffload_shared::backend::serve_if_sink;
+use offsim_ports::SinkProgram;
 use offsim_runtime_sink::{Kernels, Region, Sampling, Stopwatch, Tables};
 
 use crate::executable::function_at;
 use crate::{kernel, raw};
 
+const SINK_NAME: &str = "rust";
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static BECOME_DEVICE_IF_ASKED: extern "C" fn() = {
+    extern "C" fn become_device_if_asked() {
+        // SAFETY: constructors run before the program has started any thread.
+        unsafe { serve_if_sink(SINK_NAME, |_| RustKernels::default()) };
+    }
+    become_device_if_asked
+};
+
+pub(crate) fn program() -> SinkProgram {
+    SinkProgram::in_this_executable(SINK_NAME)
+}
+
 /// The kernels in this executable.
 #[derive(Default)]
-pub(crate) struct RustKernels {
+struct RustKernels {
     tables: OnceLock<(Arc<Tables>, Option<Sampling>)>,
 }
 

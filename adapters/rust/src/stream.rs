@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::backend::Backend;
+use offsim_liboffload_shared::backend::Backend;
+
 use crate::{Device, Error};
 
 /// A queue of offloads on one device, which run in order while the host goes on. Different streams

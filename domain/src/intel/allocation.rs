@@ -84,12 +84,15 @@ impl<M: HostMemory> Planner<'_, '_, M> {
         } else {
             Allocation { wanted: needed, whole: needed.hull(Span::empty(origin))? }
         };
-        let may_be_empty = self.offload.rules == Rules::OpenMp || motion.modifiers.may_be_empty;
-        if allocation.whole.is_empty() && !may_be_empty {
+        if allocation.whole.is_empty() && !self.allows_empty(motion) {
             return Err(MapError::ZeroLength);
         }
         allocation.whole.check_not_null()?;
         Ok(allocation)
+    }
+
+    fn allows_empty(&self, motion: &Motion<'_>) -> bool {
+        self.offload.rules == Rules::OpenMp || motion.modifiers.may_be_empty
     }
 
     /// The association of the bytes, which is made if that is asked for. There is none for an
@@ -105,7 +108,7 @@ impl<M: HostMemory> Planner<'_, '_, M> {
             let needed = motion.needs(origin)?;
             let is_update = modifiers.always_copy || !modifiers.counts();
             let may_be_absent = (self.offload.rules == Rules::OpenMp && is_update)
-                || (modifiers.may_be_empty && needed.is_empty());
+                || (self.allows_empty(motion) && needed.is_empty());
             return match self.planning.find(space, needed)? {
                 None if !may_be_absent => Err(MapError::NotPresent(needed).into()),
                 found => Ok(found),

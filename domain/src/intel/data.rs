@@ -1,7 +1,7 @@
 //! Which bytes a clause moves, and how they travel.
 
 use super::planner::{Planner, pointer_at};
-use super::{Direction, Extent, Home, Modifiers, Operand, Pattern, Rules, Sequel, Sides};
+use super::{Direction, Extent, Home, Modifiers, Operand, Pattern, Rules, Sides};
 use crate::plan::{Cell, Var, Word};
 use crate::section::Section;
 use crate::table::{Place, Space};
@@ -85,7 +85,7 @@ impl<M: HostMemory> Planner<'_, '_, M> {
                     return Err(MapError::InWithPreallocated.into());
                 }
                 self.allocation(SOMEWHERE, &motion)?;
-                self.sequel = Sequel::Adopt;
+                self.sequel.0.push((self.planning.item, sides.clone(), modifiers.clone()));
                 let address = Var::Value { span: pointer_at(at)?, direction: Direction::Out };
                 return Ok(self.order_sink(cell, address)?);
             }
@@ -220,10 +220,11 @@ impl<M: HostMemory> Planner<'_, '_, M> {
             return Ok(());
         }
         let variable = motion.host.at(motion.host_origin)?.extent();
-        let place = match self.planning.find(Space::Automatic, variable)? {
+        let space = Space::Automatic(self.offload.caller.thread as u32);
+        let place = match self.planning.find(space, variable)? {
             Some(place) => place,
             None if motion.modifiers.alloc_if && !variable.is_empty() => {
-                self.planning.create_unbacked(Space::Automatic, variable, variable.start())
+                self.planning.create_unbacked(space, variable, variable.start())
             }
             None => return Ok(()),
         };

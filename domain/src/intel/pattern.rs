@@ -104,7 +104,10 @@ impl Pattern {
     /// The pattern cut to the size of `source`, which is to be copied into it.
     pub(super) fn fitted_to(&self, source: &Shape) -> Result<Self, MapError> {
         let (wanted, room) = (source.bytes(), self.shape.bytes());
-        let shape = self.shape.prefix(wanted).ok_or(MapError::SizesDiffer(wanted, room))?;
+        if wanted > room {
+            return Err(MapError::SizesDiffer(wanted, room));
+        }
+        let shape = self.shape.prefix(wanted).ok_or(MapError::PartOfRow(wanted))?;
         let runs = [source.run().get(), shape.run().get()];
         if !runs[0].is_multiple_of(runs[1]) && !runs[1].is_multiple_of(runs[0]) {
             return Err(MapError::ShapesDiffer(source.run(), shape.run()));

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Clause, Direction, Home, Kind, Kinds, Names, Sides, VarDesc};
+use super::{
+    Clause, Direction, Kind, Kinds, Modifiers, Names, Operand, PointerArray, Sides, VarDesc,
+};
 use crate::plan::{Call, Cell, HostStore, Var, Word};
 use crate::table::{Caller, Place, Planning, Space};
 use crate::{Address, ByteLen, HostAddr, HostMemory, MapError, PlanError, Span};
@@ -68,13 +70,32 @@ impl VarDescs for [VarDesc] {
     }
 }
 
-/// What is left to do once a plan of [`offload`] has succeeded.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Sequel {
-    /// Nothing.
-    None,
-    /// The kernel has allocated memory, so a plan of [`adopt`] must follow.
-    Adopt,
+/// What is left to do once a plan of [`offload`] has succeeded: the clauses, each with its
+/// variable's position, whose memory the kernel allocates.
+#[derive(Clone, Debug, Default)]
+pub struct Sequel(pub(super) Vec<(usize, Sides<Operand>, Modifiers)>);
+
+impl Sequel {
+    /// Whether there is nothing to [adopt](Self::adopt).
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Plans to take over the memory of the `preallocated` pointers, whose values the host has by
+    /// now, and to copy from it.
+    pub fn adopt(
+        &self,
+        planning: &mut Planning<'_>,
+        memory: &impl HostMemory,
+        offload: &Offload<'_>,
+    ) -> Result<(), PlanError> {
+        let mut planner = Planner::new(planning, memory, offload);
+        self.0.iter().try_for_each(|(position, sides, modifiers)| {
+            planner.planning.item = *position;
+            planner.adopt(sides, modifiers)
+        })
+    }
 }
 
 /// The state of one offload's planning.
@@ -85,6 +106,8 @@ pub(super) struct Planner<'a, 'p, M> {
     pub(super) frame: Option<Place>,
     /// The target pointers that get their values from this plan, by their own addresses.
     pub(super) new_targets: Vec<(HostAddr, Place)>,
+    /// The arrays of pointers that are yet to be expanded.
+    arrays: Vec<(Cell, Box<PointerArray>)>,
     /// Whether even a transfer must run its entry.
     pub(super) needs_sink: bool,
     pub(super) sequel: Sequel,
@@ -103,8 +126,11 @@ pub fn offload(
         planner.planning.item = position;
         match vars.plain_value(position).filter(|_| offload.rules == Rules::Intel) {
             Some((span, direction)) => planner.value(position, span, direction)?,
-            None => planner.visit(vars, position, Planner::variable)?,
+            None => planner.variable(vars, position)?,
         }
+    }
+    if !planner.arrays.is_empty() {
+        planner.expand_arrays()?;
     }
     let Planner { needs_sink, sequel, .. } = planner;
     let plan = &mut *planning.plan;
@@ -122,49 +148,22 @@ pub fn offload(
     Ok(sequel)
 }
 
-/// Plans to take over the memory that the kernel of an [`offload`] has allocated for its
-/// `preallocated` pointers, whose values the host has by now, and to copy from it.
-pub fn adopt(
-    planning: &mut Planning<'_>,
-    memory: &impl HostMemory,
-    offload: &Offload<'_>,
-    vars: &(impl VarDescs + ?Sized),
-) -> Result<(), PlanError> {
-    let mut planner = Planner::new(planning, memory, offload);
-    (0..vars.count()).try_for_each(|position| {
-        planner.planning.item = position;
-        planner.visit(vars, position, |planner, _, clause| match clause {
-            Clause::Data(sides, modifiers)
-                if modifiers.home == Home::Preallocated && modifiers.alloc_if =>
-            {
-                planner.adopt(sides, modifiers)
-            }
-            _ => Ok(()),
-        })
-    })
-}
-
 impl<'a, 'p, M: HostMemory> Planner<'a, 'p, M> {
     #[inline]
     fn new(planning: &'a mut Planning<'p>, memory: &'a M, offload: &'a Offload<'a>) -> Self {
-        let (frame, new_targets, needs_sink, sequel) = (None, Vec::new(), false, Sequel::None);
-        Self { planning, memory, offload, frame, new_targets, needs_sink, sequel }
+        let (frame, new_targets, arrays, needs_sink, sequel) = Default::default();
+        Self { planning, memory, offload, frame, new_targets, arrays, needs_sink, sequel }
     }
 
-    /// Visits the clause at `position` with its cell. An array of pointers has one for each pointer.
-    #[inline(never)]
-    fn visit(
-        &mut self,
-        vars: &(impl VarDescs + ?Sized),
-        position: usize,
-        visit: impl Fn(&mut Self, Cell, &Clause) -> Result<(), PlanError>,
-    ) -> Result<(), PlanError> {
-        let var = vars.get(position)?;
-        let (cell, memory) = (cell_of(position, &var), self.memory);
-        let Clause::Pointers(array) = &var.clause else { return visit(self, cell, &var.clause) };
-        // The kinds are checked even if there are no pointers.
-        visit(self, cell, &Clause::Idle)?;
-        array.expand(memory, |offset, clause| visit(self, cell.moved(offset), &clause))
+    /// Each pointer has a clause and a cell of its own. They come after all other variables, one of
+    /// which may hold the array.
+    fn expand_arrays(&mut self) -> Result<(), PlanError> {
+        for (cell, array) in std::mem::take(&mut self.arrays) {
+            self.planning.item = cell.variable as usize;
+            let memory = self.memory;
+            array.expand(memory, |offset, clause| self.clause(cell.moved(offset), clause))?;
+        }
+        Ok(())
     }
 
     /// Under Intel's rules, a plain value has nothing to be looked up, counted or paired.
@@ -181,16 +180,27 @@ impl<'a, 'p, M: HostMemory> Planner<'a, 'p, M> {
         self.order_sink(cell, Var::Value { span: span.check_not_null()?, direction })
     }
 
-    #[inline]
-    fn variable(&mut self, cell: Cell, clause: &Clause) -> Result<(), PlanError> {
+    #[inline(never)]
+    fn variable(
+        &mut self,
+        vars: &(impl VarDescs + ?Sized),
+        position: usize,
+    ) -> Result<(), PlanError> {
+        let var = vars.get(position)?;
+        self.clause(cell_of(position, &var), var.clause)
+    }
+
+    fn clause(&mut self, cell: Cell, clause: Clause) -> Result<(), PlanError> {
         match clause {
-            Clause::Data(sides, modifiers) => return self.data(cell, sides, modifiers),
-            Clause::Function(sides) => return Ok(self.function(cell, sides)?),
-            Clause::DopeVector(sides) => return Ok(self.dope_vector(cell, sides)?),
-            Clause::Frame(locals) => return self.enter_frame(cell, *locals),
-            Clause::UseDevicePointer(at, direction) => self.use_device_pointer(*at, *direction)?,
-            Clause::Idle | Clause::Pointers(_) => {}
+            Clause::Data(sides, modifiers) => return self.data(cell, &sides, &modifiers),
+            Clause::Function(sides) => return Ok(self.function(cell, &sides)?),
+            Clause::DopeVector(sides) => return Ok(self.dope_vector(cell, &sides)?),
+            Clause::Frame(locals) => return self.enter_frame(cell, locals),
+            Clause::UseDevicePointer(at, direction) => self.use_device_pointer(at, direction)?,
+            Clause::Pointers(array) => self.arrays.push((cell, array)),
+            Clause::Idle => {}
         }
+        // The sink checks the kinds of every variable.
         self.tell_sink(cell, Var::Nothing);
         Ok(())
     }

@@ -2,13 +2,13 @@
 //!
 //! An executor takes its steps in this order:
 //!
-//! 1. bind a buffer to each of the [`slots`](Plan::slots);
+//! 1. bind a buffer to each of the [`slots`](Plan::slots), and make the
+//!    [`host_stores`](Plan::host_stores);
 //! 2. make the [`copies_in`](Plan::copies_in);
 //! 3. store the [`pointers`](Plan::pointers);
 //! 4. make the [`call`](Plan::call);
 //! 5. make the [`copies_out`](Plan::copies_out);
-//! 6. make the [`host_stores`](Plan::host_stores);
-//! 7. release the buffers that the plan owns, and those that the table gives up.
+//! 6. release the buffers that the plan owns, and those that the table gives up.
 
 mod call;
 mod layout;
@@ -77,7 +77,7 @@ impl Plan {
         &self.copies_out
     }
 
-    /// The host's pointers to overwrite, once the plan's changes to the table are final.
+    /// The host's pointers to overwrite. They get their values back if the plan is undone.
     #[inline]
     pub fn host_stores(&self) -> &[HostStore] {
         &self.host_stores

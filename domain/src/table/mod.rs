@@ -167,7 +167,7 @@ impl Table {
     /// Where `span`, which is not empty, lies. Of several overlaps, the lowest is reported.
     fn lookup(&self, space: Space, span: Span<HostAddr>) -> Lookup {
         let reaching_in = |at| {
-            let id = self.associations.id_at(self.indices.of(space).at_or_below(at)?.1);
+            let id = self.associations.id_at(self.indices.at_or_below(space, at)?);
             (self.associations[id].host.end() > span.start()).then_some(id)
         };
         match reaching_in(span.end().wrapping_offset(-1)) {
@@ -184,8 +184,7 @@ impl Table {
     /// The association that a bare pointer belongs to: the one that it points into, or else a
     /// neighbour whose object reaches it, as `p` reaches a mapping of `p[4:4]`.
     fn lookup_pointer(&self, space: Space, pointer: HostAddr) -> Option<AssociationId> {
-        let below =
-            self.indices.of(space).at_or_below(pointer).map(|(_, at)| self.associations.id_at(at));
+        let below = self.indices.at_or_below(space, pointer).map(|at| self.associations.id_at(at));
         below
             .filter(|&id| {
                 pointer < self.associations[id].host.end().max(self.associations[id].base)
@@ -196,6 +195,6 @@ impl Table {
     }
 
     fn first_from(&self, space: Space, address: HostAddr) -> Option<AssociationId> {
-        self.indices.of(space).range(address..).next().map(|(_, at)| self.associations.id_at(at))
+        self.indices.at_or_above(space, address).map(|at| self.associations.id_at(at))
     }
 }

@@ -4,14 +4,15 @@ use super::{AssociationId, Table};
 use crate::{Address, DeviceAddr, HostAddr, OrderedMap, Span};
 
 /// What an association's range means. Ranges in different spaces never meet.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Space {
     /// Host memory that has a copy.
     Host,
     /// Device memory that has no host copy, by the device addresses that the host's pointers hold.
     Device,
-    /// Host variables whose copies are the sink's own. Only their references are counted.
-    Automatic,
+    /// Host variables whose copies are locals of the entries that this thread runs. Only their
+    /// references are counted.
+    Automatic(u32),
     /// Host memory that is pinned.
     Pinned,
     /// Host pointers that hold a device address for now.
@@ -24,29 +25,48 @@ pub(crate) enum Space {
 
 /// The index of each association that can be found, by its first address.
 #[derive(Debug, Default)]
-pub(super) struct Indices([OrderedMap<HostAddr, u32>; Space::Unaddressed as usize]);
+pub(super) struct Indices {
+    /// Nearly all are here, so their keys are kept short.
+    host: OrderedMap<HostAddr, u32>,
+    others: OrderedMap<(Space, HostAddr), u32>,
+}
 
 impl Indices {
-    /// `space` is one that can be searched.
+    /// The last that starts at or below `address`.
     #[inline]
-    pub(super) fn of(&self, space: Space) -> &OrderedMap<HostAddr, u32> {
-        &self.0[space as usize]
+    pub(super) fn at_or_below(&self, space: Space, address: HostAddr) -> Option<u32> {
+        if space == Space::Host {
+            return self.host.at_or_below(address).map(|(_, index)| index);
+        }
+        let found = self.others.at_or_below((space, address));
+        found.filter(|(key, _)| key.0 == space).map(|(_, index)| index)
+    }
+
+    /// The first that starts at or above `address`.
+    pub(super) fn at_or_above(&self, space: Space, address: HostAddr) -> Option<u32> {
+        if space == Space::Host {
+            return self.host.range(address..).next().map(|(_, index)| index);
+        }
+        let found = self.others.range((space, address)..).next();
+        found.filter(|(key, _)| key.0 == space).map(|(_, index)| index)
     }
 
     #[inline]
     pub(super) fn insert(&mut self, space: Space, start: HostAddr, id: AssociationId) {
-        if let Some(index) = self.0.get_mut(space as usize) {
-            index.insert(start, id.index);
+        match space {
+            Space::Host => _ = self.host.insert(start, id.index),
+            Space::Unaddressed | Space::Frame => {}
+            _ => _ = self.others.insert((space, start), id.index),
         }
     }
 
     #[inline]
     pub(super) fn remove(&mut self, space: Space, start: HostAddr, id: AssociationId) {
+        if space == Space::Host {
+            self.host.remove(start);
         // New device memory displaces what a kernel had there and has freed behind our back.
-        if let Some(index) = self.0.get_mut(space as usize)
-            && let Some(newer) = index.remove(start).filter(|&removed| removed != id.index)
-        {
-            index.insert(start, newer);
+        } else if self.others.get((space, start)) == Some(id.index) {
+            self.others.remove((space, start));
         }
     }
 }

@@ -173,8 +173,7 @@ impl<'a> VarReader<'a> {
             .ok_or(WireError::Size { position, sent: ByteLen::new(len) })
     }
 
-    /// The next step of an entry, if any is left. A variable has one or more, in the order of the
-    /// variables.
+    /// The next step of an entry, if any is left. Each variable has one or more.
     #[inline]
     pub fn step(&mut self) -> Result<Option<(Cell, Action<'a>)>, WireError> {
         if self.position == self.count {

@@ -9,7 +9,7 @@ mod streams;
 use std::fmt;
 use std::sync::Arc;
 
-use offsim_domain::intel::{self, Found, Init, Settings};
+use offsim_domain::intel::{self, Environment, Found, Init, Settings};
 use offsim_domain::{DeviceAddr, HostAddr};
 use offsim_ports::{CoiPort, SinkProgram};
 use tracing::level_filters::LevelFilter;
@@ -51,7 +51,7 @@ pub struct Options {
     pub context: u64,
     /// Who decides whether a device may be used.
     pub reservation: Option<Arc<dyn Reservation>>,
-    /// Is told the number and the process of each device that has started.
+    /// Is told the backend's number and the process of each device that has started.
     pub on_start: Option<fn(u32, u32)>,
 }
 
@@ -70,17 +70,19 @@ pub fn read_settings(port: &impl CoiPort) -> Settings {
 }
 
 impl<P: CoiPort> Host<P> {
-    /// A host with no device started. `program` is asked for the sink whenever one starts.
+    /// A host with no device started. `program` is asked for the sink whenever one starts, and may
+    /// add to its environment.
     pub fn new(
         port: P,
         settings: Settings,
         options: Options,
-        program: impl Fn() -> SinkProgram + Send + Sync + 'static,
+        program: impl Fn(&mut Environment) -> SinkProgram + Send + Sync + 'static,
     ) -> Self {
         let Settings { devices, stack_size, shows_output, forwarding, .. } = settings;
         let program = move |index| {
-            let mut program = program();
-            program.environment = Some(forwarding.for_device(index));
+            let mut environment = forwarding.for_device(index);
+            let mut program = program(&mut environment);
+            program.environment = Some(environment);
             (program.stack_size, program.shows_output) = (stack_size, shows_output);
             program
         };
@@ -184,14 +186,13 @@ impl<P: CoiPort> Host<P> {
         Ok(found.zip(address))
     }
 
-    /// Waits for the offloads that are queued, and then [stops](Self::stop).
-    pub fn shut_down(&self) {
+    /// Waits for the offloads that are queued, and destroys all streams.
+    pub fn drain(&self) {
         self.streams.clear();
         self.cards.iter().for_each(|card| card.queues.clear());
-        self.stop();
     }
 
-    /// Stops every device at once, and prints the timers. Later offloads fail.
+    /// Stops the devices that were started, at once, and prints the timers.
     pub fn stop(&self) {
         self.engine.stop();
         self.reporter.print_totals();

@@ -1,6 +1,6 @@
 //! One `#pragma offload`, from the choice of its device to its signal.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -115,7 +115,7 @@ impl<P: CoiPort> Host<P> {
         Ok(Lease { device, reserved: started.reserve(!is_optional)? })
     }
 
-    /// Offloads, or queues the offload. If it is refused, nothing has changed. The `alloc_if` and
+    /// Offloads, or queues the offload. If the host refuses it, nothing has changed. The `alloc_if` and
     /// `free_if` of one that is queued take effect now, whatever becomes of it.
     ///
     /// # Safety
@@ -129,7 +129,7 @@ impl<P: CoiPort> Host<P> {
         vars: &(impl VarDescs + ?Sized),
     ) -> Result<Started, Error> {
         let (functions, caller) = (&self.registry.functions(), offload.caller());
-        let job = Job {
+        let attempt = Attempt {
             device: self.engine.device(device.into())?,
             queues: &self.cards[device as usize].queues,
             site: offload.site,
@@ -137,22 +137,17 @@ impl<P: CoiPort> Host<P> {
             vars,
             // SAFETY: planners read only what the caller's descriptors name.
             memory: unsafe { RawMemory::new() },
-            sequel: Cell::new(Sequel::None),
+            sequel: RefCell::default(),
         };
         // SAFETY: the conditions are the caller's.
         unsafe {
             if offload.is_queued() {
                 let stream = self.stream_for(offload, device)?;
-                return job.queue(stream.as_deref(), offload.signal, reserved);
+                return attempt.queue(stream.as_deref(), offload.signal, reserved);
             }
-            let traffic = if job.queues.is_busy_for(job.owner(true)) {
-                let signal = Signal::new();
-                job.push(None, reserved, |_| &signal)?;
-                signal.wait()?
-            } else {
-                job.execute(|planning| job.plan(planning))?
-            };
-            Ok(Started { traffic: job.adopt(traffic)?, signal: None })
+            attempt.await_turn()?;
+            let traffic = attempt.execute(|planning| attempt.plan(planning))?;
+            Ok(Started { traffic: attempt.adopt(traffic)?, signal: None })
         }
     }
 
@@ -171,17 +166,17 @@ impl<P: CoiPort> Host<P> {
 }
 
 /// An offload on its way. Each method has the conditions of [`Host::offload`].
-struct Job<'a, P: CoiPort, V: ?Sized> {
+struct Attempt<'a, P: CoiPort, V: ?Sized> {
     device: &'a Arc<Device<P>>,
     queues: &'a Queues<P>,
     site: Option<Site>,
     offload: intel::Offload<'a>,
     vars: &'a V,
     memory: RawMemory,
-    sequel: Cell<Sequel>,
+    sequel: RefCell<Sequel>,
 }
 
-impl<P: CoiPort, V: VarDescs + ?Sized> Job<'_, P, V> {
+impl<P: CoiPort, V: VarDescs + ?Sized> Attempt<'_, P, V> {
     #[inline]
     fn owner(&self, runs_on_sink: bool) -> Owner {
         Owner { thread: self.offload.caller.thread, runs_on_sink }
@@ -189,7 +184,20 @@ impl<P: CoiPort, V: VarDescs + ?Sized> Job<'_, P, V> {
 
     #[inline]
     fn plan(&self, planning: &mut Planning<'_>) -> Result<(), PlanError> {
-        self.sequel.set(intel::offload(planning, &self.memory, &self.offload, self.vars)?);
+        self.sequel.replace(intel::offload(planning, &self.memory, &self.offload, self.vars)?);
+        Ok(())
+    }
+
+    /// Waits for the thread's earlier kernels, if this offload runs on the sink too.
+    #[inline]
+    fn await_turn(&self) -> Result<(), Error> {
+        if let Some(earlier) = self.queues.pending_of(self.owner(true)) {
+            self.device.check()?;
+            if self.device.might_call(|planning| self.plan(planning)) {
+                // Its failure is for those who wait for its signal.
+                let _ = earlier.wait();
+            }
+        }
         Ok(())
     }
 
@@ -208,13 +216,13 @@ impl<P: CoiPort, V: VarDescs + ?Sized> Job<'_, P, V> {
     /// Takes over what the kernel has allocated, if anything, and adds what that moves.
     #[inline]
     unsafe fn adopt(&self, so_far: Traffic) -> Result<Traffic, Error> {
-        if self.sequel.get() == Sequel::None {
+        let sequel = self.sequel.borrow();
+        if sequel.is_empty() {
             return Ok(so_far);
         }
-        let Self { memory, offload, vars, .. } = self;
         // SAFETY: the conditions are the caller's.
         let moved =
-            unsafe { self.execute(|planning| intel::adopt(planning, memory, offload, *vars)) };
+            unsafe { self.execute(|planning| sequel.adopt(planning, &self.memory, &self.offload)) };
         Ok(so_far.and(moved?))
     }
 
@@ -226,7 +234,7 @@ impl<P: CoiPort, V: VarDescs + ?Sized> Job<'_, P, V> {
     ) -> Result<Started, Error> {
         let (signal, kernel) = (Signal::new(), Signal::new());
         let earlier = tag.map(|tag| self.queues.set_tag(tag, &signal)).transpose()?.flatten();
-        let signal_of = |sequel| if sequel == Sequel::None { &signal } else { &kernel };
+        let signal_of = || if self.sequel.borrow().is_empty() { &signal } else { &kernel };
         // SAFETY: the conditions are the caller's.
         let mut traffic =
             unsafe { self.push(stream, reserved, signal_of) }.inspect_err(|error| {
@@ -234,7 +242,7 @@ impl<P: CoiPort, V: VarDescs + ?Sized> Job<'_, P, V> {
                 signal.fire(Err(error.clone()));
             })?;
         // The caller needs the kernel's addresses before it goes on.
-        if self.sequel.get() == Sequel::Adopt {
+        if !self.sequel.borrow().is_empty() {
             // SAFETY: as above.
             let outcome = kernel.wait().and_then(|moved| unsafe { self.adopt(moved) });
             signal.fire(outcome.clone());
@@ -248,11 +256,11 @@ impl<P: CoiPort, V: VarDescs + ?Sized> Job<'_, P, V> {
         &self,
         stream: Option<&Stream<P>>,
         reserved: Option<Reserved>,
-        signal_of: impl FnOnce(Sequel) -> &'s Signal,
+        signal_of: impl FnOnce() -> &'s Signal,
     ) -> Result<Traffic, Error> {
         // SAFETY: the conditions are the caller's.
         let issued = unsafe { self.device.issue(self.site, |planning| self.plan(planning)) }?;
-        let (traffic, signal) = (Traffic::of(&issued.plan), signal_of(self.sequel.get()));
+        let (traffic, signal) = (Traffic::of(&issued.plan), signal_of());
         let owner = self.owner(issued.plan.call().is_some());
         let queue = |stream: Result<&Stream<P>, Error>| match stream {
             // SAFETY: as above.

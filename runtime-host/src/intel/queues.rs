@@ -1,7 +1,7 @@
 //! One device's signalled offloads: their tags, and the order that they keep.
 //!
-//! A thread's kernels run in the order in which it offloads them, signalled or not. Its signalled
-//! transfers keep their order too, and run beside the kernels.
+//! A thread's kernels run in the order in which it offloads them, signalled or not. So do the
+//! transfers that run an entry. All other transfers run beside them.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -34,7 +34,7 @@ impl<P: CoiPort> Queues<P> {
     /// Gives `signal` a tag, and returns the signal that had it.
     pub(super) fn set_tag(&self, tag: HostAddr, signal: &Signal) -> Result<Option<Signal>, Error> {
         let mut tags = self.tags.lock();
-        if tags.get(&tag).is_some_and(|earlier| earlier.poll().is_none()) {
+        if tags.get(&tag).is_some_and(|earlier| !earlier.has_ended()) {
             return Err(Error::SignalPending(tag));
         }
         Ok(tags.insert(tag, signal.clone()))
@@ -48,10 +48,11 @@ impl<P: CoiPort> Queues<P> {
         };
     }
 
+    /// The signal of the owner's last offload, unless that is over.
     #[inline]
-    pub(super) fn is_busy_for(&self, owner: Owner) -> bool {
-        self.has_streams.load(Relaxed)
-            && self.streams.lock().iter().any(|(its, stream)| *its == owner && !stream.is_idle())
+    pub(super) fn pending_of(&self, owner: Owner) -> Option<Signal> {
+        let streams = self.has_streams.load(Relaxed).then(|| self.streams.lock())?;
+        streams.iter().find(|(its, _)| *its == owner)?.1.pending()
     }
 
     /// Lets `queue` push on the stream of `owner`, which no other can take meanwhile.
@@ -96,6 +97,10 @@ impl<P: CoiPort> Host<P> {
     pub fn signal(&self, device: u32, tag: HostAddr) -> Result<Signal, Error> {
         let card = self.cards.get(device as usize);
         let signal = card.and_then(|card| card.queues.tags.lock().get(&tag).cloned());
-        signal.ok_or(Error::SignalNotSet { tag, device })
+        let signal = signal.ok_or(Error::SignalNotSet { tag, device })?;
+        if !signal.has_ended() {
+            self.engine.device(device.into())?.check_owner()?;
+        }
+        Ok(signal)
     }
 }

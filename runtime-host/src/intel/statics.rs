@@ -1,6 +1,6 @@
 //! The host's tables, and pairing their statics with each sink's.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
@@ -131,7 +131,7 @@ impl<P: CoiPort> Host<P> {
         let (index, count) = (device.index(), self.device_count());
         let greeting = Greeting { index, count, context: self.options.context };
         let process = device.query(1, |message| greeting.write(message))?[0];
-        self.options.on_start.inspect(|tell| tell(index, process as u32));
+        self.options.on_start.inspect(|tell| tell(device.engine, process as u32));
         Ok(())
     }
 
@@ -140,7 +140,9 @@ impl<P: CoiPort> Host<P> {
         let statics: Vec<Static> = {
             let modules = self.registry.modules.lock();
             let all = modules.values().flat_map(|tables| &tables.statics);
-            all.filter(|variable| variable.len != ByteLen::ZERO).cloned().collect()
+            // Of two with one name, the sink finds only the first.
+            let mut names = BTreeSet::new();
+            all.filter(|it| names.insert(&it.name) && it.len != ByteLen::ZERO).cloned().collect()
         };
         if statics.is_empty() {
             return Ok(BTreeMap::new());

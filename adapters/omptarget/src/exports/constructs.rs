@@ -8,12 +8,13 @@ use std::ffi::{c_char, c_int, c_void};
 use offsim_domain::openmp::Kernel;
 use offsim_domain::{Address, HostAddr};
 use offsim_runtime_host::Error;
+use offsim_runtime_sink::stdio;
 
 use crate::abi::{Ident, KernelArguments, MapArrays, MapType, Mapper, c_text};
 use crate::fatal::Problem;
 use crate::items::Items;
 use crate::runtime::{Device, Runtime};
-use crate::{activity, source, stdio};
+use crate::{activity, source};
 
 /// The device number that stands for the default device.
 const DEFAULT_DEVICE: i64 = -1;

@@ -45,7 +45,7 @@ pub(super) fn status(name: &str, body: impl FnOnce() -> Result<(), Error>) -> c_
 }
 
 /// The address `offset` bytes after `pointer`.
-pub(super) fn displaced<A: Address>(pointer: *const c_void, offset: usize) -> Result<A, MapError> {
+fn displaced<A: Address>(pointer: *const c_void, offset: usize) -> Result<A, MapError> {
     Span::new(A::new(HostAddr::of(pointer).get()), ByteLen::new(offset as u64)).map(Span::end)
 }
 

@@ -3,18 +3,19 @@
 use std::panic::Location;
 
 use offsim_domain::HostAddr;
-use offsim_liboffload_abi::Descriptors;
+use offsim_liboffload_shared::backend::Backend;
+use offsim_liboffload_shared::descriptors::Descriptors;
+use offsim_ports::CoiError;
 use offsim_runtime_host::Error as EngineError;
 use offsim_runtime_host::intel::{self, Lease, StreamId};
 
 use super::{Offload, Status, VarDesc};
-use crate::backend::Backend;
 use crate::{Error, Runtime, Traffic};
 
 /// A [`Runtime`], as a compiler's code uses it. Its devices are the same.
 ///
-/// A thread's kernels run in the order in which it offloads them, signalled or not. Transfers, and
-/// offloads on streams, run beside them.
+/// A thread's kernels run in the order in which it offloads them, signalled or not. So do the
+/// transfers that run their entry. Other transfers, and offloads on streams, run beside them.
 #[derive(Clone, Copy, Debug)]
 pub struct Host<'a>(pub(crate) &'a Runtime);
 
@@ -27,8 +28,8 @@ impl<'a> Host<'a> {
         &self.0.shared.host
     }
 
-    /// Offloads, or queues the offload if it has a signal or a stream. If it is refused, nothing
-    /// has moved or changed.
+    /// Offloads, or queues the offload if it has a signal or a stream. If the host refuses it,
+    /// nothing has moved or changed. If the device does, nothing has come back.
     ///
     /// A queued offload takes the values that go in by value now, and its `alloc_if` and `free_if`
     /// take effect now. One with a `preallocated` address to bring back is waited for.
@@ -43,13 +44,20 @@ impl<'a> Host<'a> {
     pub unsafe fn offload(self, offload: &Offload<'_>, vars: &[VarDesc]) -> Result<Status, Error> {
         let (place, mut inner) = (Location::caller(), offload.inner);
         inner.site = Some(place.into());
+        let on_host = Status { device: None, traffic: Traffic::default() };
         let run = || {
-            let Some(lease) = self.acquire(offload)? else {
-                return Ok(Status { device: None, traffic: Traffic::default() });
-            };
+            let Some(lease) = self.acquire(offload)? else { return Ok(on_host) };
             let device = lease.device();
             // SAFETY: the conditions are the caller's.
-            let started = unsafe { self.inner().offload(lease, &inner, &Descriptors::new(vars)) }?;
+            let started =
+                match unsafe { self.inner().offload(lease, &inner, &Descriptors::new(vars)) } {
+                    Err(EngineError::Port { cause: CoiError::OutOfMemory { .. }, .. })
+                        if offload.is_optional =>
+                    {
+                        return Ok(on_host);
+                    }
+                    outcome => outcome?,
+                };
             self.0.shared.counters[device as usize].add(started.traffic, 0);
             Ok(Status { device: Some(device), traffic: Traffic::of(started.traffic) })
         };

@@ -16,8 +16,8 @@ pub struct Library<'a> {
 
 impl<'a> Host<'a> {
     /// Adds the shared library whose bytes are `image`. Each of `statics` is the name of one of its
-    /// exported variables, and the host's bytes of which that is the copy. A library that cannot
-    /// be loaded fails every offload until it is dropped.
+    /// exported variables, and the host's bytes of which that is the copy. It adds no entries or
+    /// functions. One that cannot be loaded fails every offload until it is dropped.
     ///
     /// # Safety
     /// The library is sound to load, and its variables have those sizes. None of its code is

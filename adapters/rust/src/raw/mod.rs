@@ -40,7 +40,7 @@ mod library;
 mod offload;
 mod tables;
 
-pub use offsim_liboffload_abi::{
+pub use offsim_liboffload_shared::descriptors::{
     ArrayDesc, ArrayDim, DopeDim, DopeVector, ExtendedType, Flags, Interval, Kind, NonContiguous,
     PointerArray, VarDesc,
 };

@@ -43,7 +43,7 @@ impl<'a> Offload<'a> {
         Self { device: number, ..self }
     }
 
-    /// Is left to the host if no device is available, rather than failing.
+    /// Is left to the host if no device is available or has room for it, rather than failing.
     pub fn optional(self) -> Self {
         Self { is_optional: true, ..self }
     }

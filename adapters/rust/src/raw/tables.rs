@@ -48,7 +48,7 @@ impl Tables {
     /// rules, only updates move it.
     ///
     /// # Safety
-    /// `variable` is a mutable static.
+    /// `variable` is a mutable static, and the one of this name on each device has its size.
     pub unsafe fn variable<T>(self, name: &str, variable: *mut T) -> Self {
         self.with_static(name, variable, false)
     }
@@ -56,7 +56,7 @@ impl Tables {
     /// Adds a static that OpenMP's rules also move with its first and last reference, as `link`.
     ///
     /// # Safety
-    /// `variable` is a mutable static.
+    /// `variable` is a mutable static, and the one of this name on each device has its size.
     pub unsafe fn linked_variable<T>(self, name: &str, variable: *mut T) -> Self {
         self.with_static(name, variable, true)
     }
@@ -102,7 +102,7 @@ impl Region<'_, '_> {
     #[inline]
     pub unsafe fn enter(&mut self, vars: &[VarDesc]) -> Result<(), Refusal> {
         // SAFETY: the conditions are the caller's.
-        unsafe { offsim_liboffload_abi::enter(self.0, vars) }.map_err(Refusal)
+        unsafe { offsim_liboffload_shared::descriptors::enter(self.0, vars) }.map_err(Refusal)
     }
 
     /// Reads the variables whose values go back to the host.

@@ -3,7 +3,7 @@
 use std::ptr::null_mut;
 use std::sync::mpsc::channel;
 
-use offsim::raw::{Kind, Offload, Tables};
+use offsim::raw::{Flags, Kind, Offload, Tables};
 use offsim::{ErrorKind, Runtime};
 
 use crate::harness::*;
@@ -224,4 +224,49 @@ fn dropping_the_runtime_finishes_what_is_queued() {
     }
     drop(runtime);
     assert_eq!(digits[8], 111_111_111);
+}
+
+#[test]
+fn a_failed_offload_is_undone_even_behind_a_signalled_one() {
+    let (runtime, mut x, mut remote) = (runtime(tables), 1, null_mut::<i32>());
+    let p = &raw mut x;
+    let pointer = var(Kind::DataPtr, &p).moving(IN, 4, 1);
+    runtime.transfer(&[pointer.alloc()]);
+    runtime.try_run(Offload::kernel("wait").signal(p), &[]).unwrap();
+    // This transfer runs no entry, so it does not wait.
+    runtime.try_run(Offload::transfer(Some("wait")), &[pointer]).unwrap();
+    let target =
+        var(Kind::DataPtr, &raw mut remote).moving(NOCOPY, 4, 1).alloc().flags(Flags::TARGETPTR);
+    std::thread::scope(|scope| {
+        scope.spawn(|| open_gate(&runtime, 0));
+        assert!(runtime.try_run(Offload::kernel("panic"), &[pointer.free(), target]).is_err());
+    });
+    assert_eq!(
+        (runtime.raw().is_signaled(0, p), runtime.copy_of(p), remote),
+        (Ok(true), [1], null_mut())
+    );
+}
+
+#[test]
+fn a_tag_is_free_again_by_the_time_of_its_callback() {
+    let (runtime, (called, callback), (release, released)) =
+        (runtime(tables), channel(), channel::<()>());
+    runtime.try_run(Offload::kernel("wait").signal(&runtime), &[]).unwrap();
+    let linger = move |_| called.send(()).map(|()| _ = released.recv()).unwrap();
+    runtime.raw().on_completion(0, &runtime, linger).unwrap();
+    open_gate(&runtime, 0);
+    callback.recv().unwrap();
+    let again = runtime.try_run(Offload::transfer(None).signal(&runtime), &[]);
+    drop(release);
+    assert_eq!((again.map(drop), runtime.raw().wait(0, &runtime)), (Ok(()), Ok(())));
+}
+
+#[test]
+fn an_optional_offload_that_does_not_fit_is_left_to_the_host() {
+    let (runtime, mut a) = (Runtime::builder().memory(4096).build().unwrap(), [0u8; 5000]);
+    let p = a.as_mut_ptr();
+    let (offload, vars) =
+        (Offload::transfer(None), [var(Kind::DataPtr, &p).moving(IN, 1, 5000).alloc()]);
+    assert_eq!(runtime.try_run(offload.optional(), &vars).unwrap().device, None);
+    assert_eq!(kind_of(runtime.try_run(offload, &vars)), ErrorKind::OutOfMemory);
 }

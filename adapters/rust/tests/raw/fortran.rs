@@ -3,7 +3,9 @@
 use std::ptr::null_mut;
 
 use offsim::ErrorKind;
-use offsim::raw::{ArrayDim, DopeDim, DopeVector, Flags, Kind, Offload, Tables, VarDesc};
+use offsim::raw::{
+    ArrayDim, DopeDim, DopeVector, Flags, Interval, Kind, NonContiguous, Offload, Tables, VarDesc,
+};
 
 use crate::harness::*;
 
@@ -175,4 +177,30 @@ fn one_array_goes_into_another_of_its_own_shape() {
         refuse(var(Kind::DvDataSlice, &square).moving(IN, 0, 0)).kind(),
         ErrorKind::BadArgument
     );
+}
+
+#[test]
+fn a_slice_that_ends_before_it_starts_is_empty() {
+    let (runtime, mut a) = (runtime(Tables::new), [1; 8]);
+    let array = dope(a.as_mut_ptr(), [[8, 1, 1]]);
+    for (lower, upper, stride) in [(5, 2, 1), (2, 7, -2)] {
+        let slice = section(&array, [ArrayDim { size: 4, lindex: 1, lower, upper, stride }]);
+        let slice = var(Kind::DvDataSlice, &slice).moving(INOUT, 0, 0).alloc().free();
+        assert_eq!(runtime.transfer(&[slice]).traffic.bytes_sent, 0);
+    }
+}
+
+#[test]
+fn only_the_listed_members_of_an_arrays_element_move() {
+    let (runtime, mut a) = (runtime(Tables::new), [1, 2, 3]);
+    let (p, intervals) = (a.as_mut_ptr(), [Interval { offset: 4, size: 4 }]);
+    let mut array = dope(p, [[3, 1, 1]]);
+    let members = NonContiguous { base: (&raw mut array).cast(), count: 1, intervals };
+    for kind in [Kind::DvData, Kind::DvPtrData] {
+        runtime.transfer(&[var(kind, &members)
+            .moving(IN, 0, 0)
+            .alloc()
+            .flags(Flags::IS_NON_CONT_STRUCT)]);
+        assert_eq!(runtime.copy_of(p), [0, 2, 0]);
+    }
 }

@@ -305,7 +305,7 @@ impl Program {
                 leak(PointerArray {
                     pointers: erased(leak(section(pointer, [dim(8, [0, 1, 1])]))),
                     extent_start: without_provenance(indices[0]),
-                    fields: Kind::DataPtrArray as u32 | 1 << 9,
+                    fields: Kind::DataPtrArray as u32 | PointerArray::EXTENT_START_IS_SCALAR,
                     ..PointerArray::default()
                 }),
             ),

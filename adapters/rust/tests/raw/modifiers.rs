@@ -184,6 +184,18 @@ fn a_targetptr_holds_memory_that_only_the_device_has() {
 }
 
 #[test]
+fn a_new_targetptr_can_be_sent_by_value_at_once() {
+    let runtime = runtime(|| {
+        Tables::new().entry("k", entry! {
+            p: usize = 0; copy: usize = 1; [var(Kind::DataPtr, p), var(Kind::Data, copy)] { assert_eq!(*p, *copy) }
+        })
+    });
+    let mut remote = null_mut::<i32>();
+    let target = var(Kind::DataPtr, &raw mut remote).moving(NOCOPY, 4, 1).flags(Flags::TARGETPTR);
+    runtime.run("k", &[target.alloc(), value(IN, &raw mut remote)]);
+}
+
+#[test]
 fn a_targetptr_keeps_the_indices_of_its_alloc() {
     let (runtime, mut x, mut remote) = (runtime(tables), 5, null_mut::<i32>());
     let part = ints(&raw mut remote, [6, 1, 1]);
@@ -287,8 +299,10 @@ fn device_pointers_are_lent_to_the_host_and_passed_back_as_they_are() {
     let start = address(&runtime, var(Kind::DataPtr, &first).moving(IN, 4, 2).alloc());
     let (mut p, mut array) = (second, crate::fortran::dope(second, []));
     let (pointer, behind) = (&raw mut p, &raw mut array);
+    let part = ints(pointer, [0, 1, 1]);
     for (kind, at, base) in [
         (Kind::DataPtr, erased(pointer), pointer),
+        (Kind::CeanVarPtr, erased(&part), pointer),
         (Kind::Dv, erased(behind), behind.cast()),
         (Kind::DvPtr, erased(&behind), behind.cast()),
     ] {

@@ -83,3 +83,25 @@ fn what_is_absent_or_empty_is_skipped_but_cannot_be_freed() {
     let error = runtime.try_run(Offload::transfer(None).openmp(), &[from.free()]).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Unmapped);
 }
+
+#[test]
+fn an_empty_array_is_entered_and_left() {
+    let (runtime, mut x) = (runtime(tables), 1);
+    let p = &raw mut x;
+    let empty = var(Kind::DataPtr, &p).moving(INOUT, 4, 0);
+    assert_eq!(
+        [empty.alloc(), empty.free()].map(|var| moves(&runtime, Kind::DataPtr, var)),
+        [false; 2]
+    );
+}
+
+#[test]
+fn each_thread_counts_its_own_references_to_a_variable() {
+    let (runtime, x) = (runtime(tables), 1);
+    let enter = || moves(&runtime, Kind::Data, value(IN, &x).alloc());
+    assert_eq!([enter(), enter()], [true, false]);
+    assert_eq!(
+        std::thread::scope(|scope| scope.spawn(|| [enter(), enter()]).join().unwrap()),
+        [true, false]
+    );
+}

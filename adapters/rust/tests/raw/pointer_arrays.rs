@@ -57,7 +57,8 @@ fn each_kind_of_element_moves_in_each_direction() {
             let mut array = described(&ends, kind);
             // Pointers that move themselves have no extent, whatever it says.
             if size == 8 {
-                (array.extent_start, array.fields) = (without_provenance(2), array.fields | 1 << 9);
+                (array.extent_start, array.fields) =
+                    (without_provenance(2), array.fields | PointerArray::EXTENT_START_IS_SCALAR);
             }
             let array = var(Kind::DataPtrArray, &array).moving(direction, size, 1).alloc().free();
             runtime.run(&kind.to_string(), &[array, seen]);
@@ -109,7 +110,9 @@ fn extents_are_given_once_or_for_each_pointer() {
     let listed = PointerArray {
         extent_start: erased(&starts),
         extent_elements: erased(&lengths),
-        fields: plain.fields | 1 << 10 | 1 << 12,
+        fields: plain.fields
+            | PointerArray::EXTENT_START_IS_ARRAY
+            | PointerArray::EXTENT_ELEMENTS_IS_ARRAY,
         ..plain
     };
     assert_eq!(send(listed), ([0, 2, 3, 4], [0, 0, 7]));
@@ -117,7 +120,10 @@ fn extents_are_given_once_or_for_each_pointer() {
         extent_start: without_provenance(1),
         extent_elements: without_provenance(1),
         alloc_elements: erased(&allocated),
-        fields: plain.fields | 1 << 9 | 1 << 11 | 1 << 20,
+        fields: plain.fields
+            | PointerArray::EXTENT_START_IS_SCALAR
+            | PointerArray::EXTENT_ELEMENTS_IS_SCALAR
+            | PointerArray::ALLOC_ELEMENTS_IS_ARRAY,
         ..plain
     };
     assert_eq!(send(once), ([0, 2, 0, 0], [0, 6, 0]));
@@ -147,7 +153,11 @@ fn allocation_is_given_for_each_pointer() {
         free_if: erased(&first),
         alloc_start: erased(&starts),
         alloc_elements: without_provenance(2),
-        fields: plain.fields | 1 << 6 | 1 << 8 | 1 << 18 | 1 << 19,
+        fields: plain.fields
+            | PointerArray::ALIGN_IS_ARRAY
+            | PointerArray::FREE_IF_IS_ARRAY
+            | PointerArray::ALLOC_START_IS_ARRAY
+            | PointerArray::ALLOC_ELEMENTS_IS_SCALAR,
         ..plain
     };
     runtime.run("k", &[var(Kind::DataPtrArray, &array).moving(NOCOPY, 4, 0).alloc()]);
@@ -159,7 +169,10 @@ fn allocation_is_given_for_each_pointer() {
         alloc_if: erased(&second),
         alloc_start: without_provenance(2),
         alloc_elements: without_provenance(2),
-        fields: plain.fields | 1 << 7 | 1 << 17 | 1 << 19,
+        fields: plain.fields
+            | PointerArray::ALLOC_IF_IS_ARRAY
+            | PointerArray::ALLOC_START_IS_SCALAR
+            | PointerArray::ALLOC_ELEMENTS_IS_SCALAR,
         ..plain
     };
     runtime.transfer(&[var(Kind::DataPtrArray, &array).moving(NOCOPY, 4, 0)]);
@@ -195,7 +208,8 @@ fn one_array_goes_into_another_and_back() {
         (pointers(&from, [0, 2, 1]), pointers(&to, [1, 2, 1]), [2, 1], [2, 3]);
     let (starts, lengths, plain) =
         (list(&starts), list(&lengths), described(&from, Kind::DataPtrArray));
-    let fields = plain.fields | 1 << 14 | 1 << 16;
+    let fields =
+        plain.fields | PointerArray::INTO_START_IS_ARRAY | PointerArray::INTO_ELEMENTS_IS_ARRAY;
     let array = PointerArray {
         into_start: erased(&starts),
         into_elements: erased(&lengths),
@@ -206,7 +220,10 @@ fn one_array_goes_into_another_and_back() {
     runtime.run("in", &[copy.moving(IN, 4, 2).alloc()]);
 
     let plain = described(&to, Kind::DataPtrArray);
-    let (one, fields) = (without_provenance(1), plain.fields | 1 << 13 | 1 << 15);
+    let (one, fields) = (
+        without_provenance(1),
+        plain.fields | PointerArray::INTO_START_IS_SCALAR | PointerArray::INTO_ELEMENTS_IS_SCALAR,
+    );
     let array = PointerArray { into_start: one, into_elements: one, fields, ..plain };
     let copy = var(Kind::DataPtrArray, &array).with_into(Kind::DataPtrArray, &from);
     runtime.run("out", &[VarDesc { offset: 8, ..copy.moving(OUT, 4, 1).flags(Flags::IS_POINTER) }]);
@@ -227,7 +244,7 @@ fn lists_that_do_not_fit_the_pointers_are_refused() {
     ] {
         let array = PointerArray {
             extent_elements: erased(&lengths),
-            fields: plain.fields | 1 << 12,
+            fields: plain.fields | PointerArray::EXTENT_ELEMENTS_IS_ARRAY,
             ..plain
         };
         let array = var(Kind::DataPtrArray, &array).moving(IN, 4, 0).alloc();
@@ -235,4 +252,26 @@ fn lists_that_do_not_fit_the_pointers_are_refused() {
         assert!(error.to_string().contains(words), "{error}");
         assert!(!runtime.has(rows[0], 4));
     }
+}
+
+#[test]
+fn the_pointers_are_set_after_a_later_variable_that_holds_them() {
+    let runtime = runtime(|| {
+        Tables::new().entry(
+            "k",
+            entry! {
+                rows: [*mut i32; 1] = [null_mut()]; at: *mut _ = rows;
+                [var(Kind::DataPtrArray, at), var(Kind::Data, rows)] { *(*rows)[0] += 1 }
+            },
+        )
+    });
+    let mut x = 1;
+    let rows = [&raw mut x];
+    let all = pointers(&rows, [0, 1, 1]);
+    let array = described(&all, Kind::DataPtrArray);
+    runtime.run(
+        "k",
+        &[var(Kind::DataPtrArray, &array).moving(INOUT, 4, 1).alloc().free(), value(IN, &rows)],
+    );
+    assert_eq!(x, 2);
 }

@@ -9,7 +9,7 @@ unsafe extern "C" {
 /// Writes out what C's standard streams hold. With nothing pending, it takes no lock and makes no
 /// system call.
 #[inline]
-pub(crate) fn flush_pending() {
+pub fn flush_pending() {
     // SAFETY: glibc keeps both streams valid, even after they are closed.
     unsafe {
         for stream in [stdout, stderr] {
@@ -21,7 +21,7 @@ pub(crate) fn flush_pending() {
 }
 
 /// Makes each finished line go out at once, so that a kernel that crashes has had its say.
-pub(crate) fn buffer_by_line() {
+pub fn buffer_by_line() {
     // SAFETY: the stream is valid, and keeps a buffer of its own.
     unsafe { libc::setvbuf(stdout, std::ptr::null_mut(), libc::_IOLBF, 0) };
 }

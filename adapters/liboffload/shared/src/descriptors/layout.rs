@@ -82,7 +82,7 @@ impl VarDesc {
     /// # Safety
     /// A pointer whose kind is the extended one is null, or points at an [`ExtendedType`].
     #[inline]
-    pub(crate) unsafe fn ends(&self) -> Result<(Kinds, *mut c_void, *mut c_void), MapError> {
+    pub(super) unsafe fn ends(&self) -> Result<(Kinds, *mut c_void, *mut c_void), MapError> {
         let end = |code: u8, ptr: *mut c_void| {
             let (code, ptr) = match ptr.cast::<ExtendedType>() {
                 _ if code != Kind::ExtendedType as u8 => (code.into(), ptr),
@@ -187,7 +187,7 @@ pub struct DopeVector<const RANK: usize> {
     pub len: i64,
     /// Not read.
     pub offset: i64,
-    /// Bit 0 is set if the array is allocated. The others are not read.
+    /// [`ALLOCATED`](Self::ALLOCATED), or not. The other bits are not read.
     pub flags: i64,
     /// The number of dimensions, up to 31.
     pub rank: i64,
@@ -195,6 +195,11 @@ pub struct DopeVector<const RANK: usize> {
     pub reserved: i64,
     /// The one that varies fastest first.
     pub dims: [DopeDim; RANK],
+}
+
+impl<const RANK: usize> DopeVector<RANK> {
+    /// The flag of an array that has elements to move.
+    pub const ALLOCATED: i64 = 1;
 }
 
 /// `DimDesc`: one dimension of a [`DopeVector`].
@@ -238,24 +243,57 @@ pub struct Interval {
 pub struct PointerArray {
     /// The [`ArrayDesc`] of the pointers.
     pub pointers: *const c_void,
-    /// An array with bit 6. By default, the [`VarDesc`] has it.
+    /// The alignments. By default, the [`VarDesc`] has it.
     pub align: *const c_void,
-    /// An array with bit 7. By default, the [`VarDesc`] has it.
+    /// Not 0 for each pointer that takes a reference. By default, the [`VarDesc`] has it.
     pub alloc_if: *const c_void,
-    /// An array with bit 8. By default, the [`VarDesc`] has it.
+    /// Not 0 for each pointer that drops one. By default, the [`VarDesc`] has it.
     pub free_if: *const c_void,
-    /// The first element that moves: an integer with bit 9, an array with bit 10.
+    /// The first element that moves.
     pub extent_start: *const c_void,
-    /// Their number, with bit 11 or 12. By default, it is the [`VarDesc`]'s count.
+    /// Their number. By default, it is the [`VarDesc`]'s count.
     pub extent_elements: *const c_void,
-    /// The destination's first element, with bit 13 or 14.
+    /// The destination's first element.
     pub into_start: *const c_void,
-    /// The destination's number of elements, with bit 15 or 16.
+    /// The destination's number of elements.
     pub into_elements: *const c_void,
-    /// The first element to allocate, with bit 17 or 18.
+    /// The first element to allocate.
     pub alloc_start: *const c_void,
-    /// Their number, with bit 19 or 20.
+    /// Their number.
     pub alloc_elements: *const c_void,
-    /// The [`Kind`] of the elements in the low six bits, and the bits of the options.
+    /// The [`Kind`] of the elements in the low six bits, and any of this type's constants.
     pub fields: u32,
+}
+
+impl PointerArray {
+    /// `align` is an [`ArrayDesc`].
+    pub const ALIGN_IS_ARRAY: u32 = 1 << 6;
+    /// `alloc_if` is an [`ArrayDesc`].
+    pub const ALLOC_IF_IS_ARRAY: u32 = 1 << 7;
+    /// `free_if` is an [`ArrayDesc`].
+    pub const FREE_IF_IS_ARRAY: u32 = 1 << 8;
+    /// `extent_start` is an integer.
+    pub const EXTENT_START_IS_SCALAR: u32 = 1 << 9;
+    /// `extent_start` is an [`ArrayDesc`].
+    pub const EXTENT_START_IS_ARRAY: u32 = 1 << 10;
+    /// `extent_elements` is an integer.
+    pub const EXTENT_ELEMENTS_IS_SCALAR: u32 = 1 << 11;
+    /// `extent_elements` is an [`ArrayDesc`].
+    pub const EXTENT_ELEMENTS_IS_ARRAY: u32 = 1 << 12;
+    /// `into_start` is an integer.
+    pub const INTO_START_IS_SCALAR: u32 = 1 << 13;
+    /// `into_start` is an [`ArrayDesc`].
+    pub const INTO_START_IS_ARRAY: u32 = 1 << 14;
+    /// `into_elements` is an integer.
+    pub const INTO_ELEMENTS_IS_SCALAR: u32 = 1 << 15;
+    /// `into_elements` is an [`ArrayDesc`].
+    pub const INTO_ELEMENTS_IS_ARRAY: u32 = 1 << 16;
+    /// `alloc_start` is an integer.
+    pub const ALLOC_START_IS_SCALAR: u32 = 1 << 17;
+    /// `alloc_start` is an [`ArrayDesc`].
+    pub const ALLOC_START_IS_ARRAY: u32 = 1 << 18;
+    /// `alloc_elements` is an integer.
+    pub const ALLOC_ELEMENTS_IS_SCALAR: u32 = 1 << 19;
+    /// `alloc_elements` is an [`ArrayDesc`].
+    pub const ALLOC_ELEMENTS_IS_ARRAY: u32 = 1 << 20;
 }

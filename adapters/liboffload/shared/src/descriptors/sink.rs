@@ -3,7 +3,7 @@
 use offsim_domain::wire::Failure;
 use offsim_runtime_sink::{Region, Variable};
 
-use crate::VarDesc;
+use super::VarDesc;
 
 /// Fills the variables that `vars` list. See [`Region::enter`].
 ///

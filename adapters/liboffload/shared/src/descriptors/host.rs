@@ -6,8 +6,8 @@ use offsim_domain::intel::{
 };
 use offsim_domain::{Address, HostAddr, MapError, Span};
 
-use crate::arrays::{Reader, length};
-use crate::{Flags, PointerArray, VarDesc};
+use super::arrays::{Reader, length};
+use super::{Flags, PointerArray, VarDesc};
 
 /// The host's descriptors of one offload.
 #[derive(Clone, Copy, Debug)]
@@ -178,23 +178,22 @@ impl Decoder<'_> {
         }
         let has_members = self.var.flags.contains(Flags::IS_NON_CONT_STRUCT);
         let host_is_source = !matches!(sides, Sides::Out { .. });
+        let mut is_allocated = true;
         let operands = sides.try_map(|end| {
             let operand = if has_members && end.is_source == host_is_source {
                 self.members(end, &mut modifiers)
             } else {
                 self.operand(end)
-            };
-            match operand.map_err(Some)? {
-                Some(operand) => Ok(operand),
-                None if end.is_source => Err(None),
-                None => Err(Some(MapError::Malformed("its `into` is not allocated"))),
-            }
-        });
-        match operands {
-            Ok(operands) => Ok(Clause::Data(operands, modifiers)),
-            Err(None) => Ok(Clause::Idle),
-            Err(Some(error)) => Err(error),
+            }?;
+            is_allocated &= operand.is_some() || !end.is_source;
+            Ok(operand)
+        })?;
+        if !is_allocated {
+            return Ok(Clause::Idle);
         }
+        let allocated =
+            |it: Option<_>| it.ok_or(MapError::Malformed("its `into` is not allocated"));
+        Ok(Clause::Data(operands.try_map(allocated)?, modifiers))
     }
 
     /// The bytes that an end names. A Fortran array that is not allocated has none.
@@ -224,7 +223,7 @@ impl Decoder<'_> {
             }
             Kind::DvData | Kind::DvPtrData => return self.fortran(end, intel::DopeVector::whole),
             Kind::DvDataSlice | Kind::DvPtrDataSlice => {
-                let (at, dims) = self.reader.section(at)?;
+                let (at, dims) = self.reader.slice(at)?;
                 return self.fortran(End { at, ..end }, |array| array.slice(&dims));
             }
             kind => return Err(MapError::UnknownKind(kind as u32)),
@@ -247,6 +246,7 @@ impl Decoder<'_> {
             Kind::DvPtr | Kind::DvPtrData | Kind::DvPtrDataSlice => {
                 self.reader.read(at, "the pointer to a dope vector is null").map(HostAddr::new)
             }
+            Kind::CeanVarPtr | Kind::CeanVarPtrPtr => Ok(self.reader.section(at)?.0),
             _ => Ok(at),
         }
     }
@@ -263,7 +263,8 @@ impl Decoder<'_> {
                 Operand::Variable(at, whole)
             }
             Kind::DvData | Kind::DvDataSlice | Kind::DvPtrData | Kind::DvPtrDataSlice => {
-                return self.fortran(End { at, ..end }, intel::DopeVector::whole);
+                return self
+                    .fortran(End { at, kind: Kind::DvData, ..end }, intel::DopeVector::whole);
             }
             _ => Operand::Pointer(at, whole),
         }))
@@ -279,12 +280,17 @@ impl Decoder<'_> {
             options = reader.read(at, "an array of pointers has no description")?;
             reader.list(HostAddr::of(options.pointers))
         })?;
-        let has = |bit: u32| options.fields >> bit & 1 == 1;
-        let listed = |bit, slot, default| reader.each(has(bit), HostAddr::of(slot), default);
-        // Each of these has one bit for an integer, and the next for an array.
+        let listed = |bit, slot, default| {
+            reader.each(options.fields & bit != 0, HostAddr::of(slot), default)
+        };
+        // The bit for an array follows that for an integer.
         let given = |bit, slot: *const std::ffi::c_void, default| {
-            let value = if has(bit) { (slot.addr() as u64).cast_signed() } else { default };
-            listed(bit + 1, slot, value)
+            let is_given = options.fields & bit != 0;
+            listed(
+                bit << 1,
+                slot,
+                if is_given { (slot.addr() as u64).cast_signed() } else { default },
+            )
         };
         let code = options.fields & 0x3F;
         let pointee = match Kind::from_code(code) {
@@ -299,20 +305,32 @@ impl Decoder<'_> {
             sides,
             size: var.size,
             extent: Range {
-                start: given(9, options.extent_start, 0)?,
-                length: given(11, options.extent_elements, var.count)?,
+                start: given(PointerArray::EXTENT_START_IS_SCALAR, options.extent_start, 0)?,
+                length: given(
+                    PointerArray::EXTENT_ELEMENTS_IS_SCALAR,
+                    options.extent_elements,
+                    var.count,
+                )?,
             },
             into_extent: Range {
-                start: given(13, options.into_start, 0)?,
-                length: given(15, options.into_elements, var.count)?,
+                start: given(PointerArray::INTO_START_IS_SCALAR, options.into_start, 0)?,
+                length: given(
+                    PointerArray::INTO_ELEMENTS_IS_SCALAR,
+                    options.into_elements,
+                    var.count,
+                )?,
             },
             alloc_extent: Range {
-                start: given(17, options.alloc_start, 0)?,
-                length: given(19, options.alloc_elements, 0)?,
+                start: given(PointerArray::ALLOC_START_IS_SCALAR, options.alloc_start, 0)?,
+                length: given(PointerArray::ALLOC_ELEMENTS_IS_SCALAR, options.alloc_elements, 0)?,
             },
-            align: listed(6, options.align, var.align.into())?,
-            alloc_if: listed(7, options.alloc_if, var.alloc_if.into())?,
-            free_if: listed(8, options.free_if, var.free_if.into())?,
+            align: listed(PointerArray::ALIGN_IS_ARRAY, options.align, var.align.into())?,
+            alloc_if: listed(
+                PointerArray::ALLOC_IF_IS_ARRAY,
+                options.alloc_if,
+                var.alloc_if.into(),
+            )?,
+            free_if: listed(PointerArray::FREE_IF_IS_ARRAY, options.free_if, var.free_if.into())?,
             modifiers: Modifiers { release: self.release(), ..modifiers },
         })))
     }

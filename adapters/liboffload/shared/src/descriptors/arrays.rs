@@ -5,22 +5,24 @@ use offsim_domain::section::MAX_RANK;
 use offsim_domain::{Address, ByteLen, HostAddr, MapError, Span};
 use smallvec::SmallVec;
 
-use crate::layout::{ArrayDesc, ArrayDim, DopeDim, DopeVector, Interval, NonContiguous};
+use super::layout::{ArrayDesc, ArrayDim, DopeDim, DopeVector, Interval, NonContiguous};
+
+type Dims = SmallVec<[CeanDim; 3]>;
 
 /// The right to follow the pointers in a caller's descriptors.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Reader(());
+pub(super) struct Reader(());
 
 impl Reader {
     /// # Safety
     /// Each address that is read through the result is null, or is that of what it is read as.
-    pub(crate) unsafe fn new() -> Self {
+    pub(super) unsafe fn new() -> Self {
         Self(())
     }
 
     /// `what` completes the words "the descriptor is malformed: …".
     #[allow(clippy::unused_self, reason = "it is the proof")]
-    pub(crate) fn read<T: Copy>(self, at: HostAddr, what: &'static str) -> Result<T, MapError> {
+    pub(super) fn read<T: Copy>(self, at: HostAddr, what: &'static str) -> Result<T, MapError> {
         let bytes = Span::new(at, ByteLen::new(size_of::<T>() as u64));
         bytes.and_then(Span::check_not_null).map_err(|_| MapError::Malformed(what))?;
         // SAFETY: whoever made `self` vouches for the address.
@@ -43,39 +45,49 @@ impl Reader {
     }
 
     /// A section's base and its dimensions.
-    pub(crate) fn section(
-        self,
-        at: HostAddr,
-    ) -> Result<(HostAddr, SmallVec<[CeanDim; 3]>), MapError> {
+    pub(super) fn section(self, at: HostAddr) -> Result<(HostAddr, Dims), MapError> {
+        self.dims(at, |dim| dim.upper)
+    }
+
+    /// The same for Fortran, where a range that ends before it starts is merely empty.
+    pub(super) fn slice(self, at: HostAddr) -> Result<(HostAddr, Dims), MapError> {
+        self.dims(at, |&ArrayDim { lower, upper, stride, .. }| {
+            let is_empty = if stride > 0 { upper < lower } else { upper > lower };
+            if is_empty { lower.saturating_sub(stride.signum()) } else { upper }
+        })
+    }
+
+    fn dims(self, at: HostAddr, last: fn(&ArrayDim) -> i64) -> Result<(HostAddr, Dims), MapError> {
         let ArrayDesc::<0> { base, rank, .. } = self.read(at, "a section's description is null")?;
-        let dims = self.tail::<ArrayDesc<0>, _>(at, checked_rank(rank, 1)?).map(|dim| {
-            let ArrayDim { size, lindex, lower, upper, stride } = dim?;
-            CeanDim::between(size, lindex, [lower, upper], stride)
+        let dims = self.tail::<ArrayDesc<0>, ArrayDim>(at, checked_rank(rank, 1)?).map(|dim| {
+            dim.and_then(|dim| {
+                CeanDim::between(dim.size, dim.lindex, [dim.lower, last(&dim)], dim.stride)
+            })
         });
         Ok((HostAddr::of(base), dims.collect::<Result<_, _>>()?))
     }
 
-    pub(crate) fn pattern(self, at: HostAddr) -> Result<(HostAddr, Pattern), MapError> {
+    pub(super) fn pattern(self, at: HostAddr) -> Result<(HostAddr, Pattern), MapError> {
         let (base, dims) = self.section(at)?;
         Ok((base, Pattern::cean(&dims)?))
     }
 
-    pub(crate) fn list(self, at: HostAddr) -> Result<List, MapError> {
+    pub(super) fn list(self, at: HostAddr) -> Result<List, MapError> {
         let (origin, dims) = self.section(at)?;
         let width = dims.last().map_or(0, |dim| dim.size);
         Ok(List { origin, pattern: Pattern::cean(&dims)?, width })
     }
 
     /// A list if `is_array`, and otherwise `value` for all.
-    pub(crate) fn each(self, is_array: bool, at: HostAddr, value: i64) -> Result<Each, MapError> {
+    pub(super) fn each(self, is_array: bool, at: HostAddr, value: i64) -> Result<Each, MapError> {
         if is_array { self.list(at).map(Each::Listed) } else { Ok(Each::Same(value)) }
     }
 
     /// The array, unless it is not allocated.
-    pub(crate) fn dope_vector(self, at: HostAddr) -> Result<Option<intel::DopeVector>, MapError> {
+    pub(super) fn dope_vector(self, at: HostAddr) -> Result<Option<intel::DopeVector>, MapError> {
         let DopeVector::<0> { base, len, flags, rank, .. } =
             self.read(at, "a dope vector is null")?;
-        if flags & 1 == 0 {
+        if flags & DopeVector::<0>::ALLOCATED == 0 {
             return Ok(None);
         }
         let dims = self.tail::<DopeVector<0>, _>(at, checked_rank(rank, 0)?).map(|dim| {
@@ -87,7 +99,7 @@ impl Reader {
     }
 
     /// A struct's base and the members that move.
-    pub(crate) fn intervals(
+    pub(super) fn intervals(
         self,
         at: HostAddr,
     ) -> Result<(HostAddr, Vec<intel::Interval>), MapError> {
@@ -101,7 +113,7 @@ impl Reader {
 }
 
 #[inline]
-pub(crate) fn length(bytes: i64) -> Result<ByteLen, MapError> {
+pub(super) fn length(bytes: i64) -> Result<ByteLen, MapError> {
     u64::try_from(bytes).map(ByteLen::new).map_err(|_| MapError::NegativeLength(bytes))
 }
 

@@ -1,0 +1,84 @@
+//! What a debugger watches, and the Fortran runtime's traceback.
+//!
+//! A debugger sets `__dbg_is_attached`, and breaks at the two hooks to follow the sinks.
+
+use std::ffi::{CStr, c_int};
+use std::hint::black_box;
+use std::sync::atomic::{AtomicI32, AtomicU8, Ordering::SeqCst};
+
+use offsim_liboffload_shared::libc_support::function;
+use parking_lot::Mutex;
+
+use crate::problem::Code;
+
+#[unsafe(no_mangle)]
+static __dbg_api_major_version: c_int = 1;
+#[unsafe(no_mangle)]
+static __dbg_api_minor_version: c_int = 0;
+#[unsafe(no_mangle)]
+static __dbg_is_attached: AtomicI32 = AtomicI32::new(0);
+#[unsafe(no_mangle)]
+static __dbg_target_id: AtomicI32 = AtomicI32::new(-1);
+#[unsafe(no_mangle)]
+static __dbg_target_so_pid: AtomicI32 = AtomicI32::new(-1);
+#[unsafe(no_mangle)]
+static __dbg_target_exe_name: [AtomicU8; 512] = [const { AtomicU8::new(0) }; 512];
+
+/// The number of sinks that a debugger was told of. It is held while the variables describe one.
+static ANNOUNCED: Mutex<u32> = Mutex::new(0);
+
+// The two bodies differ, so that the linker does not fold them into one place to break at.
+#[unsafe(no_mangle)]
+extern "C" fn __dbg_target_so_loaded() {
+    black_box(1);
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __dbg_target_so_unloaded() {
+    black_box(2);
+}
+
+/// Calls a hook by way of the loader, as a tool may have put its own in front.
+fn call_hook(name: &CStr, own: extern "C" fn()) {
+    // SAFETY: this is the type of both hooks.
+    let hook: Option<extern "C" fn()> = unsafe { function(libc::RTLD_DEFAULT, name) };
+    black_box(hook.unwrap_or(own))();
+}
+
+/// Tells of a sink that has loaded its libraries.
+pub(crate) fn announce(engine: u32, process: u32, executable: Option<String>) {
+    if __dbg_is_attached.load(SeqCst) == 0 {
+        return;
+    }
+    let mut announced = ANNOUNCED.lock();
+    let name = executable.unwrap_or_else(|| "offload_main".into());
+    let name = name.bytes().take(__dbg_target_exe_name.len() - 1).chain([0]);
+    __dbg_target_exe_name.iter().zip(name).for_each(|(place, byte)| place.store(byte, SeqCst));
+    __dbg_target_id.store(engine.cast_signed(), SeqCst);
+    __dbg_target_so_pid.store(process.cast_signed(), SeqCst);
+    *announced += 1;
+    call_hook(c"__dbg_target_so_loaded", __dbg_target_so_loaded);
+}
+
+/// Tells that each sink has ended.
+pub(crate) fn bid_farewell() {
+    for _ in 0..std::mem::take(&mut *ANNOUNCED.lock()) {
+        call_hook(c"__dbg_target_so_unloaded", __dbg_target_so_unloaded);
+    }
+}
+
+type Traceback = extern "C" fn(c_int) -> c_int;
+
+/// Lets C programs link. Intel's Fortran runtime has the real one, which is passed to.
+#[unsafe(no_mangle)]
+extern "C" fn for__continue_traceback(result: c_int) -> c_int {
+    // SAFETY: this is the function's type.
+    let next: Option<Traceback> = unsafe { function(libc::RTLD_NEXT, c"for__continue_traceback") };
+    next.map_or(0, |next| next(result))
+}
+
+pub(crate) fn show_traceback(result: Code) {
+    // SAFETY: this is the function's type.
+    let first = unsafe { function::<Traceback>(libc::RTLD_DEFAULT, c"for__continue_traceback") };
+    first.unwrap_or(for__continue_traceback)(result as c_int);
+}

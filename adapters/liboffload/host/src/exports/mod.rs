@@ -1,0 +1,17 @@
+//! The C symbols.
+
+#![allow(
+    non_snake_case,
+    non_upper_case_globals,
+    clippy::used_underscore_items,
+    reason = "the ABI has the names"
+)]
+
+pub(crate) mod debugger;
+mod memory;
+mod offload;
+pub(crate) mod orsl;
+mod queries;
+mod registration;
+mod routines;
+mod streams;

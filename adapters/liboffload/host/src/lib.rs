@@ -1,0 +1,20 @@
+//! A drop-in `liboffloadmic_host.so`: the host's side of Intel's offload runtime.
+//!
+//! Its interface is its C symbols, which `liboffloadmic.h` declares. The design choices:
+//!
+//! - **This crate only translates.** What a descriptor means is decided in `offsim-domain`.
+//! - **Only a mandatory offload with no status block ends the program**, as the ABI demands. Every
+//!   other failure returns its failure value, and a warning gives the cause, which that has no
+//!   room for.
+//! - **No panic crosses the boundary**: one that reaches an `extern "C"` function aborts.
+
+#[cfg(not(any(feature = "sim", feature = "coi")))]
+compile_error!("the library needs a backend: turn on the feature `sim` or `coi`");
+
+mod exports;
+mod handle;
+mod image;
+mod problem;
+mod runtime;
+mod sink_program;
+mod statement;

@@ -1,0 +1,158 @@
+//! The one runtime of a host process, and the modules that are registered with it.
+
+use std::ffi::OsStr;
+use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+use offsim_domain::HostAddr;
+use offsim_liboffload_shared::backend::{self, Backend, BadChoice};
+use offsim_runtime_host::intel::{Host, Options, Tables, TablesId, read_settings};
+use offsim_runtime_host::{ImageId, Reservation};
+use offsim_runtime_sink::stdio;
+use parking_lot::Mutex;
+
+use crate::exports::{debugger, orsl};
+use crate::image::{BadImage, Image};
+use crate::problem::Problem;
+use crate::sink_program::{Executable, file_name, own_folder, sink_program};
+
+static RUNTIME: OnceLock<Result<Runtime, BadChoice>> = OnceLock::new();
+static EXECUTABLE: Mutex<Option<Executable>> = Mutex::new(None);
+
+pub(crate) struct Runtime {
+    pub(crate) host: Host<Backend>,
+    pub(crate) default_device: AtomicI32,
+    is_shut_down: AtomicBool,
+    /// A forked child leaves the parent's files alone.
+    process: u32,
+    /// By the addresses of their nodes.
+    tables: Mutex<Vec<([HostAddr; 3], TablesId)>>,
+    libraries: Mutex<Vec<(HostAddr, Image, ImageId)>>,
+}
+
+impl Runtime {
+    #[inline]
+    pub(crate) fn get() -> Result<&'static Self, Problem> {
+        Ok(RUNTIME.get_or_init(Self::new).as_ref()?)
+    }
+
+    /// The runtime's devices, unless they are shut down.
+    #[inline]
+    pub(crate) fn host() -> Result<&'static Host<Backend>, Problem> {
+        let runtime = Self::get()?;
+        if runtime.is_shut_down.load(Relaxed) { Err(Problem::ShutDown) } else { Ok(&runtime.host) }
+    }
+
+    #[cold]
+    fn new() -> Result<Self, BadChoice> {
+        let backend = backend::open(None, None)?;
+        let (settings, mut options) = (read_settings(&backend), Options::default());
+        options.reservation =
+            settings.reserves.then(|| Arc::new(orsl::Calls) as Arc<dyn Reservation>);
+        options.on_start = Some(|engine, process| {
+            debugger::announce(
+                engine,
+                process,
+                EXECUTABLE.lock().as_ref().map(|it| it.name.clone()),
+            );
+        });
+        // The program may change its directory before it first offloads.
+        let folder = own_folder();
+        let host = Host::new(backend, settings, options, move |environment| {
+            // As late as this, so that a handler from the program's start-up does not hide ours.
+            backend::explain_faults();
+            stdio::flush_pending();
+            sink_program(EXECUTABLE.lock().as_ref(), &folder, environment)
+        });
+        Ok(Self {
+            default_device: host.default_device().try_into().unwrap_or(i32::MAX).into(),
+            host,
+            is_shut_down: false.into(),
+            process: std::process::id(),
+            tables: Mutex::default(),
+            libraries: Mutex::default(),
+        })
+    }
+
+    /// # Safety
+    /// As for [`Host::register_tables`].
+    pub(crate) unsafe fn register_tables(&self, nodes: [HostAddr; 3], tables: Tables) {
+        // SAFETY: the conditions are the caller's.
+        self.tables.lock().push((nodes, unsafe { self.host.register_tables(tables) }));
+    }
+
+    pub(crate) fn unregister_tables(&self, nodes: [HostAddr; 3]) {
+        for (_, id) in self.tables.lock().extract_if(.., |(known, _)| *known == nodes) {
+            self.host.unregister_tables(id);
+        }
+    }
+
+    /// # Safety
+    /// The library is sound to load, and stays in memory until it is unregistered.
+    pub(crate) unsafe fn register_library(&self, key: HostAddr, image: Image) {
+        // SAFETY: the conditions are the caller's. Its constructors register its tables.
+        let library = unsafe { offsim_runtime_host::Image::new(Ok(image.code), Vec::new()) };
+        self.libraries.lock().push((key, image, self.host.register_image(library)));
+    }
+
+    pub(crate) fn unregister_library(&self, key: HostAddr) {
+        stdio::flush_pending();
+        for (.., id) in self.libraries.lock().extract_if(.., |(known, ..)| *known == key) {
+            self.host.unregister_image(id);
+        }
+    }
+
+    pub(crate) fn register_executable(&self, image: &Image) -> Result<(), BadImage> {
+        if EXECUTABLE.lock().is_some() {
+            return Err(BadImage::SecondExecutable(image.name.clone()));
+        }
+        let executable = Executable::new(image, &self.take_libraries_of(image));
+        *EXECUTABLE.lock() =
+            Some(executable.map_err(|it| BadImage::System(image.name.clone(), it))?);
+        Ok(())
+    }
+
+    /// The libraries that the sink's loader must find as it starts. They are not loaded again.
+    fn take_libraries_of(&self, executable: &Image) -> Vec<Image> {
+        let (mut needs, mut taken) = (executable.needs.clone(), Vec::new());
+        let mut libraries = self.libraries.lock();
+        while let Some(need) = needs.pop() {
+            let position =
+                libraries.iter().position(|(_, it, _)| file_name(it) == OsStr::new(&need));
+            if let Some((_, library, id)) = position.map(|position| libraries.remove(position)) {
+                self.host.unregister_image(id);
+                needs.extend_from_slice(&library.needs);
+                taken.push(library);
+            }
+        }
+        taken
+    }
+
+    /// Finishes what is queued, and then [stops](Self::stop).
+    pub(crate) fn shut_down(&self) {
+        self.host.drain();
+        Self::stop();
+    }
+
+    /// Stops the devices that were started, which run their destructors if they are idle.
+    pub(crate) fn stop() {
+        let Some(Ok(runtime)) = RUNTIME.get() else { return };
+        if runtime.process == std::process::id() && !runtime.is_shut_down.swap(true, Relaxed) {
+            stdio::flush_pending();
+            runtime.host.stop();
+            debugger::bid_farewell();
+            drop(EXECUTABLE.lock().take());
+        }
+    }
+}
+
+/// A library's destructor runs after the exit handlers and the destructors of all that use it,
+/// any of which may still offload.
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static STOP_AT_EXIT: extern "C" fn() = {
+    extern "C" fn stop() {
+        Runtime::stop();
+    }
+    stop
+};

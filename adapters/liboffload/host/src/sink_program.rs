@@ -1,0 +1,88 @@
+//! The program that devices run, and the files that it needs.
+
+use std::ffi::{CStr, OsStr, c_void};
+use std::fs::File;
+use std::io::{self, Write};
+use std::mem::MaybeUninit;
+use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use offsim_domain::intel::Environment;
+use offsim_liboffload_shared::libc_support::SINK_NAME;
+use offsim_ports::SinkProgram;
+use rustix::fs::{MemfdFlags, memfd_create};
+use tempfile::TempDir;
+
+use crate::image::Image;
+
+const PATH: &str = "LD_LIBRARY_PATH";
+/// The sink of a host that has only library images.
+const BARE_SINK: &str = "offload_main";
+
+/// The program's own executable image, in files that no other process outlives.
+pub(crate) struct Executable {
+    pub(crate) name: String,
+    file: File,
+    /// The library images that it is linked to, and a folder in which the loader finds them.
+    libraries: Option<(Vec<File>, TempDir)>,
+}
+
+impl Executable {
+    pub(crate) fn new(image: &Image, libraries: &[Image]) -> io::Result<Self> {
+        let link = || {
+            let folder = tempfile::Builder::new().prefix("offsim-").tempdir()?;
+            let files = libraries.iter().map(|library| {
+                let file = in_memory(library)?;
+                std::os::unix::fs::symlink(path_of(&file), folder.path().join(file_name(library)))?;
+                Ok(file)
+            });
+            io::Result::Ok((files.collect::<io::Result<_>>()?, folder))
+        };
+        let libraries = (!libraries.is_empty()).then(link).transpose()?;
+        Ok(Self { name: image.name.clone(), file: in_memory(image)?, libraries })
+    }
+}
+
+/// The name by which other images ask for a library.
+pub(crate) fn file_name(library: &Image) -> &OsStr {
+    Path::new(&library.name).file_name().unwrap_or_default()
+}
+
+fn in_memory(image: &Image) -> io::Result<File> {
+    let mut file = File::from(memfd_create(c"offsim-sink", MemfdFlags::CLOEXEC)?);
+    file.write_all(image.code)?;
+    // Linux runs no file that is open for writing.
+    File::open(path_of(&file))
+}
+
+fn path_of(file: &File) -> PathBuf {
+    format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd()).into()
+}
+
+/// The folder of this library. The sink's library, and the bare sink, are installed beside it.
+pub(crate) fn own_folder() -> PathBuf {
+    let mut info = MaybeUninit::uninit();
+    // SAFETY: on success `info` is filled, and its name lives while this library is loaded.
+    let file = unsafe {
+        (libc::dladdr(own_folder as *const c_void, info.as_mut_ptr()) != 0)
+            .then(|| CStr::from_ptr(info.assume_init().dli_fname).to_bytes())
+    };
+    let file = std::path::absolute(OsStr::from_bytes(file.unwrap_or_default())).unwrap_or_default();
+    file.parent().map(Path::to_owned).unwrap_or_default()
+}
+
+/// The sink, whose `environment` is changed so that it finds our library before any other's.
+pub(crate) fn sink_program(
+    executable: Option<&Executable>,
+    own_folder: &Path,
+    environment: &mut Environment,
+) -> SinkProgram {
+    let images = executable.and_then(|it| it.libraries.as_ref()).map(|(_, folder)| folder.path());
+    let inherited = environment.get(OsStr::new(PATH)).map(Path::new);
+    let folders: Vec<_> =
+        [images, Some(own_folder), inherited].into_iter().flatten().map(Path::as_os_str).collect();
+    environment.insert(PATH.into(), folders.join(OsStr::new(":")));
+    let file = executable.map_or_else(|| own_folder.join(BARE_SINK), |it| path_of(&it.file));
+    SinkProgram::new(SINK_NAME, file, Vec::new())
+}

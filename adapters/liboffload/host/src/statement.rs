@@ -1,0 +1,144 @@
+//! One offload statement of the program: its place, and what it wants done about a failure.
+
+use std::collections::BTreeSet;
+use std::ffi::{c_char, c_int};
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use offsim_liboffload_shared::libc_support::{say, text};
+use offsim_runtime_host::{Site, Traffic};
+use parking_lot::Mutex;
+
+use crate::exports::debugger;
+use crate::problem::{Code, Problem};
+use crate::runtime::Runtime;
+
+/// `_Offload_status`.
+#[repr(C)]
+pub(crate) struct Status {
+    result: Code,
+    device_number: c_int,
+    data_sent: u64,
+    data_received: u64,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Statement {
+    status: Option<NonNull<Status>>,
+    pub(crate) is_optional: bool,
+    /// Whether a failure is shown to the Fortran runtime first.
+    pub(crate) has_traceback: bool,
+    file: *const c_char,
+    line: u64,
+}
+
+// SAFETY: whoever makes one keeps its pointers valid, and leaves the block alone, until its offload
+// is over.
+unsafe impl Send for Statement {}
+
+impl Statement {
+    /// A statement whose offload has no device yet.
+    ///
+    /// # Safety
+    /// Each pointer is null, or stays valid until the offload is over.
+    #[inline]
+    pub(crate) unsafe fn new(
+        is_optional: bool,
+        status: *mut Status,
+        file: *const c_char,
+        line: u64,
+    ) -> Self {
+        let statement =
+            Self { status: NonNull::new(status), is_optional, has_traceback: false, file, line };
+        statement.set(Status {
+            result: Code::Unavailable,
+            device_number: -1,
+            data_sent: 0,
+            data_received: 0,
+        });
+        statement
+    }
+
+    #[inline]
+    fn set(self, status: Status) {
+        if let Some(block) = self.status {
+            // SAFETY: whoever made `self` vouches for the block.
+            unsafe { block.write(status) };
+        }
+    }
+
+    #[inline]
+    pub(crate) fn set_result(self, result: Code) {
+        if let Some(block) = self.status {
+            // SAFETY: whoever made `self` vouches for the block.
+            unsafe { (*block.as_ptr()).result = result };
+        }
+    }
+
+    #[inline]
+    pub(crate) fn succeed(self, device: u32, traffic: Option<Traffic>) {
+        let (data_sent, data_received) =
+            traffic.map_or((0, 0), |it| (it.sent.get(), it.received.get()));
+        self.set(Status {
+            result: Code::Success,
+            device_number: device.cast_signed(),
+            data_sent,
+            data_received,
+        });
+    }
+
+    fn file(self) -> String {
+        // SAFETY: whoever made `self` vouches for the string.
+        String::from_utf8_lossy(unsafe { text(self.file) }.unwrap_or(b"an unknown file"))
+            .into_owned()
+    }
+
+    /// The place, with a copy of the file's name that outlives the module that has it.
+    pub(crate) fn site(self) -> Site {
+        static FILES: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
+        let (mut files, name) = (FILES.lock(), self.file());
+        let file = files.get(name.as_str()).copied().unwrap_or_else(|| name.leak());
+        files.insert(file);
+        Site { file, line: self.line.try_into().unwrap_or(u32::MAX) }
+    }
+
+    /// Reports a failure, and returns only if the program may go on. `name` is that of the
+    /// variable that is at fault.
+    #[cold]
+    pub(crate) fn fail(self, problem: &Problem, name: Option<&[u8]>) {
+        let (code, must_exit) = (problem.code(), !self.is_optional && self.status.is_none());
+        self.set_result(code);
+        // Having no device is what the program is prepared for.
+        if code == Code::Unavailable && !must_exit {
+            return;
+        }
+        let variable = match (name, problem.variable()) {
+            (Some(name), _) => format!("`{}`: ", String::from_utf8_lossy(name)),
+            (None, Some(position)) => format!("variable {position}: "),
+            (None, None) => String::new(),
+        };
+        let message =
+            format!("{variable}{problem}\n  in the offload at {}:{}", self.file(), self.line);
+        say(if must_exit { "error" } else { "warning" }, message);
+        if self.has_traceback {
+            debugger::show_traceback(code);
+        }
+        if must_exit {
+            exit();
+        }
+    }
+}
+
+fn exit() -> ! {
+    static IS_EXITING: AtomicBool = AtomicBool::new(false);
+    thread_local!(static IS_EXITING_HERE: std::cell::Cell<bool> = const { std::cell::Cell::new(false) });
+    if IS_EXITING_HERE.replace(true) {
+        // SAFETY: it has no conditions. An exit handler has failed, and must not start them anew.
+        unsafe { libc::_exit(1) }
+    }
+    while IS_EXITING.swap(true, SeqCst) {
+        std::thread::park();
+    }
+    Runtime::stop();
+    std::process::exit(1)
+}

@@ -1,0 +1,95 @@
+//! The backend that the cargo features choose. In a build with both, `OFFSIM_BACKEND` does.
+
+use offsim_runtime_sink::{Kernels, serve};
+#[cfg(feature = "sim")]
+use offsim_sim_device::{Config, ConfigError, HostFault, SimSink, Simulator, trap_faults};
+
+const VARIABLE: &str = "OFFSIM_BACKEND";
+
+/// The names of the backends in this build. The first is the default.
+const BUILT: &[&str] = &[
+    #[cfg(feature = "sim")]
+    "sim",
+    #[cfg(feature = "coi")]
+    "coi",
+];
+
+/// Any backend in this build.
+#[cfg(all(feature = "sim", feature = "coi"))]
+pub type Backend = offsim_ports::Either<Simulator, offsim_coi::Coi>;
+/// The one backend in this build.
+#[cfg(not(feature = "coi"))]
+pub type Backend = Simulator;
+/// The one backend in this build.
+#[cfg(not(feature = "sim"))]
+pub type Backend = offsim_coi::Coi;
+
+/// A setting that cannot be used.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum BadChoice {
+    /// This build has no backend of this name.
+    #[error("{VARIABLE}: `{0}` is not a backend of this build, which has: {built}", built = BUILT.join(", "))]
+    Backend(String),
+    /// The simulator's settings are at fault.
+    #[cfg(feature = "sim")]
+    #[error(transparent)]
+    Simulator(#[from] ConfigError),
+}
+
+/// Opens the chosen backend. `devices` and `memory` replace the simulator's variables. On COI,
+/// `memory` is a limit, and the cards are as many as they are.
+pub fn open(devices: Option<u32>, memory: Option<u64>) -> Result<Backend, BadChoice> {
+    let typed = std::env::var_os(VARIABLE).unwrap_or_default();
+    let typed = typed.to_string_lossy();
+    match Some(typed.trim()).filter(|name| !name.is_empty()).unwrap_or(BUILT[0]) {
+        #[cfg(feature = "sim")]
+        name if name.eq_ignore_ascii_case("sim") => {
+            let backend = Simulator::new(Config::from_env_or(devices, memory)?);
+            #[cfg(feature = "coi")]
+            let backend = Backend::Left(backend);
+            Ok(backend)
+        }
+        #[cfg(feature = "coi")]
+        name if name.eq_ignore_ascii_case("coi") => {
+            let _ = devices;
+            let backend = offsim_coi::Coi::new().with_memory(memory.unwrap_or(u64::MAX));
+            #[cfg(feature = "sim")]
+            let backend = Backend::Right(backend);
+            Ok(backend)
+        }
+        name => Err(BadChoice::Backend(name.to_owned())),
+    }
+}
+
+/// From now on, says so if the host ends by touching a simulated device's memory.
+pub fn explain_faults() {
+    #[cfg(feature = "sim")]
+    trap_faults(|fault: HostFault| {
+        if fault.device.is_some() {
+            eprintln!("offsim: error: {fault}, outside any offload");
+        }
+    });
+}
+
+/// Serves a host for good if it has started this process as the sink called `name`, on any backend.
+/// `kernels` is given the backend's number of the device.
+///
+/// # Safety
+/// No other thread is using the environment, since this changes it.
+pub unsafe fn serve_if_sink<K: Kernels>(name: &str, kernels: impl Fn(u32) -> K) {
+    fn run<K: Kernels>(port: impl offsim_ports::SinkPort, kernels: impl Fn(u32) -> K) -> ! {
+        let kernels = kernels(port.engine_index());
+        serve(port, &kernels)
+    }
+    #[cfg(feature = "sim")]
+    // SAFETY: the conditions are the caller's.
+    if let Some(port) = unsafe { SimSink::connect(name) } {
+        run(port, kernels)
+    }
+    #[cfg(feature = "coi")]
+    // SAFETY: the conditions are the caller's.
+    if let Some(port) = unsafe { offsim_coi::CoiSink::connect(name) } {
+        run(port, kernels)
+    }
+}

@@ -1,0 +1,10 @@
+//! What the front ends of Intel's dialect share: the Rust API, and the two drop-in libraries.
+//!
+//! The C layouts are those of GCC 12's liboffloadmic on x86-64.
+
+#[cfg(any(feature = "sim", feature = "coi"))]
+pub mod backend;
+pub mod descriptors;
+pub mod libc_support;
+pub mod routines;
+pub mod tables;
