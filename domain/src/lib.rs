@@ -22,6 +22,7 @@ mod memory;
 pub mod openmp;
 mod ordered;
 pub mod plan;
+pub mod recording;
 pub mod section;
 pub mod table;
 pub mod wire;

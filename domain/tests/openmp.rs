@@ -275,3 +275,44 @@ fn a_strided_update_finds_rows_that_are_mapped_one_by_one() {
         StridedSection { base: at(0), element: ByteLen::new(4), axes: axes.into_iter().collect() };
     assert_eq!(device.update_to(MotionData::Strided(column)).unwrap(), [(8, 12), (56, 60)]);
 }
+
+#[test]
+fn releasing_a_struct_releases_its_mapped_members() {
+    let mut device = Device::default();
+    let part = |modifiers| item(Base::Direct(at(0)), 8, 16, modifiers, Role::None);
+    device.enter(&[part(Modifiers::STRUCT)]);
+    assert_eq!(ranges(device.exit(&[map(0, 32, FROM)]).copies_out()), [(8, 16)]);
+    assert!(device.table.is_empty());
+
+    // A longer section of an array is another list item.
+    device.enter(&[part(TO)]);
+    assert!(device.exit(&[map(0, 32, FROM)]).copies_out().is_empty());
+    assert_eq!(device.table.len(), 1);
+}
+
+#[test]
+fn data_that_is_used_in_place_gets_no_copy_but_keeps_one_that_it_has() {
+    let (mut device, in_place) = (Device::default(), Modifiers::IN_PLACE | Modifiers::PRESENT);
+    assert!(device.enter(&[map(0, 64, TO | in_place)]).slots().is_empty());
+    assert!(device.exit(&[map(0, 64, FROM | in_place)]).slots().is_empty());
+
+    device.enter(&[map(0, 64, TO)]);
+    let attached = device.enter(&[pointee(8, TO | in_place | Modifiers::MEMBER)]);
+    assert_eq!(attached.pointers()[0].value, Word::Literal(at(1000).get()));
+    assert_eq!(
+        ranges(device.exit(&[map(0, 64, FROM | in_place)]).copies_out()),
+        [(0, 8), (16, 64)]
+    );
+}
+
+#[test]
+fn a_separate_attachment_needs_both_sides_and_one_of_them_new() {
+    let mut device = Device::default();
+    let attach = |always| MapItem::Attach { pointer: at(8), target: at(1000), always };
+    assert!(device.enter(&[map(1000, 1080, TO), attach(false)]).pointers().is_empty());
+    device.enter(&[map(0, 64, TO)]);
+    assert!(device.enter(&[attach(false)]).pointers().is_empty());
+    assert_eq!(device.enter(&[attach(true)]).pointers().len(), 1);
+    device.exit(&[map(1000, 1080, FROM)]);
+    assert_eq!(device.enter(&[attach(false), map(1000, 1080, TO)]).pointers().len(), 1);
+}

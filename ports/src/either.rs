@@ -2,7 +2,7 @@
 
 use offsim_domain::plan::Layout;
 use offsim_domain::section::Section;
-use offsim_domain::{DeviceAddr, HostAddr, Offset, Span};
+use offsim_domain::{ByteLen, DeviceAddr, HostAddr, Offset, Span};
 
 use crate::{Capabilities, CoiError, CoiPort, EngineInfo, PipelineOptions, SinkProgram};
 
@@ -93,6 +93,10 @@ impl<A: CoiPort, B: CoiPort> CoiPort for Either<A, B> {
         on_one_side!(self as port, process => { port.check_process(process) })
     }
 
+    fn is_unified(&self, process: &Self::Process) -> bool {
+        on_one_side!(self as port, process => { port.is_unified(process) })
+    }
+
     fn stop_process(&self, process: &Self::Process) {
         on_one_side!(self as port, process => { port.stop_process(process) });
     }
@@ -142,6 +146,16 @@ impl<A: CoiPort, B: CoiPort> CoiPort for Either<A, B> {
     ) -> Result<Self::Buffer, CoiError> {
         on_one_side!(self as port, process => |side| {
             port.create_buffer(process, layout).map(side)
+        })
+    }
+
+    fn create_shared_buffer(
+        &self,
+        process: &Self::Process,
+        len: ByteLen,
+    ) -> Result<Self::Buffer, CoiError> {
+        on_one_side!(self as port, process => |side| {
+            port.create_shared_buffer(process, len).map(side)
         })
     }
 

@@ -52,6 +52,9 @@ pub enum CoiError {
         /// The most that there may be.
         limit: usize,
     },
+    /// The backend lacks this.
+    #[error("the device has no {0}")]
+    Unsupported(&'static str),
     /// The library under the backend refused a call.
     #[error("{function} failed: {meaning} (result {code})")]
     Refused {

@@ -149,6 +149,12 @@ pub trait CoiPort: Send + Sync + 'static {
     /// Whether the process is known to be unusable. It is cheap, and takes no lock.
     fn check_process(&self, process: &Self::Process) -> Result<(), CoiError>;
 
+    /// Whether the process is really the host's own, and so has all of its memory and libraries.
+    fn is_unified(&self, process: &Self::Process) -> bool {
+        let _ = process;
+        false
+    }
+
     /// Stops a process, in an orderly way if it is idle, and returns once it is gone. It borrows
     /// the process because a host may exit while its other threads are still offloading.
     fn stop_process(&self, process: &Self::Process);
@@ -188,6 +194,16 @@ pub trait CoiPort: Send + Sync + 'static {
         process: &Self::Process,
         layout: Layout,
     ) -> Result<Self::Buffer, CoiError>;
+
+    /// As [`create_buffer`](Self::create_buffer), but the host may use the buffer's address too.
+    fn create_shared_buffer(
+        &self,
+        process: &Self::Process,
+        len: ByteLen,
+    ) -> Result<Self::Buffer, CoiError> {
+        let _ = (process, len);
+        Err(CoiError::Unsupported("memory that it shares with the host"))
+    }
 
     /// Names memory that the process has already: a global, a kernel's allocation, or a part of
     /// another buffer. Destroying the result leaves the memory alone.

@@ -10,7 +10,7 @@ use offsim_ports::{CoiError, CoiPort, SinkProgram};
 use parking_lot::{Mutex, RwLock};
 
 use crate::device::Hooks;
-use crate::{Code, Device, Error, Image, ImageId, Observer, Reservation};
+use crate::{Code, Device, Edge, Error, Image, ImageId, Observer, Reservation, Step};
 
 /// The devices of one backend. Each stops when the last handle to it is dropped.
 pub struct Engine<P: CoiPort> {
@@ -92,10 +92,12 @@ impl<P: CoiPort> Engine<P> {
         let (port, engine) = (Arc::clone(&self.port), self.engines[index as usize]);
         let device =
             Device::start(port, index, engine, &(self.program)(index), self.hooks.clone())?;
+        device.tell(Edge::End, &Step::Start);
         Ok(place.get_or_init(|| Arc::new(device)))
     }
 
-    fn started(&self) -> impl Iterator<Item = &Arc<Device<P>>> {
+    /// The devices that have started.
+    pub fn started(&self) -> impl Iterator<Item = &Arc<Device<P>>> {
         self.devices.iter().filter_map(OnceLock::get)
     }
 
@@ -115,14 +117,25 @@ impl<P: CoiPort> Engine<P> {
         self.started().for_each(|device| device.forget_image(id, code));
     }
 
-    /// The name of the kernel that the host knows as `id`.
-    pub fn kernel_name(&self, id: HostAddr) -> Option<String> {
-        self.images.read().iter().find_map(|(_, image)| image.kernel_name(id))
+    /// The name of the kernel, the function or the global that the host has at `address`.
+    pub fn symbol_name(&self, address: HostAddr) -> Option<String> {
+        self.images.read().iter().find_map(|(_, image)| image.symbol_name(address))
+    }
+
+    /// Shows `inspect` the image that has the kernel that the host knows as `id`.
+    pub fn with_image_of<T>(&self, id: HostAddr, inspect: impl FnOnce(&Image) -> T) -> Option<T> {
+        let images = self.images.read();
+        images.iter().find(|(_, image)| image.symbol_name(id).is_some()).map(|it| inspect(&it.1))
     }
 
     /// Stops every device, even while other threads are using them.
     pub fn stop(&self) {
-        self.started().for_each(|device| device.port.stop_process(&device.process));
+        for device in self.started() {
+            if device.step_observer().is_some() && device.check().is_ok() {
+                device.tell(Edge::Begin, &Step::Stop);
+            }
+            device.port.stop_process(&device.process);
+        }
     }
 }
 

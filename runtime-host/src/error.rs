@@ -74,6 +74,17 @@ pub enum Error {
     /// No explicit allocation starts at this address.
     #[error("{0} is not an allocation on this device, or was freed already")]
     NotAllocated(DeviceAddr),
+    /// A range to lock in memory lies partly inside one that is locked.
+    #[error("the range of {wanted} partly overlaps the locked range of {locked}")]
+    PartlyLocked {
+        /// The range that was asked for.
+        wanted: Span<HostAddr>,
+        /// The one that it overlaps.
+        locked: Span<HostAddr>,
+    },
+    /// No locked range has this address.
+    #[error("the memory at {0} is not locked")]
+    NotLocked(HostAddr),
     /// A copy starts in an explicit allocation, and runs past its end.
     #[error("the range of {range} runs past the end of its allocation of {allocation}")]
     PastAllocation {

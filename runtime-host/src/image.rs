@@ -10,17 +10,25 @@ use offsim_ports::{CoiError, CoiPort};
 use parking_lot::{Mutex, RwLock};
 use rustc_hash::FxHashMap;
 
-use crate::{Device, Error};
+use crate::{Device, Edge, Error, Step};
 
 /// The identity of a registered image. Later images have greater ones.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ImageId(pub(crate) u64);
+
+impl ImageId {
+    /// The identity as a number, from 1.
+    pub fn get(self) -> u64 {
+        self.0
+    }
+}
 
 /// A shared library for the device, and the symbols that the host uses in it.
 #[derive(Debug)]
 pub struct Image {
     code: Result<&'static [u8], String>,
     symbols: Vec<Symbol>,
+    twins: Vec<Symbol>,
 }
 
 /// A symbol of an image.
@@ -40,6 +48,9 @@ pub enum SymbolKind {
     Kernel(HostAddr),
     /// The device's copy of this global.
     Variable(Span<HostAddr>),
+    /// The same, for a pointer through which kernels reach the host's own variable. It starts
+    /// with the host's value.
+    Reference(Span<HostAddr>),
     /// A pointer to the device's version of this host function.
     FunctionPointer(HostAddr),
     /// A kernel with no arguments, to run once the image is loaded.
@@ -56,11 +67,35 @@ impl Image {
     /// The code is sound to load, and each symbol is what its kind says. The borrowed bytes need
     /// live only until the image is unregistered.
     pub unsafe fn new(code: Result<&'static [u8], String>, symbols: Vec<Symbol>) -> Self {
-        Self { code, symbols }
+        Self { code, symbols, twins: Vec::new() }
     }
 
-    pub(crate) fn kernel_name(&self, id: HostAddr) -> Option<String> {
-        let symbol = self.symbols.iter().find(|symbol| symbol.kind == SymbolKind::Kernel(id))?;
+    /// Adds symbols of the libraries that the image needs, such as the standard streams. A unified
+    /// device has the host's own libraries, and ignores them.
+    ///
+    /// # Safety
+    /// As for [`new`](Self::new).
+    #[must_use]
+    pub unsafe fn with_twins(self, twins: Vec<Symbol>) -> Self {
+        Self { twins, ..self }
+    }
+
+    /// The shared library, if it can be used.
+    pub fn code(&self) -> Option<&[u8]> {
+        self.code.as_deref().ok()
+    }
+
+    /// The image's own symbols.
+    pub fn symbols(&self) -> &[Symbol] {
+        &self.symbols
+    }
+
+    pub(crate) fn symbol_name(&self, address: HostAddr) -> Option<String> {
+        let symbol = self.symbols.iter().chain(&self.twins).find(|symbol| match symbol.kind {
+            SymbolKind::Kernel(host) | SymbolKind::FunctionPointer(host) => host == address,
+            SymbolKind::Variable(host) | SymbolKind::Reference(host) => host.start() == address,
+            SymbolKind::Constructor | SymbolKind::Destructor => false,
+        })?;
         Some(String::from_utf8_lossy(symbol.name).into_owned())
     }
 }
@@ -132,11 +167,19 @@ impl<P: CoiPort> Device<P> {
 
     fn load(&self, id: ImageId, image: &Image) -> Result<Instance<P>, Error> {
         let code = image.code.clone().map_err(CoiError::BadImage)?;
-        let library = self.port.load_library(&self.process, code)?;
+        let load = || self.port.load_library(&self.process, code);
+        let library = self.take_step(&Step::Load { image: id, code }, load)?;
         let (kernels, associations, destructors) = Default::default();
         let mut instance =
             Instance { id, library, kernels, associations, destructors, is_registered: true };
-        if let Err(error) = self.link(&image.symbols, &mut instance) {
+        let twins =
+            if image.twins.is_empty() || self.is_unified() { &[][..] } else { &image.twins };
+        let linked = self.link(twins, &mut instance).and_then(|()| {
+            // The twins outlive the image, and later images count on them.
+            instance.associations.clear();
+            self.link(&image.symbols, &mut instance)
+        });
+        if let Err(error) = linked {
             // The first failure is the one to report.
             let _ = self.unload(instance);
             return Err(error);
@@ -158,6 +201,12 @@ impl<P: CoiPort> Device<P> {
                     });
                 }
                 SymbolKind::Variable(host) => self.pair(host, address, instance)?,
+                SymbolKind::Reference(host) => {
+                    self.pair(host, address, instance)?;
+                    let device = Span::new(address, host.len())?;
+                    // SAFETY: the host's variable is readable, and no kernel of the image has run.
+                    unsafe { self.copy(Way::ToDevice, &host.into(), &device.into()) }?;
+                }
                 SymbolKind::FunctionPointer(host) => {
                     self.pair(
                         Span::new(host, ByteLen::new(1))?,
@@ -218,6 +267,7 @@ impl<P: CoiPort> Device<P> {
     }
 
     fn unload(&self, instance: Instance<P>) -> Result<(), Error> {
+        self.tell(Edge::Begin, &Step::Unload { image: instance.id });
         for host in instance.associations {
             // It fails only if the user has ended the association already, or the device is gone.
             let _ = self.disassociate(host);

@@ -21,6 +21,11 @@ impl<P: CoiPort> Mappings<P> {
         })
     }
 
+    /// The buffer of an association, unless a plan is still making it.
+    pub(crate) fn buffer(&self, id: AssociationId) -> Option<&P::Buffer> {
+        self.buffers.get(id.index())?.as_ref()
+    }
+
     /// Ends `plan`, keeping its changes or undoing them, and adds the buffers that the table gives
     /// up to `released`.
     #[inline]

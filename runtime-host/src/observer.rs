@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use offsim_domain::plan::Plan;
 use offsim_domain::wire::SinkTimes;
 
-use crate::Error;
+use crate::{Edge, Error, Step};
 
 /// Is told of each plan that was carried out, or that failed on the way.
 pub trait Observer: Send + Sync {
@@ -16,6 +16,17 @@ pub trait Observer: Send + Sync {
     /// Whether it wants to be told of a plan that is made now.
     fn is_watching(&self) -> bool {
         true
+    }
+
+    /// Whether it wants to be told of each [`Step`] that begins now. A plan's copies are then made
+    /// one at a time. A plan that is queued on a stream has no steps.
+    fn wants_steps(&self) -> bool {
+        false
+    }
+
+    /// It is called on the thread that takes the step. The association table is not locked.
+    fn step(&self, device: u32, edge: Edge, step: &Step<'_>) {
+        let _ = (device, edge, step);
     }
 }
 

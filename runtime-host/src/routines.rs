@@ -5,7 +5,7 @@ use offsim_domain::plan::{Layout, Way};
 use offsim_domain::section::Section;
 use offsim_domain::table::Planning;
 use offsim_domain::{Address, ByteLen, DeviceAddr, HostAddr, MapError, PlanError, Span};
-use offsim_ports::CoiPort;
+use offsim_ports::{CoiError, CoiPort};
 
 use crate::lane::Lane;
 use crate::{Device, Error};
@@ -13,17 +13,30 @@ use crate::{Device, Error};
 impl<P: CoiPort> Device<P> {
     /// Allocates memory that no host range is associated with. `len` is above zero.
     pub fn allocate(&self, len: ByteLen) -> Result<DeviceAddr, Error> {
-        let buffer = self.port.create_buffer(&self.process, Layout::new(len))?;
+        self.allocate_with(len, || self.port.create_buffer(&self.process, Layout::new(len)))
+    }
+
+    /// As [`allocate`](Self::allocate), but the host may use the address too.
+    pub fn allocate_shared(&self, len: ByteLen) -> Result<DeviceAddr, Error> {
+        self.allocate_with(len, || self.port.create_shared_buffer(&self.process, len))
+    }
+
+    fn allocate_with(
+        &self,
+        len: ByteLen,
+        create: impl FnOnce() -> Result<P::Buffer, CoiError>,
+    ) -> Result<DeviceAddr, Error> {
+        let buffer = self.allocate_as_step(None, None, len, create)?;
         let address = self.port.buffer_address(&buffer);
         self.allocations.lock().insert(address, (len, buffer));
         Ok(address)
     }
 
-    /// Frees what [`allocate`](Self::allocate) gave.
+    /// Frees what [`allocate`](Self::allocate) or [`allocate_shared`](Self::allocate_shared) gave.
     pub fn free(&self, address: DeviceAddr) -> Result<(), Error> {
         self.check()?;
         let buffer = self.allocations.lock().remove(&address);
-        self.port.destroy_buffer(&self.process, buffer.ok_or(Error::NotAllocated(address))?.1);
+        self.release_as_step(buffer.ok_or(Error::NotAllocated(address))?.1);
         Ok(())
     }
 
@@ -76,14 +89,15 @@ impl<P: CoiPort> Device<P> {
         self.ask(|planning| openmp::locate(planning, host))
     }
 
-    /// Carries out a plan that has neither copies nor a call, and returns its answer.
+    /// Carries out a plan that has neither copies nor a call, and returns its answer. It moves no
+    /// bytes and allocates none, so it has no steps.
     pub(crate) fn ask(
         &self,
         planner: impl FnMut(&mut Planning<'_>) -> Result<(), PlanError>,
     ) -> Result<Option<DeviceAddr>, Error> {
         self.in_lane(|Lane { runner, .. }| {
             // SAFETY: such a plan touches no memory.
-            unsafe { self.execute(runner, planner) }?;
+            unsafe { self.execute_with(None, false, runner, planner) }?;
             let answer = runner.execution.plan.answers().first();
             Ok(answer.map(|(_, word)| DeviceAddr::new(word.resolve(&runner.execution.addresses))))
         })

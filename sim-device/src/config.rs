@@ -24,6 +24,9 @@ pub enum ConfigError {
     /// This is no size of a device's memory.
     #[error("`{0}` is not a size from 1 byte to 1 TiB, such as `512MiB` or `1.5G`")]
     Memory(String),
+    /// This is neither on nor off.
+    #[error("`{0}` is none of 1, true, yes, on, 0, false, no and off")]
+    Switch(String),
     /// The value of this environment variable is at fault.
     #[error("{0}: {1}")]
     Variable(&'static str, Box<ConfigError>),
@@ -41,6 +44,22 @@ impl Config {
     pub const DEVICES_VARIABLE: &str = "OFFSIM_DEVICES";
     /// The environment variable that sets each device's memory.
     pub const MEMORY_VARIABLE: &str = "OFFSIM_MEMORY";
+
+    /// The environment variable that asks for [unified](crate::Placement::Unified) devices.
+    pub const UNIFIED_VARIABLE: &str = "OFFSIM_UNIFIED";
+
+    /// Whether the environment asks for unified devices. Only a front end can provide them.
+    pub fn is_unified_wanted() -> Result<bool, ConfigError> {
+        let text = std::env::var_os(Self::UNIFIED_VARIABLE).unwrap_or_default();
+        match text.to_string_lossy().trim().to_lowercase().as_str() {
+            "1" | "true" | "yes" | "on" => Ok(true),
+            "" | "0" | "false" | "no" | "off" => Ok(false),
+            _ => {
+                let cause = ConfigError::Switch(text.display().to_string());
+                Err(ConfigError::Variable(Self::UNIFIED_VARIABLE, cause.into()))
+            }
+        }
+    }
 
     /// The default, changed by those of the two variables that are set and not blank.
     pub fn from_env() -> Result<Self, ConfigError> {

@@ -11,6 +11,8 @@
 //! - **What the device writes is untrusted.** The allocator's metadata and every length and
 //!   address that the host acts on are in the host's private memory.
 //! - **Either side may die**, and the other learns it from the operating system.
+//! - **A [unified](Placement::Unified) device is the same rings and threads**, in the host's own
+//!   process. It is for programs whose kernels use host memory, and for debuggers.
 //!
 //! Locks, outermost first: a process's control pipeline, its list of copiers, a queue's state.
 //! The heap and the list of idle pipelines are held alone.
@@ -25,5 +27,7 @@ mod shared;
 mod system;
 
 pub use config::{Config, ConfigError};
-pub use device::SimSink;
-pub use host::{Buffer, Event, HostFault, Pipeline, Process, Simulator, trap_faults};
+pub use device::{SimSink, load_image};
+pub use host::{
+    Buffer, Event, HostFault, Pipeline, Placement, Process, ResidentSink, Simulator, trap_faults,
+};

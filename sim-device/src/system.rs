@@ -12,6 +12,10 @@ use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 
 pub(crate) const PAGE: u64 = 4096;
 
+/// The signals by which a kernel crashes.
+pub(crate) const FATAL_SIGNALS: [c_int; 6] =
+    [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGABRT, libc::SIGTRAP];
+
 const AT_FREE_ADDRESS: MapFlags = MapFlags::NORESERVE.union(MapFlags::FIXED_NOREPLACE);
 
 /// A new file in memory. It never takes the number of a standard stream that the program has

@@ -33,7 +33,7 @@ pub fn offsim<S: AsRef<OsStr>>(arguments: impl IntoIterator<Item = S>) -> Comman
 pub fn plain(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
     for (name, _) in std::env::vars_os() {
-        if ["OFFSIM_", "OMP_", "KMP_", "LD_"]
+        if ["OFFSIM_", "OMP", "KMP_", "LD_", "LIBOMPTARGET_"]
             .iter()
             .any(|prefix| name.to_string_lossy().starts_with(prefix))
         {

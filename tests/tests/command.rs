@@ -4,10 +4,10 @@
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::os::unix::process::ExitStatusExt;
 
-use offsim_tests::{Program, finish, llvm_libdir, offsim, plain, run, start};
+use offsim_tests::{Program, finish, fixture, llvm_libdir, offsim, plain, run, start};
 use rustix::process::Signal;
 
 const ON_SIMULATOR: &str = "apart, 4 devices\n";
@@ -134,4 +134,35 @@ fn doctor_says_what_works_and_what_is_missing() {
     let bare = run(offsim(["doctor"]).env("PATH", "/nowhere"));
     assert_eq!(bare.status.code(), Some(1));
     assert!(bare.stdout.contains("ok      devices") && bare.stdout.contains("found no `clang-19`"));
+}
+
+#[test]
+fn a_clang_that_cannot_offload_is_passed_over() {
+    let folder = tempfile::tempdir().unwrap();
+    let real = run(plain("sh").args(["-c", "command -v clang-19"])).success().stdout;
+    symlink("/bin/false", folder.path().join("clang-19")).unwrap();
+    symlink(real.trim(), folder.path().join("clang")).unwrap();
+    run(offsim(["cc", "--version"]).env("PATH", folder.path())).success();
+}
+
+#[test]
+fn the_compilers_serve_make_and_cmake() {
+    const PROJECT: &str = "cmake_minimum_required(VERSION 3.13)
+        project(app C CXX)
+        find_package(OpenMP REQUIRED)
+        add_library(counter STATIC counter.cpp)
+        target_compile_definitions(counter PRIVATE START=1)
+        add_executable(app where.c)
+        target_link_libraries(app counter OpenMP::OpenMP_C)";
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("CMakeLists.txt"), PROJECT).unwrap();
+    for file in ["helpers/where.c", "helpers/counter.cpp", "include/check.h"].map(fixture) {
+        std::fs::copy(&file, folder.path().join(file.file_name().unwrap())).unwrap();
+    }
+    let script = "make where.o where && cmake -B build && make -C build && ./where && build/app";
+    let mut command = offsim(["run", "--", "sh", "-c", script]);
+    let path = command.get_program().display().to_string();
+    command.env("CC", format!("{path} cc")).env("CXX", format!("{path} c++"));
+    let printed = run(command.current_dir(&folder)).success().stdout;
+    assert!(printed.ends_with(&ON_SIMULATOR.repeat(2)), "{printed}");
 }

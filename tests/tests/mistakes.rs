@@ -126,12 +126,6 @@ fn a_malformed_image_is_refused_with_its_cause() {
 }
 
 #[test]
-fn a_requirement_that_the_device_lacks_is_refused() {
-    let program = Program::build("helpers/where.c", &["-DUNIFIED"]);
-    run(&mut program.under(&[])).stopped_with(&["requires unified_shared_memory"]);
-}
-
-#[test]
 fn too_little_address_space_is_said_at_once() {
     let program = Program::build("helpers/where.c", &[]);
     let limited = |memory| {

@@ -2,10 +2,30 @@
 
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::error::Error;
+use crate::libdir;
+
+/// How the names of the compilers that are tried end, best first.
+const RELEASES: [&str; 8] = ["-19", "-22", "-21", "-20", "-18", "-17", "-16", ""];
+
+/// The prefix of a clang that has the tools for offloading.
+struct Installation(PathBuf);
+
+impl Installation {
+    fn of(compiler: &Path) -> Option<Self> {
+        let compiler = compiler.canonicalize().ok()?;
+        let has_tools = compiler.with_file_name("clang-linker-wrapper").exists();
+        compiler.ancestors().nth(2).filter(|_| has_tools).map(|prefix| Self(prefix.into()))
+    }
+
+    fn has(&self, library: &str) -> bool {
+        let folders = ["lib", "lib64", "lib/x86_64-unknown-linux-gnu", "lib/x86_64-pc-linux-gnu"];
+        folders.iter().any(|folder| self.0.join(folder).join(library).exists())
+    }
+}
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Language {
@@ -14,28 +34,43 @@ pub(crate) enum Language {
 }
 
 impl Language {
-    /// The compiler that the user names, or else clang 19, or else the system's clang.
+    /// The compiler that the user names, or else the first of [`RELEASES`] that can link an offload
+    /// program, or else the first that is there at all.
     pub(crate) fn find(self) -> Result<PathBuf, Error> {
         let (variable, usual) = match self {
-            Self::C => ("OFFSIM_CC", ["clang-19", "clang"]),
-            Self::Cxx => ("OFFSIM_CXX", ["clang++-19", "clang++"]),
+            Self::C => ("OFFSIM_CC", "clang"),
+            Self::Cxx => ("OFFSIM_CXX", "clang++"),
         };
         let chosen = std::env::var_os(variable).filter(|name| !name.is_empty());
-        let names = chosen.map_or_else(|| usual.map(OsString::from).to_vec(), |name| vec![name]);
-        let found = names.iter().find_map(|name| which::which(name).ok());
+        let releases = || RELEASES.map(|suffix| format!("{usual}{suffix}").into()).to_vec();
+        let names: Vec<OsString> = chosen.map_or_else(releases, |name| vec![name]);
+        let present: Vec<_> = names.iter().filter_map(|name| which::which(name).ok()).collect();
+        let is_complete =
+            |path: &&PathBuf| Installation::of(path).is_some_and(|it| it.has("libomp.so"));
+        let found = present.iter().find(is_complete).or(present.first()).cloned();
         found.ok_or_else(|| Error::NoCompiler { name: names[0].display().to_string(), variable })
     }
 
     /// The compiler, with the flags that make it build for the simulated device.
     pub(crate) fn command(self) -> Result<Command, Error> {
-        let mut command = Command::new(self.find()?);
+        let path = self.find()?;
+        let mut command = Command::new(&path);
         // Build systems also use the compiler to preprocess and assemble, often with `-Werror`.
         command.args([
             "--start-no-unused-arguments",
             "-fopenmp",
             "-fopenmp-targets=x86_64-pc-linux-gnu",
-            "--end-no-unused-arguments",
         ]);
+        // Some packages leave out the libraries for GPUs, or all of LLVM's offload runtime.
+        if let Some(installation) = Installation::of(&path) {
+            if !installation.has("libomptarget.devicertl.a") {
+                command.arg("-nogpulib");
+            }
+            if !installation.has("libomptarget.so") {
+                command.arg("-L").arg(libdir::ensure()?);
+            }
+        }
+        command.arg("--end-no-unused-arguments");
         Ok(command)
     }
 

@@ -2,8 +2,10 @@
 
 use std::ffi::OsString;
 use std::io;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
+use offsim_ports::Cause;
 use offsim_sim_device::ConfigError;
 
 #[derive(Debug, thiserror::Error)]
@@ -22,6 +24,12 @@ pub(crate) enum Error {
     NothingEmbedded,
     #[error(transparent)]
     Setting(#[from] ConfigError),
+    #[error("cannot record in `{}`: {cause}", folder.display())]
+    Record { folder: PathBuf, cause: io::Error },
+    #[error(
+        "the replayed kernel {0}\n  help: a recording lacks host memory, and what earlier kernels allocated"
+    )]
+    Replay(Cause),
     #[error("cannot write to standard output: {0}")]
     Output(io::Error),
 }
@@ -32,6 +40,7 @@ impl Error {
         ExitCode::from(match self {
             Self::Exec { cause, .. } if cause.kind() != io::ErrorKind::NotFound => 126,
             Self::Exec { .. } | Self::NoCompiler { .. } => 127,
+            Self::Replay(_) => 1,
             _ => 125,
         })
     }

@@ -15,6 +15,9 @@ use crate::error::Error;
 pub(crate) const REDIRECT: &str = "liboffsim-redirect.so";
 static EMBEDDED_REDIRECT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libredirect.so"));
 
+/// The file name of the OpenMP runtime.
+pub(crate) const OMPTARGET: &str = "libomptarget.so.19.1";
+
 /// A drop-in library.
 pub(crate) struct Runtime {
     pub(crate) file: &'static str,
@@ -28,7 +31,7 @@ pub(crate) struct Runtime {
 
 pub(crate) static RUNTIMES: [Runtime; 3] = [
     Runtime {
-        file: "libomptarget.so.19.1",
+        file: OMPTARGET,
         variable: "OFFSIM_LIBOMPTARGET",
         aliases: &[
             "libomptarget.so",

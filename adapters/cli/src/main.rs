@@ -4,11 +4,13 @@ mod compiler;
 mod doctor;
 mod error;
 mod libdir;
+mod replay;
 mod run;
 
 use std::ffi::OsString;
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Args, Parser};
@@ -30,6 +32,11 @@ enum Command {
     Cxx(CompilerArguments),
     /// Print a folder that, first in `LD_LIBRARY_PATH`, does the job of `run`
     Libdir,
+    /// Run one recorded kernel again, time it, and compare its output with the recorded one
+    Replay {
+        /// A file from `offsim run --record`
+        file: PathBuf,
+    },
     /// Show the devices and the compilers, and what is missing
     Doctor,
 }
@@ -47,6 +54,7 @@ fn main() -> ExitCode {
         Command::Cc(CompilerArguments { arguments }) => Err(Language::C.exec(&arguments)),
         Command::Cxx(CompilerArguments { arguments }) => Err(Language::Cxx.exec(&arguments)),
         Command::Libdir => print_libdir(),
+        Command::Replay { file } => replay::replay(&file),
         Command::Doctor => doctor::examine(),
     };
     outcome.unwrap_or_else(|error| {

@@ -4,11 +4,13 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use clap::Args;
+use offsim_domain::recording::FOLDER_VARIABLE;
 use offsim_sim_device::Config;
+use rustix::fs::{Access, access};
 use rustix::process::{getgid, getuid};
 
 use crate::error::Error;
@@ -24,19 +26,49 @@ pub(crate) struct Options {
         help = "Each device's memory, such as 512M or 1.5GiB [default: 16GiB] [env: OFFSIM_MEMORY]"
     )]
     memory: Option<String>,
+    #[arg(long)]
+    #[arg(help = "Run OpenMP kernels in the program's own process, where they reach its memory \
+                  and its debugger [env: OFFSIM_UNIFIED]")]
+    unified: bool,
+    #[arg(long, value_name = "DIR")]
+    #[arg(help = "Save the first launch of each OpenMP kernel for `offsim replay` \
+                  [env: OFFSIM_RECORD]")]
+    record: Option<PathBuf>,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
 }
 
+impl Options {
+    /// The program with its arguments, and an environment that has the settings.
+    pub(crate) fn command(&self) -> Result<Command, Error> {
+        let config = Config::from_env_or(self.devices.as_deref(), self.memory.as_deref())?;
+        let mut command = on_simulator(&self.command[0], config)?;
+        if self.unified || Config::is_unified_wanted()? {
+            command.env(Config::UNIFIED_VARIABLE, "1");
+        }
+        let inherited = std::env::var_os(FOLDER_VARIABLE);
+        let inherited = inherited.filter(|folder| !folder.as_bytes().trim_ascii().is_empty());
+        if let Some(folder) = self.record.clone().or(inherited.map(PathBuf::from)) {
+            let made = writable_folder(&folder).map_err(|cause| Error::Record { folder, cause })?;
+            command.env(FOLDER_VARIABLE, made);
+        }
+        command.args(&self.command[1..]);
+        Ok(command)
+    }
+}
+
+/// Makes `folder` if need be, and gives a path to it that holds in any directory.
+fn writable_folder(folder: &Path) -> std::io::Result<PathBuf> {
+    std::fs::create_dir_all(folder)?;
+    access(folder, Access::WRITE_OK)?;
+    std::path::absolute(folder)
+}
+
 /// Becomes the program, so that its streams, signals and exit status need no passing on.
 pub(crate) fn exec(options: &Options) -> Error {
     let program = &options.command[0];
-    let prepare = || {
-        let config = Config::from_env_or(options.devices.as_deref(), options.memory.as_deref())?;
-        on_simulator(program, config)
-    };
-    match prepare() {
+    match options.command() {
         Ok(mut command) => {
             if changes_identity(program) {
                 eprintln!(
@@ -45,26 +77,29 @@ pub(crate) fn exec(options: &Options) -> Error {
                     program.display()
                 );
             }
-            Error::Exec {
-                cause: command.args(&options.command[1..]).exec(),
-                program: program.clone(),
-            }
+            Error::Exec { cause: command.exec(), program: program.clone() }
         }
         Err(error) => error,
     }
 }
 
-/// A command that runs `program`, and all that it starts, on our runtimes.
+/// As [`on_runtimes`], with these devices.
 pub(crate) fn on_simulator(program: &OsStr, config: Config) -> Result<Command, Error> {
+    let mut command = on_runtimes(program)?;
+    command
+        .env(Config::DEVICES_VARIABLE, config.devices().to_string())
+        .env(Config::MEMORY_VARIABLE, config.memory().get().to_string());
+    Ok(command)
+}
+
+/// A command that runs `program`, and all that it starts, on our runtimes.
+pub(crate) fn on_runtimes(program: &OsStr) -> Result<Command, Error> {
     let folder = libdir::ensure()?;
     let mut command = Command::new(program);
     // Either of these two is enough, so one still holds if a script overwrites the other.
     put_first(&mut command, "LD_LIBRARY_PATH", &folder);
     put_first(&mut command, "LD_AUDIT", &folder.join(REDIRECT));
-    command
-        .envs(RUNTIMES.iter().map(|runtime| (runtime.variable, folder.join(runtime.file))))
-        .env(Config::DEVICES_VARIABLE, config.devices().to_string())
-        .env(Config::MEMORY_VARIABLE, config.memory().get().to_string());
+    command.envs(RUNTIMES.iter().map(|runtime| (runtime.variable, folder.join(runtime.file))));
     Ok(command)
 }
 

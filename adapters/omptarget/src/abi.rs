@@ -30,12 +30,21 @@ pub(crate) struct DeviceImage {
     entries: [*const u8; 2],
 }
 
-/// The fields that every version of `KernelArgsTy` starts with. The rest are for GPUs.
+/// The fields that every version of `KernelArgsTy` starts with.
 #[repr(C)]
 pub(crate) struct KernelArguments {
     pub(crate) version: u32,
     pub(crate) count: u32,
     pub(crate) arrays: MapArrays,
+}
+
+/// How versions 2 and 3 of `KernelArgsTy` start. The rest is for GPUs.
+#[repr(C)]
+pub(crate) struct FlaggedKernelArguments {
+    common: KernelArguments,
+    trip_count: u64,
+    /// The lowest bit is `nowait`.
+    pub(crate) flags: u64,
 }
 
 /// A construct's items, as parallel arrays. `names` and `mappers` may be null, and so may their
@@ -117,6 +126,7 @@ bitflags::bitflags! {
         const CLOSE = 0x400;
         const PRESENT = 0x1000;
         const OMPX_HOLD = 0x2000;
+        const ATTACH = 0x4000;
         const NON_CONTIG = 1 << 44;
         const MEMBER_OF = 0xFFFF << 48;
     }

@@ -1,5 +1,6 @@
 //! This library as the device's program.
 
+use std::ffi::OsStr;
 use std::sync::OnceLock;
 
 use offsim_domain::wire::{Failure, Words};
@@ -8,6 +9,7 @@ use offsim_runtime_sink::{Kernels, call_with_words, serve, stdio};
 use offsim_sim_device::SimSink;
 
 use crate::libomp::DeviceThreads;
+use crate::replay;
 
 pub(crate) const SINK_NAME: &str = "omptarget";
 
@@ -26,8 +28,21 @@ pub(crate) fn identity() -> Option<Identity> {
     IDENTITY.get().copied()
 }
 
-struct OpenMpKernels {
+pub(crate) struct OpenMpKernels {
     threads: Option<DeviceThreads>,
+}
+
+impl OpenMpKernels {
+    pub(crate) fn new(threads: Option<DeviceThreads>) -> Self {
+        Self { threads }
+    }
+
+    /// Makes this process the device `identity`. `libomp` is the host's file, if that is known.
+    pub(crate) fn in_own_process(identity: Identity, libomp: Option<&OsStr>) -> Self {
+        IDENTITY.get_or_init(|| identity);
+        stdio::buffer_by_line();
+        Self::new(DeviceThreads::start(libomp))
+    }
 }
 
 impl Kernels for OpenMpKernels {
@@ -49,13 +64,17 @@ impl Kernels for OpenMpKernels {
 #[cfg_attr(test, expect(dead_code, reason = "a test executable has an entry point of its own"))]
 extern "C" fn device_main() -> std::ffi::c_int {
     // SAFETY: the process has only just started.
-    let Some(sink) = (unsafe { SimSink::connect(SINK_NAME) }) else {
-        eprintln!("This is offsim's libomptarget. Use it with `offsim run -- PROGRAM`.");
-        return 2;
-    };
-    IDENTITY.get_or_init(|| Identity { index: sink.engine_index(), count: sink.engine_count() });
-    stdio::buffer_by_line();
-    serve(sink, &OpenMpKernels { threads: DeviceThreads::start() })
+    if let Some(sink) = unsafe { SimSink::connect(SINK_NAME) } {
+        let identity = Identity { index: sink.engine_index(), count: sink.engine_count() };
+        serve(sink, &OpenMpKernels::in_own_process(identity, std::env::args_os().nth(1).as_deref()))
+    }
+    match &std::env::args_os().collect::<Vec<_>>()[..] {
+        [_, command, file] if command == "replay" => replay::main(file.as_ref()),
+        _ => {
+            eprintln!("This is offsim's libomptarget. Use it with `offsim run -- PROGRAM`.");
+            2
+        }
+    }
 }
 
 #[cfg(not(test))]

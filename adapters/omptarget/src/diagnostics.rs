@@ -1,4 +1,4 @@
-//! Printing the engine's `tracing` events.
+//! Printing the engine's `tracing` events, and warning of settings that cannot be read.
 
 use offsim_runtime_host::console;
 use tracing::level_filters::LevelFilter;
@@ -20,4 +20,20 @@ pub(crate) fn install() {
             "{LEVEL_VARIABLE}: `{text}` is none of off, error, warn, info, debug and trace"
         );
     }
+}
+
+/// The value of the environment variable `name`, unless it is unset or blank. One that `parse`
+/// refuses counts as unset, after a warning that it is not what is `wanted`.
+pub(crate) fn setting<T>(
+    name: &str,
+    wanted: &str,
+    parse: impl FnOnce(&str) -> Option<T>,
+) -> Option<T> {
+    let text = std::env::var_os(name)?;
+    let text = text.to_string_lossy();
+    let value = parse(Some(text.trim()).filter(|text| !text.is_empty())?);
+    if value.is_none() {
+        tracing::warn!("{name}: `{text}` is not {wanted}");
+    }
+    value
 }

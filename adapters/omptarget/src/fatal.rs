@@ -12,8 +12,9 @@ use offsim_runtime_host::Error;
 use offsim_runtime_sink::stdio;
 use offsim_sim_device::{Config, HostFault};
 
+use crate::activity::Activity;
 use crate::runtime::Runtime;
-use crate::{activity, libomp, loader};
+use crate::{libomp, loader};
 
 /// How long a thread that is only a bystander leaves the word to the one that knows more.
 const BYSTANDER_DELAY: Duration = Duration::from_secs(5);
@@ -131,7 +132,8 @@ impl From<Error> for Problem {
 /// It allocates although it runs in a signal handler. Such a fault comes from following one of the
 /// program's pointers, so it does not interrupt the allocator at work.
 pub(crate) fn report_fault(fault: HostFault) {
-    let (place, help) = match (activity::current(), fault.device) {
+    let (place, help) = match (Activity::with_current(|it| it.map(|it| (it.place)())), fault.device)
+    {
         (None, None) => return,
         (Some(place), None) => {
             (place, "a range to copy runs past the host's memory, or is read-only")

@@ -1,13 +1,13 @@
 //! Reading what a binary registers: its device code, its symbols and its requirements.
 
-use object::elf::{EM_X86_64, ET_DYN, FileHeader64};
-use object::read::elf::{FileHeader, ProgramHeader};
-use object::{Endianness, elf};
 use offsim_domain::{Address, ByteLen, HostAddr, Span};
 use offsim_runtime_host::{Image, Symbol, SymbolKind};
 use zerocopy::FromBytes;
 
 use crate::abi::{BinaryDescriptor, c_array, c_text};
+use crate::fatal::Problem;
+use crate::requirements::{Memory, Requirements};
+use crate::{elf, streams};
 
 const CONSTRUCTOR: u32 = 0x02;
 const DESTRUCTOR: u32 = 0x04;
@@ -16,36 +16,45 @@ const REQUIRES: u32 = 0x10;
 
 const CONTAINER_MAGIC: [u8; 4] = [0x10, 0xFF, 0x10, 0xAD];
 
-/// The contents of a [`BinaryDescriptor`].
-pub(crate) struct Binary {
-    /// A binary may have nothing for the device.
-    pub(crate) image: Option<Image>,
-    /// The clauses of its `requires` directives.
-    pub(crate) requirements: u64,
-}
+/// The suffix of the pointer through which kernels reach a `link` variable, or under unified shared
+/// memory any variable.
+const REFERENCE_SUFFIX: &[u8] = b"_decl_tgt_ref_ptr";
 
-impl Binary {
-    /// # Safety
-    /// The descriptor is the compiler's, and stays valid until the image is unregistered.
-    pub(crate) unsafe fn read(descriptor: &BinaryDescriptor) -> Self {
-        let image_count = usize::try_from(descriptor.image_count).unwrap_or(0);
-        // SAFETY: the conditions are the caller's.
-        unsafe {
-            let entries = entries(between(descriptor.entries_begin, descriptor.entries_end));
-            let (requires, symbols): (Vec<_>, Vec<_>) =
-                entries.partition(|entry| entry.flags & REQUIRES != 0);
-            let images = c_array(descriptor.images, image_count).iter();
-            let images = images
-                .map(|image| between(image.start, image.end))
-                .filter(|bytes| !bytes.is_empty());
-            let image = images.map(device_code).reduce(Result::or).map(|code| {
-                match symbols.iter().map(|entry| entry.symbol()).collect() {
-                    Ok(symbols) => Image::new(code, symbols),
-                    Err(reason) => Image::new(Err(reason), Vec::new()),
-                }
-            });
-            Self { image, requirements: requires.iter().fold(0, |all, entry| all | entry.data) }
+/// Adds what a binary requires to `requirements`, and returns its image if it has one.
+///
+/// # Safety
+/// The descriptor is the compiler's, and stays valid until the image is unregistered.
+pub(crate) unsafe fn read(
+    descriptor: &BinaryDescriptor,
+    requirements: &Requirements,
+) -> Result<Option<Image>, Problem> {
+    let image_count = usize::try_from(descriptor.image_count).unwrap_or(0);
+    // SAFETY: the conditions are the caller's.
+    unsafe {
+        let table = between(descriptor.entries_begin, descriptor.entries_end);
+        let version = version_of(table);
+        if version > 0 {
+            requirements.add_new_binary();
         }
+        let (requires, symbols): (Vec<_>, Vec<_>) =
+            entries(table, version).partition(|entry| entry.flags & REQUIRES != 0);
+        requires.iter().try_for_each(|entry| requirements.add(entry.data))?;
+        let symbols = match version {
+            0 | 1 => symbols.iter().map(|entry| entry.symbol(requirements.memory())).collect(),
+            _ => Err(format!(
+                "its symbols have the unknown version {version}; \
+                 build the program with a clang from 16 to 22"
+            )),
+        };
+        let images = c_array(descriptor.images, image_count).iter();
+        let images = images.map(|it| between(it.start, it.end)).filter(|bytes| !bytes.is_empty());
+        Ok(images.map(device_code).reduce(Result::or).map(|code| match symbols {
+            Ok(symbols) => {
+                let twins = code.as_deref().map(streams::used_by).unwrap_or_default();
+                Image::new(code, symbols).with_twins(twins)
+            }
+            Err(reason) => Image::new(Err(reason), Vec::new()),
+        }))
     }
 }
 
@@ -83,15 +92,20 @@ struct Entry {
     auxiliary: u64,
 }
 
+/// The version of a table's entries, which is 0 for short ones.
+fn version_of(table: &[u8]) -> u16 {
+    // A short `requires` entry also starts with zeros. Its name follows, whose address is too
+    // large to read as a small version, language and set of flags.
+    let first = Entry::read_from_prefix(table).ok().map(|(first, _)| first);
+    let is_long =
+        |it: &Entry| it.zero == 0 && it.version < 16 && it.language < 16 && it.flags < 0x100;
+    first.filter(is_long).map_or(0, |first| first.version)
+}
+
 /// The OpenMP entries of a table in either layout.
-fn entries(mut table: &[u8]) -> impl Iterator<Item = Entry> {
-    // A short `requires` entry also starts with zeros. Its name follows, whose address may have a
-    // 1 where the version is, but has no small number where the language and the flags are.
-    let is_long = Entry::read_from_prefix(table).is_ok_and(|(first, _)| {
-        first.zero == 0 && first.version == 1 && first.language < 16 && first.flags < 0x100
-    }) && table.len().is_multiple_of(size_of::<Entry>());
+fn entries(mut table: &[u8], version: u16) -> impl Iterator<Item = Entry> {
     let next = move || {
-        let (entry, rest) = if is_long {
+        let (entry, rest) = if version > 0 {
             Entry::read_from_prefix(table).ok()?
         } else {
             let (ShortEntry { address, name, size, flags, data }, rest) =
@@ -121,7 +135,7 @@ fn entries(mut table: &[u8]) -> impl Iterator<Item = Entry> {
 impl Entry {
     /// # Safety
     /// The entry's name is null or a C string, which lives until the image is unregistered.
-    unsafe fn symbol(&self) -> Result<Symbol, String> {
+    unsafe fn symbol(&self, memory: Memory) -> Result<Symbol, String> {
         // SAFETY: the conditions are the caller's.
         let name = unsafe { c_text(HostAddr::new(self.name).as_ptr()) };
         let address = HostAddr::new(self.address);
@@ -130,10 +144,12 @@ impl Entry {
             (flags, _) if flags & DESTRUCTOR != 0 => SymbolKind::Destructor,
             (flags, _) if flags & INDIRECT != 0 => SymbolKind::FunctionPointer(address),
             (_, 0) => SymbolKind::Kernel(address),
-            (_, size) => SymbolKind::Variable(
-                Span::new(address, ByteLen::new(size))
-                    .map_err(|error| format!("`{}`: {error}", String::from_utf8_lossy(name)))?,
-            ),
+            (_, size) => {
+                let host = Span::new(address, ByteLen::new(size))
+                    .map_err(|error| format!("`{}`: {error}", String::from_utf8_lossy(name)))?;
+                let is_reference = memory == Memory::Shared && name.ends_with(REFERENCE_SUFFIX);
+                if is_reference { SymbolKind::Reference(host) } else { SymbolKind::Variable(host) }
+            }
         };
         Ok(Symbol { name, kind })
     }
@@ -146,26 +162,7 @@ fn device_code(image: &[u8]) -> Result<&[u8], String> {
     } else {
         image
     };
-    let foreign =
-        |what: &str| format!("it is {what}; build with -fopenmp-targets=x86_64-pc-linux-gnu");
-    if !code.starts_with(&elf::ELFMAG) {
-        return Err(foreign("not an ELF file"));
-    }
-    let malformed = |error| format!("it is malformed ({error})");
-    let header = FileHeader64::<Endianness>::parse(code).map_err(malformed)?;
-    let endian = header.endian().map_err(malformed)?;
-    if header.e_machine(endian) != EM_X86_64 {
-        return Err(foreign("built for another processor"));
-    }
-    if header.e_type(endian) != ET_DYN {
-        return Err(foreign("not a shared library"));
-    }
-    // The loader would map what is missing, and crash on touching it.
-    let segments = header.program_headers(endian, code).map_err(malformed)?;
-    if segments.iter().any(|segment| segment.data(endian, code).is_err()) {
-        return Err("it is truncated".into());
-    }
-    Ok(code)
+    elf::check(code).map(|()| code)
 }
 
 /// The image in one of clang's offload containers.

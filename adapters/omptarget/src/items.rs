@@ -13,6 +13,7 @@ use smallvec::SmallVec;
 use crate::abi::{MapArrays, MapType, NonContiguous, RawItem, c_array, c_text};
 use crate::fatal::Problem;
 use crate::mapper::Components;
+use crate::requirements::Memory;
 use crate::source;
 
 /// A construct's items, with its mappers expanded.
@@ -32,6 +33,9 @@ pub(crate) struct Origin {
     pub(crate) index: usize,
     name: *const c_char,
 }
+
+/// The [`Origin::index`] of an item that is not in the compiler's arrays.
+const UNLISTED: usize = usize::MAX;
 
 thread_local! {
     static SPARE: Cell<Option<Box<Items>>> = const { Cell::new(None) };
@@ -55,17 +59,42 @@ impl Items {
         self.origins[position]
     }
 
+    /// Whether the item at `position` comes from the compiler's arrays.
+    pub(crate) fn is_listed(&self, position: usize) -> bool {
+        self.origins[position].index != UNLISTED
+    }
+
     /// The item at `position` as the user wrote it, if the program was built with `-g`.
     pub(crate) fn expression(&self, position: usize) -> Option<String> {
         // SAFETY: names are the compiler's constants, which outlive the construct.
         source::expression(unsafe { c_text(self.origins.get(position)?.name) }).map(str::to_owned)
     }
 
+    /// The item that a copy from `start` is for. `first` is the first that needs its buffer, which
+    /// may be a whole struct. The search is short, since a mapper can make very many items.
+    pub(crate) fn copied(&self, first: usize, start: HostAddr) -> usize {
+        let is_copied = |item: &MapItem| {
+            matches!(item, MapItem::Map(it) if it.span.start() == start
+                && it.modifiers.intersects(Modifiers::TO | Modifiers::FROM))
+        };
+        first + self.maps.iter().skip(first).take(64).position(is_copied).unwrap_or(0)
+    }
+
+    /// The bytes of each mapped item that has a name, and where that name is.
+    pub(crate) fn labels(&self) -> impl Iterator<Item = (Span<HostAddr>, HostAddr)> {
+        self.maps.iter().zip(&self.origins).filter_map(|(item, origin)| match item {
+            MapItem::Map(mapping) if !origin.name.is_null() => {
+                Some((mapping.span, HostAddr::of(origin.name)))
+            }
+            _ => None,
+        })
+    }
+
     /// Adds a kernel argument that the compiler's arrays do not list.
     #[inline]
     pub(crate) fn push_literal(&mut self, bits: u64) {
         self.maps.push(MapItem::Literal(bits));
-        self.origins.push(Origin { index: 0, name: std::ptr::null() });
+        self.origins.push(Origin { index: UNLISTED, name: std::ptr::null() });
     }
 
     /// Adds the items of a construct with `map` clauses.
@@ -77,13 +106,15 @@ impl Items {
         &mut self,
         arrays: &MapArrays,
         count: usize,
+        memory: Memory,
     ) -> Result<(), Problem> {
         let Self { maps, origins, components, .. } = self;
         for index in 0..count {
             // SAFETY: the conditions are the caller's.
             let (item, mapper) = unsafe { arrays.item(index) };
-            let mut push = |item: &RawItem, convert: fn(&RawItem, &[Origin]) -> Converted| {
-                let converted = check_flags(item).and_then(|()| Ok(convert(item, origins)?));
+            let mut push = |item: &RawItem, convert: Convert| {
+                let converted =
+                    check_flags(item).and_then(|()| Ok(convert(item, origins, memory)?));
                 if let Some(converted) =
                     converted.map_err(|problem| problem.about(name_of(item)))?
                 {
@@ -93,14 +124,14 @@ impl Items {
                 }
                 Ok::<(), Problem>(())
             };
-            match mapper.filter(|_| !item.map_type.intersects(MapType::LITERAL | MapType::PRIVATE))
-            {
+            let unmapped = MapType::LITERAL | MapType::PRIVATE | MapType::ATTACH;
+            match mapper.filter(|_| !item.map_type.intersects(unmapped)) {
                 None => push(&item, map_item)?,
                 Some(mapper) => {
                     // SAFETY: the compiler paired this mapper with this item.
                     unsafe { components.expand(mapper, &item) }
                         .try_for_each(|part| push(&part, map_item))?;
-                    push(&item, |item, _| address_of(item))?;
+                    push(&item, |item, _, _| address_of(item))?;
                 }
             }
         }
@@ -115,14 +146,18 @@ impl Items {
         &mut self,
         arrays: &MapArrays,
         count: usize,
+        memory: Memory,
     ) -> Result<(), Problem> {
         let Self { motions, origins, components, .. } = self;
         for index in 0..count {
             let mut push = |item: RawItem| {
+                if item.map_type.contains(MapType::ATTACH) {
+                    return Ok(());
+                }
                 // SAFETY: the item is the compiler's.
                 let data = check_flags(&item).and_then(|()| Ok(unsafe { motion_data(&item) }?));
                 let data = data.map_err(|problem| problem.about(name_of(&item)))?;
-                motions.push(Motion { data, modifiers: modifiers(item.map_type) });
+                motions.push(Motion { data, modifiers: modifiers(item.map_type, memory) });
                 origins.push(Origin { index, name: item.name });
                 Ok::<(), Problem>(())
             };
@@ -144,9 +179,10 @@ impl Items {
 }
 
 type Converted = Result<Option<MapItem>, MapError>;
+type Convert = fn(&RawItem, &[Origin], Memory) -> Converted;
 
 #[inline]
-fn map_item(item: &RawItem, earlier: &[Origin]) -> Converted {
+fn map_item(item: &RawItem, earlier: &[Origin], memory: Memory) -> Converted {
     let map_type = item.map_type;
     let is_argument = map_type.contains(MapType::TARGET_PARAM);
     Ok(if map_type.contains(MapType::LAMBDA_CAPTURE) && !is_argument {
@@ -162,8 +198,11 @@ fn map_item(item: &RawItem, earlier: &[Origin]) -> Converted {
             span: span(item)?,
             initialized,
         })
+    } else if map_type.contains(MapType::ATTACH) {
+        let always = map_type.contains(MapType::ALWAYS);
+        Some(MapItem::Attach { pointer: item.base(), target: item.begin(), always })
     } else {
-        let modifiers = modifiers(map_type);
+        let modifiers = modifiers(map_type, memory);
         Some(MapItem::Map(Mapping {
             base: base(item),
             span: span(item)?,
@@ -228,7 +267,7 @@ fn check_flags(item: &RawItem) -> Result<(), Problem> {
     match (item.map_type - MapType::all()).bits() {
         0 => Ok(()),
         unknown => Err(Problem::new(format!("the map type has the unknown flags {unknown:#x}"))
-            .help("the program comes from a newer compiler; build it with clang 19")),
+            .help("the program comes from a newer compiler; build it with a clang from 16 to 22")),
     }
 }
 
@@ -260,7 +299,7 @@ fn role(item: &RawItem) -> Role {
 }
 
 #[inline]
-fn modifiers(map_type: MapType) -> Modifiers {
+fn modifiers(map_type: MapType, memory: Memory) -> Modifiers {
     const PAIRS: [(MapType, Modifiers); 8] = [
         (MapType::TO, Modifiers::TO),
         (MapType::FROM, Modifiers::FROM),
@@ -271,5 +310,9 @@ fn modifiers(map_type: MapType) -> Modifiers {
         (MapType::OMPX_HOLD, Modifiers::HOLD),
         (MapType::MEMBER_OF, Modifiers::MEMBER),
     ];
-    PAIRS.into_iter().filter(|&(bits, _)| map_type.intersects(bits)).map(|(_, ours)| ours).collect()
+    let pairs = PAIRS.into_iter().filter(|&(bits, _)| map_type.intersects(bits));
+    let mut modifiers: Modifiers = pairs.map(|(_, ours)| ours).collect();
+    let is_in_place = memory == Memory::Shared && !map_type.contains(MapType::CLOSE);
+    modifiers.set(Modifiers::IN_PLACE, is_in_place);
+    modifiers
 }

@@ -6,14 +6,18 @@
 //!   errors into messages. What a map means is decided in `offsim-domain`.
 //! - **The library is also the device's program.** The loader runs it as an executable, so there
 //!   is no second file to install or to find.
+//! - **Everything that watches is one observer of the executor**: a tool, the information lines,
+//!   the profile and the recorder. While all are off, a construct only tests four flags.
 //! - **A failed construct ends the program**, as the ABI demands: it has no way to report one. A
 //!   failed memory routine warns, and returns its failure value.
 //! - **No panic crosses the boundary**: one that reaches an `extern "C"` function aborts.
 
 mod abi;
 mod activity;
+mod construct;
 mod device;
 mod diagnostics;
+mod elf;
 mod exports;
 mod fatal;
 mod image;
@@ -21,5 +25,11 @@ mod items;
 mod libomp;
 mod loader;
 mod mapper;
+mod nowait;
+mod replay;
+mod requirements;
 mod runtime;
 mod source;
+mod streams;
+mod unified;
+mod watch;

@@ -65,3 +65,20 @@ impl LoadedFiles {
         folders.join(OsStr::new(":"))
     }
 }
+
+/// Where this thread's innermost call of this library returns to. It walks the stack, which is
+/// slow, but costs nothing to those who do not ask.
+pub(crate) fn caller() -> *const c_void {
+    unsafe extern "C" {
+        // The linker defines these two.
+        static __ehdr_start: u8;
+        static _etext: u8;
+    }
+    let ours = (&raw const __ehdr_start).addr()..(&raw const _etext).addr();
+    let mut frames = [std::ptr::null_mut(); 128];
+    // SAFETY: it fills at most that many.
+    unsafe { libc::backtrace(frames.as_mut_ptr(), 128) };
+    // A sanitizer's wrapper may come first.
+    let mut frames = frames.into_iter().skip_while(|frame| !ours.contains(&frame.addr()));
+    frames.find(|frame| !ours.contains(&frame.addr())).unwrap_or_default()
+}

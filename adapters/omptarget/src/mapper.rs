@@ -74,7 +74,7 @@ impl Components {
 /// The modifiers of a clause apply to all that its mapper maps, but compiled mappers pass on only
 /// the map type.
 fn inherit(component: MapType, clause: MapType) -> MapType {
-    let mut inherited = MapType::ALWAYS | MapType::DELETE | MapType::OMPX_HOLD;
+    let mut inherited = MapType::ALWAYS | MapType::DELETE | MapType::CLOSE | MapType::OMPX_HOLD;
     if !component.contains(MapType::PTR_AND_OBJ) {
         inherited |= MapType::PRESENT | MapType::IMPLICIT;
     }

@@ -1,28 +1,25 @@
 //! The one engine of a host process.
 
 use std::path::PathBuf;
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use offsim_domain::HostAddr;
 use offsim_ports::SinkProgram;
-use offsim_runtime_host::{Code, Engine, ImageId};
+use offsim_runtime_host::{Code, Engine, Error, ImageId};
 use offsim_runtime_sink::stdio;
-use offsim_sim_device::{Config, Simulator, trap_faults};
+use offsim_sim_device::{Config, Placement, Simulator, trap_faults};
 use parking_lot::Mutex;
 
 use crate::abi::BinaryDescriptor;
 use crate::fatal::{Problem, report_fault};
-use crate::image::Binary;
 use crate::libomp::{Policy, Settings};
 use crate::loader::{self, LoadedFiles};
-use crate::{device, diagnostics};
+use crate::requirements::Requirements;
+use crate::watch::Watchers;
+use crate::{device, diagnostics, image, libomp, unified};
 
 pub(crate) type Device = offsim_runtime_host::Device<Simulator>;
-
-/// The clauses of `requires` that a device with memory of its own cannot meet.
-const UNMET_REQUIREMENTS: [(u64, &str); 2] =
-    [(0x2, "reverse_offload"), (0x8, "unified_shared_memory")];
 
 static RUNTIME: OnceLock<Runtime> = OnceLock::new();
 static IS_EXITING: AtomicBool = AtomicBool::new(false);
@@ -30,9 +27,11 @@ static IS_EXITING: AtomicBool = AtomicBool::new(false);
 pub(crate) struct Runtime {
     pub(crate) engine: Engine<Simulator>,
     pub(crate) settings: Settings,
+    pub(crate) requirements: Requirements,
+    pub(crate) watchers: Arc<Watchers>,
+    is_unified_wanted: bool,
     /// By the address of each binary's descriptor.
     images: Mutex<Vec<(HostAddr, ImageId)>>,
-    requirements: AtomicU64,
     /// Whether our exit handler is newer than every binary's.
     is_watching_exit: AtomicBool,
 }
@@ -50,25 +49,32 @@ impl Runtime {
     #[cold]
     fn new() -> Self {
         diagnostics::install();
-        let config = Config::from_env().unwrap_or_else(|error| Problem::new(error).abort());
+        let settings = Config::from_env().and_then(|it| Ok((it, Config::is_unified_wanted()?)));
+        let (config, is_unified_wanted) =
+            settings.unwrap_or_else(|error| Problem::new(error).abort());
         // The program may change its directory before it first offloads.
         let library = loader::file_at(HostAddr::of(&raw const RUNTIME)).unwrap_or_default().0;
         let library = std::path::absolute(&library).unwrap_or(library);
+        let simulator = Simulator::new(config).with_placement(placement);
+        let watchers = Arc::new(Watchers::from_env());
+        let engine = Engine::new(simulator, move |_| prepare_device(library.clone()));
         Self {
-            engine: Engine::new(Simulator::new(config), move |_| prepare_device(library.clone())),
+            engine: engine.with_observer(watchers.clone()),
             settings: Settings::find(),
             images: Mutex::default(),
-            requirements: AtomicU64::new(0),
+            requirements: Requirements::default(),
+            watchers,
+            is_unified_wanted,
             is_watching_exit: AtomicBool::new(false),
         }
     }
 
     /// # Safety
-    /// As for [`Binary::read`].
+    /// As for [`image::read`].
     pub(crate) unsafe fn register(&self, descriptor: &BinaryDescriptor) {
         // SAFETY: the conditions are the caller's.
-        let Binary { image, requirements } = unsafe { Binary::read(descriptor) };
-        self.require(requirements);
+        let image = unsafe { image::read(descriptor, &self.requirements) };
+        let image = image.unwrap_or_else(|problem| problem.abort());
         self.is_watching_exit.store(false, Relaxed);
         if let Some(id) = image.map(|image| self.engine.register(image)) {
             self.images.lock().push((HostAddr::of(descriptor), id));
@@ -82,11 +88,17 @@ impl Runtime {
             // At exit, other threads may still be running the image's kernels.
             self.engine
                 .unregister(id, if IS_EXITING.load(Relaxed) { Code::Keep } else { Code::Unload });
+            if IS_EXITING.load(Relaxed) && self.images.lock().is_empty() {
+                self.watchers.before_exit();
+            }
         }
     }
 
-    pub(crate) fn require(&self, requirements: u64) {
-        self.requirements.fetch_or(requirements, Relaxed);
+    /// The device with this number, started and with every image loaded.
+    #[inline]
+    pub(crate) fn device(&self, number: i64) -> Result<&Device, Error> {
+        self.watch_for_exit();
+        Ok(self.engine.device(number)?)
     }
 
     /// The number of devices, which is also the host's device number.
@@ -98,7 +110,7 @@ impl Runtime {
     /// Whether `number` means the host. It may be given as -1 (`omp_initial_device`).
     #[inline]
     pub(crate) fn is_host(&self, number: i64) -> bool {
-        number == -1 || number == self.device_count().into()
+        number == -1 || number == i64::from(self.device_count())
     }
 
     /// The device on which a construct runs, or none if it runs on the host.
@@ -110,11 +122,7 @@ impl Runtime {
             }
             (Policy::Disabled, _) | (_, 0) => Ok(None),
             _ if self.is_host(number) => Ok(None),
-            _ => {
-                self.watch_for_exit();
-                self.check_requirements()?;
-                Ok(Some(self.engine.device(number)?))
-            }
+            _ => self.check_requirements(self.device(number)?).map(Some),
         }
     }
 
@@ -133,17 +141,14 @@ impl Runtime {
     }
 
     #[inline]
-    fn check_requirements(&self) -> Result<(), Problem> {
-        let required = self.requirements.load(Relaxed);
-        UNMET_REQUIREMENTS.iter().find(|(bit, _)| required & bit != 0).map_or(
-            Ok(()),
-            |(_, clause)| {
-                Err(Problem::new(format!(
-                    "the program requires {clause}, which the simulated device lacks"
-                ))
-                .help("OMP_TARGET_OFFLOAD=disabled runs its target regions on the host"))
-            },
-        )
+    fn check_requirements<'a>(&self, device: &'a Device) -> Result<&'a Device, Problem> {
+        match self.requirements.needing_unified() {
+            Some(clause) if !device.is_unified() => Err(Problem::new(format!(
+                "a library requires {clause}, but was loaded after the device had started"
+            ))
+            .help(format!("run the program with --unified ({}=1)", Config::UNIFIED_VARIABLE))),
+            _ => Ok(device),
+        }
     }
 
     /// Stops the devices that were started, which run their destructors if they are idle.
@@ -151,18 +156,33 @@ impl Runtime {
         if let Some(runtime) = RUNTIME.get() {
             stdio::flush_pending();
             runtime.engine.stop();
+            runtime.watchers.finish();
         }
+    }
+}
+
+fn placement() -> Placement {
+    let is_unified =
+        |it: &Runtime| it.is_unified_wanted || it.requirements.needing_unified().is_some();
+    if RUNTIME.get().is_some_and(is_unified) {
+        Placement::Unified(unified::sink())
+    } else {
+        Placement::Apart
     }
 }
 
 /// Gets the host ready for a device, whose program is this `library`, run by the loader.
 fn prepare_device(library: PathBuf) -> SinkProgram {
+    if let Some(runtime) = RUNTIME.get() {
+        runtime.watchers.connect_tool();
+    }
     // As late as this, so that a handler from the program's start-up does not hide ours.
     trap_faults(report_fault);
     // An image's constructors may print.
     stdio::flush_pending();
     let files = LoadedFiles::now();
-    let arguments = vec!["--library-path".into(), files.search_path(), library.into()];
+    let mut arguments = vec!["--library-path".into(), files.search_path(), library.into()];
+    arguments.extend(libomp::file().map(Into::into));
     SinkProgram::new(device::SINK_NAME, files.interpreter(), arguments)
 }
 

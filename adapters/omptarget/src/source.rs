@@ -16,9 +16,18 @@ pub(crate) fn directive_place(ident: &[u8]) -> Option<String> {
 /// Where a target region is, from its kernel's name, which has the form
 /// `__omp_offloading_DEVICE_FILE_FUNCTION_lLINE` even without `-g`.
 pub(crate) fn kernel_place(name: &str) -> Option<String> {
-    let rest = name.strip_prefix("__omp_offloading_")?.splitn(3, '_').nth(2)?;
-    let (function, line) = rest.rsplit_once("_l")?;
+    let (function, line) = function_and_line(name)?.rsplit_once("_l")?;
     Some(format!("line {} in `{function}`", line.split('_').next()?))
+}
+
+/// The telling part of a kernel's name, in a form that suits a file's name.
+pub(crate) fn short_kernel_name(name: &str) -> String {
+    let plain = |symbol: char| if symbol.is_ascii_alphanumeric() { symbol } else { '_' };
+    function_and_line(name).unwrap_or(name).chars().take(100).map(plain).collect()
+}
+
+fn function_and_line(kernel: &str) -> Option<&str> {
+    kernel.strip_prefix("__omp_offloading_")?.splitn(3, '_').nth(2)
 }
 
 /// An item as the user wrote it, from `;expression;file;line;column;;`.

@@ -67,8 +67,12 @@ pub fn enter(
                 places[position] = find_any_part(planning, span)?;
                 deliver(planning, role, base.resolve(memory)?, places[position]);
             }
+            MapItem::Attach { pointer, target, always } => {
+                attach_if_mapped(planning, memory, pointer, target, always)?;
+            }
             MapItem::Capture { lambda, field, variable } => {
-                capture(planning, places.get(lambda).copied().flatten(), field, variable)?;
+                let lambda = *places.get(lambda).ok_or(MapError::StrayCapture)?;
+                capture(planning, lambda, field, variable)?;
             }
         }
         referenced.push(reference);
@@ -142,17 +146,17 @@ fn find_or_create(
             planning.claim(id).map(Some)
         }
         Lookup::Overlaps(id) => Err(planning.overlap(span, id)),
+        Lookup::Absent if modifiers.contains(Modifiers::IN_PLACE) => Ok(None),
         Lookup::Absent if modifiers.contains(Modifiers::PRESENT) => {
             Err(MapError::NotPresent(span).into())
         }
         Lookup::Absent if span.is_empty() => Ok(None),
+        Lookup::Absent if modifiers.contains(Modifiers::STRUCT) => {
+            let backing = Backing::Fresh(Layout::mirroring_members(span, base));
+            Ok(Some(planning.create_members(span, base, backing)))
+        }
         Lookup::Absent => {
-            let layout = if modifiers.contains(Modifiers::STRUCT) {
-                Layout::mirroring_members(span, base)
-            } else {
-                Layout::mirroring(span)
-            };
-            Ok(Some(planning.create(span, base, Backing::Fresh(layout))))
+            Ok(Some(planning.create(span, base, Backing::Fresh(Layout::mirroring(span)))))
         }
     }
 }
@@ -176,15 +180,36 @@ fn attach(
     target: Option<Place>,
 ) -> Result<(), PlanError> {
     let pointer = Span::new(at, ByteLen::POINTER)?;
-    let holder = find_or_create(planning, pointer, at, mapping.modifiers & Modifiers::PRESENT)?;
-    let Some(holder) = holder else { return Ok(()) };
-    planning.attach(holder, pointer, value, target);
+    let modifiers = mapping.modifiers & (Modifiers::PRESENT | Modifiers::IN_PLACE);
+    let Some(holder) = find_or_create(planning, pointer, at, modifiers)? else { return Ok(()) };
+    let is_reachable = target.is_some() || modifiers.contains(Modifiers::IN_PLACE);
+    planning.attach(holder, pointer, if is_reachable { value } else { HostAddr::new(0) }, target);
     // A member's pointer lives as long as its struct. Any other lives as long as this item.
     let lives_with_struct = mapping.modifiers.contains(Modifiers::MEMBER)
         && planning.counts(holder).is_referenced()
         && !planning.pointer_is_counted(at);
     if !lives_with_struct {
         planning.count_for_pointer(holder, at, 1);
+    }
+    Ok(())
+}
+
+/// Attaches a pointer without mapping anything, or changing any count.
+fn attach_if_mapped(
+    planning: &mut Planning<'_>,
+    memory: &impl HostMemory,
+    at: HostAddr,
+    target: HostAddr,
+    always: bool,
+) -> Result<(), PlanError> {
+    let pointer = Span::new(at, ByteLen::POINTER)?;
+    if let Lookup::Inside(holder) = planning.lookup(pointer)
+        && let Lookup::Inside(target) = planning.lookup(Span::empty(target))
+    {
+        let (holder, target) = (planning.claim(holder)?, planning.claim(target)?);
+        if always || planning.is_new(holder) || planning.is_new(target) {
+            planning.attach(holder, pointer, Base::Pointer(at).resolve(memory)?, Some(target));
+        }
     }
     Ok(())
 }
@@ -197,8 +222,11 @@ fn capture(
     variable: Span<HostAddr>,
 ) -> Result<(), PlanError> {
     let field = Span::new(field, ByteLen::POINTER)?;
-    let lambda = lambda.filter(|lambda| lambda.host.contains(field));
-    let lambda = lambda.ok_or(MapError::StrayCapture)?;
+    // A lambda that is used in place keeps the host's references.
+    let Some(lambda) = lambda else { return Ok(()) };
+    if !lambda.host.contains(field) {
+        return Err(MapError::StrayCapture.into());
+    }
     if let Some(target) = find_any_part(planning, variable)? {
         planning.attach(lambda, field, variable.start(), Some(target));
     }

@@ -18,9 +18,11 @@ pub fn exit(
         resolved.referenced[position] = match planning.lookup(span) {
             Lookup::Inside(id) => Some(id),
             Lookup::Overlaps(id) if modifiers.contains(Modifiers::IMPLICIT) => Some(id),
-            _ if modifiers.contains(Modifiers::PRESENT) => {
+            _ if modifiers.demands_presence() => {
                 return Err(MapError::NotPresent(span).into());
             }
+            // The mapped members of a struct stand for all of it.
+            Lookup::Overlaps(id) if planning.is_members_of(id, span) => Some(id),
             _ => None,
         };
     }

@@ -28,6 +28,15 @@ pub enum MapItem {
         /// Who wants the address.
         role: Role,
     },
+    /// A pointer to attach, if other items or earlier constructs have mapped it and its target.
+    Attach {
+        /// The pointer's address.
+        pointer: HostAddr,
+        /// The first byte that is wanted through it.
+        target: HostAddr,
+        /// Whether to attach it even if this construct has mapped neither.
+        always: bool,
+    },
     /// A variable that a lambda has captured by reference.
     Capture {
         /// The position of the lambda's item.
@@ -94,10 +103,17 @@ bitflags::bitflags! {
         const MEMBER = 1 << 7;
         /// The item spans the mapped members of a struct.
         const STRUCT = 1 << 8;
+        /// The device can reach the host's bytes, and uses those unless they have a copy already.
+        const IN_PLACE = 1 << 9;
     }
 }
 
 impl Modifiers {
+    #[inline]
+    pub(super) fn demands_presence(self) -> bool {
+        self.contains(Self::PRESENT) && !self.contains(Self::IN_PLACE)
+    }
+
     #[inline]
     pub(super) fn counter(self) -> Counter {
         if self.contains(Self::HOLD) { Counter::Hold } else { Counter::Dynamic }

@@ -11,7 +11,7 @@ use crate::{HostAddr, MapError, PlanError, Span};
 pub struct Motion {
     /// The bytes to move.
     pub data: MotionData,
-    /// Only `TO`, `FROM` and `PRESENT` count.
+    /// Only `TO`, `FROM`, `PRESENT` and `IN_PLACE` count.
     pub modifiers: Modifiers,
 }
 
@@ -59,9 +59,7 @@ fn update_section(
         Lookup::Overlaps(_) if !section.shape().is_contiguous() => {
             section.runs().try_for_each(|run| update_section(planning, run.into(), modifiers))
         }
-        _ if modifiers.contains(Modifiers::PRESENT) => {
-            Err(MapError::NotPresent(section.extent()).into())
-        }
+        _ if modifiers.demands_presence() => Err(MapError::NotPresent(section.extent()).into()),
         _ => Ok(()),
     }
 }

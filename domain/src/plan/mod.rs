@@ -71,6 +71,12 @@ impl Plan {
         self.call
     }
 
+    /// The arguments of a [`Call::Words`].
+    #[inline]
+    pub fn words(&self) -> &[Word] {
+        &self.words
+    }
+
     /// The copies to the host. They may be made in any order.
     #[inline]
     pub fn copies_out(&self) -> &[Transfer] {

@@ -71,6 +71,10 @@ pub(super) struct Association {
     pub(super) state: State,
     /// Whether a pointer in it was ever attached, which spares the others a search.
     pub(super) holds_pointers: bool,
+    /// Whether it has only some members of the struct at `base`.
+    pub(super) is_members: bool,
+    /// See [`Entry::label`](super::Entry::label).
+    pub(super) label: Option<HostAddr>,
     generation: NonZeroU32,
 }
 
@@ -107,6 +111,8 @@ impl Associations {
             slot: None,
             state: State::Ready,
             holds_pointers: false,
+            is_members: false,
+            label: None,
             generation: NonZeroU32::MIN,
         };
         let index = if let Some(index) = self.vacant.pop() {

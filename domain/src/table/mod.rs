@@ -6,6 +6,7 @@
 //! planner that meets it stops with [`PlanError::InFlight`], holding nothing, to try again later.
 
 mod association;
+mod entry;
 mod frames;
 mod journal;
 mod planning;
@@ -13,6 +14,7 @@ mod space;
 
 pub use self::association::AssociationId;
 use self::association::{Associations, State};
+pub use self::entry::Entry;
 pub use self::frames::Caller;
 use self::frames::Frames;
 pub(crate) use self::journal::Journal;

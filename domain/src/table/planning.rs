@@ -152,6 +152,27 @@ impl Planning<'_> {
         self.add_claim(id, SlotBuffer::Keep(id, with))
     }
 
+    /// As [`create`](Self::create), for some `members` of the struct at `base`.
+    pub(crate) fn create_members(
+        &mut self,
+        members: Span<HostAddr>,
+        base: HostAddr,
+        with: Backing,
+    ) -> Place {
+        let place = self.create(members, base, with);
+        let id = self.claim_of(place).id;
+        self.table.associations[id].is_members = true;
+        place
+    }
+
+    /// Whether the association `id` has some members of the struct `whole`.
+    pub(crate) fn is_members_of(&self, id: AssociationId, whole: Span<HostAddr>) -> bool {
+        let association = &self.table.associations[id];
+        association.is_members
+            && association.base == whole.start()
+            && whole.contains(association.host)
+    }
+
     /// Makes an association that only counts references.
     pub(crate) fn create_unbacked(
         &mut self,
@@ -303,7 +324,7 @@ impl Planning<'_> {
     }
 
     /// Makes the device copy of `pointer`, which lies in `holder`, point at the counterpart of
-    /// `value` in `target`. With no target it becomes null.
+    /// `value` in `target`. With no target it becomes `value` itself.
     pub(crate) fn attach(
         &mut self,
         holder: Place,
@@ -325,7 +346,7 @@ impl Planning<'_> {
             self.claim_of(holder).exclusive = true;
         }
         let at = Section::from(pointer).relative_to::<Offset>(holder.host.start()).extent();
-        let value = target.map_or(Word::Literal(0), |target| target.translate(value));
+        let value = target.map_or(Word::Literal(value.get()), |target| target.translate(value));
         self.plan.pointers.push(PointerStore { slot: holder.slot, at, value });
     }
 

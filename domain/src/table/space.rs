@@ -51,6 +51,11 @@ impl Indices {
         found.filter(|(key, _)| key.0 == space).map(|(_, index)| index)
     }
 
+    /// Those of host memory, in order.
+    pub(super) fn of_host(&self) -> impl Iterator<Item = u32> {
+        self.host.range(..).map(|(_, index)| index)
+    }
+
     #[inline]
     pub(super) fn insert(&mut self, space: Space, start: HostAddr, id: AssociationId) {
         match space {

@@ -8,10 +8,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use offsim_ports::Access;
 
 use crate::shared::LastWords;
-use crate::system::{PageFault, handle_signal};
+use crate::system::{FATAL_SIGNALS, PageFault, handle_signal};
 
-const FATAL_SIGNALS: [c_int; 6] =
-    [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGABRT, libc::SIGTRAP];
 const SIGNAL_STACK_SIZE: usize = 64 << 10;
 
 static LAST_WORDS: OnceLock<&LastWords> = OnceLock::new();

@@ -3,8 +3,11 @@
 use std::ffi::{CStr, CString, c_int, c_void};
 use std::fs::File;
 use std::io::Write;
+use std::mem::ManuallyDrop;
 use std::os::fd::{AsRawFd, IntoRawFd};
 use std::ptr::NonNull;
+
+use offsim_domain::{Address, DeviceAddr};
 
 use crate::system::memory_file;
 
@@ -22,6 +25,24 @@ pub(super) struct Loader {
 struct Library {
     handle: NonNull<c_void>,
     file: File,
+}
+
+// SAFETY: any thread may use the loader's handles.
+unsafe impl Send for Library {}
+
+/// Loads `image` into this process for good, as a device would, and gives the address of its
+/// symbol `name`. The error is the loader's reason.
+///
+/// # Safety
+/// The image's constructors are sound to run.
+pub unsafe fn load_image(image: &[u8], name: &str) -> Result<DeviceAddr, String> {
+    let mut loader = ManuallyDrop::new(Loader::default());
+    loader.append(image)?;
+    let library = loader.load()?;
+    match loader.find(library, name.as_bytes())? {
+        0 => Err(format!("it has no symbol `{name}`")),
+        address => Ok(DeviceAddr::new(address)),
+    }
 }
 
 const NO_SUCH_LIBRARY: &str = "there is no such library";
@@ -71,8 +92,10 @@ impl Loader {
     }
 }
 
+/// A debugger opens this path too, and to it `self` would be its own process.
 fn path_of(file: &File) -> String {
-    format!("/proc/self/fd/{}", file.as_raw_fd())
+    let process = std::fs::read_link("/proc/self").unwrap_or_else(|_| "self".into());
+    format!("/proc/{}/fd/{}", process.display(), file.as_raw_fd())
 }
 
 fn open(file: &File, flags: c_int) -> Option<NonNull<c_void>> {

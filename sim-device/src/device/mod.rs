@@ -1,5 +1,6 @@
 //! The device's process.
 
+mod control;
 mod last_words;
 mod library;
 mod serve;
@@ -10,6 +11,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use offsim_ports::{CoiError, RunFunction, SinkPort};
 use rustix::process::{Pid, Signal, getppid, set_parent_process_death_signal};
 
+pub(crate) use self::control::Controller;
+pub use self::library::load_image;
+pub(crate) use self::serve::{serve_pipeline, stack_size};
 use crate::shared::addresses::DEVICE_BOARD;
 use crate::shared::{ARENA_OFFSET, BoardView, SHARED_FILE, SINK_VARIABLE};
 use crate::system::Mapping;

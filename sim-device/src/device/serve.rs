@@ -1,30 +1,50 @@
 //! The threads that serve the channels.
 
-use std::collections::HashMap;
 use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc;
-use std::thread::{Builder, Scope};
+use std::thread::Builder;
 
 use offsim_ports::RunFunction;
-use rustix::process::{Pid, Resource, getrlimit};
-use rustix::thread::{CpuSet, gettid, sched_getaffinity, sched_setaffinity};
+use rustix::process::{Resource, getrlimit};
+use rustix::thread::gettid;
 use zerocopy::{FromBytes, IntoBytes, TryFromBytes};
 
+use super::Controller;
 use super::last_words::Witness;
-use super::library::Loader;
 use crate::shared::{Answer, Board, CONTROL_CHANNEL, Operation, Patience};
-use crate::system::is_mapped;
 
 /// Serves the control channel on this thread, and each pipeline on a new one.
 pub(super) fn serve(board: &Board, functions: &[RunFunction<'_>]) -> ! {
     std::thread::scope(|scope| {
-        let mut control =
-            Control { scope, board, functions, loader: Loader::default(), threads: HashMap::new() };
+        let start_pipeline = |index| {
+            let (introduce, thread) = mpsc::channel();
+            let builder =
+                Builder::new().name(format!("pipeline-{index}")).stack_size(stack_size(board));
+            builder.spawn_scoped(scope, move || {
+                let _ = introduce.send(gettid());
+                serve_pipeline(board, index, functions)
+            })?;
+            thread.recv().map_err(io::Error::other)
+        };
+        let mut controller = Controller::new(functions);
         serve_channel(board, CONTROL_CHANNEL, |operation, input, output| {
-            let outcome = control.perform(operation, input);
+            let operation = Operation::try_read_from_bytes(operation.as_bytes()).ok();
+            let outcome = match operation.zip(u64::read_from_prefix(input).ok()) {
+                Some((operation, (operand, bytes))) => {
+                    controller.perform(board, operation, operand, bytes, start_pipeline)
+                }
+                None => Err("the request is malformed".into()),
+            };
             Answer::from(outcome).write_to_prefix(output).map_or(0, |()| size_of::<Answer>())
         })
+    })
+}
+
+/// Runs the calls of one pipeline on this thread.
+pub(crate) fn serve_pipeline(board: &Board, index: u16, functions: &[RunFunction<'_>]) -> ! {
+    serve_channel(board, index, |function, input, output| {
+        (functions[usize::from(function)].body)(input, output)
     })
 }
 
@@ -53,72 +73,8 @@ fn serve_channel(
     }
 }
 
-/// The state of the device's main thread.
-struct Control<'scope, 'env> {
-    scope: &'scope Scope<'scope, 'env>,
-    board: &'env Board,
-    functions: &'env [RunFunction<'env>],
-    loader: Loader,
-    /// The thread of each pipeline, by channel.
-    threads: HashMap<u64, Pid>,
-}
-
-impl Control<'_, '_> {
-    fn perform(&mut self, operation: u16, input: &[u8]) -> Result<u64, String> {
-        let operation = Operation::try_read_from_bytes(operation.as_bytes()).ok();
-        let (operation, (operand, bytes)) =
-            operation.zip(u64::read_from_prefix(input).ok()).ok_or("the request is malformed")?;
-        let done = |outcome: io::Result<()>| outcome.map(|()| 0).map_err(|error| error.to_string());
-        match operation {
-            Operation::Hello => {
-                let landmarks = self.board.greeting.landmarks.iter();
-                Ok(landmarks.filter(|landmark| is_mapped(landmark.load(Relaxed))).count() as u64)
-            }
-            Operation::AppendImage => self.loader.append(bytes).map(|()| 0),
-            Operation::LoadImage => self.loader.load(),
-            Operation::FindSymbol => self.loader.find(operand, bytes),
-            Operation::UnloadLibrary => self.loader.unload(operand).map(|()| 0),
-            Operation::FindFunction => {
-                let position =
-                    self.functions.iter().position(|known| known.name.as_bytes() == bytes);
-                position.map(|position| position as u64).ok_or_else(String::new)
-            }
-            Operation::StartPipeline => done(self.start_pipeline(operand)),
-            Operation::ConfinePipeline => done(self.confine_pipeline(operand, bytes.as_chunks().0)),
-            Operation::Exit => std::process::exit(0),
-        }
-    }
-
-    fn start_pipeline(&mut self, index: u64) -> io::Result<()> {
-        let (board, functions, (introduce, thread)) = (self.board, self.functions, mpsc::channel());
-        let pipeline = move || {
-            let _ = introduce.send(gettid());
-            serve_channel(board, index as u16, |function, input, output| {
-                (functions[usize::from(function)].body)(input, output)
-            })
-        };
-        let builder =
-            Builder::new().name(format!("pipeline-{index}")).stack_size(stack_size(board));
-        builder.spawn_scoped(self.scope, pipeline)?;
-        self.threads.insert(index, thread.recv().map_err(io::Error::other)?);
-        Ok(())
-    }
-
-    fn confine_pipeline(&self, index: u64, positions: &[[u8; 4]]) -> io::Result<()> {
-        let (all, mut chosen) = (sched_getaffinity(None)?, CpuSet::new());
-        for (position, core) in (0u32..).zip((0..CpuSet::MAX_CPU).filter(|&core| all.is_set(core)))
-        {
-            if positions.is_empty() || positions.contains(&position.to_ne_bytes()) {
-                chosen.set(core);
-            }
-        }
-        let thread = self.threads.get(&index).ok_or(io::ErrorKind::NotFound)?;
-        Ok(sched_setaffinity(Some(*thread), &chosen)?)
-    }
-}
-
 /// By default, a kernel gets the stack that it would have on the host's main thread, within reason.
-fn stack_size(board: &Board) -> usize {
+pub(crate) fn stack_size(board: &Board) -> usize {
     let usual = || getrlimit(Resource::Stack).current.unwrap_or(u64::MAX).clamp(8 << 20, 1 << 30);
     Some(board.greeting.stack_size.load(Relaxed)).filter(|&size| size != 0).unwrap_or_else(usual)
         as usize

@@ -23,16 +23,15 @@ use std::sync::atomic::{AtomicI32, AtomicU32};
 use offsim_ports::{Cause, SinkProgram};
 use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{self, Pid, Signal, WaitOptions};
-use rustix::thread::futex::{self, Timespec};
+use rustix::thread::futex;
 
-use super::helper::exit_if_only_helpers_remain;
+use super::helper::{PATROL_INTERVAL, exit_if_only_helpers_remain};
 use crate::shared::{SHARED_FILE, SINK_VARIABLE};
 
 /// Signals that are sent to a whole process group, such as Ctrl-C's. The device blocks them,
 /// since it is for the host to decide whether they end the program.
 const GROUP_SIGNALS: [c_int; 6] =
     [libc::SIGINT, libc::SIGQUIT, libc::SIGHUP, libc::SIGTERM, libc::SIGUSR1, libc::SIGUSR2];
-const PATROL_INTERVAL: Timespec = Timespec { tv_sec: 1, tv_nsec: 0 };
 const MONITOR_STACK_SIZE: usize = 256 << 10;
 
 /// The command line and the environment of a device.

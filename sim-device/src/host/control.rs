@@ -4,11 +4,12 @@ use std::io;
 use std::sync::Arc;
 
 use offsim_domain::Span;
-use offsim_ports::CoiError;
+use offsim_ports::{CoiError, MAX_MESSAGE};
 use zerocopy::FromZeros;
 
 use super::link::Link;
 use super::queue::Call;
+use super::resident::Resident;
 use crate::shared::{Answer, CONTROL_CHANNEL, MAX_PIPELINES, Operation};
 
 /// The right to use the control channel, for one call or for a series.
@@ -17,11 +18,22 @@ pub(super) struct Control {
     link: Arc<Link>,
     /// The number of channels that have a thread.
     started: u16,
+    /// The device, if it is in this process. Then the channel is not used.
+    resident: Option<Resident>,
 }
 
 impl Control {
-    pub(super) fn new(link: Arc<Link>) -> Self {
-        Self { link, started: 0 }
+    pub(super) fn new(link: Arc<Link>, resident: Option<Resident>) -> Self {
+        Self { link, started: 0, resident }
+    }
+
+    /// Loads a shared library, and returns its handle.
+    pub(super) fn load(&mut self, image: &[u8]) -> Result<u64, CoiError> {
+        let adapted = self.resident.as_ref().map(|resident| resident.adapted(image));
+        for part in adapted.as_deref().unwrap_or(image).chunks(MAX_MESSAGE - size_of::<u64>()) {
+            self.ask(Operation::AppendImage, 0, part)?.map_err(CoiError::BadImage)?;
+        }
+        self.ask(Operation::LoadImage, 0, &[])?.map_err(CoiError::BadImage)
     }
 
     /// Starts a thread on the next channel, and returns that channel.
@@ -42,6 +54,9 @@ impl Control {
         operand: u64,
         bytes: &[u8],
     ) -> Result<Result<u64, String>, CoiError> {
+        if let Some(resident) = &mut self.resident {
+            return Ok(resident.perform(&self.link, operation, operand, bytes));
+        }
         let input = [&operand.to_ne_bytes(), bytes].concat();
         let mut answer = Answer::new_zeroed();
         let call = Call::new(operation as u16, &input, Span::of_mut(&mut answer), &[])?;

@@ -9,6 +9,10 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 use std::time::Duration;
 
+use rustix::thread::Timespec;
+
+use crate::system::FATAL_SIGNALS;
+
 /// The number of helpers that are running.
 static HELPERS: AtomicUsize = AtomicUsize::new(0);
 
@@ -29,6 +33,34 @@ impl Helper {
         name: &'static CStr,
         work: impl FnOnce() + Send + 'static,
     ) -> io::Result<Self> {
+        Self::spawn_with(name, None, work)
+    }
+
+    /// A helper that runs the program's code, so its faults go to the program's handlers.
+    pub(super) fn spawn_for_kernels(
+        name: &'static CStr,
+        stack_size: usize,
+        work: impl FnOnce() + Send + 'static,
+    ) -> io::Result<Self> {
+        Self::spawn_with(name, Some(stack_size), || {
+            let mut faults = MaybeUninit::uninit();
+            // SAFETY: the set is initialised before it is read.
+            unsafe {
+                libc::sigemptyset(faults.as_mut_ptr());
+                for signal in FATAL_SIGNALS {
+                    libc::sigaddset(faults.as_mut_ptr(), signal);
+                }
+                libc::pthread_sigmask(libc::SIG_UNBLOCK, faults.as_ptr(), null_mut());
+            }
+            work();
+        })
+    }
+
+    fn spawn_with(
+        name: &'static CStr,
+        stack_size: Option<usize>,
+        work: impl FnOnce() + Send + 'static,
+    ) -> io::Result<Self> {
         extern "C" fn start(body: *mut c_void) -> *mut c_void {
             // SAFETY: `spawn` gave this box to this thread alone.
             let body = unsafe { Box::from_raw(body.cast::<Body>()) };
@@ -44,12 +76,19 @@ impl Helper {
             drop(running);
         })));
         let (mut all, mut earlier, mut thread) = (MaybeUninit::uninit(), MaybeUninit::uninit(), 0);
-        // SAFETY: each signal set is filled before it is read, and the box goes either to the
-        // thread or back to us. A new thread inherits its creator's signal mask.
+        let mut attributes = MaybeUninit::uninit();
+        // SAFETY: the attributes and each signal set are filled before they are read, and the box
+        // goes either to the thread or back to us. A new thread inherits its creator's signal mask.
         unsafe {
+            libc::pthread_attr_init(attributes.as_mut_ptr());
+            if let Some(size) = stack_size {
+                libc::pthread_attr_setstacksize(attributes.as_mut_ptr(), size);
+            }
             libc::sigfillset(all.as_mut_ptr());
             libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), earlier.as_mut_ptr());
-            let errno = libc::pthread_create(&raw mut thread, null_mut(), start, body.cast());
+            let errno =
+                libc::pthread_create(&raw mut thread, attributes.as_ptr(), start, body.cast());
+            libc::pthread_attr_destroy(attributes.as_mut_ptr());
             libc::pthread_sigmask(libc::SIG_SETMASK, earlier.as_ptr(), null_mut());
             if errno != 0 {
                 drop(Box::from_raw(body));
@@ -68,6 +107,9 @@ impl Helper {
         self.ended.recv_timeout(limit) == Err(RecvTimeoutError::Disconnected)
     }
 }
+
+/// How often [`exit_if_only_helpers_remain`] should be called.
+pub(super) const PATROL_INTERVAL: Timespec = Timespec { tv_sec: 1, tv_nsec: 0 };
 
 /// A program whose `main` calls `pthread_exit` ends with its last thread. Helpers would keep it
 /// alive for ever, so this exits once only they are left.

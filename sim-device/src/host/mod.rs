@@ -16,9 +16,11 @@ mod port;
 mod process;
 mod queue;
 mod remote;
+mod resident;
 
 pub use self::arena::Buffer;
 pub use self::fault::{HostFault, trap_faults};
 pub use self::link::Event;
 pub use self::port::Simulator;
 pub use self::process::{Pipeline, Process};
+pub use self::resident::{Placement, ResidentSink};

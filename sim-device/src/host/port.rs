@@ -2,34 +2,40 @@
 
 use offsim_domain::plan::{Layout, Way};
 use offsim_domain::section::Section;
-use offsim_domain::{Address, DeviceAddr, HostAddr, Offset, Span};
-use offsim_ports::{
-    Capabilities, CoiError, CoiPort, EngineInfo, MAX_MESSAGE, PipelineOptions, SinkProgram,
-};
+use offsim_domain::{Address, ByteLen, DeviceAddr, HostAddr, Offset, Span};
+use offsim_ports::{Capabilities, CoiError, CoiPort, EngineInfo, PipelineOptions, SinkProgram};
 use rustix::thread::{CpuSet, sched_getaffinity};
 use smallvec::SmallVec;
 
-use super::arena::{Buffer, Placed};
+use super::arena::{Buffer, Kind, Placed};
 use super::copier::Deferred;
 use super::link::{Event, Work};
 use super::process::{Pipeline, Process};
 use super::queue::Call;
+use super::resident::{Placement, Resident};
 use crate::Config;
 use crate::shared::{Dependency, Operation};
 
-/// Simulated devices, each a child process of this one.
+/// Simulated devices, by default each a child process of this one.
 #[derive(Clone, Debug)]
 pub struct Simulator {
     config: Config,
     /// The cores that devices may use.
     cores: Option<CpuSet>,
+    placement: fn() -> Placement,
 }
 
 impl Simulator {
     /// Devices that may use the cores that the calling thread may use now, even if the host
     /// later binds its threads. Nothing is started yet.
     pub fn new(config: Config) -> Self {
-        Self { config, cores: sched_getaffinity(None).ok() }
+        Self { config, cores: sched_getaffinity(None).ok(), placement: || Placement::Apart }
+    }
+
+    /// Asks `placement` where each device is to run, as that starts.
+    #[must_use]
+    pub fn with_placement(self, placement: fn() -> Placement) -> Self {
+        Self { placement, ..self }
     }
 }
 
@@ -71,7 +77,13 @@ impl CoiPort for Simulator {
     }
 
     fn create_process(&self, engine: &u32, program: &SinkProgram) -> Result<Process, CoiError> {
-        Process::start(self.config, *engine, self.cores, program)
+        match (self.placement)() {
+            Placement::Apart => Process::start(self.config, *engine, self.cores, program),
+            Placement::Unified(sink) => {
+                let resident = Resident::new(sink, *engine, self.cores);
+                Process::start_resident(self.config, *engine, resident, program)
+            }
+        }
     }
 
     #[inline]
@@ -79,16 +91,17 @@ impl CoiPort for Simulator {
         process.link.check()
     }
 
+    #[inline]
+    fn is_unified(&self, process: &Process) -> bool {
+        process.is_resident()
+    }
+
     fn stop_process(&self, process: &Process) {
         process.stop();
     }
 
     fn load_library(&self, process: &Process, image: &[u8]) -> Result<u64, CoiError> {
-        let mut control = process.control()?;
-        for part in image.chunks(MAX_MESSAGE - size_of::<u64>()) {
-            control.ask(Operation::AppendImage, 0, part)?.map_err(CoiError::BadImage)?;
-        }
-        control.ask(Operation::LoadImage, 0, &[])?.map_err(CoiError::BadImage)
+        process.control()?.load(image)
     }
 
     fn find_symbol(
@@ -118,8 +131,13 @@ impl CoiPort for Simulator {
         process.link.arena.allocate(layout)
     }
 
+    fn create_shared_buffer(&self, process: &Process, len: ByteLen) -> Result<Buffer, CoiError> {
+        process.link.check()?;
+        process.link.arena.allocate_shared(len)
+    }
+
     fn wrap_memory(&self, process: &Process, memory: Span<DeviceAddr>) -> Result<Buffer, CoiError> {
-        process.link.check().map(|()| Buffer { span: memory, is_owned: false })
+        process.link.check().map(|()| Buffer { span: memory, kind: Kind::Wrapped })
     }
 
     #[inline]

@@ -9,11 +9,11 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
 
 use offsim_domain::{Address, ByteLen, CpuMask, HostAddr, Span};
-use offsim_ports::{CoiError, SinkProgram};
+use offsim_ports::{Cause, CoiError, SinkProgram};
 use parking_lot::Mutex;
 use rustix::fs::ftruncate;
-use rustix::process::{Pid, Resource, Signal, getrlimit, kill_process};
-use rustix::thread::{CpuSet, sched_setaffinity};
+use rustix::process::{Pid, Resource, Signal, getpid, getrlimit, kill_process};
+use rustix::thread::{CpuSet, nanosleep, sched_setaffinity};
 
 use super::arena::Arena;
 use super::child::Command;
@@ -21,9 +21,10 @@ use super::control::Control;
 use super::copier::{Copier, Deferred};
 use super::fault::Registration;
 use super::heap::Heap;
-use super::helper::Helper;
+use super::helper::{Helper, PATROL_INTERVAL, exit_if_only_helpers_remain};
 use super::link::{Event, Link};
 use super::queue::Call;
+use super::resident::Resident;
 use crate::Config;
 use crate::shared::addresses::HOST_VIEWS;
 use crate::shared::{ARENA_OFFSET, BoardView, CONTROL_CHANNEL, Operation};
@@ -41,8 +42,8 @@ pub struct Process {
     idle_channels: Mutex<Vec<u16>>,
     /// By channel.
     copiers: Mutex<HashMap<u16, Copier>>,
-    /// It ends once the device is reaped and buried.
-    watcher: Mutex<Helper>,
+    /// It ends once the device is reaped and buried. A device in this process has none.
+    watcher: Option<Mutex<Helper>>,
     registration: Option<Registration>,
 }
 
@@ -60,7 +61,7 @@ impl Process {
         cores: Option<CpuSet>,
         program: &SinkProgram,
     ) -> Result<Self, CoiError> {
-        let (file, link) = share_memory(config.memory())?;
+        let (file, link) = share_memory(config.memory(), false)?;
         let link = Arc::new(link);
         greet(&link, index, config.devices(), program);
 
@@ -77,16 +78,50 @@ impl Process {
         };
         let watcher = Helper::spawn(c"offsim-watcher", watch).map_err(failed)?;
 
-        let mut process = Self {
-            control: Mutex::new(Control::new(Arc::clone(&link))),
-            idle_channels: Mutex::default(),
-            copiers: Mutex::default(),
-            watcher: Mutex::new(watcher),
-            registration: None,
-            link,
-        };
+        let mut process = Self::new(link, Some(watcher), None);
         process.say_hello(index)?;
         Ok(process)
+    }
+
+    /// Starts a device in this process.
+    pub(super) fn start_resident(
+        config: Config,
+        index: u32,
+        resident: Resident,
+        program: &SinkProgram,
+    ) -> Result<Self, CoiError> {
+        let link = Arc::new(share_memory(config.memory(), true)?.1);
+        greet(&link, index, config.devices(), program);
+        link.pid.store(getpid().as_raw_pid(), SeqCst);
+        let patrol = {
+            let link = Arc::clone(&link);
+            move || {
+                while !link.is_dead() {
+                    let _ = nanosleep(&PATROL_INTERVAL);
+                    exit_if_only_helpers_remain();
+                }
+            }
+        };
+        Helper::spawn(c"offsim-watcher", patrol)
+            .map_err(|cause| CoiError::system("start the device", cause))?;
+        tracing::debug!(index, arena = %link.arena.span(), "started a unified device");
+        Ok(Self::new(link, None, Some(resident)))
+    }
+
+    fn new(link: Arc<Link>, watcher: Option<Helper>, resident: Option<Resident>) -> Self {
+        Self {
+            control: Mutex::new(Control::new(Arc::clone(&link), resident)),
+            idle_channels: Mutex::default(),
+            copiers: Mutex::default(),
+            watcher: watcher.map(Mutex::new),
+            registration: None,
+            link,
+        }
+    }
+
+    #[inline]
+    pub(super) fn is_resident(&self) -> bool {
+        self.watcher.is_none()
     }
 
     fn say_hello(&mut self, index: u32) -> Result<(), CoiError> {
@@ -170,8 +205,10 @@ impl Process {
         if self.link.check_owner().is_err() {
             return;
         }
-        let watcher = self.watcher.lock();
+        let watcher = self.watcher.as_ref().map(Mutex::lock);
         self.link.is_stopping.store(true, SeqCst);
+        // Threads cannot be killed. They get no more calls, and nobody waits for them.
+        let Some(watcher) = watcher else { return self.link.bury(Ok(Cause::Stopped)) };
         let has_exited = self.link.is_idle() && {
             let exit =
                 Call::new(Operation::Exit as u16, &[0; 8], Span::empty(HostAddr::default()), &[]);
@@ -201,7 +238,7 @@ impl Drop for Process {
     }
 }
 
-fn share_memory(capacity: ByteLen) -> Result<(OwnedFd, Link), CoiError> {
+fn share_memory(capacity: ByteLen, is_resident: bool) -> Result<(OwnedFd, Link), CoiError> {
     let len = ARENA_OFFSET + Heap::arena_len(capacity);
     let map = || {
         // Growing a file past this limit would raise a signal that ends the program.
@@ -212,7 +249,7 @@ fn share_memory(capacity: ByteLen) -> Result<(OwnedFd, Link), CoiError> {
         ftruncate(&file, len)?;
         let link = Link::new(
             BoardView::map(file.as_fd(), HOST_VIEWS)?,
-            Arena::map(file.as_fd(), capacity)?,
+            Arena::map(file.as_fd(), capacity, is_resident)?,
         );
         io::Result::Ok((file, link))
     };

@@ -6,14 +6,17 @@
 use std::ffi::{c_char, c_int, c_void};
 use std::ptr::null;
 
-use super::constructs::{__tgt_target_kernel, Action, Directive, NO_TEAMS, launch};
-use crate::abi::{Ident, KernelArguments, MapArrays, MapType, Mapper};
+use offsim_domain::HostAddr;
+
+use super::constructs::{Waiting, run};
+use crate::abi::{Ident, MapArrays, MapType, Mapper};
+use crate::construct::{Action, Directive, Launch, NO_TEAMS};
 
 /// Such kernels take their items and nothing else.
 const VERSION: u32 = 1;
 
 macro_rules! short_data_entry_points {
-    ($($action:ident: $($name:ident),+;)*) => {$($(
+    ($($action:ident: $($name:ident $waiting:ident),+;)*) => {$($(
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name(
             device: i64,
@@ -26,25 +29,26 @@ macro_rules! short_data_entry_points {
             let arrays = MapArrays { bases, begins, sizes, types, names: null(), mappers: null() };
             let directive = Directive { ident: None, device, count: count as usize, arrays };
             // SAFETY: the caller keeps to LLVM's interface.
-            unsafe { directive.run(Action::$action) };
+            unsafe { run(&directive, Action::$action, Waiting::$waiting) };
         }
     )+)*};
 }
 
 short_data_entry_points! {
-    Enter: __tgt_target_data_begin, __tgt_target_data_begin_nowait;
-    Exit: __tgt_target_data_end, __tgt_target_data_end_nowait;
-    Update: __tgt_target_data_update, __tgt_target_data_update_nowait;
+    Enter: __tgt_target_data_begin Wait, __tgt_target_data_begin_nowait Nowait;
+    Exit: __tgt_target_data_end Wait, __tgt_target_data_end_nowait Nowait;
+    Update: __tgt_target_data_update Wait, __tgt_target_data_update_nowait Nowait;
 }
 
 /// Each form is given by its parameters before the device and after the types, and by the values
 /// of the location, the names, the mappers, the number of teams and the thread limit.
 macro_rules! kernel_entry_points {
-    ($([$($name:ident),+] $parameters:tt => $values:tt;)*) => {
-        $($(kernel_entry_points!(@one $name $parameters $values);)+)*
-    };
+    ($([$wait:ident, $nowait:ident] $parameters:tt => $values:tt;)*) => {$(
+        kernel_entry_points!(@one $wait Wait $parameters $values);
+        kernel_entry_points!(@one $nowait Nowait $parameters $values);
+    )*};
     (
-        @one $name:ident
+        @one $name:ident $waiting:ident
         ($($first:ident: $first_type:ty)?; $($last:ident: $last_type:ty),*)
         $values:tt
     ) => {
@@ -63,8 +67,9 @@ macro_rules! kernel_entry_points {
             let (ident, names, mappers, teams, thread_limit) = $values;
             let arrays = MapArrays { bases, begins, sizes, types, names, mappers };
             let directive = Directive { ident, device, count: count as usize, arrays };
+            let launch = Launch::new(HostAddr::of(id), VERSION, teams, thread_limit);
             // SAFETY: the caller keeps to LLVM's interface.
-            unsafe { launch(&directive, id, VERSION, teams, thread_limit) }
+            unsafe { run(&directive, Action::Launch(launch), Waiting::$waiting) }
         }
     };
 }
@@ -82,19 +87,6 @@ kernel_entry_points! {
     [__tgt_target_teams_mapper, __tgt_target_teams_nowait_mapper]
         (ident: Option<&Ident>; names: Names, mappers: Mappers, teams: i32, limit: i32)
         => (ident, names, mappers, teams, limit);
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn __tgt_target_kernel_nowait(
-    ident: Option<&Ident>,
-    device: i64,
-    teams: i32,
-    thread_limit: i32,
-    id: *const c_void,
-    arguments: &KernelArguments,
-) -> c_int {
-    // SAFETY: the conditions are the same.
-    unsafe { __tgt_target_kernel(ident, device, teams, thread_limit, id, arguments) }
 }
 
 /// A trip count sizes a GPU's grid. It means nothing here, nor to LLVM's runtime.

@@ -1,23 +1,23 @@
-//! OpenMP's routines for device memory and associations.
+//! OpenMP's routines for associations, and what all routines have in common.
 
 use std::ffi::{c_int, c_void};
-use std::ptr::null_mut;
 
 use offsim_domain::{Address, ByteLen, DeviceAddr, HostAddr, MapError, Span};
 use offsim_ports::CoiError;
 use offsim_runtime_host::Error;
 
+use crate::activity::Activity;
+use crate::device;
 use crate::fatal::Problem;
+use crate::requirements::Memory;
 use crate::runtime::{Device, Runtime};
-use crate::{activity, device};
+use crate::watch::Pairing;
 
 /// The device with this number, or none for the memory of this very process.
 pub(super) fn side(number: c_int) -> Result<Option<&'static Device>, Error> {
     match (Runtime::get(), device::identity()) {
         (Some(runtime), _) if runtime.is_host(number.into()) => Ok(None),
-        (Some(runtime), _) if runtime.device_count() > 0 => {
-            Ok(Some(runtime.engine.device(number.into())?))
-        }
+        (Some(runtime), _) if runtime.device_count() > 0 => runtime.device(number.into()).map(Some),
         (None, Some(identity)) if identity.index.cast_signed() == number => Ok(None),
         _ => Err(CoiError::NoSuchEngine { index: number.into(), count: 0 }.into()),
     }
@@ -27,7 +27,7 @@ pub(super) fn side(number: c_int) -> Result<Option<&'static Device>, Error> {
 /// warning gives that. Only a dead device ends the program, since its data is lost.
 pub(super) fn routine<T>(name: &str, body: impl FnOnce() -> Result<T, Error>) -> Option<T> {
     let place = || format!("in {name}");
-    match activity::during(&place, body) {
+    match (Activity { place: &place, construct: None }).during(body) {
         Ok(value) => Some(value),
         Err(error @ Error::Port { cause: CoiError::ProcessDied(_), .. }) => {
             Problem::from(error).at(place()).abort()
@@ -45,38 +45,12 @@ pub(super) fn status(name: &str, body: impl FnOnce() -> Result<(), Error>) -> c_
 }
 
 /// The address `offset` bytes after `pointer`.
-fn displaced<A: Address>(pointer: *const c_void, offset: usize) -> Result<A, MapError> {
+pub(super) fn displaced<A: Address>(pointer: *const c_void, offset: usize) -> Result<A, MapError> {
     Span::new(A::new(HostAddr::of(pointer).get()), ByteLen::new(offset as u64)).map(Span::end)
 }
 
-fn as_pointer(address: DeviceAddr) -> *mut c_void {
+pub(super) fn as_pointer(address: DeviceAddr) -> *mut c_void {
     std::ptr::without_provenance_mut(address.get() as usize)
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn omp_target_alloc(size: usize, device: c_int) -> *mut c_void {
-    let allocate = || match side(device)? {
-        _ if size == 0 => Ok(null_mut()),
-        // SAFETY: it has no conditions.
-        None => Ok(unsafe { libc::malloc(size) }),
-        Some(device) => device.allocate(ByteLen::new(size as u64)).map(as_pointer),
-    };
-    routine("omp_target_alloc", allocate).unwrap_or_default()
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn omp_target_free(pointer: *mut c_void, device: c_int) {
-    if pointer.is_null() {
-        return;
-    }
-    routine("omp_target_free", || {
-        match side(device)? {
-            // SAFETY: the caller got the pointer from `omp_target_alloc` with this number.
-            None => unsafe { libc::free(pointer) },
-            Some(device) => device.free(displaced(pointer, 0)?)?,
-        }
-        Ok(())
-    });
 }
 
 fn mapped_pointer(name: &str, pointer: *mut c_void, device: c_int) -> *mut c_void {
@@ -91,12 +65,24 @@ fn mapped_pointer(name: &str, pointer: *mut c_void, device: c_int) -> *mut c_voi
 
 #[unsafe(no_mangle)]
 extern "C" fn omp_get_mapped_ptr(pointer: *mut c_void, device: c_int) -> *mut c_void {
-    mapped_pointer("omp_get_mapped_ptr", pointer, device)
+    let mapped = mapped_pointer("omp_get_mapped_ptr", pointer, device);
+    let is_in_place = |it: &Runtime| {
+        it.requirements.memory() == Memory::Shared
+            && (0..it.device_count()).contains(&device.cast_unsigned())
+    };
+    if mapped.is_null() && Runtime::get().is_some_and(is_in_place) { pointer } else { mapped }
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn omp_target_is_present(pointer: *mut c_void, device: c_int) -> c_int {
     (!mapped_pointer("omp_target_is_present", pointer, device).is_null()).into()
+}
+
+/// Whether kernels on `device` can use host memory as it is.
+#[unsafe(no_mangle)]
+extern "C" fn omp_target_is_accessible(_: *const c_void, _size: usize, device: c_int) -> c_int {
+    let ask = || Ok(side(device)?.is_none_or(Device::is_unified));
+    routine("omp_target_is_accessible", ask).unwrap_or(false).into()
 }
 
 #[unsafe(no_mangle)]
@@ -111,9 +97,9 @@ extern "C" fn omp_target_associate_ptr(
         let len = ByteLen::new(size as u64);
         let host = Span::new(HostAddr::of(host), len)?.check_not_null()?;
         Span::new(HostAddr::of(memory), len)?.check_not_null()?;
-        side(device)?
-            .ok_or(MapError::AlreadyMapped(host))?
-            .associate(host, displaced(memory, offset)?)
+        let device = side(device)?.ok_or(MapError::AlreadyMapped(host))?;
+        let memory = displaced(memory, offset)?;
+        Pairing::Associate(host, memory).around(device, || device.associate(host, memory))
     })
 }
 
@@ -121,6 +107,7 @@ extern "C" fn omp_target_associate_ptr(
 extern "C" fn omp_target_disassociate_ptr(host: *const c_void, device: c_int) -> c_int {
     let host = HostAddr::of(host);
     status("omp_target_disassociate_ptr", || {
-        side(device)?.ok_or(MapError::NotAssociated(host))?.disassociate(host)
+        let device = side(device)?.ok_or(MapError::NotAssociated(host))?;
+        Pairing::Disassociate(host).around(device, || device.disassociate(host))
     })
 }

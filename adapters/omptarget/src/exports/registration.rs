@@ -4,6 +4,7 @@ use std::ffi::{c_char, c_void};
 
 use offsim_domain::HostAddr;
 
+use super::memory::{routine, side};
 use crate::abi::{BinaryDescriptor, MapType, RawItem};
 use crate::mapper::Components;
 use crate::runtime::Runtime;
@@ -27,7 +28,25 @@ extern "C" fn __tgt_unregister_lib(descriptor: *const BinaryDescriptor) {
 #[unsafe(no_mangle)]
 extern "C" fn __tgt_register_requires(requirements: u64) {
     if let Some(runtime) = Runtime::get() {
-        runtime.require(requirements);
+        runtime.requirements.add(requirements).unwrap_or_else(|problem| problem.abort());
+    }
+}
+
+/// Starts the runtime for a program that has no image of its own.
+#[unsafe(no_mangle)]
+extern "C" fn __tgt_rtl_init() {
+    Runtime::get();
+}
+
+/// The runtime lasts until the process exits, so that a later user finds it as it was.
+#[unsafe(no_mangle)]
+extern "C" fn __tgt_rtl_deinit() {}
+
+/// Starts every device now, and not at its first use.
+#[unsafe(no_mangle)]
+extern "C" fn __tgt_init_all_rtls() {
+    for number in 0..Runtime::get().map_or(0, Runtime::device_count) {
+        routine("__tgt_init_all_rtls", || side(number.cast_signed()));
     }
 }
 

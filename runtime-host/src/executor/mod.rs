@@ -1,5 +1,7 @@
 //! The one executor: every operation of every dialect is a plan that comes through here.
 
+mod stepwise;
+
 use offsim_domain::plan::{Backing, HostStore, Plan, SlotBuffer, Way};
 use offsim_domain::table::{Planning, Stopped, Table};
 use offsim_domain::{DeviceAddr, PlanError};
@@ -28,6 +30,8 @@ pub(crate) struct Execution<P: CoiPort> {
     site: Option<Site>,
     /// Whether the table has the plan's new buffers.
     is_published: bool,
+    /// Whether the observer is told of each step.
+    is_stepwise: bool,
 }
 
 impl<P: CoiPort> Execution<P> {
@@ -86,13 +90,35 @@ impl<P: CoiPort> Device<P> {
     pub(crate) unsafe fn execute_at(
         &self,
         site: Option<Site>,
-        Runner { execution, pipeline }: &mut Runner<P>,
+        runner: &mut Runner<P>,
         planner: impl FnMut(&mut Planning<'_>) -> Result<(), PlanError>,
     ) -> Result<(), Error> {
         // SAFETY: the conditions are the caller's.
+        unsafe { self.execute_with(site, self.step_observer().is_some(), runner, planner) }
+    }
+
+    /// [`Self::execute_at`], which tells the observer of each step only if `is_stepwise`.
+    ///
+    /// # Safety
+    /// As there.
+    #[inline]
+    pub(crate) unsafe fn execute_with(
+        &self,
+        site: Option<Site>,
+        is_stepwise: bool,
+        Runner { execution, pipeline }: &mut Runner<P>,
+        planner: impl FnMut(&mut Planning<'_>) -> Result<(), PlanError>,
+    ) -> Result<(), Error> {
+        execution.is_stepwise = is_stepwise;
+        // SAFETY: the conditions are the caller's.
         let outcome = unsafe {
             self.prepare(site, execution, planner)?;
-            self.carry_out(execution, pipeline).inspect_err(|_| execution.restore_host_pointers())
+            let outcome = if is_stepwise {
+                self.carry_out_stepwise(execution, pipeline)
+            } else {
+                self.carry_out(execution, pipeline)
+            };
+            outcome.inspect_err(|_| execution.restore_host_pointers())
         };
         self.conclude(execution, outcome.is_ok());
         self.announce(execution, outcome)
@@ -159,7 +185,7 @@ impl<P: CoiPort> Device<P> {
     /// Plans, makes the new buffers and marshals. After a failure, nothing is left to conclude.
     ///
     /// # Safety
-    /// As for [`Self::issue`].
+    /// As for [`Self::issue`], or for [`Self::execute_at`] if the execution is stepwise.
     #[inline]
     unsafe fn prepare(
         &self,
@@ -174,7 +200,13 @@ impl<P: CoiPort> Device<P> {
             return self.announce(execution, Err(error));
         }
         execution.timers.lap(Phase::Plan);
-        if let Err(error) = self.bind(execution) {
+        let bound = if execution.is_stepwise {
+            // SAFETY: the conditions are the caller's.
+            unsafe { self.bind_stepwise(execution) }
+        } else {
+            self.bind(execution)
+        };
+        if let Err(error) = bound {
             self.conclude(execution, false);
             return self.announce(execution, Err(error));
         }
@@ -290,7 +322,7 @@ impl<P: CoiPort> Device<P> {
 
     /// Ends a plan, keeping its changes to the table or undoing them, and releases what is left.
     fn conclude(&self, execution: &mut Execution<P>, keeps_changes: bool) {
-        let Execution { plan, buffers, to_release, is_published, .. } = execution;
+        let Execution { plan, buffers, to_release, is_published, is_stepwise, .. } = execution;
         if plan.slots().is_empty() {
             return;
         }
@@ -302,13 +334,19 @@ impl<P: CoiPort> Device<P> {
         drop(mappings);
         self.landed.notify_all();
 
-        let temporaries =
-            plan.slots().iter().zip(buffers.drain(..)).filter_map(|(slot, buffer)| {
-                buffer.filter(|_| matches!(slot.buffer, SlotBuffer::Temporary(_)))
-            });
-        for buffer in temporaries.chain(to_release.drain(..)) {
-            self.port.destroy_buffer(&self.process, buffer);
+        let release = |buffer, is_allocated| {
+            if *is_stepwise && is_allocated {
+                self.release_as_step(buffer);
+            } else {
+                self.port.destroy_buffer(&self.process, buffer);
+            }
+        };
+        for (slot, buffer) in plan.slots().iter().zip(buffers.drain(..)) {
+            if let (SlotBuffer::Temporary(backing), Some(buffer)) = (slot.buffer, buffer) {
+                release(buffer, matches!(backing, Backing::Fresh(_)));
+            }
         }
+        to_release.drain(..).for_each(|buffer| release(buffer, true));
     }
 
     /// Tells those who watch about a plan that is concluded, and passes its outcome on.
@@ -361,6 +399,7 @@ impl<P: CoiPort> Default for Execution<P> {
             timers: Timers::default(),
             site: None,
             is_published: false,
+            is_stepwise: false,
         }
     }
 }

@@ -1,0 +1,67 @@
+//! Reading and editing the shared library of an image.
+
+use std::ops::Range;
+
+use object::elf::{self, EM_X86_64, ET_DYN, FileHeader64, Sym64};
+use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, Sym};
+use object::{Endianness, LittleEndian};
+use offsim_domain::{Address, HostAddr};
+
+const ENDIAN: LittleEndian = LittleEndian;
+
+/// Checks that the device can load `code` safely.
+pub(crate) fn check(code: &[u8]) -> Result<(), String> {
+    let foreign =
+        |what: &str| Err(format!("it is {what}; build with -fopenmp-targets=x86_64-pc-linux-gnu"));
+    if !code.starts_with(&elf::ELFMAG) {
+        return foreign("not an ELF file");
+    }
+    let malformed = |error| format!("it is malformed ({error})");
+    let header = FileHeader64::<Endianness>::parse(code).map_err(malformed)?;
+    let endian = header.endian().map_err(malformed)?;
+    if header.e_machine(endian) != EM_X86_64 {
+        return foreign("built for another processor");
+    }
+    if header.e_type(endian) != ET_DYN {
+        return foreign("not a shared library");
+    }
+    // The loader would map what is missing, and crash on touching it.
+    let segments = header.program_headers(endian, code).map_err(malformed)?;
+    if segments.iter().any(|segment| segment.data(endian, code).is_err()) {
+        return Err("it is truncated".into());
+    }
+    Ok(())
+}
+
+/// The number of bytes that `code` takes once it is loaded.
+pub(crate) fn loaded_len(code: &[u8]) -> Option<u64> {
+    let segments = FileHeader64::parse(code).ok()?.program_headers(ENDIAN, code).ok()?;
+    segments.iter().map(|it| it.p_vaddr(ENDIAN).saturating_add(it.p_memsz(ENDIAN))).max()
+}
+
+/// The name of each symbol that `code` takes from other libraries, and where its record is.
+pub(crate) fn imports(code: &[u8]) -> Option<impl Iterator<Item = (&[u8], Range<usize>)>> {
+    let sections = FileHeader64::parse(code).ok()?.sections(ENDIAN, code).ok()?;
+    let table = sections.symbols(ENDIAN, code, elf::SHT_DYNSYM).ok()?;
+    let first = sections.section(table.section()).ok()?.sh_offset(ENDIAN) as usize;
+    let size = size_of::<Sym64<LittleEndian>>();
+    let imports = table.iter().enumerate().filter(|(_, symbol)| symbol.is_undefined(ENDIAN));
+    Some(imports.filter_map(move |(index, symbol)| {
+        let start = first + index * size;
+        Some((table.symbol_name(ENDIAN, symbol).ok()?, start..start + size))
+    }))
+}
+
+/// Makes the import `name`, if `code` has it, stand for the function at `address` in this process.
+/// The loader searches no library for a symbol that is local and absolute.
+pub(crate) fn bind(code: &mut [u8], name: &str, address: HostAddr) {
+    const LOCAL_FUNCTION: u8 = 2;
+    const ABSOLUTE: u16 = 0xFFF1;
+    let import = imports(code).and_then(|mut all| all.find(|it| it.0 == name.as_bytes()));
+    if let Some((_, record)) = import {
+        let record = &mut code[record];
+        record[4] = LOCAL_FUNCTION;
+        record[6..8].copy_from_slice(&ABSOLUTE.to_le_bytes());
+        record[8..16].copy_from_slice(&address.get().to_le_bytes());
+    }
+}

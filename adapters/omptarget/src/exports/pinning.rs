@@ -1,0 +1,63 @@
+//! LLVM's routines that keep host memory resident.
+
+use std::collections::BTreeMap;
+use std::ffi::{c_int, c_void};
+
+use offsim_domain::{ByteLen, HostAddr, MapError, Span};
+use offsim_runtime_host::Error;
+use parking_lot::Mutex;
+
+use super::memory::{routine, side};
+
+/// Disjoint ranges by device and start, each with the number of its locks.
+type Locked = BTreeMap<(c_int, HostAddr), (Span<HostAddr>, u64)>;
+
+static LOCKED: Mutex<Locked> = Mutex::new(BTreeMap::new());
+
+/// The last range that has a byte of `span`.
+fn overlapping(
+    locked: &mut Locked,
+    device: c_int,
+    span: Span<HostAddr>,
+) -> Option<&mut (Span<HostAddr>, u64)> {
+    let below = locked.range_mut((device, HostAddr::default())..(device, span.end())).next_back();
+    below.map(|(_, lock)| lock).filter(|(range, _)| range.end() > span.start())
+}
+
+/// Locks nest. One that reaches out of an earlier one is refused, as it is on a GPU.
+#[unsafe(no_mangle)]
+extern "C" fn llvm_omp_target_lock_mem(start: *mut c_void, len: u64, device: c_int) -> *mut c_void {
+    let lock = || {
+        side(device)?;
+        let wanted = Span::new(HostAddr::of(start), ByteLen::new(len))?.check_not_null()?;
+        let mut locked = LOCKED.lock();
+        match overlapping(&mut locked, device, wanted) {
+            _ if wanted.is_empty() => return Err(MapError::ZeroLength.into()),
+            Some((range, count)) if range.contains(wanted) => *count += 1,
+            Some(&mut (range, _)) => return Err(Error::PartlyLocked { wanted, locked: range }),
+            None => {
+                // SAFETY: it changes no memory. Past `ulimit -l` it fails, and copies work as well.
+                unsafe { libc::mlock(start, wanted.len().as_usize()) };
+                locked.insert((device, wanted.start()), (wanted, 1));
+            }
+        }
+        Ok(start)
+    };
+    routine("llvm_omp_target_lock_mem", lock).unwrap_or_default()
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn llvm_omp_target_unlock_mem(start: *mut c_void, device: c_int) {
+    routine("llvm_omp_target_unlock_mem", || {
+        let (byte, mut locked) = (Span::new(HostAddr::of(start), ByteLen::new(1))?, LOCKED.lock());
+        match overlapping(&mut locked, device, byte).ok_or(Error::NotLocked(byte.start()))? {
+            &mut (range, 1) => {
+                locked.remove(&(device, range.start()));
+                // SAFETY: it changes no memory.
+                unsafe { libc::munlock(range.start().as_ptr(), range.len().as_usize()) };
+            }
+            (_, count) => *count -= 1,
+        }
+        Ok(())
+    });
+}

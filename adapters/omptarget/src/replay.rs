@@ -1,0 +1,152 @@
+//! This library as the program behind `offsim replay`.
+//!
+//! The process becomes the recorded device. Buffers go back to their old addresses, so pointers in
+//! them hold. The image lands elsewhere, so each word that pointed into it is moved along.
+
+use std::ffi::c_int;
+use std::fmt::Write as _;
+use std::io::Write as _;
+use std::ops::Range;
+use std::path::Path;
+use std::time::Instant;
+
+use offsim_domain::recording::{Recording, Region};
+use offsim_domain::wire::Words;
+use offsim_domain::{Address, DeviceAddr, HostAddr};
+use offsim_runtime_sink::Kernels;
+use offsim_sim_device::load_image;
+use rangemap::RangeSet;
+
+use crate::device::{Identity, OpenMpKernels};
+use crate::{elf, loader};
+
+const PAGE: u64 = 4096;
+const DIFFERS: c_int = 1;
+const CANNOT_REPLAY: c_int = 125;
+
+type Failure = Box<dyn std::error::Error>;
+
+/// Replays `file`, and returns the exit status.
+pub(crate) fn main(file: &Path) -> c_int {
+    // SAFETY: running the recording's code is what this process is for.
+    let outcome = std::fs::read(file).map_err(Failure::from).and_then(|it| unsafe { replay(&it) });
+    outcome.unwrap_or_else(|cause| {
+        eprintln!("offsim: error: cannot replay `{}`: {cause}", file.display());
+        CANNOT_REPLAY
+    })
+}
+
+/// # Safety
+/// The recorded kernel is sound to run.
+unsafe fn replay(file: &[u8]) -> Result<c_int, Failure> {
+    let recording = Recording::read(file)?;
+    let Recording { device, device_count, thread_limit, kernel, place, image, .. } = recording;
+    let kernels =
+        OpenMpKernels::in_own_process(Identity { index: device, count: device_count }, None);
+    // SAFETY: the conditions are the caller's.
+    let function = elf::check(image).and_then(|()| unsafe { load_image(image, kernel) });
+    let function = function.map_err(|cause| format!("its image cannot be loaded: {cause}"))?;
+    let moved = Move::of(&recording, function).ok_or("its kernel is not in its image")?;
+
+    reserve(recording.regions.iter().filter(|region| !moved.holds(region.span().start().get())))?;
+    for region in &recording.regions {
+        let before = moved.contents(region, region.before());
+        // SAFETY: the region is reserved or is one of the image's globals, and no kernel runs. A
+        // constant is never written, since it has its value already.
+        unsafe {
+            if *moved.place_of(region)? != *before {
+                (*moved.place_of(region)?).copy_from_slice(&before);
+            }
+        }
+    }
+    let arguments: Vec<_> =
+        recording.arguments.iter().map(|&word| moved.word(word).to_ne_bytes()).collect();
+    let start = Instant::now();
+    // SAFETY: the conditions are the caller's.
+    unsafe { kernels.run_words(Words { function, thread_limit, arguments: &arguments }) }?;
+    let time = start.elapsed();
+
+    let mut differences = String::new();
+    for region in &recording.regions {
+        // SAFETY: as above.
+        let (found, wanted) =
+            (unsafe { &*moved.place_of(region)? }, moved.contents(region, region.after()));
+        let mut wrong = (0..found.len()).filter(|&at| found[at] != wanted[at]);
+        if let Some(first) = wrong.next() {
+            let name = Some(region.name()).filter(|name| !name.is_empty());
+            let name = name.map_or_else(|| "unnamed data".into(), |name| format!("`{name}`"));
+            let (count, span) = (1 + wrong.count(), region.span());
+            write!(differences, "\n        {name}: {count} of the {span}, from byte {first}")?;
+        }
+    }
+    let bytes: usize = recording.regions.iter().map(|region| region.before().len()).sum();
+    let verdict = if differences.is_empty() { "is the same as" } else { "differs from" };
+    writeln!(
+        std::io::stdout(),
+        "kernel  {place}\ntime    {time:.1?}, recorded as {:.1?}\n\
+         output  {verdict} the recorded {bytes} bytes{differences}",
+        recording.time
+    )?;
+    Ok(if differences.is_empty() { 0 } else { DIFFERS })
+}
+
+/// How the image has moved since the recording.
+struct Move {
+    from: Range<u64>,
+    by: i64,
+}
+
+impl Move {
+    /// `function` is where the kernel is now.
+    fn of(recording: &Recording<'_>, function: DeviceAddr) -> Option<Self> {
+        let (_, offset) = loader::file_at(HostAddr::new(function.get()))?;
+        let start = recording.function.checked_offset(-offset)?.get();
+        let end = start.checked_add(elf::loaded_len(recording.image)?)?;
+        Some(Self { from: start..end, by: function.offset_from(recording.function) })
+    }
+
+    fn holds(&self, address: u64) -> bool {
+        self.from.contains(&address)
+    }
+
+    fn word(&self, word: u64) -> u64 {
+        if self.holds(word) { word.wrapping_add_signed(self.by) } else { word }
+    }
+
+    /// `bytes`, which are a state of `region`, with their pointers into the image moved.
+    fn contents(&self, region: &Region<'_>, bytes: &[u8]) -> Vec<u8> {
+        let mut bytes = bytes.to_vec();
+        let unaligned = (region.span().start().get().wrapping_neg() % 8) as usize;
+        for word in bytes.get_mut(unaligned..).unwrap_or_default().as_chunks_mut().0 {
+            *word = self.word(u64::from_ne_bytes(*word)).to_ne_bytes();
+        }
+        bytes
+    }
+
+    fn place_of(&self, region: &Region<'_>) -> Result<*mut [u8], Failure> {
+        let (start, end) = (region.span().start().get(), region.span().end().get());
+        if self.holds(start) && end > self.from.end {
+            return Err("it is damaged: a global lies outside the image; record it again".into());
+        }
+        let start = HostAddr::new(self.word(start)).as_ptr();
+        Ok(std::ptr::slice_from_raw_parts_mut(start, region.before().len()))
+    }
+}
+
+/// Maps the pages that hold `regions`, at their own addresses.
+fn reserve<'a>(regions: impl Iterator<Item = &'a Region<'a>>) -> Result<(), Failure> {
+    let spans = regions.map(Region::span).filter(|span| !span.is_empty());
+    let pages: RangeSet<u64> =
+        spans.map(|it| it.start().get() / PAGE..it.end().get().div_ceil(PAGE)).collect();
+    for Range { start, end } in pages {
+        let (address, len) = (HostAddr::new(start * PAGE), ((end - start) * PAGE) as usize);
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED_NOREPLACE;
+        let access = libc::PROT_READ | libc::PROT_WRITE;
+        // SAFETY: without `MAP_FIXED`, no existing mapping is replaced.
+        if unsafe { libc::mmap(address.as_ptr(), len, access, flags, -1, 0) } != address.as_ptr() {
+            let cause = std::io::Error::last_os_error();
+            return Err(format!("its memory at {address} cannot be mapped: {cause}").into());
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,58 @@
+//! Associations, as those who watch a table see them.
+
+use super::{AssociationId, Lookup, Space, Table};
+use crate::{HostAddr, Span};
+
+/// An association at one moment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Entry {
+    /// Its identity.
+    pub id: AssociationId,
+    /// The host's range.
+    pub host: Span<HostAddr>,
+    /// The number of its ordinary references.
+    pub dynamic: u32,
+    /// The number of those that `delete` leaves alone.
+    pub hold: u32,
+    /// Whether it lives until it is ended explicitly.
+    pub is_permanent: bool,
+    /// Where the front end has a name for it, if that has said so.
+    pub label: Option<HostAddr>,
+}
+
+impl Entry {
+    /// Whether it has any reason to live on.
+    pub fn is_referenced(&self) -> bool {
+        self.is_permanent || self.dynamic > 0 || self.hold > 0
+    }
+}
+
+impl Table {
+    /// The associations of host memory, by address.
+    pub fn entries(&self) -> impl Iterator<Item = Entry> {
+        self.indices.of_host().map(|index| self.entry(self.associations.id_at(index)))
+    }
+
+    /// An association whose buffer is alive.
+    pub fn entry(&self, id: AssociationId) -> Entry {
+        let association = &self.associations[id];
+        Entry {
+            id,
+            host: association.host,
+            dynamic: association.counts.dynamic,
+            hold: association.counts.hold,
+            is_permanent: association.counts.permanent,
+            label: association.label,
+        }
+    }
+
+    /// Labels the association that holds `host`, unless it has a label.
+    pub fn label(&mut self, host: Span<HostAddr>, label: HostAddr) {
+        if !host.is_empty()
+            && let Lookup::Inside(id) = self.lookup(Space::Host, host)
+        {
+            self.associations[id].label.get_or_insert(label);
+        }
+    }
+}
