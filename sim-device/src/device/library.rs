@@ -4,7 +4,7 @@ use std::ffi::{CStr, CString, c_int, c_void};
 use std::fs::File;
 use std::io::Write;
 use std::mem::ManuallyDrop;
-use std::os::fd::{AsRawFd, IntoRawFd};
+use std::os::fd::AsRawFd;
 use std::ptr::NonNull;
 
 use offsim_domain::{Address, DeviceAddr};
@@ -17,6 +17,9 @@ pub(super) struct Loader {
     image: Option<File>,
     /// A library's handle, as the host knows it, is its position here.
     libraries: Vec<Option<Library>>,
+    /// The files of libraries that were closed but are still loaded. Some can never be unloaded,
+    /// and one that is closed by another's destructor goes only after that one.
+    lingering: Vec<File>,
 }
 
 /// The dynamic loader knows a library by its path. So the file stays open while the library is
@@ -84,12 +87,16 @@ impl Loader {
         // SAFETY: the library is open, and the host has given up its handle.
         let outcome =
             if unsafe { libc::dlclose(handle.as_ptr()) } == 0 { Ok(()) } else { Err(last_error()) };
-        // Some libraries can never be unloaded.
-        if open(&file, libc::RTLD_LAZY | libc::RTLD_NOLOAD).is_some() {
-            let _ = file.into_raw_fd();
-        }
+        self.lingering.push(file);
+        self.lingering.retain(is_loaded);
         outcome
     }
+}
+
+fn is_loaded(file: &File) -> bool {
+    // SAFETY: this only takes back the reference that asking has added.
+    let close = |handle: NonNull<c_void>| unsafe { libc::dlclose(handle.as_ptr()) };
+    open(file, libc::RTLD_LAZY | libc::RTLD_NOLOAD).map(close).is_some()
 }
 
 /// A debugger opens this path too, and to it `self` would be its own process.
