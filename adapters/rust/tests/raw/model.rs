@@ -212,7 +212,10 @@ impl Model {
     fn after(mut self, step: &Step) -> Result<(Self, Orders), ()> {
         let frame = self.enter_frame(step.call);
         let (mut orders, mut pairs, mut freed) = ([0; SLOTS.len()], Vec::new(), Vec::new());
-        for (&slot, clause) in &step.clauses {
+        // An array's pointers come after all other variables.
+        let (rows, others): (Vec<_>, Vec<_>) =
+            step.clauses.iter().partition(|(slot, _)| **slot == Slot::Row);
+        for (&slot, clause) in others.into_iter().chain(rows) {
             let (indices, mut direction) = (clause.indices(slot), clause.direction);
             let device = match slot {
                 Slot::Local => 3 * LEN,

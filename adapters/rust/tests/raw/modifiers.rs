@@ -318,5 +318,5 @@ fn device_pointers_are_lent_to_the_host_and_passed_back_as_they_are() {
         assert_eq!(unsafe { *base }, second);
         assert!(runtime.try_run(Offload::transfer(None), &lend(OUT)).is_err());
     }
-    assert_eq!(runtime.copy_of(first), [1, 5]);
+    assert_eq!(runtime.copy_of(first), [1, 6]);
 }

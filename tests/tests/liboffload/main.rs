@@ -1,0 +1,12 @@
+//! The drop-in liboffloadmic, under the C++ programs in `tests/intel`.
+
+#![allow(clippy::unwrap_used)]
+
+mod build;
+mod interface;
+mod programs;
+mod runtime;
+
+use build::On;
+
+const BACKENDS: [On; 2] = [On::Simulator, On::Coi];
