@@ -133,6 +133,7 @@ pub(crate) fn descriptors(criterion: &mut Criterion) {
         rules: Rules::Intel,
         caller: Caller::default(),
         functions,
+        is_queued: false,
     };
     for count in COUNTS {
         let vars = [VarDesc::IN, VarDesc::OUT].map(|direction| {

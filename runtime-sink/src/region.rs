@@ -35,6 +35,8 @@ pub struct Region<'a> {
 enum Output {
     Bytes(usize),
     Strided(Box<Shape>),
+    /// They go to this device memory, and not into the reply.
+    Staged(Box<Shape>, *mut u8),
     /// A function's name, in so many bytes.
     Name(usize),
 }
@@ -70,9 +72,7 @@ impl<'a> Region<'a> {
             if position < count {
                 // SAFETY: the conditions are the caller's.
                 unsafe { self.scatter(cell, variable(position)?, action) }?;
-            } else if let Action::Value { is_out: true, .. }
-            | Action::Function { room: Some(_), .. } = action
-            {
+            } else if action.has_result() {
                 return Err(refusal(cell, "the host waits for it, and the entry does not list it"));
             }
         }
@@ -111,17 +111,20 @@ impl<'a> Region<'a> {
                         // Most values are one word, for which `memcpy` costs more than the copy.
                         (Some(word), None) if len == 8 => at.copy_from(word.as_ptr(), 8),
                         (Some(bytes), None) => at.copy_from(bytes.as_ptr(), len),
-                        (Some(bytes), Some(shape)) => {
-                            copy_shaped(
-                                bytes.as_ptr(),
-                                &Shape::contiguous(shape.bytes()),
-                                at,
-                                shape,
-                            );
-                        }
+                        (Some(bytes), Some(shape)) => unpack(bytes.as_ptr(), at, shape),
                     }
                     if is_out {
                         self.results.push((at, shape.map_or(Output::Bytes(len), Output::Strided)));
+                    }
+                }
+                Action::Staged { packed, shape, direction } => {
+                    let at = locate(cell, variable)?;
+                    let packed = std::ptr::with_exposed_provenance_mut(packed.get() as usize);
+                    if direction.is_in() {
+                        unpack(packed, at, &shape);
+                    }
+                    if direction.is_out() {
+                        self.results.push((at, Output::Staged(shape, packed)));
                     }
                 }
                 Action::Function { incoming, room } => {
@@ -159,13 +162,9 @@ impl<'a> Region<'a> {
                     }
                     Output::Strided(shape) => {
                         let room = self.reply.room_for(shape.bytes().as_usize())?;
-                        copy_shaped(
-                            *at,
-                            shape,
-                            room.as_mut_ptr(),
-                            &Shape::contiguous(shape.bytes()),
-                        );
+                        pack(*at, shape, room.as_mut_ptr());
                     }
+                    Output::Staged(shape, packed) => pack(*at, shape, *packed),
                     Output::Name(room) => {
                         let function = at.cast::<u64>().read_unaligned();
                         write_name(self.functions, function, self.reply.room_for(*room)?)?;
@@ -176,6 +175,20 @@ impl<'a> Region<'a> {
         self.results.clear();
         Ok(())
     }
+}
+
+/// # Safety
+/// As for [`copy_shaped`].
+unsafe fn unpack(packed: *const u8, at: *mut u8, shape: &Shape) {
+    // SAFETY: the conditions are the caller's.
+    unsafe { copy_shaped(packed, &Shape::contiguous(shape.bytes()), at, shape) }
+}
+
+/// # Safety
+/// As for [`copy_shaped`].
+unsafe fn pack(at: *const u8, shape: &Shape, packed: *mut u8) {
+    // SAFETY: the conditions are the caller's.
+    unsafe { copy_shaped(at, shape, packed, &Shape::contiguous(shape.bytes())) }
 }
 
 fn write_name(functions: &Names, function: u64, room: &mut [u8]) -> Result<(), Failure> {

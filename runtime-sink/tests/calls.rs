@@ -134,7 +134,13 @@ fn the_request_of_an_entry_that_is_cut_anywhere_is_refused() {
     let clause = Clause::Data(Sides::Same(operand, Direction::InOut), Modifiers::default());
     let vars = [VarDesc { kinds: KINDS, member: None, clause }];
     let (body, functions) = (Body::Kernel(b"double"), &Arc::default());
-    let offload = Offload { body, rules: Rules::Intel, caller: Caller::default(), functions };
+    let offload = Offload {
+        body,
+        rules: Rules::Intel,
+        caller: Caller::default(),
+        functions,
+        is_queued: false,
+    };
     let (mut plan, mut len) = (Plan::default(), 0);
     Table::default()
         .plan(&mut plan, |planning| {

@@ -7,8 +7,8 @@ use offsim::{Error, Runtime, Signal, input, output};
 
 const CHUNK: usize = 1 << 16;
 const CHUNKS: usize = 32;
-/// Room for the input and the output of two chunks, and no more.
-const MEMORY: usize = 2 * 2 * CHUNK * size_of::<u32>();
+/// Room for the input and the output of two chunks, but not of three.
+const MEMORY: usize = 5 * CHUNK * size_of::<u32>();
 
 /// The kernel: the length of each number's Collatz sequence. It returns the longest.
 fn collatz(starts: &[u32], lengths: &mut [u32]) -> u32 {

@@ -1,8 +1,8 @@
 //! Which bytes a clause moves, and how they travel.
 
-use super::planner::{Planner, pointer_at};
+use super::planner::{LARGEST_MARSHALLED, Planner, pointer_at};
 use super::{Direction, Extent, Home, Modifiers, Operand, Pattern, Rules, Sides};
-use crate::plan::{Cell, Var, Word};
+use crate::plan::{Backing, Cell, Layout, Var, Word};
 use crate::section::Section;
 use crate::table::{Place, Space};
 use crate::{Address, ByteLen, HostAddr, HostMemory, MapError, PlanError, Span};
@@ -195,11 +195,27 @@ impl<M: HostMemory> Planner<'_, '_, M> {
         }
         motion.for_each_part(at, |host, device| {
             let cell = cell.moved(device.start().offset_from(at));
-            let strided = &mut self.planning.plan.strided;
-            let var = Var::Strided { sections: strided.len(), direction };
-            strided.push((host, device.shape().clone()));
+            let sections = self.planning.plan.strided.len();
+            let is_taken_now = self.offload.is_queued && direction.is_in();
+            let var = if host.shape().bytes() <= LARGEST_MARSHALLED || is_taken_now {
+                Var::Strided { sections, direction }
+            } else {
+                Var::Staged { sections, address: self.stage(&host, direction)?, direction }
+            };
+            self.planning.plan.strided.push((host, device.shape().clone()));
             self.order_sink(cell, var)
         })
+    }
+
+    /// Plans to copy `host` to and from a buffer of its own, without its gaps.
+    fn stage(&mut self, host: &Section<HostAddr>, direction: Direction) -> Result<Word, MapError> {
+        let packed = Span::new(SOMEWHERE, host.shape().bytes())?;
+        let slot = self.planning.temporary(Backing::Fresh(Layout::new(packed.len())));
+        let place = Place { slot, host: packed };
+        for way in direction.ways() {
+            self.planning.copy_between(way, host.clone(), place, &packed.into());
+        }
+        Ok(place.translate(SOMEWHERE))
     }
 
     fn in_frame(&mut self, at: HostAddr, motion: &mut Motion<'_>) -> Result<Var, PlanError> {

@@ -41,7 +41,12 @@ pub struct Offload<'a> {
     pub caller: Caller,
     /// The host's functions.
     pub functions: &'a Arc<Names>,
+    /// Whether the host goes on, and may change its variables, before the plan is carried out.
+    pub is_queued: bool,
 }
+
+/// A larger value goes by copies, which spares it the ones into and out of each message.
+pub(super) const LARGEST_MARSHALLED: ByteLen = ByteLen::new(64 << 10);
 
 /// An offload's variables. They are read one at a time, so that nothing stores them all.
 pub trait VarDescs {
@@ -124,7 +129,10 @@ pub fn offload(
     let mut planner = Planner::new(planning, memory, offload);
     for position in 0..vars.count() {
         planner.planning.item = position;
-        match vars.plain_value(position).filter(|_| offload.rules == Rules::Intel) {
+        let is_simple = |&(span, _): &(Span<HostAddr>, _)| {
+            offload.rules == Rules::Intel && span.len() <= LARGEST_MARSHALLED
+        };
+        match vars.plain_value(position).filter(is_simple) {
             Some((span, direction)) => planner.value(position, span, direction)?,
             None => planner.variable(vars, position)?,
         }

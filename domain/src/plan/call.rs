@@ -32,6 +32,8 @@ pub(crate) enum Var {
     Pointer { address: Word, len: ByteLen },
     /// A value with gaps, or with another shape on each side. The plan has its sections.
     Strided { sections: usize, direction: Direction },
+    /// A large value, which copies take to and from `address`. The plan has its sections.
+    Staged { sections: usize, address: Word, direction: Direction },
     /// The function pointer `at` an address, which had this `value`. It travels as a name.
     Function { at: HostAddr, value: HostAddr, direction: Direction },
     /// Only the kinds are checked.

@@ -35,7 +35,7 @@ pub struct Plan {
     /// The name of a [`Call::Entry`], and the cell of each of its variables.
     pub(crate) entry: Vec<u8>,
     pub(crate) cells: Vec<Cell>,
-    /// The host's bytes and the sink's shape of each [`Var::Strided`].
+    /// The host's bytes and the sink's shape of each [`Var::Strided`] and [`Var::Staged`].
     pub(crate) strided: Vec<(Section<HostAddr>, Shape)>,
     /// The host's functions, if there is a [`Var::Function`].
     pub(crate) functions: Option<Arc<Names>>,

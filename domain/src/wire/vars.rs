@@ -14,6 +14,7 @@ const NOTHING: u16 = 1;
 const POINTER: u16 = 2;
 const VALUE: u16 = 3;
 const FUNCTION: u16 = 4;
+const STAGED: u16 = 5;
 
 const DIRECTIONS: [Direction; 4] =
     [Direction::NoCopy, Direction::In, Direction::Out, Direction::InOut];
@@ -75,6 +76,10 @@ pub(super) fn write_var(
         Var::Strided { sections, direction } => {
             write_strided(&plan.strided[sections], direction, memory, message);
         }
+        Var::Staged { sections, address, direction } => {
+            write_shape(STAGED, &plan.strided[sections].1, direction, message);
+            put(message, &address.resolve(addresses));
+        }
         Var::Function { value, direction, .. } => write_function(plan, value, direction, message),
     }
 }
@@ -86,13 +91,17 @@ fn write_strided(
     memory: &impl HostMemory,
     message: &mut Vec<u8>,
 ) {
-    let rank = shape.dims().len() as u32;
-    put(message, &Header { rank, ..Header::new(VALUE, direction, shape.run()) });
-    for dim in shape.dims() {
-        put(message, &[dim.count, dim.step.cast_unsigned()]);
-    }
+    write_shape(VALUE, shape, direction, message);
     if direction.is_in() {
         host.runs().for_each(|run| memory.append(run, message));
+    }
+}
+
+fn write_shape(tag: u16, shape: &Shape, direction: Direction, message: &mut Vec<u8>) {
+    let rank = shape.dims().len() as u32;
+    put(message, &Header { rank, ..Header::new(tag, direction, shape.run()) });
+    for dim in shape.dims() {
+        put(message, &[dim.count, dim.step.cast_unsigned()]);
     }
 }
 
@@ -121,6 +130,15 @@ pub enum Action<'a> {
         /// Whether to gather them afterwards.
         is_out: bool,
     },
+    /// Move some bytes by way of the device's memory.
+    Staged {
+        /// Where they wait, without gaps.
+        packed: DeviceAddr,
+        /// Where they lie from the cell on.
+        shape: Box<Shape>,
+        /// Whether to scatter them first, and whether to gather them afterwards.
+        direction: Direction,
+    },
     /// Move a function pointer.
     Function {
         /// The name of the function to store first.
@@ -128,6 +146,18 @@ pub enum Action<'a> {
         /// If a name is to be gathered afterwards, the room that it gets.
         room: Option<usize>,
     },
+}
+
+impl Action<'_> {
+    /// Whether the host waits for something from it.
+    pub fn has_result(&self) -> bool {
+        match self {
+            Self::Nothing | Self::Pointer(_) => false,
+            Self::Value { is_out, .. } => *is_out,
+            Self::Staged { direction, .. } => direction.is_out(),
+            Self::Function { room, .. } => room.is_some(),
+        }
+    }
 }
 
 /// The variables of a request. An entry that takes parameters asks for each in turn, as the kind
@@ -190,6 +220,10 @@ impl<'a> VarReader<'a> {
                 let len = shape.as_ref().map_or(len, |shape| shape.bytes().get());
                 let incoming = direction.is_in().then(|| take_bytes(message, len)).transpose()?;
                 Action::Value { len: len as usize, shape, incoming, is_out }
+            }
+            STAGED => {
+                let shape = shape(message, position, len, rank)?;
+                Action::Staged { packed: DeviceAddr::new(take(message)?), shape, direction }
             }
             FUNCTION => {
                 let incoming = Some(take_name(message)?).filter(|_| direction.is_in());

@@ -133,7 +133,13 @@ impl<P: CoiPort> Host<P> {
             device: self.engine.device(device.into())?,
             queues: &self.cards[device as usize].queues,
             site: offload.site,
-            offload: intel::Offload { body: offload.body, rules: offload.rules, caller, functions },
+            offload: intel::Offload {
+                body: offload.body,
+                rules: offload.rules,
+                caller,
+                functions,
+                is_queued: offload.is_queued(),
+            },
             vars,
             // SAFETY: planners read only what the caller's descriptors name.
             memory: unsafe { RawMemory::new() },

@@ -126,7 +126,13 @@ fn a_stream_keeps_its_order_its_device_and_its_threads() {
     assert_eq!(runtime.raw().stream_is_idle(stream), Ok(false));
     open_gate(&runtime, 2);
     runtime.raw().wait_for_stream(stream).unwrap();
-    assert_eq!((digits, threads, runtime.raw().stream_is_idle(stream)), ([1, 12], 1, Ok(true)));
+    assert_eq!((digits, runtime.raw().stream_is_idle(stream)), ([1, 12], Ok(true)));
+    // COI's emulator has no CPU masks.
+    let is_confined = std::env::var_os("OFFSIM_BACKEND").is_none();
+    assert_eq!(
+        threads,
+        if is_confined { 1 } else { std::thread::available_parallelism().unwrap().get() }
+    );
 }
 
 #[test]

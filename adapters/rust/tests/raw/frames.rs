@@ -69,7 +69,7 @@ fn recursion_keeps_each_calls_locals() {
 #[test]
 fn stale_frames_give_their_memory_back() {
     let runtime =
-        Runtime::builder().tables(tables).memory(4 * LEN.cast_unsigned()).build().unwrap();
+        Runtime::builder().tables(tables).memory(8 * LEN.cast_unsigned()).build().unwrap();
     for routine in 0..20 {
         assert_eq!([0, 1, 2].map(|depth| count(&runtime, depth, routine)), [1; 3]);
     }

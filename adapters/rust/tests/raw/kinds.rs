@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_char};
 use std::ptr::null_mut;
 
-use offsim::raw::{Flags, Kind, Tables, VarDesc};
+use offsim::raw::{Flags, Kind, Offload, Tables, VarDesc};
 
 use crate::harness::*;
 
@@ -73,6 +73,40 @@ fn values_that_outgrow_a_message_go_through_a_buffer() {
         runtime.run("k", &[var(Kind::Data, x.as_mut_ptr()).moving(INOUT, 4, len as i64)]);
         let sent = |at: usize| if at < len { at as u32 + 1 } else { 0 };
         assert!(x.into_iter().eq((0..len).map(|at| sent(LEN - 1 - at))), "{len}");
+    }
+}
+
+#[test]
+fn large_values_keep_their_gaps_and_are_taken_as_they_are_queued() {
+    const LEN: usize = 100_000;
+    let runtime = runtime(|| {
+        let tables = Tables::new().entry("wait", entry! { [] { pass_gate() } });
+        tables.entry("k", entry! {
+            x: Vec<u32> = vec![7; LEN]; [var(Kind::CeanVar, (*x).as_mut_ptr())] { (*x).rotate_left(2) }
+        })
+    });
+    for (direction, is_queued) in
+        [IN, OUT, INOUT].into_iter().flat_map(|it| [(it, false), (it, true)])
+    {
+        let mut x: Vec<u32> = (0..).take(LEN).collect();
+        let first = x.as_mut_ptr();
+        let even = ints(first, [0, LEN as i64 / 2, 2]);
+        let vars = [var(Kind::CeanVar, &even).moving(direction, 4, 0)];
+        if is_queued {
+            runtime.try_run(Offload::kernel("wait").signal(&runtime), &[]).unwrap();
+            runtime.try_run(Offload::kernel("k").signal(first), &vars).unwrap();
+            unsafe { *first.add(2) = 2222 };
+            open_gate(&runtime, 0);
+            runtime.raw().wait(0, first).unwrap();
+        } else {
+            assert_eq!(
+                runtime.run("k", &vars).traffic.bytes_sent,
+                after(direction, IN, 0, 200_000)
+            );
+        }
+        let seen = after(direction, IN, [7, 7], [2, 99_998]);
+        assert_eq!([x[0], x[LEN - 4]], after(direction, OUT, [0, 99_996], seen));
+        assert_eq!([x[1], x[LEN - 1]], [1, 99_999]);
     }
 }
 
