@@ -143,6 +143,10 @@ static const Case cases[] = {
          atexit([] {
              CHECK(x == 8 && !__offload_target_acquire(TARGET_MIC, 0, 0, &status, "", 0));
              CHECK(status.result == OFFLOAD_UNAVAILABLE); }); }},
+    {"exit-while-running", [] {  // compiled programs never unregister their executable
+         run("empty", {});
+         run("slow", {inout(x)}, &tag);
+         exit(0); }},
     {"no-device", [] {
          CHECK(!__offload_target_acquire(TARGET_MIC, 0, 1, nullptr, "", 0));
          CHECK(!__offload_target_acquire1(nullptr, "", 0));

@@ -44,6 +44,30 @@ fn library_images_load_into_the_bare_sink_and_into_one_that_needs_them() {
 }
 
 #[test]
+fn gccs_plugin_for_libgomp_works() {
+    let (sources, folder) = (format!("{}/src", *REFERENCE), tempfile::tempdir().unwrap());
+    let [begin, main, end] = ["runtime/ofldbegin", "plugin/offload_target_main", "runtime/ofldend"]
+        .map(|name| format!("{sources}/{name}.cpp"));
+    let sink = Built::new(&begin, "sink", false, &[&main, &end, "-no-pie", "-lgomp"]);
+    let elf = std::fs::read(&sink.path).unwrap();
+    let (len, bytes) = (elf.len(), format!("{elf:?}").replace(['[', ']'], ""));
+    let image = format!(
+        "const struct {{ long size; char name[5]; unsigned char data[{len}]; }} \
+         main_target_image = {{{len}, \"sink\", {{{bytes}}}}};"
+    );
+    std::fs::write(folder.path().join("main_target_image.h"), image).unwrap();
+    let headers = [folder.path().to_str().unwrap(), &sources, &format!("{sources}/plugin")]
+        .map(|it| format!("-I{it}"));
+    let host =
+        Built::new("intel/plugin.cpp", "host", true, &headers.each_ref().map(String::as_str));
+    let library = Built::new("intel/plugin-kernel.cpp", "kernel.so", false, &["-shared", "-fPIC"]);
+    for on in BACKENDS {
+        let printed = run(on.command(&host.path).arg(&library.path)).success().stdout;
+        assert_eq!(printed, "2 entries, 10\n2 entries, 11\n");
+    }
+}
+
+#[test]
 fn random_programs_leave_the_same_bytes_as_on_gccs_runtime() {
     const OFFLOADS: usize = 60;
     let pair = Pair::new("intel/random.cpp", &[], &["-no-pie"]);

@@ -51,6 +51,7 @@ cases! {
         "HOST:  offload 0, a kernel on device 0 at program.c:12: done\nok\n", [];
     output_keeps_its_order: "output" => 0, "before kernel after\nok\n", [];
     shutting_down_waits_for_offloads: "shutdown" => 0, "sink's exit handler\nok\n", [];
+    an_offload_that_exit_cuts_off_is_no_failure: "exit-while-running" => 0, "", [];
 
     with_no_device_only_a_bare_mandatory_offload_exits: "no-device" with OFFLOAD_DEVICES = "none"
         => 1, "so far so good\n", ["error: no device is available", "program.c:12"];

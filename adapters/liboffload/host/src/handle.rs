@@ -175,8 +175,11 @@ fn follow(statement: Statement, request: &Request, started: &Started) {
     // A task's own pointer stands in the place of the signal.
     let task = (request.flags & OMP_ASYNC != 0).then(|| HostAddr::of(request.signal));
     signal.on_completion(move |outcome| {
-        if let Err(error) = outcome {
-            statement.fail(&error.clone().into(), None);
+        match outcome.clone().map_err(Problem::from) {
+            // The program is exiting, and has left the offload behind.
+            Err(problem) if problem.is_our_stop() => return,
+            Err(problem) => statement.fail(&problem, None),
+            Ok(_) => {}
         }
         let callback = *TASK_CALLBACK.lock();
         if let Some((task, callback)) = task.zip(callback) {

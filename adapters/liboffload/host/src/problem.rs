@@ -3,7 +3,7 @@
 use offsim_domain::MapError;
 use offsim_liboffload_shared::backend::BadChoice;
 use offsim_liboffload_shared::libc_support::say;
-use offsim_ports::CoiError;
+use offsim_ports::{Cause, CoiError};
 use offsim_runtime_host::Error;
 
 /// `_Offload_result`.
@@ -42,6 +42,12 @@ impl Problem {
             }
             _ => Code::Error,
         }
+    }
+
+    /// Whether it comes of the host's having stopped the device.
+    pub(crate) fn is_our_stop(&self) -> bool {
+        matches!(self, Self::Engine(Error::Port { cause: CoiError::ProcessDied(death), .. })
+            if death.cause == Cause::Stopped)
     }
 
     /// The position of the variable that is at fault, if one is.
