@@ -72,19 +72,6 @@ impl Launch {
         let thread_limit = thread_limit.and_then(|limit| limit.try_into().ok()).unwrap_or(0);
         Self { id, version, teams: teams.try_into().unwrap_or(1), thread_limit }
     }
-
-    /// Whether the kernel's first argument is a launch environment, which only GPU kernels use.
-    #[inline]
-    fn has_environment_argument(self) -> Result<bool, Problem> {
-        match self.version {
-            1 | 2 => Ok(false),
-            3 => Ok(true),
-            version => Err(Problem::new(format!(
-                "the kernel's arguments have the unknown version {version}"
-            ))
-            .help("versions 1 to 3 are known; build the program with a clang from 16 to 22")),
-        }
-    }
 }
 
 impl Directive<'_> {
@@ -122,7 +109,7 @@ impl Directive<'_> {
         items: &mut Items,
     ) -> Result<(), Problem> {
         if let Action::Launch(launch) = action
-            && launch.has_environment_argument()?
+            && runtime.conventions.has_environment(launch.id, launch.version)?
         {
             items.push_literal(u64::MAX);
         }

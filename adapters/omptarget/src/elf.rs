@@ -39,6 +39,12 @@ pub(crate) fn loaded_len(code: &[u8]) -> Option<u64> {
     segments.iter().map(|it| it.p_vaddr(ENDIAN).saturating_add(it.p_memsz(ENDIAN))).max()
 }
 
+/// The names and versions of the tools that built `code`.
+pub(crate) fn comment(code: &[u8]) -> Option<&[u8]> {
+    let sections = FileHeader64::parse(code).ok()?.sections(ENDIAN, code).ok()?;
+    sections.section_by_name(ENDIAN, b".comment")?.1.data(ENDIAN, code).ok()
+}
+
 /// The name of each symbol that `code` takes from other libraries, and where its record is.
 pub(crate) fn imports(code: &[u8]) -> Option<impl Iterator<Item = (&[u8], Range<usize>)>> {
     let sections = FileHeader64::parse(code).ok()?.sections(ENDIAN, code).ok()?;

@@ -15,6 +15,7 @@
 mod abi;
 mod activity;
 mod construct;
+mod convention;
 mod device;
 mod diagnostics;
 mod elf;

@@ -12,6 +12,7 @@ use offsim_sim_device::{Config, Placement, Simulator, trap_faults};
 use parking_lot::Mutex;
 
 use crate::abi::BinaryDescriptor;
+use crate::convention::Conventions;
 use crate::fatal::{Problem, report_fault};
 use crate::libomp::{Policy, Settings};
 use crate::loader::{self, LoadedFiles};
@@ -28,6 +29,7 @@ pub(crate) struct Runtime {
     pub(crate) engine: Engine<Simulator>,
     pub(crate) settings: Settings,
     pub(crate) requirements: Requirements,
+    pub(crate) conventions: Conventions,
     pub(crate) watchers: Arc<Watchers>,
     is_unified_wanted: bool,
     /// By the address of each binary's descriptor.
@@ -63,6 +65,7 @@ impl Runtime {
             settings: Settings::find(),
             images: Mutex::default(),
             requirements: Requirements::default(),
+            conventions: Conventions::default(),
             watchers,
             is_unified_wanted,
             is_watching_exit: AtomicBool::new(false),
@@ -76,7 +79,9 @@ impl Runtime {
         let image = unsafe { image::read(descriptor, &self.requirements) };
         let image = image.unwrap_or_else(|problem| problem.abort());
         self.is_watching_exit.store(false, Relaxed);
-        if let Some(id) = image.map(|image| self.engine.register(image)) {
+        if let Some(image) = image {
+            self.conventions.add(&image);
+            let id = self.engine.register(image);
             self.images.lock().push((HostAddr::of(descriptor), id));
         }
     }

@@ -156,7 +156,14 @@ fn find_or_create(
             Ok(Some(planning.create_members(span, base, backing)))
         }
         Lookup::Absent => {
-            Ok(Some(planning.create(span, base, Backing::Fresh(Layout::mirroring(span)))))
+            // A lone member, or a section of an array, comes with nothing to mark it as a part.
+            let is_part = base < span.start();
+            let layout = if is_part {
+                Layout::mirroring_members(span, base)
+            } else {
+                Layout::mirroring(span)
+            };
+            Ok(Some(planning.create(span, base, Backing::Fresh(layout))))
         }
     }
 }

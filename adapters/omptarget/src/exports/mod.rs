@@ -3,6 +3,7 @@
 mod allocators;
 mod constructs;
 mod copies;
+mod flang;
 mod information;
 mod interop;
 mod legacy;
