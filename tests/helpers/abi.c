@@ -10,6 +10,7 @@ struct Binary { int image_count; struct Image *images; void *entries[2]; };
 int __tgt_target_kernel(void *, int64_t, int, int, void *, struct Arguments *);
 void __tgt_register_lib(struct Binary *), __tgt_register_requires(int64_t), __tgt_target_nowait_query(void **);
 void __tgt_init_all_rtls(void), ompx_dump_mapping_tables(void);
+void *llvm_omp_target_lock_mem(void *, size_t, int), llvm_omp_target_unlock_mem(void *, int);
 void **__kmpc_omp_get_target_async_handle_ptr(int);
 int __kmpc_global_thread_num(void *);
 extern void *__start_omp_offloading_entries[];
@@ -52,6 +53,12 @@ int main(int argc, char **argv) {
     CHECK(was_pending && seen == 2 && !was_pending_in_tied && value == 3);
   } else if (is("all-devices", argv)) {
     __tgt_init_all_rtls(), ompx_dump_mapping_tables();
+  } else if (is("bad-locks", argv)) {
+    CHECK(llvm_omp_target_lock_mem(sizes, 8, 0) && !llvm_omp_target_lock_mem(sizes, 16, 0));
+    llvm_omp_target_unlock_mem(sizes, 0), llvm_omp_target_unlock_mem(sizes, 0);
+  } else if (is("freed-shared", argv)) {
+    int *shared = omp_alloc(4, llvm_omp_target_shared_mem_alloc);
+    omp_free(shared, llvm_omp_target_shared_mem_alloc), *shared = 1;
   } else if (is("no-handle", argv)) {
     __tgt_target_nowait_query(pointers);
   } else if (is("version-4", argv)) {

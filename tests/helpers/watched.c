@@ -37,6 +37,16 @@ static int start(ompt_function_lookup_t lookup, int host, ompt_data_t *data) {
 
 static void stop(ompt_data_t *data) { puts("stop"); }
 
+static int join(ompt_function_lookup_t lookup, int host, ompt_data_t *data) {
+  return printf("component %d\n", lookup("ompt_callback_target") == (ompt_interface_fn_t)on_target);
+}
+
+__attribute__((constructor)) static void connect_component(void) {
+  void ompt_libomptarget_connect(ompt_start_tool_result_t *);
+  static ompt_start_tool_result_t component = {join};
+  ompt_libomptarget_connect(&component);
+}
+
 ompt_start_tool_result_t *ompt_start_tool(unsigned version, const char *runtime) {
   static ompt_start_tool_result_t tool = {start, stop};
   return &tool;

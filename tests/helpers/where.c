@@ -4,6 +4,8 @@
 
 #ifdef UNIFIED
 #pragma omp requires unified_shared_memory
+#elif defined REVERSE
+#pragma omp requires reverse_offload
 #endif
 
 int main(int argc, char **argv) {

@@ -23,7 +23,7 @@ fn masked(text: &str) -> String {
 #[test]
 fn a_tool_hears_of_each_step_and_of_the_end_before_its_own() {
     let program = Program::build(SOURCE, &["-DTOOL", "-D_GNU_SOURCE", "-w"]);
-    let expected = "initialize 1\ntarget 2\ndata 1: 16 from 4 to 1\ndata 2: 16 from 4 to 1\n\
+    let expected = "component 1\ninitialize 1\ntarget 2\ndata 1: 16 from 4 to 1\ndata 2: 16 from 4 to 1\n\
         target 1\ntarget 3\ndata 3: 16 from 1 to 4\ndata 4: 0 from 1 to -1\n\
         target 4\ndata 3: 4 from 1 to 4\nfinalize 1\nstop\n";
     assert_eq!(run(&mut program.under(&[])).success().stdout, expected);
@@ -37,7 +37,7 @@ fn each_bit_of_the_info_level_has_its_lines() {
         masked(&printed.replace("offsim: info: device 1: ", ""))
     };
     assert!(info("1").starts_with(
-        "`target enter data` at watched.c:49:1 in `main` begins\n  tofrom: `a`, 16 bytes at @\n"
+        "`target enter data` at watched.c:59:1 in `main` begins\n  tofrom: `a`, 16 bytes at @\n"
     ));
     let a = "16 bytes at @ on the host, @ on the device, references:";
     assert_eq!(
@@ -53,7 +53,7 @@ fn each_bit_of_the_info_level_has_its_lines() {
     );
     assert_eq!(
         info("64"),
-        "`stray` has no counterpart on the device, at watched.c:51:1 in `main`\n"
+        "`stray` has no counterpart on the device, at watched.c:61:1 in `main`\n"
     );
     assert_eq!(info("-1"), info("127"));
     assert!(
@@ -91,7 +91,7 @@ fn the_profile_has_long_spans_and_all_totals() {
         (&named("copy to device")["name"], &named("copy to device")["bytes"]),
         (&"a".into(), &16.into())
     );
-    assert!(named("target")["place"].as_str().unwrap().contains("watched.c:51:1"));
+    assert!(named("target")["place"].as_str().unwrap().contains("watched.c:61:1"));
     assert_eq!(named("Total copy to host")["count"], 2);
     assert!(
         events("3600000000")
