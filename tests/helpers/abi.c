@@ -12,7 +12,7 @@ void __tgt_register_lib(struct Binary *), __tgt_register_requires(int64_t), __tg
 void __tgt_init_all_rtls(void), ompx_dump_mapping_tables(void);
 void *llvm_omp_target_lock_mem(void *, size_t, int), llvm_omp_target_unlock_mem(void *, int);
 void **__kmpc_omp_get_target_async_handle_ptr(int);
-int __kmpc_global_thread_num(void *);
+int __kmpc_global_thread_num(void *), __tgt_print_device_info(int64_t);
 extern void *__start_omp_offloading_entries[];
 
 static int is(const char *way, char **argv) { return !strcmp(way, argv[1]); }
@@ -59,6 +59,8 @@ int main(int argc, char **argv) {
   } else if (is("freed-shared", argv)) {
     int *shared = omp_alloc(4, llvm_omp_target_shared_mem_alloc);
     omp_free(shared, llvm_omp_target_shared_mem_alloc), *shared = 1;
+  } else if (is("reverse-offload", argv)) {
+    __tgt_register_requires(2), __tgt_print_device_info(0);
   } else if (is("no-handle", argv)) {
     __tgt_target_nowait_query(pointers);
   } else if (is("version-4", argv)) {

@@ -4,8 +4,6 @@
 
 #ifdef UNIFIED
 #pragma omp requires unified_shared_memory
-#elif defined REVERSE
-#pragma omp requires reverse_offload
 #endif
 
 int main(int argc, char **argv) {

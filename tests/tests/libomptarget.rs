@@ -30,6 +30,7 @@ fn hand_written_calls_work_or_are_refused() {
     let warnings = call("bad-locks").success().stderr;
     assert!(warnings.contains("overlaps the locked range") && warnings.contains("is not locked"));
     call("freed-shared").stopped_with(&["the host wrote to device address"]);
+    assert!(call("reverse-offload").success().stdout.contains("runs in: the host's process"));
     call("no-handle").stopped_with(&["was given no handle"]);
     call("version-4").stopped_with(&["unknown version 4", "a clang from 16 to 22"]);
     call("entry-version").stopped_with(&["unknown version 2", "a clang from 16 to 22"]);
@@ -68,8 +69,6 @@ fn a_device_is_unified_if_the_program_or_the_user_asks() {
     const UNIFIED: &str = "in the host, 4 devices\n";
     let requiring = Program::build("helpers/where.c", &["-DUNIFIED"]);
     assert_eq!(run(&mut requiring.under(&[])).success().stdout, UNIFIED);
-    let reversing = Program::build("helpers/where.c", &["-DREVERSE"]);
-    assert_eq!(run(&mut reversing.under(&[])).success().stdout, UNIFIED);
     let program = Program::build("helpers/where.c", &[]);
     let with = |value| run(program.under(&[]).env("OFFSIM_UNIFIED", value));
     assert_eq!(run(&mut program.under(&["--unified"])).success().stdout, UNIFIED);
@@ -105,7 +104,7 @@ fn a_debugger_stops_in_a_unified_kernel() {
     let program = Program::build("helpers/where.c", &["-g"]);
     let mut gdb = offsim(["run", "--unified", "--", "gdb", "-nx", "-batch"]);
     for command in
-        ["set breakpoint pending on", "break where.c:15", "run", "print count", "continue"]
+        ["set breakpoint pending on", "break where.c:13", "run", "print count", "continue"]
     {
         gdb.args(["-ex", command]);
     }
