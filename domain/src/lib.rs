@@ -15,6 +15,7 @@
 #![forbid(unsafe_code)]
 
 mod address;
+pub mod check;
 mod cpus;
 mod error;
 pub mod intel;
@@ -24,6 +25,7 @@ mod ordered;
 pub mod plan;
 pub mod recording;
 pub mod section;
+mod switch;
 pub mod table;
 pub mod wire;
 
@@ -32,3 +34,4 @@ pub use cpus::{CpuMask, CpuPool};
 pub use error::{MapError, PlanError};
 pub use memory::HostMemory;
 pub use ordered::OrderedMap;
+pub use switch::{BadSwitch, read_switch};

@@ -149,6 +149,10 @@ impl<A: CoiPort, B: CoiPort> CoiPort for Either<A, B> {
         })
     }
 
+    fn inspector(&self, process: &Self::Process) -> Option<std::sync::Arc<dyn crate::Inspector>> {
+        on_one_side!(self as port, process => { port.inspector(process) })
+    }
+
     fn create_shared_buffer(
         &self,
         process: &Self::Process,

@@ -2,13 +2,14 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use offsim_domain::intel::Environment;
 use offsim_domain::plan::Layout;
 use offsim_domain::section::Section;
 use offsim_domain::{ByteLen, CpuMask, DeviceAddr, HostAddr, Offset, Span};
 
-use crate::CoiError;
+use crate::{CoiError, Inspector};
 
 /// The most bytes that a run function's input, or its output, may have.
 pub const MAX_MESSAGE: usize = 32 * 1024;
@@ -69,6 +70,11 @@ pub struct SinkProgram {
     pub stack_size: Option<ByteLen>,
     /// Whether it writes to the host's standard output and error, as by default, or to nowhere.
     pub shows_output: bool,
+    /// Whether its libraries may use one another's symbols, and may lack those that they never
+    /// call. By default each stands alone.
+    pub shares_symbols: bool,
+    /// Whether it is to have an [`Inspector`], on a backend that can provide one.
+    pub is_inspected: bool,
 }
 
 impl SinkProgram {
@@ -81,6 +87,8 @@ impl SinkProgram {
             environment: None,
             stack_size: None,
             shows_output: true,
+            shares_symbols: false,
+            is_inspected: false,
         }
     }
 
@@ -194,6 +202,12 @@ pub trait CoiPort: Send + Sync + 'static {
         process: &Self::Process,
         layout: Layout,
     ) -> Result<Self::Buffer, CoiError>;
+
+    /// A view into a process whose program [asked](SinkProgram::is_inspected) for one.
+    fn inspector(&self, process: &Self::Process) -> Option<Arc<dyn Inspector>> {
+        let _ = process;
+        None
+    }
 
     /// As [`create_buffer`](Self::create_buffer), but the host may use the buffer's address too.
     fn create_shared_buffer(

@@ -20,7 +20,9 @@ mod death;
 mod either;
 mod error;
 mod host;
+mod inspect;
 mod sink;
+mod stack;
 
 pub use copy::copy_shaped;
 pub use death::{Access, Blame, Cause, Death};
@@ -29,4 +31,6 @@ pub use error::CoiError;
 #[cfg(feature = "mock")]
 pub use host::MockCoiPort;
 pub use host::{Capabilities, CoiPort, EngineInfo, MAX_MESSAGE, PipelineOptions, SinkProgram};
+pub use inspect::{Inspector, Room, Trap, Tripwire};
 pub use sink::{RunFunction, SinkPort};
+pub use stack::{Stack, with_module};

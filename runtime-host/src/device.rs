@@ -12,7 +12,7 @@ use parking_lot::{Condvar, Mutex};
 use crate::image::Loaded;
 use crate::lane::{Lane, Lanes, Spares};
 use crate::mappings::Mappings;
-use crate::{Error, Observer, Reservation};
+use crate::{Edge, Error, Observer, Reservation, Step};
 
 /// A running device. Any number of threads may use it at once.
 pub struct Device<P: CoiPort> {
@@ -40,6 +40,8 @@ pub struct Device<P: CoiPort> {
 pub(crate) struct Hooks {
     pub(crate) observer: Option<Arc<dyn Observer>>,
     pub(crate) reservation: Option<Arc<dyn Reservation>>,
+    /// Whether one of the observers is a checker.
+    pub(crate) is_checked: bool,
 }
 
 impl<P: CoiPort> Device<P> {
@@ -75,6 +77,19 @@ impl<P: CoiPort> Device<P> {
         self.index
     }
 
+    /// Whether a checker watches it, and so wants each [`Operation`](crate::check::Operation).
+    #[inline]
+    pub fn is_checked(&self) -> bool {
+        self.hooks.is_checked
+    }
+
+    /// Tells the observer that the device is about to stop, unless it has.
+    pub(crate) fn announce_stop(&self) {
+        if self.step_observer().is_some() && self.check().is_ok() {
+            self.tell(Edge::Begin, &Step::Stop);
+        }
+    }
+
     /// The number of the device's hardware threads.
     pub fn thread_count(&self) -> u32 {
         self.cpus.lock().size()
@@ -105,6 +120,12 @@ impl<P: CoiPort> Device<P> {
     ) -> Result<T, Error> {
         self.check()?;
         self.lanes.with(operation)
+    }
+}
+
+impl<P: CoiPort> Drop for Device<P> {
+    fn drop(&mut self) {
+        self.announce_stop();
     }
 }
 

@@ -9,7 +9,9 @@ use offsim_domain::HostAddr;
 use offsim_ports::{CoiError, CoiPort, SinkProgram};
 use parking_lot::{Mutex, RwLock};
 
+use crate::check::Checker;
 use crate::device::Hooks;
+use crate::observer::Both;
 use crate::{Code, Device, Edge, Error, Image, ImageId, Observer, Reservation, Step};
 
 /// The devices of one backend. Each stops when the last handle to it is dropped.
@@ -48,11 +50,22 @@ impl<P: CoiPort> Engine<P> {
         Self { devices: engines.iter().map(|_| OnceLock::new()).collect(), engines, ..self }
     }
 
-    /// Tells `observer` what the devices that start from now on do.
+    /// Tells `observer`, after any earlier ones, what the devices that start from now on do.
     #[must_use]
     pub fn with_observer(mut self, observer: Arc<dyn Observer>) -> Self {
-        self.hooks.observer = Some(observer);
+        self.hooks.observer = Some(match self.hooks.observer.take() {
+            Some(earlier) => Arc::new(Both([earlier, observer])),
+            None => observer,
+        });
         self
+    }
+
+    /// Has the devices that start from now on checked, if there is a checker.
+    #[must_use]
+    pub fn with_checker(mut self, checker: Option<Arc<Checker>>) -> Self {
+        let Some(checker) = checker else { return self };
+        self.hooks.is_checked = true;
+        self.with_observer(checker)
     }
 
     pub(crate) fn with_reservation(mut self, reservation: Option<Arc<dyn Reservation>>) -> Self {
@@ -90,9 +103,15 @@ impl<P: CoiPort> Engine<P> {
             return Ok(device);
         }
         let (port, engine) = (Arc::clone(&self.port), self.engines[index as usize]);
-        let device =
-            Device::start(port, index, engine, &(self.program)(index), self.hooks.clone())?;
+        let mut program = (self.program)(index);
+        program.is_inspected = self.hooks.is_checked;
+        let device = Device::start(port, index, engine, &program, self.hooks.clone())?;
         device.tell(Edge::End, &Step::Start);
+        if let Some(inspector) =
+            device.hooks.is_checked.then(|| self.port.inspector(&device.process)).flatten()
+        {
+            device.tell(Edge::End, &Step::Inspect(&inspector));
+        }
         Ok(place.get_or_init(|| Arc::new(device)))
     }
 
@@ -131,9 +150,7 @@ impl<P: CoiPort> Engine<P> {
     /// Stops every device, even while other threads are using them.
     pub fn stop(&self) {
         for device in self.started() {
-            if device.step_observer().is_some() && device.check().is_ok() {
-                device.tell(Edge::Begin, &Step::Stop);
-            }
+            device.announce_stop();
             device.port.stop_process(&device.process);
         }
     }

@@ -29,7 +29,10 @@ pub struct Image {
     code: Result<&'static [u8], String>,
     symbols: Vec<Symbol>,
     twins: Vec<Symbol>,
+    dispensable: Option<(String, Complaint)>,
 }
+
+type Complaint = fn(&str, &Error);
 
 /// A symbol of an image.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,7 +70,7 @@ impl Image {
     /// The code is sound to load, and each symbol is what its kind says. The borrowed bytes need
     /// live only until the image is unregistered.
     pub unsafe fn new(code: Result<&'static [u8], String>, symbols: Vec<Symbol>) -> Self {
-        Self { code, symbols, twins: Vec::new() }
+        Self { code, symbols, twins: Vec::new(), dispensable: None }
     }
 
     /// Adds symbols of the libraries that the image needs, such as the standard streams. A unified
@@ -78,6 +81,13 @@ impl Image {
     #[must_use]
     pub unsafe fn with_twins(self, twins: Vec<Symbol>) -> Self {
         Self { twins, ..self }
+    }
+
+    /// Lets a device that cannot load it go on without it, after telling `complain` its `name` and
+    /// the reason.
+    #[must_use]
+    pub fn dispensable(self, name: String, complain: fn(&str, &Error)) -> Self {
+        Self { dispensable: Some((name, complain)), ..self }
     }
 
     /// The shared library, if it can be used.
@@ -158,7 +168,13 @@ impl<P: CoiPort> Device<P> {
         let mut loaded = self.loaded.images.lock();
         for (id, image) in images.iter().filter(|(id, _)| !self.has_loaded(*id)) {
             loaded.extract_if(.., |old| !old.is_registered).try_for_each(|old| self.unload(old))?;
-            loaded.push(self.load(*id, image)?);
+            match (self.load(*id, image), &image.dispensable) {
+                (
+                    Err(error @ Error::Port { cause: CoiError::BadImage(_), .. }),
+                    Some((name, complain)),
+                ) => complain(name, &error),
+                (instance, _) => loaded.push(instance?),
+            }
             self.loaded.newest.store(id.0, Release);
         }
         self.loaded.newest.store(newest.0, Release);
@@ -177,7 +193,8 @@ impl<P: CoiPort> Device<P> {
         let linked = self.link(twins, &mut instance).and_then(|()| {
             // The twins outlive the image, and later images count on them.
             instance.associations.clear();
-            self.link(&image.symbols, &mut instance)
+            self.link(&image.symbols, &mut instance)?;
+            self.announce_globals(id, &image.symbols)
         });
         if let Err(error) = linked {
             // The first failure is the one to report.
@@ -186,6 +203,17 @@ impl<P: CoiPort> Device<P> {
         }
         tracing::debug!(device = self.index, symbols = image.symbols.len(), "loaded an image");
         Ok(instance)
+    }
+
+    fn announce_globals(&self, image: ImageId, symbols: &[Symbol]) -> Result<(), Error> {
+        for &Symbol { name, kind } in symbols.iter().filter(|_| self.is_checked()) {
+            if let SymbolKind::Variable(host) = kind
+                && let Some(address) = self.locate(host.start())?
+            {
+                self.tell(Edge::End, &Step::Global { image, name, host, address });
+            }
+        }
+        Ok(())
     }
 
     fn link(&self, symbols: &[Symbol], instance: &mut Instance<P>) -> Result<(), Error> {

@@ -18,6 +18,7 @@
 //! signal, and then one at a time of all others.
 
 mod call;
+pub mod check;
 pub mod console;
 mod device;
 mod engine;

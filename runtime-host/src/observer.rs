@@ -1,6 +1,7 @@
 //! The one way to watch what the executor does. With no observer, it reads no clock.
 
 use std::panic::Location;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use offsim_domain::plan::Plan;
@@ -19,7 +20,7 @@ pub trait Observer: Send + Sync {
     }
 
     /// Whether it wants to be told of each [`Step`] that begins now. A plan's copies are then made
-    /// one at a time. A plan that is queued on a stream has no steps.
+    /// one at a time.
     fn wants_steps(&self) -> bool {
         false
     }
@@ -27,6 +28,27 @@ pub trait Observer: Send + Sync {
     /// It is called on the thread that takes the step. The association table is not locked.
     fn step(&self, device: u32, edge: Edge, step: &Step<'_>) {
         let _ = (device, edge, step);
+    }
+}
+
+/// Two observers as one.
+pub(crate) struct Both(pub(crate) [Arc<dyn Observer>; 2]);
+
+impl Observer for Both {
+    fn observe(&self, record: &Record<'_>) {
+        self.0.iter().filter(|it| it.is_watching()).for_each(|it| it.observe(record));
+    }
+
+    fn is_watching(&self) -> bool {
+        self.0.iter().any(|it| it.is_watching())
+    }
+
+    fn wants_steps(&self) -> bool {
+        self.0.iter().any(|it| it.wants_steps())
+    }
+
+    fn step(&self, device: u32, edge: Edge, step: &Step<'_>) {
+        self.0.iter().filter(|it| it.wants_steps()).for_each(|it| it.step(device, edge, step));
     }
 }
 

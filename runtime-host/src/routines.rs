@@ -26,7 +26,7 @@ impl<P: CoiPort> Device<P> {
         len: ByteLen,
         create: impl FnOnce() -> Result<P::Buffer, CoiError>,
     ) -> Result<DeviceAddr, Error> {
-        let buffer = self.allocate_as_step(None, None, len, create)?;
+        let buffer = self.allocate_as_step(None, None, len, false, create)?;
         let address = self.port.buffer_address(&buffer);
         self.allocations.lock().insert(address, (len, buffer));
         Ok(address)

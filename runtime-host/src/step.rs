@@ -1,10 +1,12 @@
 //! The single things that are done to a device, as an [`Observer`] hears of them.
 
+use std::sync::Arc;
+
 use offsim_domain::plan::{Plan, Way};
 use offsim_domain::section::Section;
 use offsim_domain::table::Entry;
-use offsim_domain::{ByteLen, DeviceAddr, HostAddr};
-use offsim_ports::CoiPort;
+use offsim_domain::{ByteLen, DeviceAddr, HostAddr, Span};
+use offsim_ports::{CoiPort, Inspector};
 
 use crate::{Device, ImageId, Observer};
 
@@ -23,6 +25,8 @@ pub enum Edge {
 pub enum Step<'a> {
     /// The device has started. This has only an end.
     Start,
+    /// It can be inspected. This has only an end, which follows that of its start.
+    Inspect(&'a Arc<dyn Inspector>),
     /// The device is about to stop. This has only a beginning.
     Stop,
     /// An image is loaded.
@@ -31,6 +35,17 @@ pub enum Step<'a> {
         image: ImageId,
         /// The shared library.
         code: &'a [u8],
+    },
+    /// One of an image's globals is paired with the host's. This has only an end.
+    Global {
+        /// The image.
+        image: ImageId,
+        /// Its symbol.
+        name: &'a [u8],
+        /// The host's copy.
+        host: Span<HostAddr>,
+        /// The device's.
+        address: DeviceAddr,
     },
     /// An image is about to be unloaded. This has only a beginning.
     Unload {
@@ -47,6 +62,8 @@ pub enum Step<'a> {
         len: ByteLen,
         /// Its address, at the end, unless it was refused.
         address: Option<DeviceAddr>,
+        /// Whether a copy is about to fill all of it.
+        is_filled: bool,
     },
     /// A plan has made an association, or uses one. This has only an end.
     Reference {
@@ -122,12 +139,13 @@ impl<P: CoiPort> Device<P> {
         item: Option<usize>,
         host: Option<HostAddr>,
         len: ByteLen,
+        is_filled: bool,
         create: impl FnOnce() -> Result<P::Buffer, E>,
     ) -> Result<P::Buffer, E> {
-        self.tell(Edge::Begin, &Step::Allocate { item, host, len, address: None });
+        self.tell(Edge::Begin, &Step::Allocate { item, host, len, address: None, is_filled });
         let outcome = create();
         let address = outcome.as_ref().ok().map(|buffer| self.port.buffer_address(buffer));
-        self.tell(Edge::End, &Step::Allocate { item, host, len, address });
+        self.tell(Edge::End, &Step::Allocate { item, host, len, address, is_filled });
         outcome
     }
 

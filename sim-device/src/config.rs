@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use offsim_domain::ByteLen;
+use offsim_domain::{BadSwitch, ByteLen, read_switch};
 
 const MAX_DEVICES: u32 = 64;
 const MAX_MEMORY: u64 = 1 << 40;
@@ -25,8 +25,8 @@ pub enum ConfigError {
     #[error("`{0}` is not a size from 1 byte to 1 TiB, such as `512MiB` or `1.5G`")]
     Memory(String),
     /// This is neither on nor off.
-    #[error("`{0}` is none of 1, true, yes, on, 0, false, no and off")]
-    Switch(String),
+    #[error(transparent)]
+    Switch(#[from] BadSwitch),
     /// The value of this environment variable is at fault.
     #[error("{0}: {1}")]
     Variable(&'static str, Box<ConfigError>),
@@ -51,14 +51,7 @@ impl Config {
     /// Whether the environment asks for unified devices. Only a front end can provide them.
     pub fn is_unified_wanted() -> Result<bool, ConfigError> {
         let text = std::env::var_os(Self::UNIFIED_VARIABLE).unwrap_or_default();
-        match text.to_string_lossy().trim().to_lowercase().as_str() {
-            "1" | "true" | "yes" | "on" => Ok(true),
-            "" | "0" | "false" | "no" | "off" => Ok(false),
-            _ => {
-                let cause = ConfigError::Switch(text.display().to_string());
-                Err(ConfigError::Variable(Self::UNIFIED_VARIABLE, cause.into()))
-            }
-        }
+        Ok(read_switch(Self::UNIFIED_VARIABLE, &text.to_string_lossy())?)
     }
 
     /// The default, changed by those of the two variables that are set and not blank.

@@ -27,7 +27,7 @@ mod shared;
 mod system;
 
 pub use config::{Config, ConfigError};
-pub use device::{SimSink, load_image};
+pub use device::{SimSink, ask_about_marks, load_image};
 pub use host::{
     Buffer, Event, HostFault, Pipeline, Placement, Process, ResidentSink, Simulator, trap_faults,
 };

@@ -3,10 +3,12 @@
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, ExitCode};
 
 use crate::error::Error;
-use crate::libdir;
+use crate::{instrument, libdir};
+
+const CHECK: &str = "--check";
 
 /// How the names of the compilers that are tried end, best first.
 const RELEASES: [&str; 8] = ["-19", "-22", "-21", "-20", "-18", "-17", "-16", ""];
@@ -74,14 +76,15 @@ impl Language {
         Ok(command)
     }
 
-    /// Becomes the compiler.
-    pub(crate) fn exec(self, arguments: &[OsString]) -> Error {
-        self.command().map_or_else(
-            |error| error,
-            |mut command| Error::Exec {
-                cause: command.args(arguments).exec(),
-                program: command.get_program().into(),
-            },
-        )
+    /// Runs the compiler. A build system may put our own `--check` anywhere among its flags.
+    pub(crate) fn compile(self, arguments: &[OsString]) -> Result<ExitCode, Error> {
+        let mut command = self.command()?;
+        if !arguments.iter().any(|argument| argument == CHECK) {
+            let cause = command.args(arguments).exec();
+            return Err(Error::Exec { cause, program: command.get_program().into() });
+        }
+        instrument::add_flags(&mut command)?;
+        command.args(arguments.iter().filter(|&argument| argument != CHECK));
+        instrument::compile(command)
     }
 }

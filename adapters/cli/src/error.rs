@@ -30,6 +30,16 @@ pub(crate) enum Error {
         "the replayed kernel {0}\n  help: a recording lacks host memory, and what earlier kernels allocated"
     )]
     Replay(Cause),
+    #[error(transparent)]
+    Switch(#[from] offsim_domain::BadSwitch),
+    #[error(
+        "cannot keep the program's log in a temporary folder: {0}; set TMPDIR to one that is writable"
+    )]
+    Log(io::Error),
+    #[error("cannot write `{}`: {cause}", file.display())]
+    Write { file: PathBuf, cause: io::Error },
+    #[error("cannot read the suppressions in `{}`: {cause}", file.display())]
+    Suppressions { file: PathBuf, cause: String },
     #[error("cannot write to standard output: {0}")]
     Output(io::Error),
 }

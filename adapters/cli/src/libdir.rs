@@ -58,8 +58,15 @@ pub(crate) static RUNTIMES: [Runtime; 3] = [
     },
 ];
 
+/// What programs from `offsim cc --check` are linked to.
+static HOOKS: (&str, (&[u8], u64)) =
+    ("liboffsim-hooks.so", offsim_embed::shared_library!(offsim_hooks));
+
 fn files() -> impl Iterator<Item = (&'static str, &'static [u8])> {
-    RUNTIMES.iter().map(|it| (it.file, it.embedded.0)).chain([(REDIRECT, EMBEDDED_REDIRECT)])
+    RUNTIMES
+        .iter()
+        .map(|it| (it.file, it.embedded.0))
+        .chain([(REDIRECT, EMBEDDED_REDIRECT), (HOOKS.0, HOOKS.1.0)])
 }
 
 /// The folder with this build's libraries: in the user's cache, or failing that (a read-only
@@ -93,7 +100,7 @@ fn ensure_in(root: &Path) -> io::Result<PathBuf> {
     if owner.uid() != geteuid().as_raw() || (owner.is_dir() && owner.mode() & 0o022 != 0) {
         return Err(io::Error::other("other users can write there"));
     }
-    let hash = RUNTIMES.iter().fold(0, |hash, runtime| hash ^ runtime.embedded.1);
+    let hash = RUNTIMES.iter().fold(HOOKS.1.1, |hash, runtime| hash ^ runtime.embedded.1);
     let folder = root.join(format!("{}-{hash:016x}", env!("CARGO_PKG_VERSION")));
     // A file that is missing here would let the loader go on to another's library.
     let is_whole = |(name, bytes): (&str, &[u8])| {

@@ -1,11 +1,15 @@
 //! The `offsim` command.
 
+mod check;
 mod compiler;
 mod doctor;
 mod error;
+mod instrument;
 mod libdir;
 mod replay;
+mod report;
 mod run;
+mod supervise;
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -24,7 +28,9 @@ use crate::error::Error;
 enum Command {
     /// Run a program, and all its children, on the simulated device
     Run(run::Options),
-    /// Run clang with the offload flags
+    /// Do as `run`, and then report each mapping bug with its variable and its line
+    Check(check::Options),
+    /// Run clang with the offload flags; `cc --check` builds for all of `check`'s findings
     #[command(disable_help_flag = true)]
     Cc(CompilerArguments),
     /// Run clang++ with the offload flags
@@ -51,8 +57,9 @@ struct CompilerArguments {
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Run(options) => Err(run::exec(&options)),
-        Command::Cc(CompilerArguments { arguments }) => Err(Language::C.exec(&arguments)),
-        Command::Cxx(CompilerArguments { arguments }) => Err(Language::Cxx.exec(&arguments)),
+        Command::Cc(CompilerArguments { arguments }) => Language::C.compile(&arguments),
+        Command::Cxx(CompilerArguments { arguments }) => Language::Cxx.compile(&arguments),
+        Command::Check(options) => check::check(&options),
         Command::Libdir => print_libdir(),
         Command::Replay { file } => replay::replay(&file),
         Command::Doctor => doctor::examine(),

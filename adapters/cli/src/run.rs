@@ -17,6 +17,7 @@ use crate::error::Error;
 use crate::libdir::{self, REDIRECT, RUNTIMES};
 
 #[derive(Debug, Args)]
+#[group(skip)]
 pub(crate) struct Options {
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     #[arg(help = "The number of devices [default: 4] [env: OFFSIM_DEVICES]")]

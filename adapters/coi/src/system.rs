@@ -30,9 +30,14 @@ impl SharedObject {
     /// # Safety
     /// Its constructors and destructors are sound to run.
     pub(crate) unsafe fn open(name: &OsStr) -> Result<Self, String> {
+        // SAFETY: the conditions are the caller's.
+        unsafe { Self::open_with(name, libc::RTLD_NOW) }
+    }
+
+    unsafe fn open_with(name: &OsStr, flags: libc::c_int) -> Result<Self, String> {
         let name = CString::new(name.as_bytes()).map_err(|error| error.to_string())?;
         // SAFETY: the conditions are the caller's.
-        let handle = NonNull::new(unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_NOW) });
+        let handle = NonNull::new(unsafe { libc::dlopen(name.as_ptr(), flags) });
         Ok(Self { handle: handle.ok_or_else(last_error)?, file: None })
     }
 
@@ -40,13 +45,13 @@ impl SharedObject {
     ///
     /// # Safety
     /// As for [`Self::open`].
-    pub(crate) unsafe fn from_image(image: &[u8]) -> Result<Self, String> {
+    pub(crate) unsafe fn from_image(image: &[u8], flags: libc::c_int) -> Result<Self, String> {
         let file = memfd_create(c"offsim-image", MemfdFlags::CLOEXEC);
         let mut file = File::from(file.map_err(|error| error.to_string())?);
         file.write_all(image).map_err(|error| error.to_string())?;
         let path = path_of(&file);
         // SAFETY: the conditions are the caller's.
-        let loaded = unsafe { Self::open(path.as_ref()) };
+        let loaded = unsafe { Self::open_with(path.as_ref(), flags) };
         let mut loaded = loaded.map_err(|error| error.replace(&format!("{path}: "), ""))?;
         loaded.file = Some(file);
         Ok(loaded)

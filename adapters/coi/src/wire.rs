@@ -51,7 +51,8 @@ pub(crate) enum Operation {
     Pin,
     /// Let go of the buffer at the operand.
     Unpin,
-    /// Load the library in the request's buffer, whose length is the operand, and number it.
+    /// Load the library in the request's buffer, whose length is the operand, and number it. The
+    /// one byte says whether it shares its symbols.
     LoadLibrary,
     /// Number the library that COI has loaded under the name in the bytes.
     AdoptLibrary,

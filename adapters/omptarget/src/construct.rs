@@ -1,8 +1,10 @@
 //! Carrying out one directive.
 
+use offsim_domain::check::Location;
 use offsim_domain::openmp::Kernel;
 use offsim_domain::{Address, DeviceAddr, HostAddr};
 use offsim_runtime_host::Error;
+use offsim_runtime_host::check::Operation;
 use offsim_runtime_sink::stdio;
 
 use crate::abi::{Ident, MapArrays, MapType, c_text};
@@ -121,7 +123,10 @@ impl Directive<'_> {
                 _ => items.read_maps(&self.arrays, self.count, memory)?,
             }
             let construct = Construct { directive: self, action, runtime, device, items };
-            runtime.watchers.around(&construct, || construct.carry_out())
+            let operation = device.is_checked().then(|| construct.operation());
+            Operation::during(operation.as_ref(), || {
+                runtime.watchers.around(&construct, || construct.carry_out())
+            })
         };
         outcome.map_err(|error| {
             let variable = error.item().and_then(|position| items.expression(position));
@@ -131,7 +136,7 @@ impl Directive<'_> {
 
     /// Where the directive is in the source.
     #[cold]
-    fn source(&self, runtime: &Runtime, action: Action) -> String {
+    fn location(&self, runtime: &Runtime, action: Action) -> Option<Location> {
         let from_name = || match action {
             Action::Launch(it) => source::kernel_place(&runtime.engine.symbol_name(it.id)?),
             _ => None,
@@ -139,7 +144,13 @@ impl Directive<'_> {
         // SAFETY: the text is the compiler's constant.
         let from_ident =
             self.ident.and_then(|it| source::directive_place(unsafe { c_text(it.text) }));
-        from_ident.or_else(from_name).unwrap_or_else(|| "an unknown place (build with -g)".into())
+        from_ident.or_else(from_name)
+    }
+
+    #[cold]
+    fn source(&self, runtime: &Runtime, action: Action) -> String {
+        self.location(runtime, action)
+            .map_or_else(|| "an unknown place (build with -g)".into(), |it| it.to_string())
     }
 
     #[cold]
@@ -215,6 +226,17 @@ impl Construct<'_> {
     /// Where it is in the source.
     pub(crate) fn source(&self) -> String {
         self.directive.source(self.runtime, self.action)
+    }
+
+    pub(crate) fn location(&self) -> Option<Location> {
+        self.directive.location(self.runtime, self.action)
+    }
+
+    /// An address in the executable or the library that has it.
+    pub(crate) fn module(&self) -> HostAddr {
+        self.directive
+            .ident
+            .map_or(HostAddr::of(self.directive.arrays.types), |it| HostAddr::of(it.text))
     }
 
     /// The symbol of its kernel, if it has one.

@@ -48,6 +48,7 @@ impl OpenMpKernels {
 impl Kernels for OpenMpKernels {
     #[inline]
     unsafe fn run_words(&self, call: Words<'_>) -> Result<(), Failure> {
+        crate::check::before_kernel();
         // SAFETY: the host found the function in an image, and passes the compiler's arguments.
         let kernel = || unsafe { call_with_words(call.function, call.arguments) };
         match &self.threads {

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use offsim_domain::MapError;
 use offsim_ports::{Blame, Cause, CoiError};
-use offsim_runtime_host::Error;
+use offsim_runtime_host::{Error, check};
 use offsim_runtime_sink::stdio;
 use offsim_sim_device::{Config, HostFault};
 
@@ -71,8 +71,10 @@ impl Problem {
 
     fn report(&self) {
         stdio::flush_pending();
-        // One write, so that other threads' output does not cut into it.
-        let _ = std::io::stderr().write_all(format!("offsim: error: {self}\n").as_bytes());
+        if !Runtime::abandon_check() {
+            // One write, so that other threads' output does not cut into it.
+            let _ = std::io::stderr().write_all(format!("offsim: error: {self}\n").as_bytes());
+        }
         libomp::remove_marker_file();
     }
 }
@@ -132,6 +134,9 @@ impl From<Error> for Problem {
 /// It allocates although it runs in a signal handler. Such a fault comes from following one of the
 /// program's pointers, so it does not interrupt the allocator at work.
 pub(crate) fn report_fault(fault: HostFault) {
+    if let Some(device) = fault.device {
+        check::host_faulted(device, fault.device_address(), fault.access, fault.instruction);
+    }
     let (place, help) = match (Activity::with_current(|it| it.map(|it| (it.place)())), fault.device)
     {
         (None, None) => return,

@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::ffi::c_char;
 
+use offsim_domain::check::Variable;
 use offsim_domain::openmp::{
     Base, MapItem, Mapping, Modifiers, Motion, MotionData, Role, StridedAxis, StridedSection,
 };
@@ -68,6 +69,12 @@ impl Items {
     pub(crate) fn expression(&self, position: usize) -> Option<String> {
         // SAFETY: names are the compiler's constants, which outlive the construct.
         source::expression(unsafe { c_text(self.origins.get(position)?.name) }).map(str::to_owned)
+    }
+
+    /// As [`expression`](Self::expression), for the checker.
+    pub(crate) fn variable(&self, position: usize) -> Option<Variable> {
+        // SAFETY: names are the compiler's constants, which outlive the construct.
+        source::variable(unsafe { c_text(self.origins.get(position)?.name) })
     }
 
     /// The item that a copy from `start` is for. `first` is the first that needs its buffer, which

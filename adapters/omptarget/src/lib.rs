@@ -14,6 +14,7 @@
 
 mod abi;
 mod activity;
+mod check;
 mod construct;
 mod convention;
 mod device;

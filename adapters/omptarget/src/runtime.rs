@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use offsim_domain::HostAddr;
 use offsim_ports::SinkProgram;
+use offsim_runtime_host::check::Checker;
 use offsim_runtime_host::{Code, Engine, Error, ImageId};
 use offsim_runtime_sink::stdio;
 use offsim_sim_device::{Config, Placement, Simulator, trap_faults};
@@ -31,6 +32,7 @@ pub(crate) struct Runtime {
     pub(crate) requirements: Requirements,
     pub(crate) conventions: Conventions,
     pub(crate) watchers: Arc<Watchers>,
+    pub(crate) checker: Option<Arc<Checker>>,
     is_unified_wanted: bool,
     /// By the address of each binary's descriptor.
     images: Mutex<Vec<(HostAddr, ImageId)>>,
@@ -59,9 +61,11 @@ impl Runtime {
         let library = std::path::absolute(&library).unwrap_or(library);
         let simulator = Simulator::new(config).with_placement(placement);
         let watchers = Arc::new(Watchers::from_env());
+        let checker = Checker::new(None).unwrap_or_else(|error| Problem::new(error).abort());
         let engine = Engine::new(simulator, move |_| prepare_device(library.clone()));
         Self {
-            engine: engine.with_observer(watchers.clone()),
+            engine: engine.with_observer(watchers.clone()).with_checker(checker.clone()),
+            checker,
             settings: Settings::find(),
             images: Mutex::default(),
             requirements: Requirements::default(),
@@ -154,6 +158,11 @@ impl Runtime {
             .help(format!("run the program with --unified ({}=1)", Config::UNIFIED_VARIABLE))),
             _ => Ok(device),
         }
+    }
+
+    /// Notes that a failure ends the program, and says whether `offsim check` will explain it.
+    pub(crate) fn abandon_check() -> bool {
+        RUNTIME.get().and_then(|runtime| runtime.checker.as_ref()).is_some_and(|it| it.abandon())
     }
 
     /// Stops the devices that were started, which run their destructors if they are idle.

@@ -1,23 +1,26 @@
 //! What the compiler's strings say about the user's source.
 
+use offsim_domain::check::{Location, Variable};
 use offsim_domain::openmp::Step;
 
-/// Where a directive is, such as ``app.c:12:1 in `main` ``, from `;file;function;line;column;;`.
+/// Where a directive is, from `;file;function;line;column;;`.
 /// Without `-g` there is no answer.
-pub(crate) fn directive_place(ident: &[u8]) -> Option<String> {
+pub(crate) fn directive_place(ident: &[u8]) -> Option<Location> {
     let text = String::from_utf8_lossy(ident);
     // From the right, since a file's name may have a semicolon in it.
     let mut fields = text.strip_prefix(';')?.strip_suffix(";;")?.rsplitn(4, ';');
     let (column, line, function, file) =
         (fields.next()?, fields.next()?, fields.next()?, fields.next()?);
-    (line != "0").then(|| format!("{file}:{line}:{column} in `{function}`"))
+    let (line, function) = (line.parse().ok().filter(|&line| line != 0)?, Some(function.into()));
+    Some(Location { file: file.into(), line, column: column.parse().ok(), function })
 }
 
 /// Where a target region is, from its kernel's name, which has the form
 /// `__omp_offloading_DEVICE_FILE_FUNCTION_lLINE` even without `-g`.
-pub(crate) fn kernel_place(name: &str) -> Option<String> {
+pub(crate) fn kernel_place(name: &str) -> Option<Location> {
     let (function, line) = function_and_line(name)?.rsplit_once("_l")?;
-    Some(format!("line {} in `{function}`", line.split('_').next()?))
+    let (line, function) = (line.split('_').next()?.parse().ok()?, Some(function.into()));
+    Some(Location { file: String::new(), line, column: None, function })
 }
 
 /// The telling part of a kernel's name, in a form that suits a file's name.
@@ -36,6 +39,15 @@ pub(crate) fn expression(name: &[u8]) -> Option<&str> {
         name.strip_prefix(b";").unwrap_or(name).split(|&byte| byte == b';').next()?,
     );
     text.ok().filter(|text| !matches!(*text, "" | "unknown"))
+}
+
+/// As [`expression`], with its line.
+pub(crate) fn variable(name: &[u8]) -> Option<Variable> {
+    let line = name
+        .rsplit(|&byte| byte == b';')
+        .nth(3)
+        .and_then(|it| str::from_utf8(it).ok()?.parse().ok());
+    Some(Variable { expression: expression(name)?.into(), line, module: None })
 }
 
 /// What `expression` says of the step of each of its subscripts, last first. Where it has no more
@@ -92,11 +104,14 @@ mod tests {
 
     #[test]
     fn places_are_read_from_both_kinds_of_string() {
-        assert_eq!(directive_place(b";a;b.c;main;12;1;;").unwrap(), "a;b.c:12:1 in `main`");
+        assert_eq!(
+            directive_place(b";a;b.c;main;12;1;;").unwrap().to_string(),
+            "a;b.c:12:1 in `main`"
+        );
         assert_eq!(directive_place(b";unknown;unknown;0;0;;"), None);
         assert_eq!(directive_place(b""), None);
         let place = kernel_place("__omp_offloading_fe00_1b2_sum_lanes_l41_1");
-        assert_eq!(place.unwrap(), "line 41 in `sum_lanes`");
+        assert_eq!(place.unwrap().to_string(), "line 41 in `sum_lanes`");
         assert_eq!(kernel_place("saxpy"), None);
     }
 

@@ -7,6 +7,8 @@ use bytemuck::Pod;
 use offsim_domain::Span;
 use offsim_domain::intel::Parameter;
 use offsim_liboffload_shared::backend::Backend;
+use offsim_runtime_host::Site;
+use offsim_runtime_host::check::Operation;
 
 use crate::kernel::describe;
 use crate::traffic::Counters;
@@ -35,10 +37,16 @@ impl Device {
         kernel: A::Kernel<R>,
     ) -> Result<R, Error> {
         let (place, mut result) = (Location::caller(), R::zeroed());
-        let moved = describe(arguments, kernel, Span::of_mut(&mut result), |entry, vars| {
-            // SAFETY: the entry is the one for these variables, which are borrowed for the call.
-            unsafe { self.inner.offload(Some(place.into()), Some(entry), vars) }
-        });
+        let moved = describe(
+            self.checked_at(place),
+            arguments,
+            kernel,
+            Span::of_mut(&mut result),
+            |entry, vars| {
+                // SAFETY: the entry is the one for these variables, which are borrowed for the call.
+                unsafe { self.inner.offload(Some(place.into()), Some(entry), vars) }
+            },
+        );
         let (moved, overhead) = moved.map_err(|error| error.in_offload(place))?;
         self.counters.add(moved, overhead);
         Ok(result)
@@ -72,6 +80,11 @@ impl Device {
         self.counters.read()
     }
 
+    #[inline]
+    pub(crate) fn checked_at(&self, place: &'static Location<'static>) -> Option<Site> {
+        self.inner.is_checked().then(|| place.into())
+    }
+
     /// Moves, allocates or frees one variable.
     ///
     /// # Safety
@@ -81,8 +94,13 @@ impl Device {
         place: &'static Location<'static>,
         var: Parameter<'_>,
     ) -> Result<(), Error> {
+        let name = |_| Some("a resident".into());
+        let operation =
+            self.checked_at(place).map(|site| Operation::of_parameters(Some(site), &[var], name));
         // SAFETY: the conditions are the caller's.
-        let moved = unsafe { self.inner.offload(Some(place.into()), None, &[var]) };
+        let moved = Operation::during(operation.as_ref(), || unsafe {
+            self.inner.offload(Some(place.into()), None, &[var])
+        });
         self.counters.add(moved.map_err(|error| Error::from(&error).in_offload(place))?, 0);
         Ok(())
     }

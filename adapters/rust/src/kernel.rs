@@ -7,6 +7,8 @@ use bytemuck::{Pod, bytes_of, bytes_of_mut};
 use offsim_domain::intel::{Direction, Parameter};
 use offsim_domain::wire::{ReplyWriter, VarReader, WireError};
 use offsim_domain::{HostAddr, Span};
+use offsim_runtime_host::Site;
+use offsim_runtime_host::check::Operation;
 use offsim_runtime_sink::Stopwatch;
 
 use crate::argument::Vars;
@@ -53,6 +55,7 @@ pub(crate) type Entry =
 /// the arguments' borrows. Each takes any bytes.
 #[inline]
 pub(crate) fn describe<A: Arguments, R: Pod, T>(
+    checked_at: Option<Site>,
     mut arguments: A,
     kernel: A::Kernel<R>,
     result: Span<HostAddr>,
@@ -64,9 +67,13 @@ pub(crate) fn describe<A: Arguments, R: Pod, T>(
     arguments.describe(&mut vars)?;
     vars.push_overhead(&kernel);
     vars.push(Parameter::Data { span: result, direction: Direction::Out });
-    offload(entry, &vars.list).map(|value| (value, vars.overhead)).map_err(|error| {
-        Error::from(&error).in_argument(error.item().and_then(|item| vars.argument_of(item)))
-    })
+    let name = |position| vars.argument_of(position).map(|it| format!("argument {it}"));
+    let operation = checked_at.map(|site| Operation::of_parameters(Some(site), &vars.list, name));
+    Operation::during(operation.as_ref(), || offload(entry, &vars.list))
+        .map(|value| (value, vars.overhead))
+        .map_err(|error| {
+            Error::from(&error).in_argument(error.item().and_then(|item| vars.argument_of(item)))
+        })
 }
 
 /// The device's half.

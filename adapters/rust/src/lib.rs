@@ -60,6 +60,7 @@ mod axis;
 mod device;
 mod error;
 mod executable;
+mod finding;
 pub mod fortran;
 mod kernel;
 #[cfg(feature = "ndarray")]
@@ -79,6 +80,7 @@ pub use axis::Axis;
 pub use bytemuck::Pod;
 pub use device::Device;
 pub use error::{Error, ErrorKind};
+pub use finding::{Finding, FindingKind};
 pub use kernel::Arguments;
 pub use offsim_runtime_host::Reservation;
 pub use resident::Resident;

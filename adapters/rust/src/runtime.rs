@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use offsim_liboffload_shared::backend::{self, Backend};
 use offsim_runtime_host::Reservation;
+use offsim_runtime_host::check::Checker;
 use offsim_runtime_host::intel::{Host, Options, read_settings};
 
 use crate::traffic::Counters;
-use crate::{Device, Error, ErrorKind, executable, raw, sink};
+use crate::{Device, Error, ErrorKind, Finding, executable, raw, sink};
 
 /// A set of devices. Each starts at its first use, and stops once the runtime and all that came
 /// from that device are dropped.
@@ -36,6 +37,7 @@ pub struct Builder {
     memory: Option<u64>,
     tables: Option<fn() -> raw::Tables>,
     reservation: Option<Arc<dyn Reservation>>,
+    check: Option<bool>,
 }
 
 impl Builder {
@@ -59,6 +61,12 @@ impl Builder {
         Self { reservation: Some(Arc::new(hook)), ..self }
     }
 
+    /// Turns the search for mapping bugs on or off, whatever `OFFSIM_CHECK` says. See
+    /// [`Runtime::findings`].
+    pub fn check(self, is_on: bool) -> Self {
+        Self { check: Some(is_on), ..self }
+    }
+
     /// Makes the runtime.
     pub fn build(&self) -> Result<Runtime, Error> {
         // In a shared library, running the executable again would not start a device.
@@ -66,10 +74,12 @@ impl Builder {
         let (tables, mut options) = (self.tables.unwrap_or(raw::Tables::new), Options::default());
         options.context = executable::place_of(tables as *const ())?;
         options.reservation.clone_from(&self.reservation);
+        options.checker =
+            Checker::new(self.check).map_err(|cause| Error::new(ErrorKind::Setting, cause))?;
 
         let backend = backend::open(self.devices, self.memory)
             .map_err(|cause| Error::new(ErrorKind::Setting, cause))?;
-        backend::explain_faults();
+        backend::explain_faults(offsim_runtime_host::check::host_faulted);
         let mut settings = read_settings(&backend);
         settings.devices.retain(|&engine| self.devices.is_none_or(|count| engine < count));
         let host = Host::new(backend, settings, options, |_| sink::program());
@@ -113,6 +123,29 @@ impl Runtime {
     /// The device that `OMP_DEFAULT_DEVICE` names, or else the first.
     pub fn default_device(&self) -> Result<Device, Error> {
         self.device(self.shared.host.default_device())
+    }
+
+    /// The mapping bugs that have shown so far, in order. There are none unless the runtime
+    /// [checks](Builder::check).
+    ///
+    /// ```
+    /// use offsim::{FindingKind, Runtime, input};
+    ///
+    /// let runtime = Runtime::builder().check(true).build()?;
+    /// runtime.device(0)?.offload((input(&[1u8; 64]),), |bytes| {
+    ///     // SAFETY: it is not.
+    ///     unsafe { bytes.as_ptr().wrapping_add(5000).read_volatile() }
+    /// })?;
+    /// assert_eq!(runtime.findings()[0].kind(), FindingKind::OutOfBounds);
+    /// # Ok::<(), offsim::Error>(())
+    /// ```
+    pub fn findings(&self) -> Vec<Finding> {
+        self.shared.host.checker().into_iter().flat_map(Checker::findings).map(Finding).collect()
+    }
+
+    /// As [`findings`](Self::findings), for what would leak if the program ended now.
+    pub fn leaks(&self) -> Vec<Finding> {
+        self.shared.host.checker().into_iter().flat_map(Checker::leaks).map(Finding).collect()
     }
 
     /// The lower level, which takes a compiler's variable descriptors.

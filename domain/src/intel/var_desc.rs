@@ -61,7 +61,7 @@ pub enum Sides<T> {
 impl<T> Sides<T> {
     /// The host's variable, the device's, and the direction.
     #[inline]
-    pub(super) fn split(&self) -> (&T, &T, Direction) {
+    pub fn split(&self) -> (&T, &T, Direction) {
         match self {
             Self::Same(both, direction) => (both, both, *direction),
             Self::In { host, device } => (host, device, Direction::In),

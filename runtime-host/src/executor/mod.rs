@@ -2,12 +2,15 @@
 
 mod stepwise;
 
+use std::sync::Arc;
+
 use offsim_domain::plan::{Backing, HostStore, Plan, SlotBuffer, Way};
 use offsim_domain::table::{Planning, Stopped, Table};
 use offsim_domain::{DeviceAddr, PlanError};
 use offsim_ports::CoiPort;
 
 use crate::call::Messages;
+use crate::check::Operation;
 use crate::observer::Timers;
 use crate::transfer::Copies;
 use crate::{Device, Error, Outcome, Phase, Record, Site, Traffic};
@@ -32,6 +35,10 @@ pub(crate) struct Execution<P: CoiPort> {
     is_published: bool,
     /// Whether the observer is told of each step.
     is_stepwise: bool,
+    /// Whether it waits its turn between its two halves.
+    is_queued: bool,
+    /// What a queued one is a part of, if that is checked.
+    operation: Option<Arc<Operation>>,
 }
 
 impl<P: CoiPort> Execution<P> {
@@ -113,12 +120,7 @@ impl<P: CoiPort> Device<P> {
         // SAFETY: the conditions are the caller's.
         let outcome = unsafe {
             self.prepare(site, execution, planner)?;
-            let outcome = if is_stepwise {
-                self.carry_out_stepwise(execution, pipeline)
-            } else {
-                self.carry_out(execution, pipeline)
-            };
-            outcome.inspect_err(|_| execution.restore_host_pointers())
+            self.carry_out(execution, pipeline).inspect_err(|_| execution.restore_host_pointers())
         };
         self.conclude(execution, outcome.is_ok());
         self.announce(execution, outcome)
@@ -136,6 +138,8 @@ impl<P: CoiPort> Device<P> {
     ) -> Result<Box<Execution<P>>, Error> {
         self.check()?;
         let mut execution = self.spares.take();
+        (execution.is_stepwise, execution.is_queued) = (self.step_observer().is_some(), true);
+        execution.operation = Operation::current();
         // SAFETY: the conditions are the caller's.
         unsafe { self.prepare(site, &mut execution, planner) }?;
         let Execution { plan, buffers, is_published, .. } = &mut *execution;
@@ -152,9 +156,11 @@ impl<P: CoiPort> Device<P> {
         mut execution: Box<Execution<P>>,
         pipeline: &mut Option<P::Pipeline>,
     ) -> Outcome {
-        // SAFETY: the conditions are the caller's.
-        let outcome = unsafe { self.carry_out(&mut execution, pipeline) };
-        self.retire(execution, outcome)
+        Operation::during(execution.operation.take().as_ref(), || {
+            // SAFETY: the conditions are the caller's.
+            let outcome = unsafe { self.carry_out(&mut execution, pipeline) };
+            self.retire(execution, outcome)
+        })
     }
 
     /// Ends an issued plan that cannot be carried out, for this `cause`.
@@ -248,6 +254,10 @@ impl<P: CoiPort> Device<P> {
         execution: &mut Execution<P>,
         pipeline: &mut Option<P::Pipeline>,
     ) -> Result<(), Error> {
+        if execution.is_stepwise {
+            // SAFETY: the conditions are the caller's.
+            return unsafe { self.carry_out_stepwise(execution, pipeline) };
+        }
         let Execution {
             plan,
             addresses,
@@ -400,6 +410,8 @@ impl<P: CoiPort> Default for Execution<P> {
             site: None,
             is_published: false,
             is_stepwise: false,
+            is_queued: false,
+            operation: None,
         }
     }
 }

@@ -1,7 +1,8 @@
 //! Carrying a plan out one step at a time, for an observer who wants to hear of each.
 //!
 //! A new buffer is filled as soon as it is made, so that the steps of one item come together.
-//! Nobody else can see it yet, so a later failure still leaves everything as it was.
+//! Nobody else can see it yet, so a later failure still leaves everything as it was. A queued plan
+//! makes all of its copies in its turn.
 
 use std::slice::from_ref;
 
@@ -21,9 +22,12 @@ impl<P: CoiPort> Device<P> {
     /// The host memory of the plan's copies to the device is readable.
     #[cold]
     pub(super) unsafe fn bind_stepwise(&self, execution: &mut Execution<P>) -> Result<(), Error> {
-        let Execution { plan, addresses, buffers, events, .. } = execution;
-        let mut copies: Vec<_> =
-            plan.copies_in().iter().filter(|copy| fills_new_buffer(plan, copy)).collect();
+        let Execution { plan, addresses, buffers, events, is_queued, .. } = execution;
+        let mut copies: Vec<_> = plan
+            .copies_in()
+            .iter()
+            .filter(|copy| !*is_queued && fills_new_buffer(plan, copy))
+            .collect();
         copies.sort_by_key(|copy| copy.slot.index());
         let mut copies = copies.into_iter().peekable();
         addresses.clear();
@@ -41,7 +45,10 @@ impl<P: CoiPort> Device<P> {
                 }
                 Some(Backing::Fresh(layout)) => {
                     let host = entry.map(|entry| entry.host.start());
-                    Some(self.allocate_as_step(Some(item), host, layout.size(), || {
+                    let is_filled = copies.peek().is_some_and(|it| {
+                        (it.slot.index(), it.host.shape().bytes()) == (index, layout.size())
+                    });
+                    Some(self.allocate_as_step(Some(item), host, layout.size(), is_filled, || {
                         self.port.create_buffer(&self.process, layout)
                     }))
                 }
@@ -75,11 +82,22 @@ impl<P: CoiPort> Device<P> {
         execution: &mut Execution<P>,
         pipeline: &mut Option<P::Pipeline>,
     ) -> Result<(), Error> {
-        let Execution { plan, addresses, buffers, events, messages, timers, is_published, .. } =
-            execution;
+        let Execution {
+            plan,
+            addresses,
+            buffers,
+            events,
+            messages,
+            timers,
+            is_published,
+            is_queued,
+            ..
+        } = execution;
         timers.lap(Phase::Queue);
         let mut copies = Copies { device: self, buffers, events };
-        for copy in plan.copies_in().iter().filter(|copy| !fills_new_buffer(plan, copy)) {
+        for copy in
+            plan.copies_in().iter().filter(|copy| *is_queued || !fills_new_buffer(plan, copy))
+        {
             // SAFETY: the caller vouches for the plan's host memory.
             unsafe { copies.transfer_as_step(Way::ToDevice, copy, plan, addresses) }?;
         }
@@ -95,7 +113,9 @@ impl<P: CoiPort> Device<P> {
         }
         timers.lap(Phase::Send);
         if plan.call().is_some() {
-            self.publish(plan, buffers, is_published, Table::settle);
+            if !*is_queued {
+                self.publish(plan, buffers, is_published, Table::settle);
+            }
             // SAFETY: the caller vouches for the kernel.
             let call = || unsafe { messages.call(self, pipeline, plan) };
             timers.sink = self.take_step(&Step::Call { plan, addresses }, call)?;

@@ -20,6 +20,7 @@ use self::statics::{Pairing, Registry};
 pub use self::statics::{Tables, TablesId};
 pub use self::streams::StreamId;
 use self::streams::Streams;
+use crate::check::Checker;
 use crate::{Code, Device, Engine, Error, Image, ImageId, Reporter, Reservation, console};
 
 /// The host's side of a program that offloads in Intel's way.
@@ -53,6 +54,8 @@ pub struct Options {
     pub reservation: Option<Arc<dyn Reservation>>,
     /// Is told the backend's number and the process of each device that has started.
     pub on_start: Option<fn(u32, u32)>,
+    /// Looks for mapping bugs.
+    pub checker: Option<Arc<Checker>>,
 }
 
 /// Reads Intel's environment variables for `port`, and prints a warning for each bad value.
@@ -90,6 +93,7 @@ impl<P: CoiPort> Host<P> {
         let engine = Engine::new(port, program)
             .with_engines(devices)
             .with_observer(reporter.clone())
+            .with_checker(options.checker.clone())
             .with_reservation(options.reservation.clone());
         let card = |_| Card { pairing: Pairing::default(), queues: Queues::default() };
         Self {
@@ -113,6 +117,12 @@ impl<P: CoiPort> Host<P> {
     /// The device that `OMP_DEFAULT_DEVICE` names.
     pub fn default_device(&self) -> u32 {
         self.default_device
+    }
+
+    /// What looks for mapping bugs, if anything does.
+    #[inline]
+    pub fn checker(&self) -> Option<&Checker> {
+        self.options.checker.as_deref()
     }
 
     /// What prints the reports.

@@ -9,6 +9,7 @@ use rustix::process::Pid;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
 use super::library::Loader;
+use super::trap;
 use crate::shared::{Board, Operation};
 use crate::system::is_mapped;
 
@@ -42,7 +43,7 @@ impl<'a> Controller<'a> {
                 Ok(landmarks.filter(|landmark| is_mapped(landmark.load(Relaxed))).count() as u64)
             }
             Operation::AppendImage => self.loader.append(bytes).map(|()| 0),
-            Operation::LoadImage => self.loader.load(),
+            Operation::LoadImage => self.loader.load(operand == 1),
             Operation::FindSymbol => self.loader.find(operand, bytes),
             Operation::UnloadLibrary => self.loader.unload(operand).map(|()| 0),
             Operation::FindFunction => {
@@ -55,6 +56,8 @@ impl<'a> Controller<'a> {
                     .map(|thread| _ = self.threads.insert(operand, thread)),
             ),
             Operation::ConfinePipeline => done(self.confine_pipeline(operand, bytes.as_chunks().0)),
+            Operation::Protect => done(trap::protect(operand == 1, bytes.as_chunks().0)),
+            Operation::Discard => done(trap::discard(operand, bytes.as_chunks().0)),
             Operation::Exit => std::process::exit(0),
         }
     }

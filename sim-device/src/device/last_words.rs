@@ -62,11 +62,14 @@ extern "C" fn on_exit() {
 }
 
 extern "C" fn on_fatal_signal(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
+    // SAFETY: these are a handler's own arguments.
+    let fault = unsafe { PageFault::behind(info, context) };
+    if fault.is_some_and(super::trap::survives) {
+        return;
+    }
     if let Some(words) = take_record() {
         words.signal.store(signal, Relaxed);
-        // SAFETY: these are a handler's own arguments.
-        if let Some(PageFault { address, access, .. }) = unsafe { PageFault::behind(info, context) }
-        {
+        if let Some(PageFault { address, access, .. }) = fault {
             let access = if access == Access::Read { LastWords::READ } else { LastWords::WRITE };
             words.access.store(access, Relaxed);
             words.address.store(address, Relaxed);

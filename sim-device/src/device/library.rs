@@ -41,7 +41,7 @@ unsafe impl Send for Library {}
 pub unsafe fn load_image(image: &[u8], name: &str) -> Result<DeviceAddr, String> {
     let mut loader = ManuallyDrop::new(Loader::default());
     loader.append(image)?;
-    let library = loader.load()?;
+    let library = loader.load(false)?;
     match loader.find(library, name.as_bytes())? {
         0 => Err(format!("it has no symbol `{name}`")),
         address => Ok(DeviceAddr::new(address)),
@@ -63,11 +63,12 @@ impl Loader {
         self.image.take().map_or_else(create, Ok).map_err(|error| error.to_string())
     }
 
-    pub(super) fn load(&mut self) -> Result<u64, String> {
+    pub(super) fn load(&mut self, shares_symbols: bool) -> Result<u64, String> {
         let file = self.take_image()?;
         let prefix = format!("{}: ", path_of(&file));
-        let handle =
-            open(&file, libc::RTLD_NOW).ok_or_else(|| last_error().replace(&prefix, ""))?;
+        let flags =
+            if shares_symbols { libc::RTLD_LAZY | libc::RTLD_GLOBAL } else { libc::RTLD_NOW };
+        let handle = open(&file, flags).ok_or_else(|| last_error().replace(&prefix, ""))?;
         self.libraries.push(Some(Library { handle, file }));
         Ok(self.libraries.len() as u64 - 1)
     }

@@ -4,6 +4,7 @@ mod control;
 mod last_words;
 mod library;
 mod serve;
+mod trap;
 
 use std::os::fd::{AsFd, FromRawFd, OwnedFd};
 use std::sync::atomic::Ordering::Relaxed;
@@ -14,6 +15,7 @@ use rustix::process::{Pid, Signal, getppid, set_parent_process_death_signal};
 pub(crate) use self::control::Controller;
 pub use self::library::load_image;
 pub(crate) use self::serve::{serve_pipeline, stack_size};
+pub use self::trap::ask_about_marks;
 use crate::shared::addresses::DEVICE_BOARD;
 use crate::shared::{ARENA_OFFSET, BoardView, SHARED_FILE, SINK_VARIABLE};
 use crate::system::Mapping;
@@ -64,6 +66,9 @@ impl SimSink {
 
         let board: &BoardView = Box::leak(Box::new(board));
         last_words::install(&board.last_words);
+        if board.greeting.is_inspected.load(Relaxed) != 0 {
+            trap::install(board, address..address + len);
+        }
         Ok(Self { board })
     }
 }

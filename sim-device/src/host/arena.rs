@@ -1,15 +1,17 @@
 //! The device's memory, through the host's own view of it.
 
 use std::io;
+use std::ops::Range;
 use std::os::fd::BorrowedFd;
 
 use offsim_domain::plan::Layout;
 use offsim_domain::section::{Section, Shape};
 use offsim_domain::{Address, ByteLen, DeviceAddr, HostAddr, Offset, Span};
-use offsim_ports::CoiError;
+use offsim_ports::{CoiError, Room};
 use parking_lot::Mutex;
 use rustix::mm::{Advice, MapFlags, MremapFlags, ProtFlags, madvise, mmap_anonymous, mremap_fixed};
 
+use super::guards::Guards;
 use super::heap::Heap;
 use crate::shared::ARENA_OFFSET;
 use crate::shared::addresses::{DEVICE_ARENAS, HOST_VIEWS, first_free};
@@ -81,13 +83,30 @@ pub(super) struct Arena {
     /// device in the host's process uses the view, and has none.
     reservation: Option<Mapping>,
     heap: Mutex<Heap>,
+    /// It is locked before the heap.
+    guards: Option<Mutex<Guards>>,
+}
+
+/// How a device reaches its arena.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Reach {
+    /// Through the host's own view.
+    Resident,
+    /// Through a mapping of its own.
+    Apart,
+    /// Likewise, and only where it has buffers.
+    Guarded,
 }
 
 impl Arena {
-    pub(super) fn map(file: BorrowedFd, capacity: ByteLen, is_resident: bool) -> io::Result<Self> {
-        let len = Heap::arena_len(capacity);
+    pub(super) fn len(capacity: ByteLen, reach: Reach) -> u64 {
+        Heap::arena_len(capacity) + if reach == Reach::Guarded { Guards::LEN } else { 0 }
+    }
+
+    pub(super) fn map(file: BorrowedFd, capacity: ByteLen, reach: Reach) -> io::Result<Self> {
+        let len = Self::len(capacity, reach);
         let map = |range| first_free(range, |at| Mapping::shared(file, ARENA_OFFSET, len, at));
-        let (reservation, view) = if is_resident {
+        let (reservation, view) = if reach == Reach::Resident {
             (None, map(DEVICE_ARENAS)?)
         } else {
             (Some(first_free(DEVICE_ARENAS, |at| Mapping::reserved(at, len))?), map(HOST_VIEWS)?)
@@ -99,6 +118,8 @@ impl Arena {
             span: Span::new(start, ByteLen::new(len)).map_err(io::Error::other)?,
             reservation,
             heap: Mutex::new(Heap::new(capacity)),
+            guards: (reach == Reach::Guarded)
+                .then(|| Mutex::new(Guards::new(Heap::arena_len(capacity)))),
         })
     }
 
@@ -115,14 +136,22 @@ impl Arena {
 
     #[inline]
     pub(super) fn allocate(&self, layout: Layout) -> Result<Buffer, CoiError> {
-        let position = self.heap.lock().allocate(layout)?;
+        let position = match &self.guards {
+            None => self.heap.lock().allocate(layout),
+            Some(guards) => self.allocate_guarded(&mut guards.lock(), layout),
+        };
+        Ok(self.buffer_at(position?, layout))
+    }
+
+    #[inline]
+    fn buffer_at(&self, position: u64, layout: Layout) -> Buffer {
         let start = self.span.start().wrapping_offset(position.cast_signed());
         if layout.is_zeroed() {
             // SAFETY: the heap has just given these bytes of the view to us alone.
             unsafe { self.host_view(start).write_bytes(0, layout.size().as_usize()) };
         }
         let span = Span::new(start, layout.size()).expect("the heap stays inside the arena");
-        Ok(Buffer { span, kind: Kind::Allocated })
+        Buffer { span, kind: Kind::Allocated }
     }
 
     /// Allocates memory that has one address on both sides.
@@ -131,7 +160,9 @@ impl Arena {
             return self.allocate(Layout::new(len));
         }
         let len = len.get().checked_next_multiple_of(PAGE).map_or(len, ByteLen::new);
-        let buffer = self.allocate(Layout::aligned(len, PAGE))?;
+        let layout = Layout::aligned(len, PAGE);
+        let position = self.heap.lock().allocate(layout)?;
+        let buffer = self.buffer_at(position, layout);
         let (pages, place) = (self.host_view(buffer.span.start()), buffer.span.start().get());
         // SAFETY: with an old size of 0, this maps the pages a second time. They replace a part of
         // our reservation that only this buffer has.
@@ -160,13 +191,80 @@ impl Arena {
             return;
         }
         let position = buffer.span.start().offset_from(self.span.start()).cast_unsigned();
-        self.heap.lock().release(position, buffer.span.len(), |pages| {
-            let start = self.view.start().as_ptr().wrapping_add(pages.start as usize);
-            // SAFETY: the pages lie in the view, and stay free while the heap is locked. If the
-            // advice is refused, they only stay resident.
-            let _ = unsafe {
-                madvise(start.cast(), (pages.end - pages.start) as usize, Advice::LinuxRemove)
-            };
-        });
+        let len = buffer.span.len();
+        if !self
+            .guards
+            .as_ref()
+            .is_some_and(|it| self.release_guarded(&mut it.lock(), position, len))
+        {
+            self.heap.lock().release(position, len, |pages| self.discard(&pages));
+        }
+    }
+
+    /// Gives back pages that stay free meanwhile.
+    fn discard(&self, pages: &Range<u64>) {
+        let start = self.view.start().as_ptr().wrapping_add(pages.start as usize);
+        // SAFETY: the pages lie in the view. If the advice is refused, they only stay resident.
+        let _ = unsafe {
+            madvise(start.cast(), (pages.end - pages.start) as usize, Advice::LinuxRemove)
+        };
+    }
+}
+
+/// The arena of a device that is checked.
+impl Arena {
+    #[inline]
+    pub(super) fn is_guarded(&self) -> bool {
+        self.guards.is_some()
+    }
+
+    /// With no plot left, a buffer comes from the heap, with room for canaries on both sides.
+    #[cold]
+    fn allocate_guarded(&self, guards: &mut Guards, layout: Layout) -> Result<u64, CoiError> {
+        self.heap.lock().charge(layout, |heap| {
+            guards.take(layout).or_else(|| {
+                let lead = layout.align() + layout.phase();
+                let len = lead + layout.size().get() + Layout::new(ByteLen::ZERO).align();
+                let block = heap.take_block(Layout::aligned(ByteLen::new(len), layout.align()))?;
+                guards.padded.insert(block + lead, block..block + len);
+                Some(block + lead)
+            })
+        })
+    }
+
+    /// Says whether the buffer was one of [`allocate_guarded`](Self::allocate_guarded)'s.
+    #[cold]
+    fn release_guarded(&self, guards: &mut Guards, position: u64, len: ByteLen) -> bool {
+        if let Some(plot) = guards.give_back(position) {
+            self.discard(&plot);
+        } else if let Some(Range { start, end }) = guards.padded.remove(&position) {
+            self.heap
+                .lock()
+                .give_back(start, ByteLen::new(end - start), |pages| self.discard(&pages));
+        } else {
+            return false;
+        }
+        self.heap.lock().refund(len);
+        true
+    }
+
+    pub(super) fn room(&self, buffer: DeviceAddr) -> Option<Room> {
+        let (guards, position) =
+            (self.guards.as_ref()?.lock(), buffer.offset_from(self.span.start()).cast_unsigned());
+        let pages = guards.pages(position);
+        let (is_guarded, Range { start, end }) =
+            (pages.is_some(), pages.or_else(|| guards.padded.get(&position).cloned())?);
+        let span = Span::new(
+            self.span.start().wrapping_offset(start.cast_signed()),
+            ByteLen::new(end - start),
+        );
+        Some(Room { span: span.ok()?, is_guarded })
+    }
+
+    /// The start and the length of each range that the device must close, and then open.
+    pub(super) fn take_guard_changes(&self) -> [Vec<[u64; 2]>; 2] {
+        let changes = self.guards.as_ref().map(|guards| guards.lock().take_changes());
+        let on_device = |it: Range<u64>| [self.span.start().get() + it.start, it.end - it.start];
+        changes.unwrap_or_default().map(|ranges| ranges.into_iter().map(on_device).collect())
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use offsim_domain::Span;
 use offsim_ports::{CoiError, MAX_MESSAGE};
-use zerocopy::FromZeros;
+use zerocopy::{FromZeros, IntoBytes};
 
 use super::link::Link;
 use super::queue::Call;
@@ -28,12 +28,28 @@ impl Control {
     }
 
     /// Loads a shared library, and returns its handle.
-    pub(super) fn load(&mut self, image: &[u8]) -> Result<u64, CoiError> {
+    pub(super) fn load(&mut self, image: &[u8], shares_symbols: bool) -> Result<u64, CoiError> {
         let adapted = self.resident.as_ref().map(|resident| resident.adapted(image));
         for part in adapted.as_deref().unwrap_or(image).chunks(MAX_MESSAGE - size_of::<u64>()) {
             self.ask(Operation::AppendImage, 0, part)?.map_err(CoiError::BadImage)?;
         }
-        self.ask(Operation::LoadImage, 0, &[])?.map_err(CoiError::BadImage)
+        self.ask(Operation::LoadImage, shares_symbols.into(), &[])?.map_err(CoiError::BadImage)
+    }
+
+    /// Has the device close the guarded buffers that are released, and open the new ones.
+    #[cold]
+    pub(super) fn update_guards(&mut self) -> Result<(), CoiError> {
+        for (is_open, ranges) in (0..).zip(self.link.arena.take_guard_changes()) {
+            for part in ranges.chunks((MAX_MESSAGE - size_of::<u64>()) / size_of::<[u64; 2]>()) {
+                self.order(
+                    Operation::Protect,
+                    is_open,
+                    part.as_bytes(),
+                    "guard the device's buffers",
+                )?;
+            }
+        }
+        Ok(())
     }
 
     /// Starts a thread on the next channel, and returns that channel.

@@ -25,6 +25,13 @@ pub struct HostFault {
     pub instruction: HostAddr,
 }
 
+impl HostFault {
+    /// The address, as its device knows it.
+    pub fn device_address(&self) -> DeviceAddr {
+        DeviceAddr::new(self.address.get())
+    }
+}
+
 impl fmt::Display for HostFault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { access, address, .. } = self;

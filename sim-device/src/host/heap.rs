@@ -43,19 +43,36 @@ impl Heap {
     /// The position in the arena of a new buffer's first byte.
     #[inline]
     pub(super) fn allocate(&mut self, layout: Layout) -> Result<u64, CoiError> {
+        self.charge(layout, |heap| Some(heap.take_block(layout)? + layout.phase() % LINE))
+    }
+
+    /// Counts a buffer against the capacity, if `place` finds it a position.
+    #[inline]
+    pub(super) fn charge(
+        &mut self,
+        layout: Layout,
+        place: impl FnOnce(&mut Self) -> Option<u64>,
+    ) -> Result<u64, CoiError> {
         let (len, free) = (layout.size().get(), self.capacity - self.used);
-        let start = (len <= free).then(|| self.take_block(layout)).flatten();
+        let start = (len <= free).then(|| place(self)).flatten();
         let start = start.ok_or_else(|| CoiError::OutOfMemory {
             requested: layout.size(),
             free: ByteLen::new(free),
             total: ByteLen::new(self.capacity),
         })?;
         self.used += len;
-        Ok(start + layout.phase() % LINE)
+        Ok(start)
     }
 
+    /// Undoes [`charge`](Self::charge).
     #[inline]
-    fn take_block(&mut self, layout: Layout) -> Option<u64> {
+    pub(super) fn refund(&mut self, len: ByteLen) {
+        self.used = self.used.saturating_sub(len.get());
+    }
+
+    /// The position of a block of whole lines, which is not counted.
+    #[inline]
+    pub(super) fn take_block(&mut self, layout: Layout) -> Option<u64> {
         let block = block_of(layout.phase(), layout.size().get());
         let request =
             Request { len: block.end - block.start, align: layout.align(), phase: block.start };
@@ -72,7 +89,13 @@ impl Heap {
     /// Frees a buffer, and gives `discard` the pages that should go back to the system.
     #[inline]
     pub(super) fn release(&mut self, start: u64, len: ByteLen, discard: impl FnMut(Range<u64>)) {
-        self.used = self.used.saturating_sub(len.get());
+        self.refund(len);
+        self.give_back(start, len, discard);
+    }
+
+    /// Undoes [`take_block`](Self::take_block).
+    #[inline]
+    pub(super) fn give_back(&mut self, start: u64, len: ByteLen, discard: impl FnMut(Range<u64>)) {
         let block = block_of(start, len.get());
         match self.cache_for(block.end - block.start) {
             Some(blocks) if blocks.len() < CACHED_BLOCKS => blocks.push(block.start),

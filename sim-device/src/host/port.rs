@@ -1,9 +1,13 @@
 //! The simulator as a [`CoiPort`].
 
+use std::sync::Arc;
+
 use offsim_domain::plan::{Layout, Way};
 use offsim_domain::section::Section;
 use offsim_domain::{Address, ByteLen, DeviceAddr, HostAddr, Offset, Span};
-use offsim_ports::{Capabilities, CoiError, CoiPort, EngineInfo, PipelineOptions, SinkProgram};
+use offsim_ports::{
+    Capabilities, CoiError, CoiPort, EngineInfo, Inspector, PipelineOptions, SinkProgram,
+};
 use rustix::thread::{CpuSet, sched_getaffinity};
 use smallvec::SmallVec;
 
@@ -96,12 +100,16 @@ impl CoiPort for Simulator {
         process.is_resident()
     }
 
+    fn inspector(&self, process: &Process) -> Option<Arc<dyn Inspector>> {
+        process.link.arena.is_guarded().then(|| Arc::new(process.view()) as _)
+    }
+
     fn stop_process(&self, process: &Process) {
         process.stop();
     }
 
     fn load_library(&self, process: &Process, image: &[u8]) -> Result<u64, CoiError> {
-        process.control()?.load(image)
+        process.control()?.load(image, process.shares_symbols)
     }
 
     fn find_symbol(
@@ -201,6 +209,9 @@ impl CoiPort for Simulator {
         after: &[Event],
     ) -> Result<Event, CoiError> {
         let link = &process.link;
+        if link.arena.is_guarded() {
+            process.control()?.update_guards()?;
+        }
         let after: SmallVec<[Dependency; 4]> =
             after.iter().filter_map(|event| link.dependency(event)).collect();
         let call = Call::new(*function, input, output, &after)?;

@@ -15,13 +15,13 @@ use rustix::fs::ftruncate;
 use rustix::process::{Pid, Resource, Signal, getpid, getrlimit, kill_process};
 use rustix::thread::{CpuSet, nanosleep, sched_setaffinity};
 
-use super::arena::Arena;
+use super::arena::{Arena, Reach};
 use super::child::Command;
 use super::control::Control;
 use super::copier::{Copier, Deferred};
 use super::fault::Registration;
-use super::heap::Heap;
 use super::helper::{Helper, PATROL_INTERVAL, exit_if_only_helpers_remain};
+use super::inspector::View;
 use super::link::{Event, Link};
 use super::queue::Call;
 use super::resident::Resident;
@@ -37,7 +37,8 @@ const EXIT_GRACE: Duration = Duration::from_secs(10);
 #[derive(Debug)]
 pub struct Process {
     pub(super) link: Arc<Link>,
-    control: Mutex<Control>,
+    pub(super) shares_symbols: bool,
+    control: Arc<Mutex<Control>>,
     /// The channels whose threads run, and which no [`Pipeline`] has.
     idle_channels: Mutex<Vec<u16>>,
     /// By channel.
@@ -61,7 +62,10 @@ impl Process {
         cores: Option<CpuSet>,
         program: &SinkProgram,
     ) -> Result<Self, CoiError> {
-        let (file, link) = share_memory(config.memory(), false)?;
+        let (file, link) = share_memory(
+            config.memory(),
+            if program.is_inspected { Reach::Guarded } else { Reach::Apart },
+        )?;
         let link = Arc::new(link);
         greet(&link, index, config.devices(), program);
 
@@ -79,6 +83,7 @@ impl Process {
         let watcher = Helper::spawn(c"offsim-watcher", watch).map_err(failed)?;
 
         let mut process = Self::new(link, Some(watcher), None);
+        process.shares_symbols = program.shares_symbols;
         process.say_hello(index)?;
         Ok(process)
     }
@@ -90,7 +95,7 @@ impl Process {
         resident: Resident,
         program: &SinkProgram,
     ) -> Result<Self, CoiError> {
-        let link = Arc::new(share_memory(config.memory(), true)?.1);
+        let link = Arc::new(share_memory(config.memory(), Reach::Resident)?.1);
         greet(&link, index, config.devices(), program);
         link.pid.store(getpid().as_raw_pid(), SeqCst);
         let patrol = {
@@ -110,7 +115,8 @@ impl Process {
 
     fn new(link: Arc<Link>, watcher: Option<Helper>, resident: Option<Resident>) -> Self {
         Self {
-            control: Mutex::new(Control::new(Arc::clone(&link), resident)),
+            shares_symbols: false,
+            control: Arc::new(Mutex::new(Control::new(Arc::clone(&link), resident))),
             idle_channels: Mutex::default(),
             copiers: Mutex::default(),
             watcher: watcher.map(Mutex::new),
@@ -122,6 +128,10 @@ impl Process {
     #[inline]
     pub(super) fn is_resident(&self) -> bool {
         self.watcher.is_none()
+    }
+
+    pub(super) fn view(&self) -> View {
+        View { link: Arc::clone(&self.link), control: Arc::clone(&self.control) }
     }
 
     fn say_hello(&mut self, index: u32) -> Result<(), CoiError> {
@@ -238,8 +248,8 @@ impl Drop for Process {
     }
 }
 
-fn share_memory(capacity: ByteLen, is_resident: bool) -> Result<(OwnedFd, Link), CoiError> {
-    let len = ARENA_OFFSET + Heap::arena_len(capacity);
+fn share_memory(capacity: ByteLen, reach: Reach) -> Result<(OwnedFd, Link), CoiError> {
+    let len = ARENA_OFFSET + Arena::len(capacity, reach);
     let map = || {
         // Growing a file past this limit would raise a signal that ends the program.
         if getrlimit(Resource::Fsize).current.is_some_and(|limit| limit < len) {
@@ -249,12 +259,12 @@ fn share_memory(capacity: ByteLen, is_resident: bool) -> Result<(OwnedFd, Link),
         ftruncate(&file, len)?;
         let link = Link::new(
             BoardView::map(file.as_fd(), HOST_VIEWS)?,
-            Arena::map(file.as_fd(), capacity, is_resident)?,
+            Arena::map(file.as_fd(), capacity, reach)?,
         );
         io::Result::Ok((file, link))
     };
     map().map_err(|cause| {
-        let (needed, variable) = ((len + Heap::arena_len(capacity)) >> 20, Config::MEMORY_VARIABLE);
+        let (needed, variable) = ((2 * len) >> 20, Config::MEMORY_VARIABLE);
         let action = format!(
             "reserve {needed} MiB of address space for a device \
              (lower {variable}, or raise `ulimit -v` and `ulimit -f`)"
@@ -267,6 +277,7 @@ fn greet(link: &Link, index: u32, count: u32, program: &SinkProgram) {
     let greeting = &link.board.greeting;
     greeting.engine_index.store(index, Relaxed);
     greeting.engine_count.store(count, Relaxed);
+    greeting.is_inspected.store(link.arena.is_guarded().into(), Relaxed);
     greeting.arena_address.store(link.arena.span().start().get(), Relaxed);
     greeting.arena_len.store(link.arena.span().len().get(), Relaxed);
     greeting.stack_size.store(program.stack_size.unwrap_or_default().get(), Relaxed);

@@ -10,7 +10,7 @@ pub(crate) enum Operation {
     Hello,
     /// Adds the bytes to the image that is being sent.
     AppendImage,
-    /// Loads that image, and gives its handle.
+    /// Loads that image, and gives its handle. With an operand of 1, it shares its symbols.
     LoadImage,
     /// Gives the address of the named symbol in the library whose handle is the operand, or 0.
     FindSymbol,
@@ -23,6 +23,11 @@ pub(crate) enum Operation {
     /// Confines the thread of the channel whose index is the operand. The bytes are 4-byte
     /// positions among the cores that the device may use. With none, it may use them all.
     ConfinePipeline,
+    /// Opens ranges of the arena if the operand is 1, and else closes them. The bytes are a start
+    /// and a length for each.
+    Protect,
+    /// Gives back the pages at the operand, whose length the bytes are.
+    Discard,
     /// Exits, with no answer.
     Exit,
 }

@@ -8,6 +8,7 @@ pub(crate) mod addresses;
 mod bell;
 mod channel;
 mod control;
+mod trap;
 
 use std::io;
 use std::ops::{Deref, Range};
@@ -17,6 +18,7 @@ use std::sync::atomic::{AtomicI32, AtomicU32, AtomicU64};
 pub(crate) use self::bell::Patience;
 pub(crate) use self::channel::{Channel, DEPTH, Dependency, MAX_DEPENDENCIES, Ticket};
 pub(crate) use self::control::{Answer, Operation};
+pub(crate) use self::trap::TrapSlot;
 use crate::system::{Mapping, PAGE};
 
 /// The environment variable that makes a process a device. Its value names the sink.
@@ -35,6 +37,7 @@ pub(crate) const ARENA_OFFSET: u64 = (size_of::<Board>() as u64).next_multiple_o
 pub(crate) struct Board {
     pub(crate) greeting: Greeting,
     pub(crate) last_words: LastWords,
+    pub(crate) trap: TrapSlot,
     pub(crate) channels: [Channel; MAX_PIPELINES + 1],
 }
 
@@ -45,6 +48,8 @@ pub(crate) struct Greeting {
     pub(crate) monitor: AtomicI32,
     pub(crate) engine_index: AtomicU32,
     pub(crate) engine_count: AtomicU32,
+    /// Not 0 if the host listens at the [`TrapSlot`].
+    pub(crate) is_inspected: AtomicU32,
     /// Where the device maps the arena. The host keeps that range reserved.
     pub(crate) arena_address: AtomicU64,
     pub(crate) arena_len: AtomicU64,

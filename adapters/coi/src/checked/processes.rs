@@ -123,6 +123,8 @@ impl HostApi {
         process: Process,
         image: &[u8],
         name: &CStr,
+        library_path: Option<&CStr>,
+        is_global: bool,
     ) -> Result<Library, Failure> {
         let mut library = Library::default();
         // SAFETY: the caller vouches for the handle, and the rest is borrowed for the call.
@@ -134,10 +136,10 @@ impl HostApi {
                     image.as_ptr().cast(),
                     image.len() as u64,
                     name.as_ptr(),
-                    null(),
+                    library_path.map_or(null(), CStr::as_ptr),
                     null(),
                     0,
-                    raw::LOAD_NOW,
+                    raw::LOAD_NOW | if is_global { raw::LOAD_GLOBAL } else { 0 },
                     &raw mut library,
                 )
             )

@@ -78,7 +78,7 @@ impl Emulator {
         check_spare_files()?;
         // SAFETY: it is a copy of a library that was taken for COI.
         let api = unsafe {
-            let copy = SharedObject::from_image(&self.image);
+            let copy = SharedObject::from_image(&self.image, libc::RTLD_NOW);
             HostApi::new(copy.map_err(|cause| CoiError::system(ACTION, io::Error::other(cause)))?)
         };
         let api = Arc::new(api.map_err(|cause| CoiError::system(ACTION, io::Error::other(cause)))?);

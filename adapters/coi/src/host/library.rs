@@ -38,7 +38,8 @@ impl Link {
         let answer = self.with_carrier(len, |carrier| {
             // SAFETY: the carrier has the image's size.
             unsafe { self.carry(Way::ToDevice, &Span::of(image).into(), carrier) }?;
-            self.ask(Request::new(Operation::LoadLibrary, len.get(), &[]).with_buffer(carrier))
+            let scope = [self.shares_symbols.into()];
+            self.ask(Request::new(Operation::LoadLibrary, len.get(), &scope).with_buffer(carrier))
         })?;
         Ok(Library { number: answer.map_err(CoiError::BadImage)?, handle: None })
     }
@@ -50,8 +51,11 @@ impl Link {
         let name = CString::new(format!("offsim-image-{}.so", LOADS.fetch_add(1, Relaxed)));
         let name = name.expect("the name has no zero byte");
         let handle = self.with_session(|session| {
+            let (path, is_global) = (self.library_path.as_deref(), self.shares_symbols);
             // SAFETY: the session's process is live.
-            let handle = unsafe { session.api.load_library(session.process, image, &name) }?;
+            let handle = unsafe {
+                session.api.load_library(session.process, image, &name, path, is_global)
+            }?;
             session.libraries.insert(handle);
             Ok(handle)
         });

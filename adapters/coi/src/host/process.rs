@@ -1,5 +1,6 @@
 //! A process: the way to its handles, and its end.
 
+use std::ffi::CString;
 use std::sync::{Arc, Once};
 use std::time::Duration;
 
@@ -33,6 +34,8 @@ pub(super) struct Link {
     pub(super) memory: ByteLen,
     pub(super) threads: u32,
     pub(super) stack_size: Option<ByteLen>,
+    pub(super) library_path: Option<CString>,
+    pub(super) shares_symbols: bool,
     pub(super) stopping: Once,
 }
 

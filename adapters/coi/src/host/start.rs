@@ -1,6 +1,6 @@
 //! Starting a process.
 
-use std::ffi::{CString, OsStr};
+use std::ffi::{CStr, CString, OsStr};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::{Arc, Once};
@@ -37,6 +37,7 @@ impl Process {
             program.environment.clone().unwrap_or_else(|| std::env::vars_os().collect());
         environment.insert(SINK_VARIABLE.into(), identity.to_value());
 
+        let library_path = library_path(&environment);
         let process = |api, handle, emulation: Option<_>| Self {
             link: Arc::new(Link {
                 vitals: Arc::new(Vitals::new(emulation.is_some())),
@@ -45,12 +46,15 @@ impl Process {
                 memory: info.memory,
                 threads: info.threads,
                 stack_size: program.stack_size,
+                library_path: library_path.clone(),
+                shares_symbols: program.shares_symbols,
                 stopping: Once::new(),
             }),
         };
         let process = match &driver.emulator {
             None => {
-                let handle = launch(driver, engine, program, &environment)?;
+                let handle =
+                    launch(driver, engine, program, &environment, library_path.as_deref())?;
                 process(Arc::clone(&driver.api), handle, None)
             }
             Some(emulator) => {
@@ -91,12 +95,23 @@ impl Link {
     }
 }
 
+/// Where Intel's library looks on the host for what the sink needs: in the sink's own path, and
+/// then in the one that it would use by itself.
+fn library_path(environment: &Environment) -> Option<CString> {
+    let mut path = environment.get(OsStr::new("LD_LIBRARY_PATH"))?.clone();
+    if let Some(usual) = std::env::var_os("SINK_LD_LIBRARY_PATH") {
+        path.extend([":".as_ref(), usual.as_os_str()]);
+    }
+    CString::new(path.as_bytes()).ok()
+}
+
 /// Has Intel's library send the executable to the device, and run it there.
 fn launch(
     driver: &Driver,
     engine: u32,
     program: &SinkProgram,
     environment: &Environment,
+    library_path: Option<&CStr>,
 ) -> Result<raw::Process, CoiError> {
     let text = |parts: &[&OsStr]| CString::new(parts.join(OsStr::new("=")).as_bytes());
     let gather = || {
@@ -111,7 +126,7 @@ fn launch(
     let (image, arguments, environment) =
         &gather().map_err(|cause| cannot_start(program, cause))?;
     let shows_output = program.shows_output;
-    let launch = Launch { image, arguments, environment, shows_output, library_path: None };
+    let launch = Launch { image, arguments, environment, shows_output, library_path };
     // There is no process yet, but COI may say that it died.
     let explain = |failure| Vitals::new(false).explain(failure, Purpose::Service);
     driver.api.create_process(engine, &launch).map_err(explain)

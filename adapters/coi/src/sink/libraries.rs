@@ -13,9 +13,15 @@ pub(super) struct Libraries(Vec<Option<SharedObject>>);
 impl Libraries {
     /// # Safety
     /// The image's constructors and destructors are sound to run.
-    pub(super) unsafe fn load(&mut self, image: &[u8]) -> Result<u64, String> {
+    pub(super) unsafe fn load(
+        &mut self,
+        image: &[u8],
+        shares_symbols: bool,
+    ) -> Result<u64, String> {
+        let flags =
+            if shares_symbols { libc::RTLD_LAZY | libc::RTLD_GLOBAL } else { libc::RTLD_NOW };
         // SAFETY: the conditions are the caller's.
-        Ok(self.add(unsafe { SharedObject::from_image(image) }?))
+        Ok(self.add(unsafe { SharedObject::from_image(image, flags) }?))
     }
 
     /// COI says neither where it put a library nor what the loader's handle is.

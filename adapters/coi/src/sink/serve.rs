@@ -159,7 +159,8 @@ impl Server {
             }
             // SAFETY: the buffer has the image, and running its code is what this process is for.
             Operation::LoadLibrary => unsafe {
-                self.libraries.lock().load(slice::from_raw_parts(buffer.cast(), operand as usize))
+                let image = slice::from_raw_parts(buffer.cast(), operand as usize);
+                self.libraries.lock().load(image, bytes == [1])
             },
             Operation::AdoptLibrary => self.libraries.lock().adopt(bytes),
             Operation::FindSymbol => self.libraries.lock().find(operand, bytes),

@@ -66,12 +66,14 @@ fn a_process_gets_its_arguments_its_environment_and_its_stacks() {
     let recorder = Recorder::take();
     let mut program = program();
     program.arguments = vec!["one".into(), "two words".into()];
-    program.environment = Some([("A".into(), "b=c".into())].into());
+    program.environment =
+        Some([("A".into(), "b=c".into()), ("LD_LIBRARY_PATH".into(), "/libs".into())].into());
     program.shows_output = false;
     for (asked, given) in [(1, 16384), (20_000, 20_480), (u64::MAX, 0xFFFF_F000_u32)] {
         program.stack_size = Some(ByteLen::new(asked));
         let device = Device::start(recorder.port(), &program).unwrap();
-        let expected = "[one,two words] [A=b=c,OFFSIM_COI_SINK=1/2/any] inherits=0 proxies=0";
+        let expected = "[one,two words] [A=b=c,LD_LIBRARY_PATH=/libs,OFFSIM_COI_SINK=1/2/any] \
+            inherits=0 proxies=0 path=/libs";
         assert_eq!(
             recorder.calls("COIProcessC"),
             [format!("COIProcessCreateFromMemory {expected}")]

@@ -260,10 +260,10 @@ COIRESULT COIEngineGetInfo(COIENGINE engine, uint32_t size, COI_ENGINE_INFO *inf
 COIRESULT COIProcessCreateFromMemory(COIENGINE engine, const char *name, const void *image,
                                      uint64_t len, int argc, const char **argv, uint8_t inherits,
                                      const char **environment, uint8_t proxies, const char *,
-                                     uint64_t, const char *, const char *origin, uint64_t offset,
+                                     uint64_t, const char *path, const char *origin, uint64_t offset,
                                      COIPROCESS *process) {
     ENTER(joined(argv, argc) + " " + joined(environment, -1) + " inherits=" + to_string(inherits) +
-          " proxies=" + to_string(proxies));
+          " proxies=" + to_string(proxies) + " path=" + (path ? path : ""));
     RULE(engine == COIENGINE(&the) && strlen(name) < COI_MAX_FILE_NAME_LENGTH);
     RULE(len >= 4 && memcmp(image, "\177ELF", 4) == 0 && (origin || offset == 0));
     RULE(argc >= 0 && (argc == 0) == (argv == nullptr) && !the.has_process);

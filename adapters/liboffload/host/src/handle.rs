@@ -8,6 +8,7 @@ use offsim_domain::intel::{Body, Rules};
 use offsim_liboffload_shared::backend::Backend;
 use offsim_liboffload_shared::descriptors::{Descriptors, Flags, VarDesc};
 use offsim_liboffload_shared::libc_support::{array, function, text};
+use offsim_runtime_host::check::Operation;
 use offsim_runtime_host::intel::{Host, Lease, Offload, Started, StreamId};
 use offsim_runtime_host::{Error, Observer};
 use offsim_runtime_sink::stdio;
@@ -93,9 +94,7 @@ impl Handle {
                     true
                 }
                 Err(problem) => {
-                    let name =
-                        |at| text(array(request.names, request.vars.1)?.get::<usize>(at)?[0]);
-                    statement.fail(&problem, problem.variable().and_then(name));
+                    statement.fail(&problem, problem.variable().and_then(|at| request.name(at)));
                     false
                 }
             }
@@ -139,7 +138,8 @@ impl Handle {
                 entry if request.is_empty => Body::Transfer(entry),
                 entry => Body::Kernel(entry.ok_or(Problem::Argument("the entry's name is null"))?),
             });
-            offload.site = self.host.reporter().is_watching().then(|| self.statement.site());
+            let is_watched = self.host.reporter().is_watching() || self.host.checker().is_some();
+            offload.site = is_watched.then(|| self.statement.site());
             offload.rules = self.rules;
             offload.frame = (HostAddr::of(request.frame.0), request.frame.1);
             offload.may_share_frame =
@@ -153,12 +153,30 @@ impl Handle {
                 .map(|&tag| HostAddr::of(tag));
             offload.stream = request.stream().filter(|_| request.waits.1 != WAIT_FOR_STREAM);
             stdio::flush_pending();
-            Ok(self.host.offload(self.lease, &offload, &Descriptors::new(vars))?)
+            let name = |at| {
+                Some(request.name(at).map_or_else(
+                    || format!("variable {at}"),
+                    |it| String::from_utf8_lossy(it).into(),
+                ))
+            };
+            let vars = Descriptors::new(vars);
+            let operation =
+                self.host.checker().map(|_| Operation::of_variables(offload.site, &vars, name));
+            Ok(Operation::during(operation.as_ref(), || {
+                self.host.offload(self.lease, &offload, &vars)
+            })?)
         }
     }
 }
 
 impl Request {
+    /// # Safety
+    /// The list of names is null, or has one for each variable.
+    unsafe fn name(&self, position: usize) -> Option<&[u8]> {
+        // SAFETY: the conditions are the caller's.
+        unsafe { text(array(self.names, self.vars.1)?.get(position)?[0]) }
+    }
+
     /// # Safety
     /// The pointer to the stream's handle is null or valid.
     #[inline]

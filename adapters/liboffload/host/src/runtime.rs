@@ -6,6 +6,8 @@ use std::sync::{Arc, OnceLock};
 
 use offsim_domain::HostAddr;
 use offsim_liboffload_shared::backend::{self, Backend, BadChoice};
+use offsim_liboffload_shared::libc_support::say;
+use offsim_runtime_host::check::{self, Checker};
 use offsim_runtime_host::intel::{Host, Options, Tables, TablesId, read_settings};
 use offsim_runtime_host::{ImageId, Reservation};
 use offsim_runtime_sink::stdio;
@@ -49,6 +51,7 @@ impl Runtime {
         let (settings, mut options) = (read_settings(&backend), Options::default());
         options.reservation =
             settings.reserves.then(|| Arc::new(orsl::Calls) as Arc<dyn Reservation>);
+        options.checker = Checker::new(None)?;
         options.on_start = Some(|engine, process| {
             debugger::announce(
                 engine,
@@ -60,7 +63,7 @@ impl Runtime {
         let folder = own_folder();
         let host = Host::new(backend, settings, options, move |environment| {
             // As late as this, so that a handler from the program's start-up does not hide ours.
-            backend::explain_faults();
+            backend::explain_faults(check::host_faulted);
             stdio::flush_pending();
             sink_program(EXECUTABLE.lock().as_ref(), &folder, environment)
         });
@@ -92,6 +95,9 @@ impl Runtime {
     pub(crate) unsafe fn register_library(&self, key: HostAddr, image: Image) {
         // SAFETY: the conditions are the caller's. Its constructors register its tables.
         let library = unsafe { offsim_runtime_host::Image::new(Ok(image.code), Vec::new()) };
+        let library = library.dispensable(image.name.clone(), |name, cause| {
+            say("warning", format_args!("a device goes on without `{name}`: {cause}"));
+        });
         self.libraries.lock().push((key, image, self.host.register_image(library)));
     }
 

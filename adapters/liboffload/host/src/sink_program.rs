@@ -84,5 +84,7 @@ pub(crate) fn sink_program(
         [images, Some(own_folder), inherited].into_iter().flatten().map(Path::as_os_str).collect();
     environment.insert(PATH.into(), folders.join(OsStr::new(":")));
     let file = executable.map_or_else(|| own_folder.join(BARE_SINK), |it| path_of(&it.file));
-    SinkProgram::new(SINK_NAME, file, Vec::new())
+    let mut program = SinkProgram::new(SINK_NAME, file, Vec::new());
+    program.shares_symbols = true;
+    program
 }

@@ -6,6 +6,7 @@ use std::ptr::NonNull;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use offsim_liboffload_shared::libc_support::{say, text};
+use offsim_runtime_host::check::Checker;
 use offsim_runtime_host::{Site, Traffic};
 use parking_lot::Mutex;
 
@@ -139,6 +140,7 @@ fn exit() -> ! {
     while IS_EXITING.swap(true, SeqCst) {
         std::thread::park();
     }
+    Runtime::get().ok().and_then(|it| it.host.checker()).map(Checker::abandon);
     Runtime::stop();
     std::process::exit(1)
 }

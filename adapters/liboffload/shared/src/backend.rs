@@ -1,5 +1,9 @@
 //! The backend that the cargo features choose. In a build with both, `OFFSIM_BACKEND` does.
 
+use std::sync::OnceLock;
+
+use offsim_domain::{DeviceAddr, HostAddr};
+use offsim_ports::Access;
 use offsim_runtime_sink::{Kernels, serve};
 #[cfg(feature = "sim")]
 use offsim_sim_device::{Config, ConfigError, HostFault, SimSink, Simulator, trap_faults};
@@ -31,6 +35,9 @@ pub enum BadChoice {
     /// This build has no backend of this name.
     #[error("{VARIABLE}: `{0}` is not a backend of this build, which has: {built}", built = BUILT.join(", "))]
     Backend(String),
+    /// A variable is neither on nor off.
+    #[error(transparent)]
+    Switch(#[from] offsim_domain::BadSwitch),
     /// The simulator's settings are at fault.
     #[cfg(feature = "sim")]
     #[error(transparent)]
@@ -62,11 +69,18 @@ pub fn open(devices: Option<u32>, memory: Option<u64>) -> Result<Backend, BadCho
     }
 }
 
-/// From now on, says so if the host ends by touching a simulated device's memory.
-pub fn explain_faults() {
+/// Is told of a fault's device, address, access and instruction.
+pub type FaultListener = fn(u32, DeviceAddr, Access, HostAddr);
+
+/// From now on, says so if the host ends by touching a simulated device's memory, and tells
+/// `listener` too.
+pub fn explain_faults(listener: FaultListener) {
+    static LISTENER: OnceLock<FaultListener> = OnceLock::new();
+    LISTENER.get_or_init(|| listener);
     #[cfg(feature = "sim")]
     trap_faults(|fault: HostFault| {
-        if fault.device.is_some() {
+        if let Some((device, listener)) = fault.device.zip(LISTENER.get()) {
+            listener(device, fault.device_address(), fault.access, fault.instruction);
             eprintln!("offsim: error: {fault}, outside any offload");
         }
     });

@@ -7,6 +7,7 @@ use offsim_liboffload_shared::backend::Backend;
 use offsim_liboffload_shared::descriptors::Descriptors;
 use offsim_ports::CoiError;
 use offsim_runtime_host::Error as EngineError;
+use offsim_runtime_host::check::Operation;
 use offsim_runtime_host::intel::{self, Lease, StreamId};
 
 use super::{Offload, Status, VarDesc};
@@ -49,15 +50,27 @@ impl<'a> Host<'a> {
             let Some(lease) = self.acquire(offload)? else { return Ok(on_host) };
             let device = lease.device();
             // SAFETY: the conditions are the caller's.
-            let started =
-                match unsafe { self.inner().offload(lease, &inner, &Descriptors::new(vars)) } {
-                    Err(EngineError::Port { cause: CoiError::OutOfMemory { .. }, .. })
-                        if offload.is_optional =>
-                    {
-                        return Ok(on_host);
-                    }
-                    outcome => outcome?,
-                };
+            let vars = unsafe { Descriptors::new(vars) };
+            let name = |at| {
+                Some(
+                    offload
+                        .names
+                        .get(at)
+                        .map_or_else(|| format!("variable {at}"), |it: &&str| (*it).into()),
+                )
+            };
+            let operation =
+                self.inner().checker().map(|_| Operation::of_variables(inner.site, &vars, name));
+            // SAFETY: as above.
+            let run = || unsafe { self.inner().offload(lease, &inner, &vars) };
+            let started = match Operation::during(operation.as_ref(), run) {
+                Err(EngineError::Port { cause: CoiError::OutOfMemory { .. }, .. })
+                    if offload.is_optional =>
+                {
+                    return Ok(on_host);
+                }
+                outcome => outcome?,
+            };
             self.0.shared.counters[device as usize].add(started.traffic, 0);
             Ok(Status { device: Some(device), traffic: Traffic::of(started.traffic) })
         };

@@ -1,0 +1,109 @@
+//! From logged findings to a report.
+
+use std::process::ExitStatus;
+
+use offsim_domain::check::{self, Directive, Kind, Location, Names, Verb};
+
+use super::excuses::is_excused;
+use super::logs::{Logged, Logs};
+use super::modules::Modules;
+use crate::report::{Finding, Note, Report};
+
+pub(super) fn report(logs: Logs, status: ExitStatus) -> Report {
+    let (mut report, mut modules) = (Report::new(logs.processes), Modules::default());
+    for logged in logs.findings {
+        if !is_excused(&logged, &mut modules) {
+            report.add(explain(logged, &mut modules));
+        }
+    }
+    report.remarks.extend(logs.remarks.into_iter().map(|remark| remark.message().into()));
+    if !status.success() {
+        report.remarks.push(format!("the program ended with {status}"));
+    }
+    report
+}
+
+fn explain(Logged { finding, count, process, .. }: Logged, modules: &mut Modules) -> Finding {
+    let module = finding.variable.as_ref().and_then(|it| modules.get(it.module.as_ref()?));
+    let names =
+        module.and_then(|it| it.types.names(&finding)).unwrap_or_else(|| Names::plain(&finding));
+    let access = modules.locate(&finding.frames);
+    let mut notes = story(&finding, modules);
+    // With no access, or none that has a line, the nearest directive stands in.
+    let stand_in =
+        notes.iter().position(|note| note.location.is_some()).filter(|_| access.is_none());
+    let location = access.clone().or_else(|| notes.remove(stand_in?).location);
+
+    if let Some(frame) = finding.frames.first().filter(|_| access.is_none()) {
+        let function =
+            modules.function(frame).map(|name| format!(" in `{name}`")).unwrap_or_default();
+        notes.push(Note {
+            message: format!("the access is at {:#x}{function}, which has no line", frame.address),
+            location: None,
+        });
+    }
+    if location.is_none() {
+        notes.push(Note {
+            message: "build with -g, and do not strip, to see variables and lines".into(),
+            location: None,
+        });
+    }
+    Finding {
+        kind: finding.kind,
+        severity: finding.kind.severity(),
+        message: finding.message(&names),
+        help: finding.fix(&names),
+        variable: names.variable,
+        element: names.element.filter(|_| finding.touch.is_some()),
+        location,
+        notes,
+        count,
+        device: finding.device,
+        processes: vec![process],
+    }
+}
+
+/// The other places that have a part in a finding, the nearest to it first.
+fn story(finding: &check::Finding, modules: &mut Modules) -> Vec<Note> {
+    let note = |words: &str, directive: &Directive, modules: &Modules| match &directive.location {
+        Some(place) if !place.file.is_empty() => {
+            Note { message: words.into(), location: Some(modules.complete(place)) }
+        }
+        Some(Location { line, function: Some(function), .. }) => {
+            Note { message: format!("{words}, at line {line} in `{function}`"), location: None }
+        }
+        _ => Note { message: String::new(), location: None },
+    };
+    let during = match (finding.touch, finding.during.as_ref().map(|it| it.verb)) {
+        (Some(_), Some(Verb::Target)) => "in this target region",
+        (_, Some(Verb::Offload)) => "in this offload",
+        _ => "in this directive",
+    };
+    let mut notes: Vec<_> = finding.during.iter().map(|it| note(during, it, modules)).collect();
+    let mapped =
+        if finding.kind == Kind::PartialOverlap { "first mapped here" } else { "mapped here" };
+    notes.extend(finding.mapped.iter().map(|it| note(mapped, it, modules)));
+    notes.extend(finding.released.iter().map(|it| note("unmapped here", it, modules)));
+    let changed = if finding.kernels.len() == 1 {
+        "changed by this kernel"
+    } else {
+        "perhaps changed by this kernel"
+    };
+    notes.extend(finding.kernels.iter().map(|it| note(changed, it, modules)));
+    let store = modules.locate(&finding.host_write);
+    notes.extend(
+        store.map(|it| Note {
+            message: "the host began to change it here".into(),
+            location: Some(it),
+        }),
+    );
+    notes.retain(|note| !note.message.is_empty());
+    let mut merged = Vec::<Note>::new();
+    for note in notes {
+        match merged.iter_mut().find(|it| it.location.is_some() && it.location == note.location) {
+            Some(earlier) => earlier.message = format!("{}; {}", earlier.message, note.message),
+            None => merged.push(note),
+        }
+    }
+    merged
+}

@@ -1,0 +1,318 @@
+//! Naming a byte of a variable as the user would, from the types in the debug information.
+
+use std::cell::OnceCell;
+use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use addr2line::gimli::{
+    self, AttributeValue, DebuggingInformationEntry, DwAt, Dwarf, Unit, UnitOffset,
+};
+use offsim_domain::check::{Finding, Names};
+
+use super::modules::{Reader, demangled};
+
+/// Debug information may be malformed, and lead in a circle.
+const MAX_DEPTH: usize = 64;
+
+/// A unit's position, and an entry in it.
+type Reference = (usize, UnitOffset);
+type Entry = DebuggingInformationEntry<Reader>;
+
+pub(super) struct Types {
+    dwarf: Arc<Dwarf<Reader>>,
+    units: Vec<Unit<Reader>>,
+    /// Those in which the compiler ran.
+    pub(super) folders: Vec<PathBuf>,
+    index: OnceCell<Index>,
+}
+
+#[derive(Default)]
+struct Index {
+    /// The line and the type of each variable that has a name.
+    variables: HashMap<String, Vec<(u64, Reference)>>,
+    functions: HashSet<String>,
+}
+
+/// A type, without its aliases and qualifiers.
+#[derive(Clone)]
+enum Type {
+    Pointer(Option<Reference>),
+    /// Its element, and the length of each dimension, if that is constant.
+    Array(Reference, Vec<Option<u64>>),
+    Record(Reference),
+    Scalar(u64),
+}
+
+/// An expression, and its type.
+#[derive(Clone)]
+struct Named {
+    text: String,
+    of: Type,
+    /// The expression stops at an object of C++'s library, somewhere inside which the type is.
+    is_container: bool,
+}
+
+impl Types {
+    pub(super) fn new(dwarf: Arc<Dwarf<Reader>>) -> Self {
+        let mut headers = dwarf.units();
+        let units: Vec<_> = std::iter::from_fn(|| headers.next().ok()?)
+            .filter_map(|it| dwarf.unit(it).ok())
+            .collect();
+        let mut folders: Vec<_> = units
+            .iter()
+            .filter_map(|it| Some(PathBuf::from(&*it.comp_dir?.to_string_lossy())))
+            .collect();
+        folders.dedup();
+        Self { dwarf, units, folders, index: OnceCell::new() }
+    }
+
+    pub(super) fn has_function(&self, name: &str) -> bool {
+        self.index().functions.contains(name)
+    }
+
+    /// The names for a finding about one of this module's variables.
+    pub(super) fn names(&self, finding: &Finding) -> Option<Names> {
+        let variable = finding.variable.as_ref()?;
+        let (root, steps) = split_name(&variable.expression);
+        let mut candidates = self.index().variables.get(root)?.clone();
+        candidates.sort_by_key(|(line, _)| line.abs_diff(variable.line.unwrap_or(0).into()));
+        let is_bare = finding.extent.is_none() && finding.pointer.is_none();
+        let object = candidates.into_iter().find_map(|(_, of)| {
+            let text = demangled(root);
+            self.object(Named { text, of: self.resolve(of)?, is_container: false }, steps, is_bare)
+        })?;
+        let mut names = Names::plain(finding);
+        let object = match finding.pointer {
+            Some(offset) => {
+                let pointer = self.descend(object, offset)?;
+                (names.variable, names.is_container) =
+                    (Some(pointer.text.clone()), pointer.is_container);
+                self.pointee(pointer)?
+            }
+            None if steps.is_empty() => {
+                names.variable = Some(object.text.clone());
+                object
+            }
+            None => object,
+        };
+        if names.variable.as_ref() == Some(&object.text) {
+            names.element_size = self.element(&object.of).and_then(|it| self.size(&it));
+        }
+        names.element =
+            finding.offset.and_then(|offset| self.descend(object, offset)).map(|it| it.text);
+        Some(names)
+    }
+
+    /// What an item's offsets count from: the target of the last pointer that `steps` follow, or
+    /// else the variable itself.
+    fn object(&self, root: Named, mut steps: &str, is_bare: bool) -> Option<Named> {
+        let (mut object, mut current) = (root.clone(), root);
+        while !steps.is_empty() {
+            if matches!(current.of, Type::Pointer(_)) {
+                current = self.pointee(current)?;
+                object = current.clone();
+            }
+            let rest = if let Some(member) =
+                steps.strip_prefix("->").or_else(|| steps.strip_prefix('.'))
+            {
+                let ((name, rest), record) =
+                    (split_name(member), self.element(&current.of).unwrap_or(current.of));
+                current.of = self.member_named(&record, name, 0)?;
+                rest
+            } else {
+                current.of = self.element(&current.of)?;
+                after_subscript(steps)?
+            };
+            current.text += &steps[..steps.len() - rest.len()];
+            steps = rest;
+        }
+        if is_bare && matches!(current.of, Type::Pointer(_)) {
+            self.pointee(current)
+        } else {
+            Some(object)
+        }
+    }
+
+    /// What a pointer points at, as an array of unknown length.
+    fn pointee(&self, pointer: Named) -> Option<Named> {
+        let Type::Pointer(Some(target)) = pointer.of else { return None };
+        self.resolve(target).map(|_| Named {
+            of: Type::Array(target, vec![None]),
+            is_container: false,
+            ..pointer
+        })
+    }
+
+    /// The innermost part of `whole` that has the byte at `offset`.
+    fn descend(&self, mut whole: Named, mut offset: i64) -> Option<Named> {
+        for _ in 0..MAX_DEPTH {
+            let (step, of, start) = if let Some(element) = self.element(&whole.of) {
+                let size = i64::try_from(self.size(&element)?).ok().filter(|&size| size > 0)?;
+                (format!("[{}]", offset.div_euclid(size)), element, offset.div_euclid(size) * size)
+            } else {
+                let has_it = |(_, of, start): &(_, Type, i64)| {
+                    offset >= *start
+                        && self.size(of).is_none_or(|size| (offset - start).cast_unsigned() < size)
+                };
+                // An empty base class has the first byte too, so the last that has it counts.
+                let Some((name, of, start)) = self.members(&whole.of).into_iter().rfind(has_it)
+                else {
+                    break;
+                };
+                whole.is_container |=
+                    name.as_ref().is_some_and(|it| it.starts_with("_M_") || it.starts_with("__"));
+                (name.map(|name| format!(".{name}")).unwrap_or_default(), of, start)
+            };
+            whole.text += if whole.is_container { "" } else { &step };
+            (whole.of, offset) = (of, offset - start);
+        }
+        whole.text = whole.text.replacen("this[0].", "this->", 1);
+        Some(whole)
+    }
+
+    fn member_named(&self, record: &Type, wanted: &str, depth: usize) -> Option<Type> {
+        self.members(record).into_iter().find_map(|(name, of, _)| match name {
+            Some(name) => (name == wanted).then_some(of),
+            None => (depth < MAX_DEPTH).then(|| self.member_named(&of, wanted, depth + 1))?,
+        })
+    }
+
+    /// Each one's name, type and offset. A base class has no name.
+    fn members(&self, record: &Type) -> Vec<(Option<String>, Type, i64)> {
+        let &Type::Record(at) = record else { return Vec::new() };
+        let member = |entry: Entry| {
+            let offset = entry.attr_value(gimli::DW_AT_data_member_location)?.udata_value()?;
+            let of = self.resolve(self.type_of(at.0, &entry)?)?;
+            Some((self.text(at.0, &entry, gimli::DW_AT_name), of, offset.cast_signed()))
+        };
+        self.children(at).into_iter().filter_map(member).collect()
+    }
+
+    fn element(&self, array: &Type) -> Option<Type> {
+        match array {
+            Type::Array(of, lengths) if lengths.len() > 1 => {
+                Some(Type::Array(*of, lengths[1..].to_vec()))
+            }
+            Type::Array(of, _) => self.resolve(*of),
+            _ => None,
+        }
+    }
+
+    fn size(&self, of: &Type) -> Option<u64> {
+        let (mut of, mut count) = (of.clone(), 1u64);
+        for _ in 0..MAX_DEPTH {
+            match &of {
+                Type::Pointer(_) => return count.checked_mul(8),
+                Type::Scalar(size) => return count.checked_mul(*size),
+                Type::Record(at) => {
+                    return count.checked_mul(number(&self.entry(*at)?, gimli::DW_AT_byte_size)?);
+                }
+                Type::Array(_, lengths) => {
+                    (count, of) = (count.checked_mul((*lengths.first()?)?)?, self.element(&of)?);
+                }
+            }
+        }
+        None
+    }
+}
+
+/// Reading entries.
+impl Types {
+    fn resolve(&self, mut at: Reference) -> Option<Type> {
+        for _ in 0..MAX_DEPTH {
+            let entry = self.entry(at)?;
+            let inner = self.type_of(at.0, &entry);
+            match entry.tag() {
+                gimli::DW_TAG_pointer_type => return Some(Type::Pointer(inner)),
+                gimli::DW_TAG_array_type => {
+                    let lengths =
+                        self.children(at).iter().map(|it| number(it, gimli::DW_AT_count)).collect();
+                    return Some(Type::Array(inner?, lengths));
+                }
+                gimli::DW_TAG_structure_type | gimli::DW_TAG_class_type => {
+                    return Some(Type::Record(at));
+                }
+                _ => match number(&entry, gimli::DW_AT_byte_size) {
+                    Some(size) => return Some(Type::Scalar(size)),
+                    None => at = inner?,
+                },
+            }
+        }
+        None
+    }
+
+    fn entry(&self, (unit, offset): Reference) -> Option<Entry> {
+        self.units[unit].entry(offset).ok()
+    }
+
+    fn children(&self, (unit, offset): Reference) -> Vec<Entry> {
+        let list = || {
+            let mut tree = self.units[unit].entries_tree(Some(offset)).ok()?;
+            let mut children = tree.root().ok()?.children();
+            Some(std::iter::from_fn(|| Some(children.next().ok()??.entry().clone())).collect())
+        };
+        list().unwrap_or_default()
+    }
+
+    fn type_of(&self, unit: usize, entry: &Entry) -> Option<Reference> {
+        match entry.attr_value(gimli::DW_AT_type)? {
+            AttributeValue::UnitRef(offset) => Some((unit, offset)),
+            AttributeValue::DebugInfoRef(offset) => self
+                .units
+                .iter()
+                .enumerate()
+                .find_map(|(unit, it)| Some((unit, offset.to_unit_offset(&it.header)?))),
+            _ => None,
+        }
+    }
+
+    fn text(&self, unit: usize, entry: &Entry, attribute: DwAt) -> Option<String> {
+        let text = self.dwarf.attr_string(&self.units[unit], entry.attr_value(attribute)?).ok()?;
+        Some(text.to_string_lossy().into())
+    }
+
+    fn index(&self) -> &Index {
+        self.index.get_or_init(|| {
+            let mut index = Index::default();
+            for (unit, mut entries) in self.units.iter().map(Unit::entries).enumerate() {
+                while let Ok(Some(entry)) = entries.next_dfs() {
+                    let names = [gimli::DW_AT_name, gimli::DW_AT_linkage_name].into_iter();
+                    let names = names.filter_map(|attribute| self.text(unit, entry, attribute));
+                    match (entry.tag(), self.type_of(unit, entry)) {
+                        (gimli::DW_TAG_subprogram, _) => index.functions.extend(names),
+                        (gimli::DW_TAG_variable | gimli::DW_TAG_formal_parameter, Some(of)) => {
+                            let line = number(entry, gimli::DW_AT_decl_line).unwrap_or(0);
+                            names.for_each(|name| {
+                                index.variables.entry(name).or_default().push((line, of));
+                            });
+                        }
+                        _ => {}
+                    }
+                }
+            }
+            index
+        })
+    }
+}
+
+fn number(entry: &Entry, attribute: DwAt) -> Option<u64> {
+    entry.attr_value(attribute)?.udata_value()
+}
+
+/// The identifier with which `text` starts, and the rest.
+pub(super) fn split_name(text: &str) -> (&str, &str) {
+    text.split_at(
+        text.find(|it: char| !(it.is_alphanumeric() || it == '_' || it == '$'))
+            .unwrap_or(text.len()),
+    )
+}
+
+fn after_subscript(text: &str) -> Option<&str> {
+    let mut depth = 0;
+    let end = text.strip_prefix('[').and(text.find(|symbol| {
+        depth += i32::from(symbol == '[') - i32::from(symbol == ']');
+        depth == 0
+    }))?;
+    Some(&text[end + 1..])
+}

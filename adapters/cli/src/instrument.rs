@@ -1,0 +1,57 @@
+//! `offsim cc --check`: AddressSanitizer's inline checks, on our own hooks.
+
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Command, ExitCode, Stdio};
+
+use crate::error::Error;
+use crate::{libdir, supervise};
+
+/// The optimiser must not run before the checks are inserted, or they would see its program and
+/// not the user's. So all of its passes are skipped, and it runs as the program is linked.
+const PASS_OPTIONS: [&str; 4] = [
+    "-opt-bisect-limit=0",
+    "-asan-opt=0",
+    "-asan-globals=0",
+    "-asan-instrumentation-with-call-threshold=-1",
+];
+
+const FLAGS: [&str; 9] = [
+    "-fsanitize=address",
+    "-fsanitize-recover=address",
+    "-fno-sanitize-link-runtime",
+    "-fsanitize-address-use-after-return=never",
+    "-fno-optimize-sibling-calls",
+    "-flto",
+    "-foffload-lto",
+    // Only the host has objects whose ends matter.
+    "-Xarch_device",
+    "-mllvm=-asan-stack=0",
+];
+
+/// Adds the flags to `compiler`.
+pub(crate) fn add_flags(compiler: &mut Command) -> Result<(), Error> {
+    let folder = libdir::ensure()?;
+    compiler.arg("--start-no-unused-arguments").args(FLAGS);
+    compiler
+        .args(PASS_OPTIONS.into_iter().flat_map(|option| ["-Xclang", "-mllvm", "-Xclang", option]));
+    // With the path, a build system can run what it has built.
+    compiler.arg("-L").arg(&folder).args(["-Xlinker", "-rpath", "-Xlinker"]).arg(&folder);
+    compiler.args(["-Wl,--push-state,--no-as-needed", "-loffsim-hooks", "-Wl,--pop-state"]);
+    compiler.arg("--end-no-unused-arguments");
+    Ok(())
+}
+
+/// Runs `compiler`, without the line that it prints for each pass that it skips.
+pub(crate) fn compile(mut compiler: Command) -> Result<ExitCode, Error> {
+    let program = compiler.get_program().to_owned();
+    let failed = |cause| Error::Exec { program: program.clone(), cause };
+    let mut child = compiler.stderr(Stdio::piped()).spawn().map_err(failed)?;
+    for line in child.stderr.take().into_iter().flat_map(|it| BufReader::new(it).split(b'\n')) {
+        let line = line.map_err(failed)?;
+        if !line.starts_with(b"BISECT: ") {
+            // The compiler's status tells of a failure even if nobody reads this.
+            let _ = std::io::stderr().write_all(&[&line[..], b"\n"].concat());
+        }
+    }
+    child.wait().map(supervise::end_as).map_err(failed)
+}

@@ -1,0 +1,82 @@
+//! The files that a report goes to.
+
+use std::fs::OpenOptions;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::Args;
+use offsim_domain::check::Severity;
+
+use super::{Report, junit, sarif, text};
+use crate::error::Error;
+
+/// The exit status with an error finding.
+const FOUND: u8 = 66;
+
+#[derive(Debug, Args)]
+pub(crate) struct Outputs {
+    /// Write the report as JSON
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+    /// Write the report as SARIF, for code scanning
+    #[arg(long, value_name = "FILE")]
+    sarif: Option<PathBuf>,
+    /// Write the report as JUnit's XML
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+}
+
+type Format = fn(&Report) -> String;
+
+pub(crate) struct Prepared(Vec<(Output, Format)>);
+
+impl Outputs {
+    pub(crate) fn prepare(&self) -> Result<Prepared, Error> {
+        let formats: [(_, Format); 3] =
+            [(&self.json, json), (&self.sarif, sarif::render), (&self.junit, junit::render)];
+        let wanted =
+            formats.into_iter().filter_map(|(path, format)| Some((path.as_deref()?, format)));
+        wanted
+            .map(|(path, format)| Ok((Output::prepare(path)?, format)))
+            .collect::<Result<_, _>>()
+            .map(Prepared)
+    }
+}
+
+impl Prepared {
+    /// Prints the report, writes its files, and gives the exit status if the report decides that.
+    pub(crate) fn write(self, report: &Report) -> Result<Option<ExitCode>, Error> {
+        // The files and the status must not depend on anybody's reading this.
+        let _ = anstream::stderr().write_all(text::render(report).as_bytes());
+        let written =
+            self.0.into_iter().map(|(output, format)| output.write(format(report).as_bytes()));
+        written.fold(Ok(()), Result::and)?;
+        Ok((report.count(Severity::Error) > 0).then_some(FOUND.into()))
+    }
+}
+
+fn json(report: &Report) -> String {
+    serde_json::to_string_pretty(report).expect("JSON has all that a report has") + "\n"
+}
+
+/// A file that is known to be writable. It keeps what it has until it is written.
+pub(crate) struct Output(PathBuf);
+
+impl Output {
+    pub(crate) fn prepare(path: &Path) -> Result<Self, Error> {
+        let is_new = !path.exists();
+        let probe = || {
+            std::fs::create_dir_all(path.parent().unwrap_or(path))?;
+            OpenOptions::new().create(true).append(true).open(path)?;
+            if is_new { std::fs::remove_file(path) } else { Ok(()) }
+        };
+        probe()
+            .map(|()| Self(path.to_owned()))
+            .map_err(|cause| Error::Write { file: path.to_owned(), cause })
+    }
+
+    pub(crate) fn write(self, bytes: &[u8]) -> Result<(), Error> {
+        std::fs::write(&self.0, bytes).map_err(|cause| Error::Write { file: self.0, cause })
+    }
+}

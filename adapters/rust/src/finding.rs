@@ -1,0 +1,37 @@
+//! The mapping bugs that a runtime finds.
+
+use std::fmt;
+
+pub use offsim_domain::check::Kind as FindingKind;
+use offsim_domain::check::{self, Names};
+
+/// A mapping bug. `offsim check` says more of it, such as the line of a kernel's access.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Finding(pub(crate) check::Finding);
+
+impl Finding {
+    /// What is wrong.
+    pub fn kind(&self) -> FindingKind {
+        self.0.kind
+    }
+
+    /// The data that it is about: `argument 0` and so on, or a raw variable's name.
+    pub fn variable(&self) -> Option<&str> {
+        self.0.variable.as_ref().map(|variable| variable.expression.as_str())
+    }
+
+    /// The file and the line of the offload that is at fault, or that made what has leaked.
+    pub fn offload(&self) -> Option<(&str, u32)> {
+        let place = self.0.during.as_ref().or(self.0.mapped.as_ref())?.location.as_ref()?;
+        Some((&place.file, place.line))
+    }
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.kind(), self.0.message(&Names::plain(&self.0)))?;
+        self.offload()
+            .iter()
+            .try_for_each(|(file, line)| write!(f, ", in the offload at {file}:{line}"))
+    }
+}

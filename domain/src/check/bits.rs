@@ -1,0 +1,116 @@
+//! A set of bytes, as a bit for each.
+
+use std::ops::Range;
+
+use zerocopy::IntoBytes;
+
+pub(super) const WORD: usize = 64;
+
+/// A set of positions. It takes no memory while it is empty.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Bits(Vec<u64>);
+
+impl Bits {
+    /// The positions below `len`.
+    pub fn full(len: usize) -> Self {
+        let mut all = Self::default();
+        all.set(0..len, true);
+        all
+    }
+
+    /// Whether it has none.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Whether each position from `64 * index` on is in the set.
+    #[inline]
+    pub(super) fn word(&self, index: usize) -> u64 {
+        self.0.get(index).copied().unwrap_or(0)
+    }
+
+    /// Adds or removes `range`.
+    pub fn set(&mut self, range: Range<usize>, is_in: bool) {
+        if is_in {
+            self.0.resize(self.0.len().max(range.end.div_ceil(WORD)), 0);
+        }
+        for (index, share) in shares(range) {
+            if let Some(word) = self.0.get_mut(index) {
+                *word = if is_in { *word | share } else { *word & !share };
+            }
+        }
+        self.trim();
+    }
+
+    fn trim(&mut self) {
+        self.0.truncate(self.0.iter().rposition(|&word| word != 0).map_or(0, |last| last + 1));
+        if self.0.is_empty() {
+            self.0 = Vec::new();
+        }
+    }
+
+    /// The first position of `range` that is in the set.
+    pub fn first_in(&self, range: Range<usize>) -> Option<usize> {
+        self.first_but(&Self::default(), range)
+    }
+
+    pub(super) fn first_but(&self, others: &Self, range: Range<usize>) -> Option<usize> {
+        shares(range).find_map(|(index, share)| {
+            let found = self.word(index) & !others.word(index) & share;
+            (found != 0).then(|| index * WORD + found.trailing_zeros() as usize)
+        })
+    }
+
+    /// Whether all of `range` is in the set.
+    pub fn has_all(&self, range: Range<usize>) -> bool {
+        shares(range).all(|(index, share)| self.word(index) & share == share)
+    }
+
+    /// Its positions that `others` lacks.
+    #[must_use]
+    pub fn without(&self, others: &Self) -> Self {
+        (0..self.0.len()).map(|index| self.word(index) & !others.word(index)).collect()
+    }
+
+    /// Its positions with `distance` added, as far as they are then from 0 and below `len`.
+    #[must_use]
+    pub fn moved(&self, distance: i64, len: usize) -> Self {
+        let (words, bits) = (distance.div_euclid(64) as isize, distance.rem_euclid(64));
+        let word = |index: usize, back| {
+            index.checked_add_signed(-words - back).map_or(0, |it| self.word(it))
+        };
+        let pair = |index| u128::from(word(index, 0)) << WORD | u128::from(word(index, 1));
+        shares(0..len).map(|(index, share)| (pair(index) << bits >> WORD) as u64 & share).collect()
+    }
+
+    /// The set as `count` masks of eight positions. The first starts `lead` before position 0.
+    pub fn masks(&self, lead: u32, count: usize) -> Vec<u8> {
+        let mut masks = self.moved(lead.into(), 8 * count).0.as_bytes().to_vec();
+        masks.resize(count, 0);
+        masks
+    }
+
+    /// The reverse of [`masks`](Self::masks), for the positions below `len`.
+    pub fn from_masks(masks: &[u8], lead: u32, len: usize) -> Self {
+        let mut words = vec![0; masks.len().div_ceil(8)];
+        words.as_mut_bytes()[..masks.len()].copy_from_slice(masks);
+        Self(words).moved(-i64::from(lead), len)
+    }
+}
+
+impl FromIterator<u64> for Bits {
+    fn from_iter<I: IntoIterator<Item = u64>>(words: I) -> Self {
+        let mut bits = Self(words.into_iter().collect());
+        bits.trim();
+        bits
+    }
+}
+
+/// Each word that has some of `range`, and the bits of it that do.
+fn shares(range: Range<usize>) -> impl Iterator<Item = (usize, u64)> {
+    (range.start / WORD..range.end.div_ceil(WORD)).map(move |index| {
+        let below = |at: usize| ((1u128 << at.saturating_sub(index * WORD).min(WORD)) - 1) as u64;
+        (index, below(range.end) & !below(range.start))
+    })
+}

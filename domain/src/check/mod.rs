@@ -1,0 +1,23 @@
+//! What checking means: findings, and the rules that lead to them.
+//!
+//! A false alarm costs more than a miss, so wherever the evidence is mixed there is no finding.
+
+mod bits;
+mod coherence;
+mod finding;
+pub mod marks;
+mod wording;
+
+pub use self::bits::Bits;
+pub use self::coherence::{Coherence, Reading, Sight};
+pub use self::finding::{
+    Directive, Entry, Finding, Frame, Kind, Location, Remark, Severity, Side, Touch, Variable, Verb,
+};
+pub use self::wording::Names;
+
+/// The environment variable that turns checking on.
+pub const CHECK_VARIABLE: &str = "OFFSIM_CHECK";
+/// The environment variable that makes a copy count as a read of its source.
+pub const STRICT_VARIABLE: &str = "OFFSIM_STRICT";
+/// The environment variable with the folder in which each process leaves its [`Entry`]s.
+pub const LOG_VARIABLE: &str = "OFFSIM_CHECK_LOG";

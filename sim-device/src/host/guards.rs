@@ -1,0 +1,158 @@
+//! Buffers that lie far apart, between pages that the device cannot touch.
+//!
+//! Each gets a *plot* of address space to itself. Plots are used in turn, so one that was released
+//! stays closed for as long as can be. That is the quarantine, and it holds no memory.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use offsim_domain::plan::Layout;
+use rangemap::RangeSet;
+
+use crate::system::PAGE;
+
+/// The size and the number of each zone's plots, and the most that are in use at once.
+const ZONES: [(u64, usize, usize); 2] = [(1 << 30, 512, 256), (2 << 20, 1 << 15, 1 << 14)];
+
+/// Which parts of the arena the device may touch. All are positions in the arena.
+#[derive(Debug)]
+pub(super) struct Guards {
+    zones: [Zone; 2],
+    /// By the position of each buffer.
+    plots: BTreeMap<u64, Plot>,
+    /// The heap's block of each buffer for which there was no plot, by its position.
+    pub(super) padded: BTreeMap<u64, Range<u64>>,
+    /// Each guarded buffer costs the device two of the mappings that Linux allows it.
+    most: usize,
+    /// What the device has not been told yet. It closes before it opens.
+    to_close: RangeSet<u64>,
+    to_open: RangeSet<u64>,
+}
+
+#[derive(Clone, Debug)]
+struct Plot {
+    zone: usize,
+    units: Range<usize>,
+    pages: Range<u64>,
+}
+
+#[derive(Debug)]
+struct Zone {
+    start: u64,
+    unit: u64,
+    is_taken: Vec<bool>,
+    spare: usize,
+    next: usize,
+}
+
+impl Zone {
+    fn take(&mut self, count: usize) -> Option<Range<usize>> {
+        let (len, spare) = (self.is_taken.len(), self.spare.checked_sub(count)?);
+        let is_free =
+            |at: &usize| self.is_taken.get(*at..at + count).is_some_and(|it| !it.contains(&true));
+        let first = (self.next..len).chain(0..self.next).find(is_free)?;
+        self.is_taken[first..first + count].fill(true);
+        (self.next, self.spare) = (first + count, spare);
+        Some(first..first + count)
+    }
+
+    fn addresses(&self, units: &Range<usize>) -> Range<u64> {
+        self.start + units.start as u64 * self.unit..self.start + units.end as u64 * self.unit
+    }
+}
+
+impl Guards {
+    /// The address space that they take.
+    pub(super) const LEN: u64 =
+        (ZONES[0].0 * (ZONES[0].1 as u64 + 1)) + ZONES[1].0 * ZONES[1].1 as u64;
+
+    /// Guards that follow the first `heap_len` bytes of the arena.
+    pub(super) fn new(heap_len: u64) -> Self {
+        let mut start = heap_len.next_multiple_of(ZONES[0].0);
+        let zones = ZONES.map(|(unit, count, spare)| {
+            let zone = Zone { start, unit, is_taken: vec![false; count], spare, next: 0 };
+            start += unit * count as u64;
+            zone
+        });
+        let limit = std::fs::read_to_string("/proc/sys/vm/max_map_count").unwrap_or_default();
+        Self {
+            zones,
+            plots: BTreeMap::new(),
+            padded: BTreeMap::new(),
+            most: limit.trim().parse().map_or(usize::MAX, |limit: usize| limit / 4),
+            to_close: std::iter::once(heap_len..heap_len + Self::LEN).collect(),
+            to_open: RangeSet::new(),
+        }
+    }
+
+    /// Places a buffer so that it ends as close to a closed page as its alignment lets it.
+    pub(super) fn take(&mut self, layout: Layout) -> Option<u64> {
+        let (len, align) = (layout.size().get(), layout.align());
+        let has_room = self.plots.len() < self.most;
+        let (zone, units) = self.zones.iter_mut().enumerate().find_map(|(index, zone)| {
+            // A quarter of a unit or more lies before it, and a quarter after.
+            let count = (len + 2 * align + zone.unit / 2).div_ceil(zone.unit) as usize;
+            Some((index, has_room.then(|| zone.take(count))??))
+        })?;
+        let lowest = self.zones[zone].addresses(&units).start + self.zones[zone].unit / 4;
+        let end = (lowest + len + align).next_multiple_of(PAGE);
+        let start = end - len - (end - len - layout.phase()) % align;
+        let pages = start / PAGE * PAGE..(start + len).next_multiple_of(PAGE);
+        self.to_open.insert(pages.clone());
+        self.plots.insert(start, Plot { zone, units, pages });
+        Some(start)
+    }
+
+    /// The pages of the buffer at `start`, if it has guards.
+    pub(super) fn pages(&self, start: u64) -> Option<Range<u64>> {
+        self.plots.get(&start).map(|plot| plot.pages.clone())
+    }
+
+    /// Releases the buffer at `start`, if it has guards, and gives its whole plot.
+    pub(super) fn give_back(&mut self, start: u64) -> Option<Range<u64>> {
+        let Plot { zone, units, pages } = self.plots.remove(&start)?;
+        let zone = &mut self.zones[zone];
+        zone.is_taken[units.clone()].fill(false);
+        zone.spare += units.len();
+        self.to_open.remove(pages);
+        self.to_close.insert(zone.addresses(&units));
+        Some(zone.addresses(&units))
+    }
+
+    /// What the device must close, and then open, before its next call.
+    pub(super) fn take_changes(&mut self) -> [RangeSet<u64>; 2] {
+        [&mut self.to_close, &mut self.to_open].map(std::mem::take)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use offsim_domain::{Address, ByteLen, HostAddr, Span};
+
+    use super::*;
+
+    #[test]
+    fn a_buffer_keeps_its_alignment_and_ends_within_that_of_a_guard() {
+        let mut guards = Guards::new(1 << 20);
+        for (address, len) in [(4, 4), (64, 4096), (24, 5000), (1 << 21, 1 << 21), (8, 3 << 30)] {
+            let layout =
+                Layout::mirroring(Span::new(HostAddr::new(address), ByteLen::new(len)).unwrap());
+            let start = guards.take(layout).unwrap();
+            assert_eq!(start % layout.align(), layout.phase());
+            let (pages, plot) = (guards.pages(start).unwrap(), guards.give_back(start).unwrap());
+            assert!(pages.end - (start + len) < layout.align());
+            assert!(pages.start - plot.start >= 1 << 28 && plot.end - pages.end >= 1 << 28);
+        }
+    }
+
+    #[test]
+    fn plots_run_out_and_are_reused_as_late_as_can_be() {
+        let (mut guards, layout) = (Guards::new(0), Layout::new(ByteLen::new(8)));
+        let cycle = |_| guards.take(layout).inspect(|&start| _ = guards.give_back(start));
+        let starts: Vec<_> = (0..513).map(cycle).collect();
+        assert_eq!(starts.iter().rposition(|start| *start == starts[0]), Some(512));
+        assert!(starts[..512].is_sorted());
+        let most = guards.most.min(256 + (1 << 14));
+        assert_eq!(std::iter::from_fn(|| guards.take(layout)).count(), most);
+    }
+}
