@@ -5,7 +5,8 @@ static int total;
 static VarTable::Entry statics[] = {STATIC(total), END};
 
 #if !HOST_LIBRARY
-extern "C" int in_library(int x) { return x + 100; }
+extern "C" int never_defined();
+extern "C" int in_library(int x) { return x < 0 ? never_defined() : x + 100; }
 
 static FuncTable::Entry entries[] = {
     ENTRY("accumulate", int x; Region r(o, {var(c_data, &x)}); x = total += x),
@@ -19,6 +20,10 @@ int main(int argc, char **argv) {
     std::string library = image_of(argv[1]), sink = argc > 2 ? image_of(argv[2]) : "";
     CHECK(__offload_register_image(library.data()));
     CHECK(argc == 2 || __offload_register_image(sink.data()));
+    // The device goes on without an image that it cannot load.
+    std::string foreign = library;
+    foreign[foreign.find("\177ELF") + 18] = 0;
+    CHECK(argc > 2 || __offload_register_image(foreign.data()));
     for (int round = 0; round < 2; round++) {
         int x = 5;
         run("accumulate", {inout(x)});

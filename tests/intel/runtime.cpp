@@ -17,6 +17,7 @@ static FuncTable::Entry entries[] = {
     ENTRY("identity", int n[4]; Region r(o, {var(c_data, n)}); n[0] = _Offload_get_device_number();
           n[1] = _Offload_get_physical_device_number(); n[2] = _Offload_number_of_devices(); n[3] = getpid()),
     ENTRY("threads", int x; Region r(o, {var(c_data, &x)}); x = omp_get_max_threads_target(TARGET_MIC, 0)),
+    ENTRY("follow", int *p; Region r(o, {var(c_void_ptr, &p)}); ++*p),
     ENTRY("farewell", Region r(o, {}); atexit([] { puts("sink's exit handler"); })),
     END};
 
@@ -175,6 +176,13 @@ static const Case cases[] = {
     {"out-of-memory", [] {
          CHECK(!offload(acquire(&status), "empty", {var(c_data_ptr, &p, NOCOPY, 1, 1L << 44, true)}));
          CHECK(status.result == OFFLOAD_OUT_OF_MEMORY); }},
+    {"bugs", [] {
+         long far = 3000;
+         VarDesc vars[] = {var(c_data_ptr, &p, IN, 4, 8, true), value(far)}, bare = var(c_void_ptr, &p, IN, 8, 1);
+         VarDesc2 names[] = {{"samples"}, {"far"}};
+         CHECK(__offload_offload1(acquire(), "bump", 0, 2, vars, names, 0, nullptr, &tag));
+         await(tag);
+         CHECK(!__offload_offload1(acquire(&status, 1), "follow", 0, 1, &bare, names, 0, nullptr, nullptr)); }},
     {"mismatch", [] {
          CHECK(!offload(acquire(&status), "scalar", {ints(p, 8)}) && status.result == OFFLOAD_PROCESS_DIED); }},
     {"bad-descriptors", [] {

@@ -62,6 +62,12 @@ pub fn fixtures(folder: &str) -> Vec<PathBuf> {
     files
 }
 
+/// The rest of the source's line that starts with `// key: `.
+pub fn header(source: &Path, key: &str) -> Option<String> {
+    let text = std::fs::read_to_string(source).unwrap();
+    text.lines().find_map(|line| line.strip_prefix(&format!("// {key}: ")).map(str::to_owned))
+}
+
 /// An executable or a library in a temporary folder.
 #[derive(Debug)]
 pub struct Program {

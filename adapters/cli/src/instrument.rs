@@ -8,9 +8,10 @@ use crate::{libdir, supervise};
 
 /// The optimiser must not run before the checks are inserted, or they would see its program and
 /// not the user's. So all of its passes are skipped, and it runs as the program is linked.
-const PASS_OPTIONS: [&str; 4] = [
+const PASS_OPTIONS: [&str; 5] = [
     "-opt-bisect-limit=0",
     "-asan-opt=0",
+    "-asan-use-stack-safety=0",
     "-asan-globals=0",
     "-asan-instrumentation-with-call-threshold=-1",
 ];

@@ -96,6 +96,8 @@ extern "C" fn ask_host(start: u64, len: u64, usage: Usage, caller: u64) -> bool 
 #[inline]
 pub(crate) fn before_kernel() {
     if KNOWS_ANY.load(Relaxed) && KNOWS_ANY.swap(false, Relaxed) {
-        KNOWN.iter().for_each(|known| known.store(0, Relaxed));
+        for known in &KNOWN {
+            known.store(0, Relaxed);
+        }
     }
 }

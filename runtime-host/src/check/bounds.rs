@@ -56,9 +56,9 @@ impl Buffer {
         }
         for plane in [TRAPS, MASKS] {
             let start = DeviceAddr::new(plane.start + reach.start().get() / GRANULE);
-            Span::new(start, ByteLen::new(reach.len().get() / GRANULE))
-                .into_iter()
-                .for_each(|it| device.discard(it));
+            if let Ok(marks) = Span::new(start, ByteLen::new(reach.len().get() / GRANULE)) {
+                device.discard(marks);
+            }
         }
     }
 

@@ -47,9 +47,9 @@ impl Observer for Checker {
             }
             (Step::Allocate { item, host, len, address: Some(address), is_filled }, Edge::End) => {
                 let host = host.and_then(|host| Span::new(host, len).ok());
-                Span::new(address, len)
-                    .into_iter()
-                    .for_each(|span| self.allocate(device, span, host, item, is_filled));
+                if let Ok(span) = Span::new(address, len) {
+                    self.allocate(device, span, host, item, is_filled);
+                }
             }
             (Step::Copy { way, host, address, .. }, _) => {
                 self.copy(device, edge, way, host, address);
@@ -280,7 +280,9 @@ impl Checker {
             let on_device = state.device(device);
             let buffers: Vec<_> =
                 addresses.iter().filter_map(|&it| on_device.buffers.holding(it).cloned()).collect();
-            buffers.iter().for_each(|buffer| buffer.note_kernel(&operation.directive));
+            for buffer in &buffers {
+                buffer.note_kernel(&operation.directive);
+            }
             let is_isolated = on_device.inspector.is_some();
             on_device.kernels.push(Kernel {
                 operation: Arc::clone(&operation),

@@ -33,11 +33,18 @@ fn library_images_load_into_the_bare_sink_and_into_one_that_needs_them() {
     let host = Built::new("intel/library.cpp", "host", true, &[]);
     let flags = ["-shared", "-fPIC", "-Wl,-soname,libkernels.so"];
     let library = Built::new("intel/library.cpp", "libkernels.so", false, &flags);
-    let sink = Built::new("intel/linked.cpp", "sink", false, &[library.path.to_str().unwrap()]);
+    let sink = Built::new(
+        "intel/linked.cpp",
+        "sink",
+        false,
+        &[library.path.to_str().unwrap(), "-Wl,--allow-shlib-undefined"],
+    );
     for on in BACKENDS {
         let bare = run(on.command(&host.path).arg(&library.path)).success();
         assert_eq!(bare.stdout, "ok\n");
-        assert!(bare.stderr.contains("no entry `accumulate`"), "{}", bare.stderr);
+        for words in ["goes on without `libkernels.so`", "no entry `accumulate`"] {
+            assert!(bare.stderr.contains(words), "{}", bare.stderr);
+        }
         let linked = run(on.command(&host.path).args([&library.path, &sink.path])).success();
         assert_eq!((&*linked.stdout, &*linked.stderr), ("ok\n", ""));
     }

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use offsim_tests::{Outcome, run};
+use offsim_tests::{Outcome, offsim, run};
 
 use crate::BACKENDS;
 use crate::build::{LIBDIR, On, Pair};
@@ -84,4 +84,19 @@ fn without_libcoi_that_backend_has_no_device() {
 fn an_unknown_backend_is_named() {
     let outcome = run(PAIR.case(On::Simulator, "output").env("OFFSIM_BACKEND", "gpu"));
     assert_ends(outcome, 1, "before ", &["error: OFFSIM_BACKEND: `gpu`", "sim, coi"]);
+}
+
+#[test]
+fn mapping_bugs_are_found_in_this_dialect_too() {
+    let Pair { host, sink } = &*PAIR;
+    let checked = run(offsim(["check", "--"]).args([&host.path, &sink.path]).arg("bugs"));
+    let findings = [
+        "error[out-of-bounds]: the kernel read byte ",
+        "of `samples`",
+        "program.c:12",
+        "error[host-access]: the kernel read `samples`",
+        "warning[leak]: `samples`",
+        "free_if(1)",
+    ];
+    assert_ends(checked, 66, "ok\n", &findings);
 }

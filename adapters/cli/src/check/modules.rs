@@ -114,7 +114,9 @@ pub(super) fn demangled(symbol: &str) -> String {
 fn is_users(place: &Location) -> bool {
     // The C library's debug information has relative paths, to files that are not there.
     let is_there = Path::new(&place.file).is_absolute() || Path::new(&place.file).is_file();
-    is_there && !FOREIGN.iter().any(|part| place.file.contains(part))
+    let is_ours =
+        place.function.as_ref().is_some_and(|it| it.trim_start_matches('<').starts_with("offsim"));
+    is_there && !is_ours && !FOREIGN.iter().any(|part| place.file.contains(part))
 }
 
 /// A file's path from the current folder, if it lies below that.

@@ -1,0 +1,72 @@
+//! Asserting on mapping bugs in a test.
+
+#![allow(
+    clippy::unwrap_used,
+    clippy::undocumented_unsafe_blocks,
+    reason = "the bugs are the point"
+)]
+
+use offsim::raw::{Kind, Offload, VarDesc};
+use offsim::{ErrorKind, FindingKind, Runtime, inout, input};
+
+fn checked() -> Runtime {
+    Runtime::builder().check(true).build().unwrap()
+}
+
+fn summary(findings: &[offsim::Finding]) -> Vec<(FindingKind, &str)> {
+    findings.iter().map(|it| (it.kind(), it.variable().unwrap())).collect()
+}
+
+#[test]
+fn correct_offloads_have_no_findings() {
+    let (runtime, mut values) = (checked(), [1u16; 1001]);
+    let device = runtime.device(0).unwrap();
+    let resident = device.resident(&[5u16]).unwrap();
+    let add = |values: &mut [u16], more: &[u16]| values.iter_mut().for_each(|it| *it += more[0]);
+    device.offload((inout(&mut values), &resident), add).unwrap();
+    assert_eq!((values, runtime.findings()), ([6; 1001], vec![]));
+    assert_eq!(summary(&runtime.leaks()), [(FindingKind::Leak, "a resident")]);
+    drop(resident);
+    assert_eq!(runtime.leaks(), []);
+}
+
+#[test]
+fn a_queued_kernel_that_overruns_its_argument_goes_on() {
+    let (runtime, mut values) = (checked(), [0u8; 3]);
+    let stream = runtime.device(1).unwrap().stream().unwrap();
+    let overrun = |_: u8, values: &mut [u8]| unsafe { values.as_mut_ptr().write_bytes(7, 1 << 16) };
+    let line = line!() + 1;
+    offsim::scope(|scope| scope.offload(&stream, (0, inout(&mut values)), overrun)?.wait())
+        .unwrap();
+    let findings = runtime.findings();
+    assert_eq!((values, summary(&findings)[0]), ([7; 3], (FindingKind::OutOfBounds, "argument 1")));
+    assert_eq!(findings[0].offload(), Some((file!(), line)));
+}
+
+#[test]
+fn an_address_is_good_only_on_its_side_and_while_it_is_mapped() {
+    let (runtime, values) = (checked(), vec![1u64; 8]);
+    let device = runtime.device(0).unwrap();
+    let follow = |address: usize| unsafe { (address as *const u64).read_volatile() };
+    let kept = device.offload((input(&values),), |values| values.as_ptr() as usize).unwrap();
+    device.offload((kept,), follow).unwrap();
+    let error = device.offload((values.as_ptr() as usize,), follow).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::KernelCrashed);
+    let expected =
+        [(FindingKind::UseAfterUnmap, "argument 0"), (FindingKind::HostAccess, "argument 0")];
+    assert_eq!(summary(&runtime.findings()), expected);
+}
+
+#[test]
+fn a_refused_transfer_is_a_finding_too() {
+    let (runtime, values) = (checked(), [0u8; 16]);
+    let (pointer, transfer) = (values.as_ptr(), Offload::transfer(None).names(&["values"]));
+    let send = |count, alloc_if| {
+        let var = VarDesc::new(Kind::DataPtr, &raw const pointer);
+        let var = VarDesc { direction: VarDesc::IN, size: 1, count, alloc_if, ..var };
+        unsafe { runtime.raw().offload(&transfer, &[var]) }.is_ok()
+    };
+    assert_eq!([send(8, 0), send(8, 1), send(16, 1)], [false, true, false]);
+    let expected = [(FindingKind::NotPresent, "values"), (FindingKind::PartialOverlap, "values")];
+    assert_eq!(summary(&runtime.findings()), expected);
+}
