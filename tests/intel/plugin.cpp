@@ -9,6 +9,8 @@
 static std::atomic<void *> completed;
 extern "C" void GOMP_PLUGIN_target_task_completion(void *task) { completed = task; }
 
+extern "C" void GOMP_PLUGIN_error(const char *message, ...) { puts(message); }
+
 // Its argument is the library that plugin-kernel.cpp builds.
 int main(int, char **argv) {
     std::ifstream file(argv[1]);

@@ -1,4 +1,5 @@
 // Each device is a process of its own, with its own globals, and knows which it is.
+// reads on purpose: stale-device stale-host
 #include "check.h"
 #include <unistd.h>
 

@@ -1,4 +1,5 @@
 // The program ends normally although another thread's kernel never does.
+// reads on purpose: stale-host
 #include "check.h"
 #include <pthread.h>
 #include <unistd.h>

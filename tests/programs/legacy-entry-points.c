@@ -1,4 +1,5 @@
 // The entry points of older compilers, called by hand.
+// reads on purpose: stale-host
 #include "check.h"
 #include <stdint.h>
 

@@ -1,4 +1,5 @@
 // Mappers: more components than MEMBER_OF can number, and the modifiers of their clause.
+// reads on purpose: stale-device
 #include "check.h"
 
 typedef struct { int n; int *v; } Row;

@@ -1,4 +1,5 @@
 // Data goes in with the first reference and comes back with the last, unless `always` says more.
+// reads on purpose: stale-device stale-host
 #include "check.h"
 
 static int on_device(int *a) {

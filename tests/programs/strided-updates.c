@@ -1,4 +1,5 @@
 // Each update moves exactly the cells that its section names.
+// reads on purpose: stale-device stale-host
 #include "check.h"
 
 int m[9][6], cube[4][5][6];

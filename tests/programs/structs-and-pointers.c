@@ -1,4 +1,5 @@
 // Members, attached pointers, and the alignment of what is mapped.
+// reads on purpose: stale-host stale-device
 #include "check.h"
 #include <stdint.h>
 

@@ -4,7 +4,7 @@ use std::arch::naked_asm;
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::Ordering::Relaxed;
 
-use offsim_domain::check::marks::{ASK, UNWRITTEN, Usage, granules, is_ours, share};
+use offsim_domain::check::marks::{ASK, STALE, UNWRITTEN, Usage, granules, is_ours, share};
 
 use crate::shadow::{mask, trap, trapped};
 use crate::start::ask;
@@ -35,8 +35,32 @@ pub(crate) extern "C" fn store(start: u64, len: u64, caller: u64) {
     if worst == 0 || (worst == ASK && ask(start, len, Usage::Store, caller)) {
         return;
     }
+    unmark(start, len, is_ours);
+}
+
+/// An access that has an odd size, or is not aligned, tells of its first byte or of its last, and
+/// does not say which. Only that one byte can be a finding.
+extern "C" fn load_edge(edge: u64, len: u64, caller: u64) {
+    let is_whole = [edge, edge + 1 - len].into_iter().any(|start| marked(start, len).1 == len);
+    if is_whole || marked(edge, 1).0 > UNWRITTEN {
+        load(edge, 1, caller);
+    }
+}
+
+extern "C" fn store_edge(edge: u64, len: u64, caller: u64) {
+    store(edge, 1, caller);
+    // All but the members of packed structs start at an even address.
+    if len.is_multiple_of(2) {
+        unmark(if edge.is_multiple_of(2) { edge } else { edge + 1 - len }, len, |trap| {
+            matches!(trap, UNWRITTEN | STALE)
+        });
+    }
+}
+
+#[inline]
+fn unmark(start: u64, len: u64, is_wanted: fn(u8) -> bool) {
     let bytes = start..start.saturating_add(len);
-    for (granule, _) in trapped(granules(&bytes)).filter(|&(_, trap)| is_ours(trap)) {
+    for (granule, _) in trapped(granules(&bytes)).filter(|&(_, trap)| is_wanted(trap)) {
         let (mask, stored) = (mask(granule), share(granule, &bytes));
         // Only another thread that has some of the granule can race with us.
         if stored == u8::MAX || mask.fetch_and(!stored, Relaxed) & !stored == 0 {
@@ -82,15 +106,13 @@ hooks! {
     __asan_report_load4_noabort: "mov esi, 4", "mov rdx, [rsp]" => load;
     __asan_report_load8_noabort: "mov esi, 8", "mov rdx, [rsp]" => load;
     __asan_report_load16_noabort: "mov esi, 16", "mov rdx, [rsp]" => load;
-    __asan_report_load_n_noabort: "mov rdx, [rsp]" => load;
-    __asan_loadN_noabort: "mov rdx, [rsp]" => load;
+    __asan_report_load_n_noabort: "mov rdx, [rsp]" => load_edge;
     __asan_report_store1_noabort: "mov esi, 1", "mov rdx, [rsp]" => store;
     __asan_report_store2_noabort: "mov esi, 2", "mov rdx, [rsp]" => store;
     __asan_report_store4_noabort: "mov esi, 4", "mov rdx, [rsp]" => store;
     __asan_report_store8_noabort: "mov esi, 8", "mov rdx, [rsp]" => store;
     __asan_report_store16_noabort: "mov esi, 16", "mov rdx, [rsp]" => store;
-    __asan_report_store_n_noabort: "mov rdx, [rsp]" => store;
-    __asan_storeN_noabort: "mov rdx, [rsp]" => store;
+    __asan_report_store_n_noabort: "mov rdx, [rsp]" => store_edge;
     __asan_memcpy: "mov rcx, [rsp]" => copy;
     __asan_memmove: "mov rcx, [rsp]" => copy;
     __asan_memset: "mov rcx, [rsp]" => fill;

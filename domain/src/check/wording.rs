@@ -94,8 +94,8 @@ impl Finding {
                 format!("a map of {variable} names {wanted}, but the host has only {extent}")
             }
             Kind::Uninitialized => format!("{did} {element}, which nothing on the device wrote"),
-            Kind::StaleDevice => format!("{did} an old {element}, which the host has changed"),
-            Kind::StaleHost => format!("{did} an old {element}, which a kernel has changed"),
+            Kind::StaleDevice => format!("{did} {element}, but the host has a newer value"),
+            Kind::StaleHost => format!("{did} {element}, but a kernel has given it a newer value"),
         }
     }
 

@@ -1,6 +1,7 @@
 //! Each device's buffers: the live ones, and the last that were released.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
@@ -43,6 +44,8 @@ pub(super) struct Fate {
     pub(super) released: OnceLock<Directive>,
     /// Those that had it since it was last copied whole, the latest first.
     pub(super) kernels: Mutex<Vec<Directive>>,
+    /// The host's bytes that are to be watched once their first copy has arrived.
+    pub(super) awaited: Mutex<Option<Range<u64>>>,
     /// An overrun is reported, so its canaries have nothing to add.
     pub(super) has_overrun: AtomicBool,
 }

@@ -40,7 +40,7 @@ pub(super) struct Transfer<'a> {
     pub(super) way: Way,
     pub(super) section: &'a Section<HostAddr>,
     /// The buffer, if the copy is between the two copies of the same bytes.
-    pub(super) twin: Option<&'a Buffer>,
+    pub(super) twin: Option<&'a Arc<Buffer>>,
 }
 
 impl Watch {
@@ -123,6 +123,11 @@ impl Watch {
 
     pub(super) fn after_copy(&mut self, Transfer { way, section, twin }: Transfer<'_>) {
         let bytes = addresses(section.extent());
+        if let Some((buffer, awaited)) =
+            twin.and_then(|it| Some((it, it.fate.awaited.lock().take()?)))
+        {
+            return self.pieces.add(buffer, &awaited, Coherence::equal);
+        }
         let own = twin.map(|buffer| self.pieces.of(buffer, &bytes)).unwrap_or_default();
         // To the host's other pieces, it is a store like any other.
         let mut others =

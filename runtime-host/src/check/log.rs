@@ -59,7 +59,8 @@ pub(super) struct Log {
     /// Where the file goes. Without it, findings are printed if that is wanted.
     folder: Option<PathBuf>,
     prints: bool,
-    file: Option<File>,
+    /// It is opened for each line, since a program may close or reuse any descriptor.
+    file: Option<PathBuf>,
     /// Each with its count, and the count that the file has.
     findings: Vec<(Finding, u64, u64)>,
     numbers: HashMap<Key, usize>,
@@ -77,7 +78,7 @@ impl Log {
     pub(super) fn open(&mut self) {
         let Some(folder) = self.folder.as_ref().filter(|_| self.file.is_none()) else { return };
         match new_file(folder, ".log") {
-            Ok((file, _)) => self.file = Some(file),
+            Ok((_, path)) => self.file = Some(path),
             Err(cause) => {
                 eprintln!(
                     "offsim: warning: findings cannot be kept in {}: {cause}",
@@ -97,9 +98,11 @@ impl Log {
 
     /// One write for each line, so that a killed process leaves whole ones.
     fn write(&mut self, entry: &Entry) {
-        if let (Some(file), Ok(mut line)) = (&mut self.file, serde_json::to_vec(entry)) {
+        if let (Some(file), Ok(mut line)) = (&self.file, serde_json::to_vec(entry)) {
             line.push(b'\n');
-            if let Err(cause) = file.write_all(&line) {
+            if let Err(cause) =
+                File::options().append(true).open(file).and_then(|mut it| it.write_all(&line))
+            {
                 eprintln!("offsim: warning: findings cannot be kept any more: {cause}");
                 (self.file, self.folder, self.prints) = (None, None, true);
             }

@@ -173,12 +173,10 @@ impl Checker {
             .filter(|_| has_marks)
             .map(|host| host.start().get()..self.early_end(host).unwrap_or(host.end()).get());
         self.with_state(|state| {
-            if let Some((watch, bytes)) = state.watch.as_mut().zip(tracked) {
-                watch.pieces.add(
-                    &buffer,
-                    &bytes,
-                    if is_filled { Coherence::equal } else { Coherence::unwritten },
-                );
+            match state.watch.as_mut().zip(tracked) {
+                Some((_, bytes)) if is_filled => *buffer.fate.awaited.lock() = Some(bytes),
+                Some((watch, bytes)) => watch.pieces.add(&buffer, &bytes, Coherence::unwritten),
+                None => {}
             }
             state.device(device).buffers.insert(buffer);
         });
@@ -247,7 +245,7 @@ impl Checker {
     ) {
         let draft = self.with_state(|state| {
             let buffer = state.device(device).buffers.holding(address).cloned();
-            let twin = buffer.as_deref().filter(|it| it.on_host(address) == Some(section.start()));
+            let twin = buffer.as_ref().filter(|it| it.on_host(address) == Some(section.start()));
             if edge == Edge::End && twin.is_some_and(|it| it.span.len() == section.shape().bytes())
             {
                 twin.inspect(|buffer| buffer.fate.kernels.lock().clear());

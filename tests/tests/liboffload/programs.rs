@@ -55,7 +55,7 @@ fn gccs_plugin_for_libgomp_works() {
     let (sources, folder) = (format!("{}/src", *REFERENCE), tempfile::tempdir().unwrap());
     let [begin, main, end] = ["runtime/ofldbegin", "plugin/offload_target_main", "runtime/ofldend"]
         .map(|name| format!("{sources}/{name}.cpp"));
-    let sink = Built::new(&begin, "sink", false, &[&main, &end, "-no-pie", "-lgomp"]);
+    let sink = Built::new(&begin, "sink", false, &[&main, &end, "-O0", "-no-pie", "-lgomp"]);
     let elf = std::fs::read(&sink.path).unwrap();
     let (len, bytes) = (elf.len(), format!("{elf:?}").replace(['[', ']'], ""));
     let image = format!(

@@ -91,10 +91,10 @@ fn mapping_bugs_are_found_in_this_dialect_too() {
     let Pair { host, sink } = &*PAIR;
     let checked = run(offsim(["check", "--"]).args([&host.path, &sink.path]).arg("bugs"));
     let findings = [
-        "error[out-of-bounds]: the kernel read byte ",
+        "error[out-of-bounds]: the kernel wrote to byte ",
         "of `samples`",
         "program.c:12",
-        "error[host-access]: the kernel read `samples`",
+        "error[host-access]: the kernel wrote to `samples`",
         "warning[leak]: `samples`",
         "free_if(1)",
     ];

@@ -1,0 +1,71 @@
+//! Times `check-bench.cpp` under `offsim check`, Valgrind and AddressSanitizer, beside `offsim run`.
+
+#![allow(clippy::unwrap_used)]
+
+use std::process::Command;
+
+use offsim_tests::{Program, fixture, llvm_libdir, offsim, plain, run};
+
+const ROUNDS: usize = 3;
+
+fn main() {
+    run(plain(fixture("need")).args(["valgrind", "libclang-rt-19-dev"])).success();
+    let build = |flags: &[&str]| {
+        Program::build("../benches/check-bench.cpp", &[&["-O2", "-gdwarf-4", "-w"], flags].concat())
+    };
+    let runtime =
+        run(plain("clang-19").arg("-print-file-name=libclang_rt.asan-x86_64.so")).success().stdout;
+    let runtime = runtime.trim();
+    let (ordinary, instrumented) = (build(&[]), build(&["--check"]));
+    let (folder, name) = runtime.rsplit_once('/').unwrap();
+    let sanitized = build(&[
+        "-fsanitize=address",
+        "-fno-sanitize-link-runtime",
+        "-L",
+        folder,
+        &format!("-l:{name}"),
+    ]);
+
+    let checked = |program: &Program| {
+        let mut command = offsim(["check", "--"]);
+        command.arg(&program.path);
+        command
+    };
+    // The peers run on LLVM's runtime, as their users have them.
+    let on_llvm = |mut command: Command| {
+        command.env("LD_LIBRARY_PATH", llvm_libdir()).env("ASAN_OPTIONS", "detect_leaks=0");
+        command
+    };
+    let tools = || {
+        let (mut valgrind, mut sanitizer) =
+            (on_llvm(plain("valgrind")), on_llvm(plain(&sanitized.path)));
+        valgrind.arg("--quiet").arg(&ordinary.path).env("OMP_WAIT_POLICY", "passive");
+        sanitizer.env("LD_PRELOAD", runtime);
+        [
+            (ordinary.under(&[]), "200"),
+            (checked(&ordinary), "200"),
+            (checked(&instrumented), "200"),
+            (sanitizer, "200"),
+            (valgrind, "20"),
+        ]
+    };
+
+    let heads = ["run (ms, MiB)", "check", "instrumented", "ASan", "Valgrind"];
+    println!("{:12}{}", "workload", heads.map(|head| format!("{head:>14}")).concat());
+    for workload in ["stencil", "stencil-c++", "transfers", "memory"] {
+        // Only on offsim are the two sides apart, so that their memory can be added.
+        let (count, unit) = if workload == "memory" { (3, 1.0 / 1024.0) } else { (5, 1e3) };
+        let measure = |(mut command, rounds): (Command, &str)| {
+            run(command.args([workload, rounds])).success().stdout.trim().parse::<f64>().unwrap()
+        };
+        let rounds =
+            [(); ROUNDS].map(|()| tools().into_iter().take(count).map(measure).collect::<Vec<_>>());
+        let medians = (0..count).map(|tool| {
+            let mut values =
+                rounds.each_ref().map(|it| if tool == 0 { unit * it[0] } else { it[tool] / it[0] });
+            values.sort_by(f64::total_cmp);
+            format!("{:14.2}", values[ROUNDS / 2])
+        });
+        println!("{workload:12}{}", medians.collect::<String>());
+    }
+}
