@@ -36,7 +36,11 @@ pub(crate) fn add_flags(compiler: &mut Command) -> Result<(), Error> {
     compiler
         .args(PASS_OPTIONS.into_iter().flat_map(|option| ["-Xclang", "-mllvm", "-Xclang", option]));
     // With the path, a build system can run what it has built.
-    compiler.arg("-L").arg(&folder).args(["-Xlinker", "-rpath", "-Xlinker"]).arg(&folder);
+    compiler
+        .arg("-L")
+        .arg(folder.join(libdir::HOOKS_ALONE))
+        .args(["-Xlinker", "-rpath", "-Xlinker"])
+        .arg(&folder);
     compiler.args(["-Wl,--push-state,--no-as-needed", "-loffsim-hooks", "-Wl,--pop-state"]);
     compiler.arg("--end-no-unused-arguments");
     Ok(())

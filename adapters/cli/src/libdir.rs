@@ -62,6 +62,9 @@ pub(crate) static RUNTIMES: [Runtime; 3] = [
 static HOOKS: (&str, (&[u8], u64)) =
     ("liboffsim-hooks.so", offsim_embed::shared_library!(offsim_hooks));
 
+/// A folder that has the hooks alone, so that the linker still takes LLVM's libomptarget.
+pub(crate) const HOOKS_ALONE: &str = "hooks";
+
 fn files() -> impl Iterator<Item = (&'static str, &'static [u8])> {
     RUNTIMES
         .iter()
@@ -118,9 +121,10 @@ fn unpack(folder: &Path) -> io::Result<()> {
     if statvfs(folder)?.f_flag.contains(StatVfsMountFlags::NOEXEC) {
         return Err(io::Error::other("it is mounted noexec"));
     }
-    for (file, alias) in
-        RUNTIMES.iter().flat_map(|it| it.aliases.iter().map(|alias| (it.file, alias)))
-    {
+    DirBuilder::new().recursive(true).mode(0o755).create(folder.join(HOOKS_ALONE))?;
+    let (hooks, alone) = (format!("../{}", HOOKS.0), format!("{HOOKS_ALONE}/{}", HOOKS.0));
+    let aliases = RUNTIMES.iter().flat_map(|it| it.aliases.iter().map(|&alias| (it.file, alias)));
+    for (file, alias) in aliases.chain([(&*hooks, &*alone)]) {
         match symlink(file, folder.join(alias)) {
             Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
             _ => {}

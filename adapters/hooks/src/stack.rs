@@ -5,7 +5,7 @@ use std::ffi::{c_int, c_void};
 use std::mem::MaybeUninit;
 use std::sync::atomic::Ordering::Relaxed;
 
-use offsim_domain::check::marks::{ALLOCA_END, GRANULE};
+use offsim_domain::check::marks::{ALLOCA_END, GRANULE, is_ours};
 
 use crate::next::next;
 use crate::{shadow, start};
@@ -62,7 +62,10 @@ extern "C" fn __asan_handle_no_return() {
     let here = (&raw const lowest) as u64;
     // A signal handler or a coroutine may be on another stack.
     if (lowest..highest).contains(&here) {
-        shadow::clear(here / GRANULE..highest / GRANULE);
+        // Ours stay, since the frames that live on have some, and a scope clears them as it starts.
+        let theirs =
+            shadow::trapped(here / GRANULE..highest / GRANULE).filter(|&(_, trap)| !is_ours(trap));
+        theirs.for_each(|(granule, _)| shadow::trap(granule).store(0, Relaxed));
     }
 }
 

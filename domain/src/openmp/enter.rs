@@ -161,7 +161,7 @@ fn find_or_create(
             let layout = if is_part {
                 Layout::mirroring_members(span, base)
             } else {
-                Layout::mirroring(span)
+                Layout::mirroring(span).within_object_at(base)
             };
             Ok(Some(planning.create(span, base, Backing::Fresh(layout))))
         }

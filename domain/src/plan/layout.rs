@@ -8,6 +8,7 @@ pub struct Layout {
     len: ByteLen,
     align: u32,
     phase: u32,
+    spare_bits: u8,
     zeroed: bool,
 }
 
@@ -23,7 +24,7 @@ impl Layout {
     /// `len` bytes at the start of a cache line.
     #[inline]
     pub fn new(len: ByteLen) -> Self {
-        Self { len, align: Self::MIN_ALIGN as u32, phase: 0, zeroed: false }
+        Self { len, align: Self::MIN_ALIGN as u32, phase: 0, spare_bits: 0, zeroed: false }
     }
 
     /// `len` bytes at a multiple of `align`, which is a power of two.
@@ -64,6 +65,24 @@ impl Layout {
         } else {
             Ok(Self::aligned(host.len(), align))
         }
+    }
+
+    /// Notes that the bytes are of an object at `base`. No code can count on more alignment than
+    /// that has, and than their type has.
+    #[inline]
+    #[must_use]
+    pub fn within_object_at(self, base: HostAddr) -> Self {
+        let relied_on = if self.align() > Self::MIN_ALIGN {
+            self.align()
+        } else {
+            lowest_bit(base.get(), Self::MIN_ALIGN)
+        };
+        Self { spare_bits: (self.align() / relied_on).trailing_zeros() as u8, ..self }
+    }
+
+    /// The part of [`align`](Self::align) without which a kernel may fail. The rest is for speed.
+    pub fn needed_align(self) -> u64 {
+        self.align() >> self.spare_bits
     }
 
     #[inline]

@@ -46,6 +46,8 @@ pub(super) struct Fate {
     pub(super) kernels: Mutex<Vec<Directive>>,
     /// The host's bytes that are to be watched once their first copy has arrived.
     pub(super) awaited: Mutex<Option<Range<u64>>>,
+    /// The host has freed its copy, so that is not watched until it is mapped again.
+    pub(super) is_freed: AtomicBool,
     /// An overrun is reported, so its canaries have nothing to add.
     pub(super) has_overrun: AtomicBool,
 }

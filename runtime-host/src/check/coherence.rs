@@ -54,12 +54,14 @@ impl Watch {
         }
     }
 
-    pub(super) fn add_global(&mut self, buffer: &Arc<Buffer>) {
+    /// Starts to watch a buffer whose copies were filled apart.
+    pub(super) fn compare_afresh(&mut self, buffer: &Arc<Buffer>) {
         let bytes = buffer.host.map(addresses).unwrap_or_default();
+        self.pieces.of(buffer, &bytes).into_iter().for_each(|key| self.pieces.remove(key));
         self.pieces.add(buffer, &bytes, Coherence::equal);
         for key in self.pieces.of(buffer, &bytes) {
             if let Some(piece) = self.pieces.get(key) {
-                piece.compare_global();
+                piece.start_from_device();
             }
             self.pieces.reconcile(key, &[]);
         }

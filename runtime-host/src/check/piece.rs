@@ -103,9 +103,9 @@ impl Piece {
         }
     }
 
-    /// Takes in a global whose copies were initialised apart. What differs was changed by the
-    /// host, unless it is a pointer on the device.
-    pub(super) fn compare_global(&mut self) {
+    /// Takes what differs between the copies as changed by the host, unless it is a pointer on the
+    /// device.
+    pub(super) fn start_from_device(&mut self) {
         let (Some(bytes), Some((device, at))) = (self.device_bytes(), self.on_device()) else {
             return;
         };

@@ -178,7 +178,10 @@ impl Pieces {
 
     /// Forgets host memory that is freed.
     pub(super) fn forget(&mut self, bytes: &Range<u64>) {
-        self.overlapping(bytes).into_iter().for_each(|key| self.remove(key));
+        for key in self.overlapping(bytes) {
+            self.all[&key].buffer.fate.is_freed.store(true, Relaxed);
+            self.remove(key);
+        }
         Marks::Host(self.marks).set(&(bytes.start..bytes.end.min(bytes.start + BLOCK)), &[]);
     }
 }

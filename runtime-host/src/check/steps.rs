@@ -2,14 +2,15 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
-use offsim_domain::check::{Coherence, Kind, Remark, Variable};
+use offsim_domain::check::{Coherence, Kind, Remark, Variable, Verb};
 use offsim_domain::plan::Way;
 use offsim_domain::section::Section;
 use offsim_domain::{Address, ByteLen, DeviceAddr, HostAddr, MapError, Span};
 
 use super::buffers::{Buffer, Fate};
-use super::coherence::Transfer;
+use super::coherence::{Transfer, Watch};
 use super::log::Draft;
 use super::memory::Marks;
 use super::{Checker, Item, Kernel, Operation, Purpose};
@@ -55,13 +56,12 @@ impl Observer for Checker {
                 self.copy(device, edge, way, host, address);
             }
             (Step::Attach { address, .. }, Edge::End) => {
-                _ = self.with_state(|state| {
-                    let buffer = Arc::clone(state.device(device).buffers.holding(address)?);
-                    buffer
-                        .on_host(address)
-                        .zip(state.watch.as_mut())
-                        .map(|(at, watch)| watch.attach(&buffer, at))
-                });
+                self.watch(device, address, |watch, buffer| {
+                    buffer.on_host(address).inspect(|&at| watch.attach(buffer, at));
+                })
+            }
+            (Step::Reference { item, address, is_new: false, .. }, _) => {
+                self.map_again(device, item, address)
             }
             (Step::Call { addresses, .. }, Edge::Begin) => self.launch(device, addresses),
             (Step::Call { .. }, Edge::End) => self.land(device),
@@ -123,6 +123,30 @@ impl Checker {
     /// The end of the host's object, if that comes before the end of `host`.
     fn early_end(&self, host: Span<HostAddr>) -> Option<HostAddr> {
         self.objects.early_end(self.marks()?, host)
+    }
+
+    /// Shows `body` the buffer at `address`, if the program is instrumented.
+    fn watch(&self, device: u32, address: DeviceAddr, body: impl FnOnce(&mut Watch, &Arc<Buffer>)) {
+        self.with_state(|state| {
+            let buffer = state.device(device).buffers.holding(address).cloned();
+            state.watch.as_mut().zip(buffer).map(|(watch, buffer)| body(watch, &buffer))
+        });
+    }
+
+    /// A map finds a mapping whose memory was freed, and has a new owner. So it copies nothing.
+    fn map_again(&self, device: u32, item: usize, address: DeviceAddr) {
+        let operation = current();
+        let names_bytes = operation
+            .items
+            .get(item)
+            .is_some_and(|it| matches!(it.purpose, Purpose::Bytes(Some(_))));
+        if names_bytes && operation.directive.verb != Verb::Exit {
+            self.watch(device, address, |watch, buffer| {
+                if buffer.fate.is_freed.swap(false, Relaxed) {
+                    watch.compare_afresh(buffer);
+                }
+            });
+        }
     }
 
     /// It comes before the allocation, which a wild length may fail, and the copy, which may crash.
@@ -219,7 +243,7 @@ impl Checker {
                 fate,
             });
             if let Some(watch) = state.watch.as_mut().filter(|_| buffer.inspector.is_some()) {
-                watch.add_global(&buffer)
+                watch.compare_afresh(&buffer)
             }
             state.device(device).buffers.insert(buffer);
             Some(())

@@ -87,7 +87,7 @@ impl Guards {
 
     /// Places a buffer so that it ends as close to a closed page as its alignment lets it.
     pub(super) fn take(&mut self, layout: Layout) -> Option<u64> {
-        let (len, align) = (layout.size().get(), layout.align());
+        let (len, align) = (layout.size().get(), layout.needed_align());
         let has_room = self.plots.len() < self.most;
         let (zone, units) = self.zones.iter_mut().enumerate().find_map(|(index, zone)| {
             // A quarter of a unit or more lies before it, and a quarter after.
@@ -96,7 +96,7 @@ impl Guards {
         })?;
         let lowest = self.zones[zone].addresses(&units).start + self.zones[zone].unit / 4;
         let end = (lowest + len + align).next_multiple_of(PAGE);
-        let start = end - len - (end - len - layout.phase()) % align;
+        let start = end - len - (end - len - layout.phase() % align) % align;
         let pages = start / PAGE * PAGE..(start + len).next_multiple_of(PAGE);
         self.to_open.insert(pages.clone());
         self.plots.insert(start, Plot { zone, units, pages });

@@ -148,6 +148,21 @@ fn guard_pages_give_way_to_canaries() {
 }
 
 #[test]
+fn an_instrumented_program_links_to_a_library_that_is_not() {
+    let library = Program::build("helpers/library.c", &["-shared", "-fPIC"]);
+    let folder = library.path.parent().unwrap().display();
+    let flags = [
+        "--check",
+        "-DLINKED",
+        &format!("-L{folder}"),
+        "-l:library",
+        &format!("-Wl,-rpath,{folder}"),
+    ];
+    let checked = check(&[], &[&Program::build("helpers/uses-library.c", &flags).path]);
+    assert_eq!(checked.outcome.success().stderr, "offsim: no findings\n");
+}
+
+#[test]
 fn a_unified_device_says_that_its_kernels_are_unchecked() {
     let checked = check(&["--unified"], &[&BUGS.path, &"correct"]);
     assert!(
