@@ -42,6 +42,8 @@ pub(crate) struct Hooks {
     pub(crate) reservation: Option<Arc<dyn Reservation>>,
     /// Whether one of the observers is a checker.
     pub(crate) is_checked: bool,
+    /// Whether one of them is a checker or a profiler.
+    pub(crate) wants_operations: bool,
 }
 
 impl<P: CoiPort> Device<P> {
@@ -77,10 +79,16 @@ impl<P: CoiPort> Device<P> {
         self.index
     }
 
-    /// Whether a checker watches it, and so wants each [`Operation`](crate::check::Operation).
+    /// Whether a checker watches it.
     #[inline]
     pub fn is_checked(&self) -> bool {
         self.hooks.is_checked
+    }
+
+    /// Whether an observer needs each directive as an [`Operation`](crate::check::Operation).
+    #[inline]
+    pub fn wants_operations(&self) -> bool {
+        self.hooks.wants_operations
     }
 
     /// Tells the observer that the device is about to stop, unless it has.

@@ -12,6 +12,7 @@ use parking_lot::{Mutex, RwLock};
 use crate::check::Checker;
 use crate::device::Hooks;
 use crate::observer::Both;
+use crate::profile::Profiler;
 use crate::{Code, Device, Edge, Error, Image, ImageId, Observer, Reservation, Step};
 
 /// The devices of one backend. Each stops when the last handle to it is dropped.
@@ -64,8 +65,22 @@ impl<P: CoiPort> Engine<P> {
     #[must_use]
     pub fn with_checker(mut self, checker: Option<Arc<Checker>>) -> Self {
         let Some(checker) = checker else { return self };
-        self.hooks.is_checked = true;
+        (self.hooks.is_checked, self.hooks.wants_operations) = (true, true);
         self.with_observer(checker)
+    }
+
+    /// Has the devices that start from now on profiled, if `offsim profile` runs this program.
+    #[must_use]
+    pub fn with_profiler_from_env(mut self) -> Self {
+        let Some(profiler) = Profiler::from_env() else { return self };
+        self.hooks.wants_operations = true;
+        self.with_observer(profiler)
+    }
+
+    /// As [`Device::wants_operations`], for the devices that start from now on.
+    #[inline]
+    pub(crate) fn wants_operations(&self) -> bool {
+        self.hooks.wants_operations
     }
 
     pub(crate) fn with_reservation(mut self, reservation: Option<Arc<dyn Reservation>>) -> Self {

@@ -33,6 +33,7 @@ mod memory;
 mod observer;
 mod openmp;
 mod pointer;
+mod profile;
 mod report;
 mod reservation;
 mod routines;

@@ -102,6 +102,8 @@ pub enum Step<'a> {
         plan: &'a Plan,
         /// The address of each slot's buffer.
         addresses: &'a [DeviceAddr],
+        /// Tells its pipeline from the others that the device has now.
+        pipeline: u64,
     },
     /// Memory is freed.
     Release {

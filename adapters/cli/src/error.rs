@@ -40,6 +40,10 @@ pub(crate) enum Error {
     Write { file: PathBuf, cause: io::Error },
     #[error("cannot read the suppressions in `{}`: {cause}", file.display())]
     Suppressions { file: PathBuf, cause: String },
+    #[error("cannot merge `{}`: {cause}", file.display())]
+    Part { file: PathBuf, cause: String },
+    #[error("{0}")]
+    Unsuitable(&'static str),
     #[error("cannot write to standard output: {0}")]
     Output(io::Error),
 }

@@ -6,6 +6,7 @@ mod doctor;
 mod error;
 mod instrument;
 mod libdir;
+mod profile;
 mod replay;
 mod report;
 mod run;
@@ -30,6 +31,10 @@ enum Command {
     Run(run::Options),
     /// Do as `run`, and then report each mapping bug with its variable and its line
     Check(check::Options),
+    /// Do as `run`, and then show where the time and the bytes went, and what was wasted
+    Profile(profile::Options),
+    /// Merge the JSON files that `check` or `profile` wrote for several ranks or jobs
+    Report(report::MergeOptions),
     /// Run clang with the offload flags; `cc --check` builds for all of `check`'s findings
     #[command(disable_help_flag = true)]
     Cc(CompilerArguments),
@@ -60,6 +65,8 @@ fn main() -> ExitCode {
         Command::Cc(CompilerArguments { arguments }) => Language::C.compile(&arguments),
         Command::Cxx(CompilerArguments { arguments }) => Language::Cxx.compile(&arguments),
         Command::Check(options) => check::check(&options),
+        Command::Profile(options) => profile::profile(&options),
+        Command::Report(options) => report::merge(&options),
         Command::Libdir => print_libdir(),
         Command::Replay { file } => replay::replay(&file),
         Command::Doctor => doctor::examine(),

@@ -49,7 +49,12 @@ impl Construct<'_> {
             purpose,
         });
         let directive = Directive { verb, location: self.location() };
-        Arc::new(Operation { directive, module: Some(self.module()), items: items.collect() })
+        Arc::new(Operation {
+            directive,
+            module: Some(self.module()),
+            items: items.collect(),
+            overhead: 0,
+        })
     }
 }
 

@@ -123,7 +123,7 @@ impl Directive<'_> {
                 _ => items.read_maps(&self.arrays, self.count, memory)?,
             }
             let construct = Construct { directive: self, action, runtime, device, items };
-            let operation = device.is_checked().then(|| construct.operation());
+            let operation = device.wants_operations().then(|| construct.operation());
             Operation::during(operation.as_ref(), || {
                 runtime.watchers.around(&construct, || construct.carry_out())
             })

@@ -64,7 +64,10 @@ impl Runtime {
         let checker = Checker::new(None).unwrap_or_else(|error| Problem::new(error).abort());
         let engine = Engine::new(simulator, move |_| prepare_device(library.clone()));
         Self {
-            engine: engine.with_observer(watchers.clone()).with_checker(checker.clone()),
+            engine: engine
+                .with_observer(watchers.clone())
+                .with_checker(checker.clone())
+                .with_profiler_from_env(),
             checker,
             settings: Settings::find(),
             images: Mutex::default(),

@@ -38,7 +38,7 @@ impl Device {
     ) -> Result<R, Error> {
         let (place, mut result) = (Location::caller(), R::zeroed());
         let moved = describe(
-            self.checked_at(place),
+            self.watched_at(place),
             arguments,
             kernel,
             Span::of_mut(&mut result),
@@ -81,8 +81,8 @@ impl Device {
     }
 
     #[inline]
-    pub(crate) fn checked_at(&self, place: &'static Location<'static>) -> Option<Site> {
-        self.inner.is_checked().then(|| place.into())
+    pub(crate) fn watched_at(&self, place: &'static Location<'static>) -> Option<Site> {
+        self.inner.wants_operations().then(|| place.into())
     }
 
     /// Moves, allocates or frees one variable.
@@ -96,7 +96,7 @@ impl Device {
     ) -> Result<(), Error> {
         let name = |_| Some("a resident".into());
         let operation =
-            self.checked_at(place).map(|site| Operation::of_parameters(Some(site), &[var], name));
+            self.watched_at(place).map(|site| Operation::of_parameters(Some(site), &[var], name));
         // SAFETY: the conditions are the caller's.
         let moved = Operation::during(operation.as_ref(), || unsafe {
             self.inner.offload(Some(place.into()), None, &[var])

@@ -3,6 +3,8 @@
 //! The variables of an offload are the arguments, then the kernel's place in the executable, then
 //! its result. The entry is an instance of [`entry`] for the arguments' types.
 
+use std::sync::Arc;
+
 use bytemuck::{Pod, bytes_of, bytes_of_mut};
 use offsim_domain::intel::{Direction, Parameter};
 use offsim_domain::wire::{ReplyWriter, VarReader, WireError};
@@ -55,7 +57,7 @@ pub(crate) type Entry =
 /// the arguments' borrows. Each takes any bytes.
 #[inline]
 pub(crate) fn describe<A: Arguments, R: Pod, T>(
-    checked_at: Option<Site>,
+    watched_at: Option<Site>,
     mut arguments: A,
     kernel: A::Kernel<R>,
     result: Span<HostAddr>,
@@ -68,7 +70,11 @@ pub(crate) fn describe<A: Arguments, R: Pod, T>(
     vars.push_overhead(&kernel);
     vars.push(Parameter::Data { span: result, direction: Direction::Out });
     let name = |position| vars.argument_of(position).map(|it| format!("argument {it}"));
-    let operation = checked_at.map(|site| Operation::of_parameters(Some(site), &vars.list, name));
+    let operation = watched_at.map(|site| {
+        let mut operation = Operation::of_parameters(Some(site), &vars.list, name);
+        Arc::make_mut(&mut operation).overhead = vars.overhead;
+        operation
+    });
     Operation::during(operation.as_ref(), || offload(entry, &vars.list))
         .map(|value| (value, vars.overhead))
         .map_err(|error| {

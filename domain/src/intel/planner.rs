@@ -148,6 +148,7 @@ pub fn offload(
     };
     if let Some(entry) = entry {
         plan.call = Some(Call::Entry);
+        plan.is_transfer = matches!(offload.body, Body::Transfer(_));
         plan.entry.extend_from_slice(entry);
     } else {
         plan.vars.clear();

@@ -44,6 +44,8 @@ pub struct Plan {
     pub(crate) answers: Vec<(usize, Word)>,
     pub(crate) journal: Journal,
     pub(crate) is_timed: bool,
+    /// Whether its call only lets the sink take part in a transfer.
+    pub(crate) is_transfer: bool,
 }
 
 impl Plan {
@@ -107,6 +109,11 @@ impl Plan {
         self.journal.has_exclusive_claim()
     }
 
+    /// Whether it has a call, and that runs a kernel of the user's.
+    pub fn runs_kernel(&self) -> bool {
+        self.call.is_some() && !self.is_transfer
+    }
+
     /// The number of the user's bytes that go to the device, and that come back.
     pub fn traffic(&self) -> (ByteLen, ByteLen) {
         let total = |copies: &[Transfer], travels: fn(Direction) -> bool| {
@@ -150,6 +157,7 @@ impl Plan {
             answers,
             journal,
             is_timed,
+            is_transfer,
         } = self;
         slots.clear();
         copies_in.clear();
@@ -165,7 +173,7 @@ impl Plan {
         copies_out.clear();
         answers.clear();
         journal.clear();
-        *is_timed = false;
+        (*is_timed, *is_transfer) = (false, false);
     }
 }
 

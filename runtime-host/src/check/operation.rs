@@ -20,6 +20,8 @@ pub struct Operation {
     pub module: Option<HostAddr>,
     /// By their positions in the planner's input.
     pub items: Vec<Item>,
+    /// The bytes among its values that are the front end's own, and none of the user's.
+    pub overhead: u64,
 }
 
 /// One of an [`Operation`]'s items.
@@ -76,6 +78,7 @@ impl Operation {
             directive: Directive { verb: Verb::Routine, location: None },
             module: None,
             items,
+            overhead: 0,
         })
     }
 
@@ -134,6 +137,7 @@ impl Operation {
             directive: Directive { verb: Verb::Offload, location },
             module: None,
             items: items.collect(),
+            overhead: 0,
         })
     }
 }

@@ -37,7 +37,7 @@ pub(crate) struct Execution<P: CoiPort> {
     is_stepwise: bool,
     /// Whether it waits its turn between its two halves.
     is_queued: bool,
-    /// What a queued one is a part of, if that is checked.
+    /// What a queued one is a part of, if an observer wants to know.
     operation: Option<Arc<Operation>>,
 }
 

@@ -8,7 +8,7 @@ use std::slice::from_ref;
 
 use offsim_domain::plan::{Backing, Plan, SlotBuffer, SlotUse, Transfer, Way};
 use offsim_domain::table::Table;
-use offsim_domain::{Address, DeviceAddr};
+use offsim_domain::{Address, DeviceAddr, HostAddr};
 use offsim_ports::{CoiError, CoiPort};
 
 use super::Execution;
@@ -116,9 +116,11 @@ impl<P: CoiPort> Device<P> {
             if !*is_queued {
                 self.publish(plan, buffers, is_published, Table::settle);
             }
+            // A lane or a stream keeps its pipeline in one place.
+            let step = Step::Call { plan, addresses, pipeline: HostAddr::of(pipeline).get() };
             // SAFETY: the caller vouches for the kernel.
             let call = || unsafe { messages.call(self, pipeline, plan) };
-            timers.sink = self.take_step(&Step::Call { plan, addresses }, call)?;
+            timers.sink = self.take_step(&step, call)?;
             timers.lap(Phase::Call);
         }
         for copy in plan.copies_out() {

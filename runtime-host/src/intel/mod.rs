@@ -94,6 +94,7 @@ impl<P: CoiPort> Host<P> {
             .with_engines(devices)
             .with_observer(reporter.clone())
             .with_checker(options.checker.clone())
+            .with_profiler_from_env()
             .with_reservation(options.reservation.clone());
         let card = |_| Card { pairing: Pairing::default(), queues: Queues::default() };
         Self {
@@ -123,6 +124,12 @@ impl<P: CoiPort> Host<P> {
     #[inline]
     pub fn checker(&self) -> Option<&Checker> {
         self.options.checker.as_deref()
+    }
+
+    /// As [`Device::wants_operations`], for all of its devices.
+    #[inline]
+    pub fn wants_operations(&self) -> bool {
+        self.engine.wants_operations()
     }
 
     /// What prints the reports.

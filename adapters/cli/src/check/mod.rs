@@ -43,7 +43,7 @@ pub(crate) fn check(options: &Options) -> Result<ExitCode, Error> {
     // A long run must not end with nowhere to put its report.
     let outputs = options.outputs.prepare()?;
     let new_suppressions =
-        options.write_suppressions.as_deref().map(Output::prepare).transpose()?;
+        options.write_suppressions.as_deref().map(Output::prepare_for_rank).transpose()?;
     let folder = tempfile::Builder::new().prefix("offsim-check-").tempdir().map_err(Error::Log)?;
 
     let mut command = options.run.command()?;

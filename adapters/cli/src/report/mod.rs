@@ -1,22 +1,32 @@
 //! A check's report, as data and in each of its formats.
 
 mod junit;
+mod merge;
 mod output;
+mod ranks;
 mod sarif;
 mod text;
 
+use std::fmt;
+
+use offsim_domain::Rank;
 use offsim_domain::check::{Kind, Location, Severity};
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::output::{Output, Outputs};
+pub(crate) use self::merge::{Options as MergeOptions, Part, merge};
+pub(crate) use self::output::{Output, Outputs, json};
+pub(crate) use self::ranks::{default_file, own_rank};
+pub(crate) use self::text::harmless;
 
-const VERSION: u32 = 1;
 const NO_OFFLOAD: &str = "the program never offloaded, so nothing was checked";
 
 /// It is also the JSON format.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Report {
     version: u32,
+    /// The rank whose file it is, if the command ran once for each.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    rank: Option<Rank>,
     /// In the order in which they were found.
     pub(crate) findings: Vec<Finding>,
     /// The number that suppressions have taken out.
@@ -58,7 +68,8 @@ pub(crate) struct Process {
 impl Report {
     pub(crate) fn new(processes: Vec<Process>) -> Self {
         Self {
-            version: VERSION,
+            version: Self::VERSION,
+            rank: own_rank(),
             findings: Vec::new(),
             suppressed: 0,
             processes,
@@ -77,7 +88,7 @@ impl Report {
         earlier.count = if is_same_run {
             earlier.count.max(finding.count)
         } else {
-            earlier.count + finding.count
+            earlier.count.saturating_add(finding.count)
         };
         earlier.processes.extend(finding.processes);
         earlier.processes.sort();
@@ -90,6 +101,40 @@ impl Report {
 
     fn has_offloaded(&self) -> bool {
         !self.processes.is_empty()
+    }
+}
+
+impl Part for Report {
+    const VERSION: u32 = 1;
+
+    fn rank(&self) -> Option<Rank> {
+        self.rank
+    }
+
+    fn remarks(&mut self) -> &mut Vec<String> {
+        &mut self.remarks
+    }
+
+    fn merge(parts: Vec<Self>) -> Self {
+        let mut merged = Self { rank: None, ..Self::new(Vec::new()) };
+        for part in parts {
+            part.findings.into_iter().for_each(|finding| merged.add(finding));
+            merged.suppressed = merged.suppressed.saturating_add(part.suppressed);
+            merged.processes.extend(part.processes);
+        }
+        merged.processes.sort();
+        merged.processes.dedup();
+        merged
+    }
+}
+
+impl fmt::Display for Process {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let program = self.program.rsplit('/').next().unwrap_or_default();
+        match self.rank {
+            Some(rank) => write!(f, "rank {rank} of `{program}`"),
+            None => write!(f, "`{program}` (process {})", self.pid),
+        }
     }
 }
 

@@ -7,8 +7,9 @@ use std::process::ExitCode;
 
 use clap::Args;
 use offsim_domain::check::Severity;
+use serde::Serialize;
 
-use super::{Report, junit, sarif, text};
+use super::{Report, default_file, junit, own_rank, ranks, sarif, text};
 use crate::error::Error;
 
 /// The exit status with an error finding.
@@ -32,13 +33,40 @@ type Format = fn(&Report) -> String;
 pub(crate) struct Prepared(Vec<(Output, Format)>);
 
 impl Outputs {
+    /// The files for the report of a run.
     pub(crate) fn prepare(&self) -> Result<Prepared, Error> {
-        let formats: [(_, Format); 3] =
-            [(&self.json, json), (&self.sarif, sarif::render), (&self.junit, junit::render)];
-        let wanted =
-            formats.into_iter().filter_map(|(path, format)| Some((path.as_deref()?, format)));
+        let json = self.json.as_deref().or(default_file("offsim-check.json"));
+        self.prepare_with(json, Output::prepare_for_rank)
+    }
+
+    /// The files for the report of all ranks.
+    pub(super) fn prepare_merged(&self) -> Result<Prepared, Error> {
+        self.prepare_with(self.json.as_deref(), Output::prepare)
+    }
+
+    /// The file for the profile of all ranks.
+    pub(super) fn prepare_only_json(&self) -> Result<Option<Output>, Error> {
+        if self.sarif.is_some() || self.junit.is_some() {
+            return Err(Error::Unsuitable(
+                "--sarif and --junit are for the files of `offsim check`",
+            ));
+        }
+        self.json.as_deref().map(Output::prepare).transpose()
+    }
+
+    fn prepare_with(
+        &self,
+        json_file: Option<&Path>,
+        prepare: fn(&Path) -> Result<Output, Error>,
+    ) -> Result<Prepared, Error> {
+        let formats: [(_, Format); 3] = [
+            (json_file, json),
+            (self.sarif.as_deref(), sarif::render),
+            (self.junit.as_deref(), junit::render),
+        ];
+        let wanted = formats.into_iter().filter_map(|(path, format)| Some((path?, format)));
         wanted
-            .map(|(path, format)| Ok((Output::prepare(path)?, format)))
+            .map(|(path, format)| Ok((prepare(path)?, format)))
             .collect::<Result<_, _>>()
             .map(Prepared)
     }
@@ -56,7 +84,7 @@ impl Prepared {
     }
 }
 
-fn json(report: &Report) -> String {
+pub(crate) fn json(report: &impl Serialize) -> String {
     serde_json::to_string_pretty(report).expect("JSON has all that a report has") + "\n"
 }
 
@@ -64,7 +92,19 @@ fn json(report: &Report) -> String {
 pub(crate) struct Output(PathBuf);
 
 impl Output {
-    pub(crate) fn prepare(path: &Path) -> Result<Self, Error> {
+    /// As [`Self::prepare`], with the command's rank in the name if it has one.
+    pub(crate) fn prepare_for_rank(path: &Path) -> Result<Self, Error> {
+        // A device or a pipe serves all ranks.
+        let is_stream = path.starts_with("/dev/fd") || path.parent() == Some("/dev".as_ref());
+        let is_file = !is_stream && (path.is_file() || !path.exists());
+        let Some(rank) = own_rank().filter(|_| is_file) else { return Self::prepare(path) };
+        let path = ranks::file_of(rank, path);
+        // The launcher may kill this rank, and an earlier run's file must not stand in for it.
+        let _ = std::fs::remove_file(&path);
+        Self::prepare(&path)
+    }
+
+    fn prepare(path: &Path) -> Result<Self, Error> {
         let is_new = !path.exists();
         let probe = || {
             std::fs::create_dir_all(path.parent().unwrap_or(path))?;

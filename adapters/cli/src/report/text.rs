@@ -86,14 +86,8 @@ pub(super) fn finding(report: &Report, finding: &Finding, renderer: &Renderer) -
 
 /// How often it was seen and where, as far as that is not obvious.
 fn occurrence(report: &Report, finding: &Finding) -> Option<String> {
-    let name = |Process { rank, program, pid }: &Process| {
-        let program = program.rsplit('/').next().unwrap_or_default();
-        rank.map_or_else(
-            || format!("`{program}` (process {pid})"),
-            |rank| format!("rank {rank} of `{program}`"),
-        )
-    };
-    let mut names: Vec<_> = finding.processes.iter().take(MAX_PROCESSES).map(name).collect();
+    let mut names: Vec<_> =
+        finding.processes.iter().take(MAX_PROCESSES).map(Process::to_string).collect();
     names.extend(
         (finding.processes.len() > names.len())
             .then(|| format!("{} more", finding.processes.len() - names.len())),
@@ -135,7 +129,7 @@ fn span_of(source: &str, place: &Location) -> Option<Range<usize>> {
 }
 
 /// `text` with its control characters spelt out, so that a terminal does not obey them.
-fn harmless(text: &str) -> String {
+pub(crate) fn harmless(text: &str) -> String {
     text.chars()
         .map(|it| if it.is_control() { it.escape_default().to_string() } else { it.into() })
         .collect()

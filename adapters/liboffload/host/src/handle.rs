@@ -138,7 +138,7 @@ impl Handle {
                 entry if request.is_empty => Body::Transfer(entry),
                 entry => Body::Kernel(entry.ok_or(Problem::Argument("the entry's name is null"))?),
             });
-            let is_watched = self.host.reporter().is_watching() || self.host.checker().is_some();
+            let is_watched = self.host.reporter().is_watching() || self.host.wants_operations();
             offload.site = is_watched.then(|| self.statement.site());
             offload.rules = self.rules;
             offload.frame = (HostAddr::of(request.frame.0), request.frame.1);
@@ -160,8 +160,10 @@ impl Handle {
                 ))
             };
             let vars = Descriptors::new(vars);
-            let operation =
-                self.host.checker().map(|_| Operation::of_variables(offload.site, &vars, name));
+            let operation = self
+                .host
+                .wants_operations()
+                .then(|| Operation::of_variables(offload.site, &vars, name));
             Ok(Operation::during(operation.as_ref(), || {
                 self.host.offload(self.lease, &offload, &vars)
             })?)

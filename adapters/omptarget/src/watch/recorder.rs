@@ -179,7 +179,7 @@ impl Watcher for Recorder {
     fn construct(&self, _: Edge, _: &Construct<'_>) {}
 
     fn step(&self, device: u32, edge: Edge, step: &Step<'_>, construct: Option<&Construct<'_>>) {
-        if let (&Step::Call { plan, addresses }, Some(construct)) = (step, construct)
+        if let (&Step::Call { plan, addresses, .. }, Some(construct)) = (step, construct)
             && let Action::Launch(launch) = construct.action
             && self.devices.load(Relaxed) & 1 << device != 0
             && let Err(cause) = match edge {

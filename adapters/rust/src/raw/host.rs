@@ -59,8 +59,10 @@ impl<'a> Host<'a> {
                         .map_or_else(|| format!("variable {at}"), |it: &&str| (*it).into()),
                 )
             };
-            let operation =
-                self.inner().checker().map(|_| Operation::of_variables(inner.site, &vars, name));
+            let operation = self
+                .inner()
+                .wants_operations()
+                .then(|| Operation::of_variables(inner.site, &vars, name));
             // SAFETY: as above.
             let run = || unsafe { self.inner().offload(lease, &inner, &vars) };
             let started = match Operation::during(operation.as_ref(), run) {

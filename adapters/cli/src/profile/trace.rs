@@ -1,0 +1,56 @@
+//! The timelines in the Trace Event format, which Perfetto and Chrome open.
+
+use offsim_domain::profile::Account;
+use serde_json::{Value, json};
+
+use super::figures::process_of;
+use super::timeline::{Placed, activity_name, place};
+
+pub(super) fn render(accounts: &[Account]) -> String {
+    let (mut events, mut tracks) = (Vec::new(), 0);
+    // Processes are numbered anew, since one may have several engines and each has a device 0.
+    for (placed, pid) in place(accounts).iter().zip(1..) {
+        add_process(placed, pid, &mut tracks, &mut |event| events.push(event.to_string()));
+    }
+    format!("{{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n{}\n]}}\n", events.join(",\n"))
+}
+
+fn add_process(placed: &Placed<'_>, pid: u32, tracks: &mut u32, add: &mut dyn FnMut(Value)) {
+    let name = process_of(placed.account).to_string();
+    add(json!({"ph": "M", "name": "process_name", "pid": pid, "args": {"name": name}}));
+    for (name, track) in placed.tracks() {
+        *tracks += 1;
+        // A viewer takes a thread that has a process's number for that one's main thread.
+        let tid = 1_000_000 + *tracks;
+        add(
+            json!({"ph": "M", "name": "thread_name", "pid": pid, "tid": tid, "args": {"name": name}}),
+        );
+        for bar in &track.bars {
+            let (activity, line) = (activity_name(bar.activity), placed.line(bar));
+            add(json!({
+                "ph": "X", "name": format!("{activity}: {line}"), "cat": activity,
+                "pid": pid, "tid": tid,
+                "ts": microseconds(placed.time(bar.start)), "dur": microseconds(bar.end - bar.start),
+                "args": {"line": line, "steps": bar.count, "bytes": bar.bytes},
+            }));
+        }
+    }
+    for (device, levels) in placed.account.timeline.memory() {
+        let name = format!("device {device} memory");
+        let mut counter = |at, bytes: u64| {
+            let at = microseconds(placed.time(at));
+            add(json!({"ph": "C", "name": name, "pid": pid, "ts": at, "args": {"bytes": bytes}}));
+        };
+        for level in levels {
+            counter(level.at, level.peak);
+            if level.bytes != level.peak {
+                counter(level.at + placed.account.timeline.grain() / 2, level.bytes);
+            }
+        }
+    }
+}
+
+#[allow(clippy::cast_precision_loss, reason = "it is exact for a hundred days")]
+fn microseconds(nanoseconds: u64) -> f64 {
+    nanoseconds as f64 / 1e3
+}

@@ -1,0 +1,134 @@
+//! A profile's words, which the text, the page and the trace share.
+
+use offsim_domain::check::{Location, Verb};
+use offsim_domain::profile::WasteKind;
+
+use super::figures::{Profile, Waste};
+use super::units::{bytes, count, time};
+
+pub(super) const NO_OFFLOAD: &str = "the program never offloaded, so there is no profile";
+const DATA: [&str; 3] = ["target data", "enter data", "exit data"];
+
+pub(super) fn directive(verb: Verb) -> &'static str {
+    match verb {
+        Verb::Target => "target",
+        Verb::Enter => DATA[1],
+        Verb::Exit => DATA[2],
+        Verb::Update => "update",
+        Verb::Offload => "offload",
+        Verb::Routine => "routines",
+    }
+}
+
+/// The name of a line that has both. The two ends of a data region have one line.
+pub(super) fn both_directives<'a>(first: &'a str, second: &str) -> &'a str {
+    if first == second {
+        first
+    } else if DATA.contains(&first) && DATA.contains(&second) {
+        DATA[0]
+    } else {
+        "several"
+    }
+}
+
+pub(super) fn place(location: Option<&Location>) -> String {
+    match location {
+        Some(Location { file, line, .. }) if !file.is_empty() => format!("{file}:{line}"),
+        Some(location) => location.to_string(),
+        None => "(no line)".into(),
+    }
+}
+
+pub(super) fn kind(kind: WasteKind) -> &'static str {
+    match kind {
+        WasteKind::SentAgain => "sent-again",
+        WasteKind::FetchedAgain => "fetched-again",
+        WasteKind::DeviceRoundTrip => "device-round-trip",
+        WasteKind::HostRoundTrip => "host-round-trip",
+        WasteKind::AllocationInLoop => "allocation-in-loop",
+    }
+}
+
+pub(super) fn waste(kind: WasteKind, variable: Option<&str>) -> String {
+    let what = match kind {
+        WasteKind::SentAgain => "is sent to the device again, unchanged",
+        WasteKind::FetchedAgain => "is fetched from the device again, unchanged",
+        WasteKind::DeviceRoundTrip => "comes back from the device just as it went there",
+        WasteKind::HostRoundTrip => "goes back to the device just as it came from there",
+        WasteKind::AllocationInLoop => "is allocated and released over and over",
+    };
+    variable.map_or_else(|| format!("some data {what}"), |name| format!("`{name}` {what}"))
+}
+
+/// What to do about waste, in the terms of the dialect that `verb` is of.
+pub(super) fn fix(kind: WasteKind, verb: Verb) -> &'static str {
+    use WasteKind::{AllocationInLoop, DeviceRoundTrip, FetchedAgain, HostRoundTrip, SentAgain};
+    match (kind, verb) {
+        (AllocationInLoop, Verb::Routine) => "call `omp_target_alloc` once, before the loop",
+        (_, Verb::Routine) => "copy only when the other side has changed the data",
+        (SentAgain, Verb::Offload) => {
+            "unless a kernel overwrites it, send it once with `free_if(0)` and then use `nocopy` \
+             (in Rust, a `Resident`)"
+        }
+        (DeviceRoundTrip, Verb::Offload) => "make it `in`, not `inout` (in Rust, `input`)",
+        (HostRoundTrip, Verb::Offload) => {
+            "leave it on the device with `free_if(0)`, and then use `nocopy` (in Rust, a `Resident`)"
+        }
+        (AllocationInLoop, Verb::Offload) => {
+            "allocate it once with `free_if(0)`, and then use `alloc_if(0)` (in Rust, a `Resident`)"
+        }
+        (FetchedAgain, _) => "fetch it only after a kernel has changed it",
+        (SentAgain | HostRoundTrip, Verb::Update) => "update it only after the host has changed it",
+        (DeviceRoundTrip, Verb::Update) => "update it only after a kernel has changed it",
+        (SentAgain, _) => {
+            "unless a kernel overwrites it, map it once, with `target data map(to: …)` around the \
+             loop, and without `always`"
+        }
+        (DeviceRoundTrip, _) => "do not copy it back: map it `to`, and not `tofrom` or `from`",
+        (HostRoundTrip, _) => {
+            "leave it on the device with `target data` around both kernels, and use `target update \
+             from` where the host reads it"
+        }
+        (AllocationInLoop, _) => {
+            "allocate it once, with `target data map(alloc: …)` around the loop, and move it with \
+             `target update`"
+        }
+    }
+}
+
+/// How much was wasted, and the other line that has a part in it.
+pub(super) fn extent(waste: &Waste) -> String {
+    let (what, other) = match waste.kind {
+        WasteKind::AllocationInLoop => (["allocation", "allocations"], "released"),
+        _ => (["copy", "copies"], "the same bytes had moved"),
+    };
+    let what = what[usize::from(waste.count != 1)];
+    let estimate = waste.estimated_transfer_ns.map(|ns| format!(", an estimated {}", time(ns)));
+    let related = waste.related.as_ref().filter(|_| waste.related != waste.location);
+    let related = related.map(|it| format!("; {other} at {}", place(Some(it))));
+    let (count, bytes) = (count(waste.count), bytes(waste.bytes));
+    let rest: String = estimate.into_iter().chain(related).collect();
+    format!("{count} needless {what}, {bytes} in all{rest}")
+}
+
+/// What the reader should know of the figures.
+pub(super) fn notes(profile: &Profile) -> Vec<String> {
+    let estimate = profile.link.iter().map(|link| {
+        format!(
+            "transfer time is an estimate, not a measurement: {} is taken as {} MB/s and {} for each \
+             transfer, with no overlap",
+            link.name,
+            count(link.bytes_per_second / 1_000_000),
+            time(link.latency_ns)
+        )
+    });
+    let cut_short = profile
+        .cut_short()
+        .map(|it| format!("{it} did not exit normally, so its figures are lower bounds"));
+    let lacks_lines = profile.rows.iter().any(|row| match &row.location {
+        Some(location) => location.file.is_empty(),
+        None => row.directive != directive(Verb::Routine),
+    });
+    let lines = lacks_lines.then(|| "build with -g to see all files, lines and variables".into());
+    estimate.chain(cut_short).chain(lines).chain(profile.remarks.iter().cloned()).collect()
+}
