@@ -175,3 +175,9 @@ pub fn eventually(what: &str, condition: impl Fn() -> bool) {
         std::thread::sleep(Duration::from_millis(2));
     }
 }
+
+/// The number of the line of `source`, which is under `tests/`, that ends with `// @mark`.
+pub fn marked_line(source: &str, mark: &str) -> usize {
+    let text = std::fs::read_to_string(fixture(source)).unwrap();
+    1 + text.lines().position(|line| line.ends_with(&format!("// @{mark}"))).unwrap()
+}

@@ -25,8 +25,8 @@ use self::file::AccountFile;
 use crate::check::{Operation, Purpose};
 use crate::{Edge, Observer, Record, Step};
 
-/// The first pause between two saves. Each is then a quarter of the time so far, if that is more.
-const SAVE_PAUSE: Duration = Duration::from_secs(1);
+/// The pause after a save is this many times as long as the save, which bounds what saving costs.
+const SAVE_PAUSE: u32 = 300;
 /// What no directive has asked for.
 const ROUTINE: Directive = Directive { verb: Verb::Routine, location: None };
 
@@ -110,11 +110,11 @@ impl Profiler {
 
 impl State {
     fn save(&mut self, is_complete: bool) {
-        let account = self.ledger.account();
+        let (began, account) = (Instant::now(), self.ledger.account());
         account.is_complete = is_complete;
         self.file.write(account);
-        let now = ORIGIN.0.elapsed();
-        self.next_save = if is_complete { Duration::ZERO } else { now + SAVE_PAUSE.max(now / 4) };
+        let later = ORIGIN.0.elapsed() + began.elapsed() * SAVE_PAUSE;
+        self.next_save = if is_complete { Duration::ZERO } else { later };
     }
 }
 

@@ -1,6 +1,6 @@
 //! A Rust program for the tests that need an environment of their own. Its argument says what to do.
 
-use offsim::{Axis, Error, Runtime, inout};
+use offsim::{Axis, Error, Runtime, inout, input};
 
 /// The number of devices that have started, each of which has one watcher thread.
 fn started_devices() -> usize {
@@ -32,6 +32,13 @@ fn main() -> Result<(), Error> {
             }
         }
         "deep" => _ = runtime.device(0)?.offload((64,), descend)?,
+        "wasteful" => {
+            let (device, data) = (runtime.device(0)?, vec![7u8; 4096]);
+            for _ in 0..3 {
+                device.offload((input(&data),), |data| data[0])?;
+            }
+            std::process::exit(0);
+        }
         "trespass" => {
             let address =
                 runtime.device(0)?.offload((inout(&mut [1u8]),), |bytes| bytes.as_ptr().addr())?;

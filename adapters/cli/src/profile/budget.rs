@@ -16,8 +16,7 @@ pub(super) struct Budgets {
     #[arg(long = "max-transfer", value_name = "SIZE", value_parser = parse_bytes, allow_negative_numbers = true)]
     transfer: Option<u64>,
     /// Exit with 67 if a device ever has more memory allocated
-    #[arg(long = "max-memory", value_name = "SIZE", value_parser = parse_bytes, allow_negative_numbers = true)]
-    #[arg(id = "max_memory")]
+    #[arg(long = "max-memory", id = "max_memory", value_name = "SIZE", value_parser = parse_bytes, allow_negative_numbers = true)]
     memory: Option<u64>,
     /// Exit with 67 if more kernels run
     #[arg(long = "max-launches", value_name = "N", value_parser = parse_count, allow_negative_numbers = true)]
@@ -55,7 +54,7 @@ impl Budgets {
             let used = measure.of(&profile.total.tally);
             let largest = profile.rows.iter().rev().max_by_key(|row| measure.of(&row.sums.tally));
             let largest = wording::place(largest.and_then(|row| row.location.as_ref()));
-            let holds = used <= limit && profile.cut_short().next().is_none();
+            let holds = used <= limit && profile.is_complete;
             Verdict { measure, limit, used, holds, largest }
         };
         self.limits().map(verdict).collect()

@@ -17,6 +17,8 @@ pub(crate) struct Profile {
     version: u32,
     /// The rank whose file it is, if the command ran once for each.
     rank: Option<Rank>,
+    /// If not, a process or a rank is missing in part or whole, and the figures are lower bounds.
+    pub(super) is_complete: bool,
     pub(super) total: Sums,
     /// In the order of the source.
     pub(super) rows: Vec<Row>,
@@ -73,7 +75,8 @@ pub(super) struct Share {
 
 impl Profile {
     pub(super) fn of(accounts: &[Account], rank: Option<Rank>) -> Self {
-        let mut profile = Self { version: Self::VERSION, rank, ..Self::default() };
+        let is_complete = accounts.iter().all(|account| account.is_complete);
+        let mut profile = Self { version: Self::VERSION, rank, is_complete, ..Self::default() };
         for account in accounts {
             let rows = account.rows.iter().map(|profile::Row { directive, tally }| Row {
                 location: directive.location.as_ref().map(line_of),
@@ -147,8 +150,9 @@ impl Part for Profile {
         &mut self.remarks
     }
 
-    fn merge(parts: Vec<Self>) -> Self {
+    fn merge(parts: Vec<Self>, lacks_ranks: bool) -> Self {
         let (mut merged, mut link) = (Self::of(&[], None), None);
+        merged.is_complete = !lacks_ranks && parts.iter().all(|part| part.is_complete);
         for part in parts {
             merged.rows.extend(part.rows);
             merged.waste.extend(part.waste);

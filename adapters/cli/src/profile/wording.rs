@@ -70,7 +70,9 @@ pub(super) fn fix(kind: WasteKind, verb: Verb) -> &'static str {
             "unless a kernel overwrites it, send it once with `free_if(0)` and then use `nocopy` \
              (in Rust, a `Resident`)"
         }
-        (DeviceRoundTrip, Verb::Offload) => "make it `in`, not `inout` (in Rust, `input`)",
+        (DeviceRoundTrip, Verb::Offload) => {
+            "if no kernel ever writes it, make it `in` and not `inout` (in Rust, `input`)"
+        }
         (HostRoundTrip, Verb::Offload) => {
             "leave it on the device with `free_if(0)`, and then use `nocopy` (in Rust, a `Resident`)"
         }
@@ -84,7 +86,10 @@ pub(super) fn fix(kind: WasteKind, verb: Verb) -> &'static str {
             "unless a kernel overwrites it, map it once, with `target data map(to: …)` around the \
              loop, and without `always`"
         }
-        (DeviceRoundTrip, _) => "do not copy it back: map it `to`, and not `tofrom` or `from`",
+        (DeviceRoundTrip, _) => {
+            "if no kernel ever writes it, map it `to` and not `tofrom`; or else fetch it once, with \
+             `target data` around the loop"
+        }
         (HostRoundTrip, _) => {
             "leave it on the device with `target data` around both kernels, and use `target update \
              from` where the host reads it"

@@ -36,8 +36,8 @@ pub(crate) trait Part: DeserializeOwned {
 
     fn remarks(&mut self) -> &mut Vec<String>;
 
-    /// All of `parts` but their remarks.
-    fn merge(parts: Vec<Self>) -> Self;
+    /// All of `parts` but their remarks. `lacks_ranks` says whether a job had more.
+    fn merge(parts: Vec<Self>, lacks_ranks: bool) -> Self;
 }
 
 pub(crate) fn merge(options: &Options) -> Result<ExitCode, Error> {
@@ -91,13 +91,13 @@ fn merged<T: Part>(files: Vec<(&Path, Value)>, mark: &str, command: &str) -> Res
     };
     let mut parts = files.into_iter().map(parse).collect::<Result<Vec<T>, _>>()?;
     parts.sort_by_key(|part| part.rank().map(|rank| rank.index));
-    let remarks = remarks(&mut parts);
-    let mut merged = T::merge(parts);
-    *merged.remarks() = remarks;
+    let (remarks, missing) = (remarks(&mut parts), missing_ranks(&parts));
+    let mut merged = T::merge(parts, missing.is_some());
+    merged.remarks().extend(remarks.into_iter().chain(missing));
     Ok(merged)
 }
 
-/// Each remark once, with the ranks that have it unless all do, and one for ranks with no file.
+/// Each remark once, with the ranks that have it unless all do.
 fn remarks(parts: &mut [impl Part]) -> Vec<String> {
     let mut all = Vec::<(String, Vec<u32>)>::new();
     for part in &mut *parts {
@@ -109,16 +109,20 @@ fn remarks(parts: &mut [impl Part]) -> Vec<String> {
             }
         }
     }
-    let ranks = || parts.iter().filter_map(Part::rank);
-    let present: BTreeSet<_> = ranks().map(|rank| rank.index).collect();
-    let size = ranks().filter_map(|rank| rank.size).max().unwrap_or(0);
-    let missing = list((0..size).filter(|rank| !present.contains(rank)))
-        .map(|ranks| format!("there is no file for {ranks} of {size}, so this is incomplete"));
     let placed = all.into_iter().map(|(remark, ranks)| {
         let some = list(ranks.iter().copied()).filter(|_| ranks.len() < parts.len());
         some.map_or_else(|| remark.clone(), |ranks| format!("{ranks}: {remark}"))
     });
-    placed.chain(missing).collect()
+    placed.collect()
+}
+
+/// The remark for the ranks that have no file, if there are any.
+fn missing_ranks(parts: &[impl Part]) -> Option<String> {
+    let ranks = || parts.iter().filter_map(Part::rank);
+    let present: BTreeSet<_> = ranks().map(|rank| rank.index).collect();
+    let size = ranks().filter_map(|rank| rank.size).max()?;
+    let missing = list((0..size).filter(|rank| !present.contains(rank)))?;
+    Some(format!("there is no file for {missing} of {size}, so this is incomplete"))
 }
 
 fn list(mut ranks: impl Iterator<Item = u32>) -> Option<String> {

@@ -115,7 +115,7 @@ impl Part for Report {
         &mut self.remarks
     }
 
-    fn merge(parts: Vec<Self>) -> Self {
+    fn merge(parts: Vec<Self>, _: bool) -> Self {
         let mut merged = Self { rank: None, ..Self::new(Vec::new()) };
         for part in parts {
             part.findings.into_iter().for_each(|finding| merged.add(finding));

@@ -99,10 +99,19 @@ fn waste(profile: &Profile) -> Markup {
         @if profile.waste.is_empty() { p { "None was found." } }
         @for waste in &profile.waste {
             article {
-                h3 { (wording::place(waste.location.as_ref())) ": " (waste.message) }
+                h3 { (wording::place(waste.location.as_ref())) ": " (with_code(&waste.message)) }
                 p.note { (wording::extent(waste)) }
-                p { "Fix: " (waste.help) }
+                p { "Fix: " (with_code(&waste.help)) }
             }
+        }
+    }
+}
+
+/// `text`, with what it has between backticks set as code.
+fn with_code(text: &str) -> Markup {
+    html! {
+        @for (position, part) in text.split('`').enumerate() {
+            @if position % 2 == 1 { code { (part) } } @else { (part) }
         }
     }
 }

@@ -1,0 +1,10 @@
+# A user's project, with a correct program and two that have bugs.
+cmake_minimum_required(VERSION 3.20)
+project(suite C)
+enable_testing()
+foreach(name clean-disjoint-halves stale-device-missing-update leak-enter-without-exit)
+  add_executable(${name} ../cases/${name}.c)
+  foreach(copy RANGE 1 3)
+    add_test(NAME ${name}-${copy} COMMAND ${name})
+  endforeach()
+endforeach()

@@ -1,0 +1,168 @@
+//! One report for a whole suite: under ctest, make and MPI, and from the files of several ranks.
+
+#![allow(clippy::unwrap_used)]
+
+use std::path::Path;
+use std::process::Command;
+
+use offsim_tests::{Outcome, Program, fixture, marked_line, offsim, plain, run};
+use serde_json::{Value, json};
+
+const HALO: &str = "helpers/halo-exchange.c";
+/// Debian's `mpirun` may be either MPI's.
+const MPIRUN: [&str; 3] = ["mpirun.mpich", "-n", "4"];
+
+/// `program`, with `offsim` on its path.
+fn beside_offsim(program: &str, folder: &Path) -> Command {
+    let (ours, mut command) = (offsim(["--version"]), plain(program));
+    let bin = Path::new(ours.get_program()).parent().unwrap().display();
+    command.envs(ours.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    command.env("PATH", format!("{bin}:{}", std::env::var("PATH").unwrap())).current_dir(folder);
+    command
+}
+
+fn shell(line: &str, folder: &Path) -> Outcome {
+    run(beside_offsim("sh", folder).args(["-c", line]).env("PROJECT", fixture("project")))
+}
+
+fn read(path: &Path) -> Value {
+    serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap()
+}
+
+fn all<'a>(list: &'a Value, field: &str) -> Vec<&'a Value> {
+    list.as_array().unwrap().iter().map(|it| &it[field]).collect()
+}
+
+/// Each of the project's programs has run `copies` times.
+fn assert_suite_report(outcome: &Outcome, folder: &Path, copies: usize) {
+    assert_eq!(outcome.status.code(), Some(66), "{}{}", outcome.stdout, outcome.stderr);
+    let report = read(&folder.join("report.json"));
+    assert_eq!(all(&report["processes"], "pid").len(), 3 * copies);
+    assert_eq!(all(&report["findings"], "kind").len(), 2, "{report:#}");
+    for (kind, program) in
+        [("stale-device", "stale-device-missing-update"), ("leak", "leak-enter-without-exit")]
+    {
+        let finding =
+            report["findings"].as_array().unwrap().iter().find(|it| it["kind"] == kind).unwrap();
+        let programs = all(&finding["processes"], "program");
+        assert_eq!(
+            programs.iter().filter(|it| it.as_str().unwrap().ends_with(program)).count(),
+            copies
+        );
+        assert!(
+            outcome.stderr.contains(&format!("in `{program}` (process ")),
+            "{}",
+            outcome.stderr
+        );
+    }
+}
+
+#[test]
+fn ctest_gives_one_report_that_names_each_process() {
+    let folder = tempfile::tempdir().unwrap();
+    let build = r#"CC="offsim cc --check" cmake -S "$PROJECT" -B build -DCMAKE_BUILD_TYPE=Debug && cmake --build build -j2"#;
+    shell(build, folder.path()).success();
+    let outcome =
+        shell("offsim check --json report.json -- ctest --test-dir build -j8", folder.path());
+    assert_suite_report(&outcome, folder.path(), 3);
+}
+
+#[test]
+fn make_gives_one_report_that_names_each_process() {
+    let folder = tempfile::tempdir().unwrap();
+    let line = r#"offsim check --json report.json -- make -k -j2 -f "$PROJECT/Makefile" check CC="offsim cc --check" CFLAGS=-g"#;
+    assert_suite_report(&shell(line, folder.path()), folder.path(), 1);
+}
+
+#[test]
+fn the_ranks_of_a_halo_exchange_are_reported_together_from_outside_or_inside_mpirun() {
+    let flags = run(plain("pkgconf").args(["--cflags", "--libs", "mpich"])).success().stdout;
+    let flags = flags
+        .split_whitespace()
+        .filter(|it| ["-I", "-L", "-lmpich"].iter().any(|start| it.starts_with(start)));
+    let program = Program::build(HALO, &flags.chain(["--check", "-g"]).collect::<Vec<_>>());
+    let (folder, mpirun) = (program.path.parent().unwrap(), MPIRUN.join(" "));
+    let shell = |line: &str| {
+        shell(&line.replace("mpirun", &mpirun).replace("APP", "./halo-exchange"), folder)
+    };
+
+    let correct = shell("offsim check -- mpirun APP").success();
+    assert!(correct.stdout == "right\n" && correct.stderr.contains("no findings"), "{correct:?}");
+
+    let outside = shell("offsim check --json outside.json -- mpirun APP forgetful");
+    shell("mpirun offsim check APP forgetful");
+    let inside =
+        shell("offsim report --json inside.json --junit inside.xml offsim-check.rank*.json");
+    for (outcome, file) in [(outside, "outside.json"), (inside, "inside.json")] {
+        let report = read(&folder.join(file));
+        assert_eq!(outcome.status.code(), Some(66), "{}", outcome.stderr);
+        assert_eq!(all(&report["processes"], "rank"), [0, 1, 2, 3]);
+        assert_eq!(all(&report["findings"], "kind"), ["stale-device"], "{report:#}");
+        assert_eq!(report["findings"][0]["location"]["line"], marked_line(HALO, "read"));
+        assert_eq!(all(&report["findings"][0]["processes"], "rank"), [1, 3]);
+        assert!(outcome.stderr.contains("in rank 1 of `halo-exchange`, rank 3 of `halo-exchange`"));
+    }
+    assert_eq!(read(&folder.join("offsim-check.rank2.json"))["findings"], json!([]));
+
+    shell("offsim profile --json outside.json -- mpirun APP").success();
+    shell("mpirun offsim profile --json out/p.json --html out/p.html APP").success();
+    shell("offsim report --max-launches 24 --json inside.json out/p.rank*.json").success();
+    assert!(folder.join("out/p.rank3.html").exists());
+    let partial = shell("offsim report --max-launches 24 out/p.rank[012].json");
+    assert!(partial.status.code() == Some(67) && partial.stderr.contains("only a lower bound"));
+    for profile in ["outside.json", "inside.json"].map(|file| read(&folder.join(file))) {
+        assert_eq!(all(&profile["processes"], "rank"), [0, 1, 2, 3]);
+        assert_eq!(all(&profile["processes"], "launches"), [6; 4]);
+        // Each rank has a device of its own, so their memory does not add up.
+        assert_eq!(profile["total"]["peak_memory"], 2 * 66 * 8);
+        assert_eq!(profile["total"]["bytes_to_device"], 4 * (66 + 6 * 2) * 8);
+    }
+}
+
+fn report(arguments: &str) -> Outcome {
+    run(offsim(["report"]).args(arguments.split(' ')).current_dir(fixture("reports")))
+}
+
+#[test]
+fn stored_reports_merge_and_a_missing_rank_is_named() {
+    let merged =
+        report("--json /dev/stdout check-1.rank3.json check-1.rank1.json check-1.rank1.json");
+    assert_eq!(merged.status.code(), Some(66));
+    assert!(merged.stderr.contains("there is no file for ranks 0, 2 of 4"), "{}", merged.stderr);
+    let merged: Value = serde_json::from_str(&merged.stdout).unwrap();
+    let count =
+        |file| read(&fixture("reports").join(file))["findings"][0]["count"].as_u64().unwrap();
+    assert_eq!(
+        all(&merged["findings"], "count"),
+        [count("check-1.rank1.json") + count("check-1.rank3.json")]
+    );
+    assert_eq!(all(&merged["findings"][0]["processes"], "rank"), [1, 3]);
+}
+
+#[test]
+fn a_stored_profile_is_read_whole_and_held_against_new_terms() {
+    let again = report("--json /dev/stdout profile-1.json").success().stdout;
+    assert_eq!(
+        serde_json::from_str::<Value>(&again).unwrap(),
+        read(&fixture("reports/profile-1.json"))
+    );
+    assert_eq!(report("--max-launches 3 profile-1.json").status.code(), Some(67));
+}
+
+#[test]
+fn files_that_cannot_be_merged_are_refused_by_name() {
+    for (arguments, words) in [
+        ("absent.json", "cannot merge `absent.json`: No such file"),
+        ("../project/Makefile", "it is not JSON"),
+        (
+            "check-1.rank1.json profile-1.json",
+            "`profile-1.json`: it is not from `offsim check --json`",
+        ),
+        ("future.json", "it has version 2, and this offsim reads version 1"),
+        ("--max-launches 1 check-1.rank1.json", "are for the files of `offsim profile`"),
+        ("--sarif /dev/null profile-1.json", "are for the files of `offsim check`"),
+    ] {
+        let Outcome { status, stderr, .. } = report(arguments);
+        assert!(status.code() == Some(125) && stderr.contains(words), "{stderr}");
+    }
+}
