@@ -1,4 +1,4 @@
-//! One report for a whole suite: under ctest, make and MPI, and from the files of several ranks.
+//! The recipes: one report for a whole suite under ctest, make and MPI, and a debugger on a kernel.
 
 #![allow(clippy::unwrap_used)]
 
@@ -165,4 +165,18 @@ fn files_that_cannot_be_merged_are_refused_by_name() {
         let Outcome { status, stderr, .. } = report(arguments);
         assert!(status.code() == Some(125) && stderr.contains(words), "{stderr}");
     }
+}
+
+#[test]
+fn a_debugger_stops_in_a_kernel() {
+    const SOURCE: &str = "helpers/profiled.c";
+    let program = Program::build(SOURCE, &["-g", "-O0"]);
+    let stop = format!("break profiled.c:{}", marked_line(SOURCE, "kernel") + 1);
+    let mut command = offsim(["run", "--unified", "--", "gdb", "-nx", "-batch", "-ex", &stop]);
+    command.args(["-ex", "run", "-ex", "backtrace 2", "--args"]).arg(&program.path).arg("tidy");
+    let shown = run(&mut command).success().stdout;
+    assert!(
+        shown.lines().any(|it| it.starts_with("#0") && it.contains("__omp_offloading_")),
+        "{shown}"
+    );
 }

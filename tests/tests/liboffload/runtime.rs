@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use offsim_tests::{Outcome, run};
+use offsim_tests::{Outcome, offsim, run};
 
 use crate::BACKENDS;
 use crate::build::{LIBDIR, On, Pair};
@@ -84,4 +84,18 @@ fn without_libcoi_that_backend_has_no_device() {
 fn an_unknown_backend_is_named() {
     let outcome = run(PAIR.case(On::Simulator, "output").env("OFFSIM_BACKEND", "gpu"));
     assert_ends(outcome, 1, "before ", &["error: OFFSIM_BACKEND: `gpu`", "sim, coi"]);
+}
+
+#[test]
+fn a_profile_has_the_statements_line_and_the_bytes_of_its_status_block() {
+    for on in BACKENDS {
+        let (case, mut command) = (PAIR.case(on, "status"), offsim(["profile", "--", "env"]));
+        let settings = case.get_envs().filter_map(|(name, value)| Some((name, value?)));
+        command
+            .args(settings.map(|(name, value)| format!("{}={}", name.display(), value.display())));
+        let table = run(command.arg(case.get_program()).args(case.get_args())).success().stderr;
+        let row: Vec<_> = table.lines().nth(1).unwrap().split_whitespace().collect();
+        assert_eq!(row[..3], ["program.c:12", "offload", "1"], "{table}");
+        assert_eq!(row[5..10], ["40", "B", "32", "B", "1"], "{table}");
+    }
 }

@@ -7,21 +7,23 @@ use super::figures::process_of;
 use super::timeline::{Placed, activity_name, place};
 
 pub(super) fn render(accounts: &[Account]) -> String {
-    let (mut events, mut tracks) = (Vec::new(), 0);
-    // Processes are numbered anew, since one may have several engines and each has a device 0.
-    for (placed, pid) in place(accounts).iter().zip(1..) {
-        add_process(placed, pid, &mut tracks, &mut |event| events.push(event.to_string()));
+    let (mut events, mut last_id) = (Vec::new(), 0);
+    // Pipelines have no number of the system's, and a process may have several accounts.
+    let mut new_id = || {
+        last_id += 1;
+        last_id
+    };
+    for placed in place(accounts) {
+        add_process(&placed, &mut new_id, |event| events.push(event.to_string()));
     }
     format!("{{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n{}\n]}}\n", events.join(",\n"))
 }
 
-fn add_process(placed: &Placed<'_>, pid: u32, tracks: &mut u32, add: &mut dyn FnMut(Value)) {
-    let name = process_of(placed.account).to_string();
+fn add_process(placed: &Placed<'_>, mut new_id: impl FnMut() -> u32, mut add: impl FnMut(Value)) {
+    let (pid, name) = (new_id(), process_of(placed.account).to_string());
     add(json!({"ph": "M", "name": "process_name", "pid": pid, "args": {"name": name}}));
     for (name, track) in placed.tracks() {
-        *tracks += 1;
-        // A viewer takes a thread that has a process's number for that one's main thread.
-        let tid = 1_000_000 + *tracks;
+        let tid = new_id();
         add(
             json!({"ph": "M", "name": "thread_name", "pid": pid, "tid": tid, "args": {"name": name}}),
         );
