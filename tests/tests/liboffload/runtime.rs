@@ -87,6 +87,21 @@ fn an_unknown_backend_is_named() {
 }
 
 #[test]
+fn mapping_bugs_are_found_in_this_dialect_too() {
+    let Pair { host, sink } = &*PAIR;
+    let checked = run(offsim(["check", "--"]).args([&host.path, &sink.path]).arg("bugs"));
+    let findings = [
+        "error[out-of-bounds]: the kernel wrote to byte ",
+        "of `samples`",
+        "program.c:12",
+        "error[host-access]: the kernel wrote to `samples`",
+        "warning[leak]: `samples`",
+        "free_if(1)",
+    ];
+    assert_ends(checked, 66, "ok\n", &findings);
+}
+
+#[test]
 fn a_profile_has_the_statements_line_and_the_bytes_of_its_status_block() {
     for on in BACKENDS {
         let (case, mut command) = (PAIR.case(on, "status"), offsim(["profile", "--", "env"]));
