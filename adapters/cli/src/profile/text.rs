@@ -38,7 +38,7 @@ pub(super) fn render(profile: &Profile) -> String {
 /// A table's lines, and an empty one.
 fn aligned(table: &Table) -> Vec<String> {
     let width = |column: usize| {
-        table.iter().flat_map(|row| row.get(column)).map(|it| it.chars().count()).max()
+        table.iter().filter_map(|row| row.get(column)).map(|it| it.chars().count()).max()
     };
     let widths: Vec<_> = (0..).map_while(width).collect();
     let line = |row: &Vec<String>| {

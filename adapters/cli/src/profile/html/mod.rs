@@ -21,7 +21,9 @@ const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
 pub(super) fn render(profile: &Profile, accounts: &mut [Account]) -> String {
     let (drawn, left_out) = accounts.split_at_mut(accounts.len().min(MAX_ACCOUNTS));
     let share = MAX_ENTRIES / drawn.len().max(1);
-    drawn.iter_mut().for_each(|account| account.timeline.coarsen(share));
+    for account in &mut *drawn {
+        account.timeline.coarsen(share);
+    }
     let placed = place(drawn);
     let title = match &profile.processes[..] {
         [only] => format!("offsim profile of {}", only.process),
