@@ -58,7 +58,7 @@ pub(super) fn memory(all: &[Placed<'_>]) -> Markup {
     let end = end_of(all);
     html! {
         div.chart id="memory" {
-            @for placed in all {
+            @for placed in all.iter().filter(|it| !it.account.timeline.memory().is_empty()) {
                 @if all.len() > 1 { h3 { (process_of(placed.account)) } }
                 @for (device, levels) in placed.account.timeline.memory() {
                     @let peak = levels.iter().map(|level| level.peak).max().unwrap_or(0);
