@@ -100,3 +100,17 @@ fn mapping_bugs_are_found_in_this_dialect_too() {
     ];
     assert_ends(checked, 66, "ok\n", &findings);
 }
+
+#[test]
+fn a_profile_has_the_statements_line_and_the_bytes_of_its_status_block() {
+    for on in BACKENDS {
+        let (case, mut command) = (PAIR.case(on, "status"), offsim(["profile", "--", "env"]));
+        let settings = case.get_envs().filter_map(|(name, value)| Some((name, value?)));
+        command
+            .args(settings.map(|(name, value)| format!("{}={}", name.display(), value.display())));
+        let table = run(command.arg(case.get_program()).args(case.get_args())).success().stderr;
+        let row: Vec<_> = table.lines().nth(1).unwrap().split_whitespace().collect();
+        assert_eq!(row[..3], ["program.c:12", "offload", "1"], "{table}");
+        assert_eq!(row[5..10], ["40", "B", "32", "B", "1"], "{table}");
+    }
+}
