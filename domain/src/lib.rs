@@ -17,6 +17,7 @@
 mod address;
 pub mod check;
 mod cpus;
+mod dice;
 mod error;
 pub mod intel;
 mod memory;
@@ -31,6 +32,7 @@ pub mod wire;
 
 pub use address::{Address, ByteLen, DeviceAddr, HostAddr, Offset, Span};
 pub use cpus::{CpuMask, CpuPool};
+pub use dice::Dice;
 pub use error::{MapError, PlanError};
 pub use memory::HostMemory;
 pub use ordered::OrderedMap;

@@ -1,6 +1,7 @@
 //! How a device's process ended.
 
 use std::fmt;
+use std::time::Duration;
 
 use offsim_domain::{DeviceAddr, HostAddr};
 
@@ -34,6 +35,12 @@ pub enum Cause {
     Signal(i32),
     /// It exited with this status.
     Exit(i32),
+    /// A kernel ran for longer than this limit.
+    Overdue(Duration),
+    /// It was asked to be lost at the launch with this number.
+    Lost(u64),
+    /// It overwrote the memory that carries its calls.
+    Garbled,
     /// The host stopped it.
     Stopped,
     /// The backend cannot tell.
@@ -93,6 +100,9 @@ impl fmt::Display for Cause {
                 None => write!(f, "was ended by signal {number}"),
             },
             Self::Exit(status) => write!(f, "exited with status {status}"),
+            Self::Overdue(limit) => write!(f, "ran past its time limit of {limit:?}"),
+            Self::Lost(launch) => write!(f, "was lost at launch {launch}, as was asked for"),
+            Self::Garbled => f.write_str("overwrote the memory that carries its calls"),
             Self::Stopped => f.write_str("was stopped by the host"),
             Self::Unknown => f.write_str("ended for an unknown reason"),
         }

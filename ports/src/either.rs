@@ -70,6 +70,10 @@ impl<A: CoiPort, B: CoiPort> CoiPort for Either<A, B> {
         on_one_side!(self as port => { port.engine_count() })
     }
 
+    fn reordering_seed(&self) -> Option<u64> {
+        on_one_side!(self as port => { port.reordering_seed() })
+    }
+
     fn engine(&self, index: u32) -> Result<Self::Engine, CoiError> {
         on_one_side!(self as port => |side| { port.engine(index).map(side) })
     }
@@ -91,6 +95,11 @@ impl<A: CoiPort, B: CoiPort> CoiPort for Either<A, B> {
     #[inline]
     fn check_process(&self, process: &Self::Process) -> Result<(), CoiError> {
         on_one_side!(self as port, process => { port.check_process(process) })
+    }
+
+    #[inline]
+    fn admit_launch(&self, process: &Self::Process) -> Result<(), CoiError> {
+        on_one_side!(self as port, process => { port.admit_launch(process) })
     }
 
     fn is_unified(&self, process: &Self::Process) -> bool {

@@ -138,6 +138,11 @@ pub trait CoiPort: Send + Sync + 'static {
     /// What this backend can do.
     fn capabilities(&self) -> Capabilities;
 
+    /// The seed from which callers are to delay and reorder the work that they queue, if any.
+    fn reordering_seed(&self) -> Option<u64> {
+        None
+    }
+
     /// The number of devices.
     fn engine_count(&self) -> u32;
 
@@ -269,6 +274,13 @@ pub trait CoiPort: Send + Sync + 'static {
 
     /// Waits for a pipeline's calls, and releases it. Its events stay valid.
     fn destroy_pipeline(&self, process: &Self::Process, pipeline: Self::Pipeline);
+
+    /// Hears that the caller is about to [run](Self::run) one of the user's kernels. A backend that
+    /// injects faults may lose the process here.
+    fn admit_launch(&self, process: &Self::Process) -> Result<(), CoiError> {
+        let _ = process;
+        Ok(())
+    }
 
     /// Queues a call. `input` is copied at once. What the function writes replaces the start of
     /// `output`. Neither is longer than [`MAX_MESSAGE`].

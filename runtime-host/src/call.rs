@@ -43,6 +43,7 @@ impl Messages {
         pipeline: &mut Option<P::Pipeline>,
         plan: &Plan,
     ) -> Result<SinkTimes, Error> {
+        device.port.admit_launch(&device.process)?;
         // SAFETY: the conditions are the caller's.
         let reply = unsafe { self.send(device, pipeline, reply_capacity(plan)) }?;
         // SAFETY: the caller vouches for each variable, and `read_reply` keeps to its length.

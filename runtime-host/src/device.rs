@@ -12,6 +12,7 @@ use parking_lot::{Condvar, Mutex};
 use crate::image::Loaded;
 use crate::lane::{Lane, Lanes, Spares};
 use crate::mappings::Mappings;
+use crate::shuffle::Shuffle;
 use crate::{Edge, Error, Observer, Reservation, Step};
 
 /// A running device. Any number of threads may use it at once.
@@ -28,6 +29,7 @@ pub struct Device<P: CoiPort> {
     pub(crate) cpus: Mutex<CpuPool>,
     pub(crate) hooks: Hooks,
     pub(crate) spares: Spares<P>,
+    pub(crate) shuffle: Option<Arc<Shuffle>>,
     lanes: Lanes<P>,
     pub(crate) run_function: P::Function,
     // The handles above belong to these, so these are dropped last.
@@ -65,6 +67,7 @@ impl<P: CoiPort> Device<P> {
             cpus,
             hooks,
             spares: Spares::default(),
+            shuffle: port.reordering_seed().map(Shuffle::new),
             lanes: Lanes::new(),
             run_function: port.find_function(&process, RUN_FUNCTION)?,
             process,

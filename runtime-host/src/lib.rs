@@ -36,6 +36,7 @@ mod pointer;
 mod report;
 mod reservation;
 mod routines;
+mod shuffle;
 mod signal;
 mod step;
 mod stream;

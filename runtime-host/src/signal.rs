@@ -2,10 +2,11 @@
 
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
+use crate::shuffle::Turn;
 use crate::{Error, Traffic};
 
 /// How an offload ended.
@@ -20,6 +21,7 @@ pub struct Signal(Arc<Shared>);
 struct Shared {
     state: Mutex<State>,
     fired: Condvar,
+    turn: OnceLock<Arc<Turn>>,
 }
 
 struct State {
@@ -32,7 +34,12 @@ struct State {
 impl Signal {
     pub(crate) fn new() -> Self {
         let state = Mutex::new(State { outcome: None, callbacks: Vec::new(), has_ended: false });
-        Self(Arc::new(Shared { state, fired: Condvar::new() }))
+        Self(Arc::new(Shared { state, fired: Condvar::new(), turn: OnceLock::new() }))
+    }
+
+    /// The offload's place in its device's shuffle, if it is being held back.
+    pub(crate) fn turn(&self) -> &OnceLock<Arc<Turn>> {
+        &self.0.turn
     }
 
     /// Runs the callbacks, and only then wakes the waiters, as COI does.
@@ -60,11 +67,13 @@ impl Signal {
 
     /// The outcome, if the offload is over.
     pub fn poll(&self) -> Option<Outcome> {
+        self.turn().get().inspect(|turn| turn.note_poll());
         self.0.state.lock().outcome.clone()
     }
 
     /// Waits until the offload is over, and its callbacks have run.
     pub fn wait(&self) -> Outcome {
+        self.turn().get().inspect(|turn| turn.release());
         let mut state = self.0.state.lock();
         loop {
             match &state.outcome {

@@ -16,6 +16,7 @@ use parking_lot::Mutex;
 
 use crate::executor::Execution;
 use crate::reservation::Reserved;
+use crate::shuffle::{Seat, Shuffle};
 use crate::{Device, Error, Signal};
 
 /// A queue of offloads on one device. Each one's copies and kernel are over before the next
@@ -32,6 +33,7 @@ struct Running<P: CoiPort> {
     last: Mutex<Option<Signal>>,
     /// The first failure that [`Stream::drain`] has not given yet.
     failure: Arc<Mutex<Option<Error>>>,
+    seat: Option<Seat>,
     thread: JoinHandle<()>,
 }
 
@@ -61,7 +63,8 @@ impl<P: CoiPort> Stream<P> {
         let thread = std::thread::Builder::new().name("offsim-stream".into());
         let thread = thread.spawn(move || work(&share, pipeline, queue, &noted));
         let thread = thread.map_err(|cause| CoiError::system("start a stream's thread", cause))?;
-        let running = Running { jobs, last: Mutex::new(None), failure, thread };
+        let seat = device.shuffle.as_ref().map(Shuffle::seat);
+        let running = Running { jobs, last: Mutex::new(None), failure, seat, thread };
         Ok(Self { device: Arc::clone(device), running: Some(running) })
     }
 
@@ -84,8 +87,11 @@ impl<P: CoiPort> Stream<P> {
         reserved: Option<Reserved>,
         signal: &Signal,
     ) {
-        let Running { jobs, last, .. } = self.running();
+        let Running { jobs, last, seat, .. } = self.running();
         let mut last = last.lock();
+        if let Some(seat) = seat {
+            signal.turn().get_or_init(|| seat.hold());
+        }
         jobs.send(Job { execution, reserved, signal: signal.clone() })
             .expect("the thread runs until the stream is dropped");
         *last = Some(signal.clone());
@@ -125,11 +131,17 @@ fn work<P: CoiPort>(
         });
         // After a backend's panic, a copy may still hold the user's memory. Firing the signal would
         // hand that memory back, and not firing it would hang its waiters.
-        let outcome = catch_unwind(complete).unwrap_or_else(|_| std::process::abort());
-        if let Err(error) = &outcome {
-            failure.lock().get_or_insert_with(|| error.clone());
+        let carry_out = || {
+            let outcome = catch_unwind(complete).unwrap_or_else(|_| std::process::abort());
+            if let Err(error) = &outcome {
+                failure.lock().get_or_insert_with(|| error.clone());
+            }
+            signal.fire(outcome);
+        };
+        match signal.turn().get() {
+            Some(turn) => turn.take(carry_out),
+            None => carry_out(),
         }
-        signal.fire(outcome);
     }
     if let Some(pipeline) = pipeline {
         device.port.destroy_pipeline(&device.process, pipeline);
@@ -138,12 +150,17 @@ fn work<P: CoiPort>(
 
 impl<P: CoiPort> Drop for Stream<P> {
     fn drop(&mut self) {
-        let Some(Running { jobs, thread, .. }) = self.running.take() else { return };
+        let Some(Running { jobs, last, thread, .. }) = self.running.take() else { return };
         drop(jobs);
         // A forked child has no such thread, and a callback cannot wait for its own.
         if self.device.check_owner().is_err() {
-            std::mem::forget(thread);
-        } else if thread.thread().id() != std::thread::current().id() {
+            return std::mem::forget(thread);
+        }
+        last.into_inner()
+            .as_ref()
+            .and_then(|last| last.turn().get())
+            .inspect(|turn| turn.release());
+        if thread.thread().id() != std::thread::current().id() {
             let _ = thread.join();
         }
     }

@@ -1,17 +1,20 @@
-//! The number and the size of the simulated devices.
+//! The settings of the simulated devices.
 
 use std::fmt::Display;
 
 use offsim_domain::{BadSwitch, ByteLen, read_switch};
 
+use crate::{Fault, Faults};
+
 const MAX_DEVICES: u32 = 64;
 const MAX_MEMORY: u64 = 1 << 40;
 
-/// The number and the size of the simulated devices.
+/// The number, the size and the faults of the simulated devices.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Config {
     devices: u32,
     memory: ByteLen,
+    faults: Faults,
 }
 
 /// A setting that cannot be used.
@@ -24,6 +27,15 @@ pub enum ConfigError {
     /// This is no size of a device's memory.
     #[error("`{0}` is not a size from 1 byte to 1 TiB, such as `512MiB` or `1.5G`")]
     Memory(String),
+    /// This is no allocation or launch to fail.
+    #[error("`{0}` is not the number of an allocation or a launch: they are counted from 1")]
+    Ordinal(String),
+    /// This is no seed.
+    #[error("`{0}` is not a seed: a whole number from 0 to 2^64 - 1, such as `7` or `0xBEEF`")]
+    Seed(String),
+    /// This is no time limit.
+    #[error("`{0}` is not a time above zero, such as `30`, `1.5s`, `500ms` or `2min`")]
+    Duration(String),
     /// This is neither on nor off.
     #[error(transparent)]
     Switch(#[from] BadSwitch),
@@ -35,7 +47,7 @@ pub enum ConfigError {
 impl Default for Config {
     /// Four devices, as LLVM's runtime has, with 16 GiB each. Only memory in use is resident.
     fn default() -> Self {
-        Self { devices: 4, memory: ByteLen::new(16 << 30) }
+        Self { devices: 4, memory: ByteLen::new(16 << 30), faults: Faults::default() }
     }
 }
 
@@ -54,9 +66,9 @@ impl Config {
         Ok(read_switch(Self::UNIFIED_VARIABLE, &text.to_string_lossy())?)
     }
 
-    /// The default, changed by those of the two variables that are set and not blank.
+    /// The default, changed by those of its variables that are set and not blank.
     pub fn from_env() -> Result<Self, ConfigError> {
-        Self::from_env_or(None::<u32>, None::<u64>)
+        Self::from_env_or(None::<u32>, None::<u64>, &[])
     }
 
     /// As [`from_env`](Self::from_env), but a setting that is given here replaces its variable.
@@ -64,8 +76,9 @@ impl Config {
     pub fn from_env_or(
         devices: Option<impl Display>,
         memory: Option<impl Display>,
+        faults: &[(Fault, String)],
     ) -> Result<Self, ConfigError> {
-        Self::default()
+        Self { faults: Faults::from_env_or(faults)?, ..Self::default() }
             .with_setting(devices, Self::DEVICES_VARIABLE, Self::parse_devices)?
             .with_setting(memory, Self::MEMORY_VARIABLE, Self::parse_memory)
     }
@@ -113,6 +126,11 @@ impl Config {
     /// The number of devices.
     pub fn devices(self) -> u32 {
         self.devices
+    }
+
+    /// The faults that are asked for.
+    pub fn faults(self) -> Faults {
+        self.faults
     }
 
     /// The total size that one device's buffers may have.

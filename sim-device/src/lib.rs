@@ -9,7 +9,8 @@
 //! - **A call is one message and one reply**, in a ring in that file. Waiting is adaptive: a side
 //!   spins for as long as spinning has paid, and otherwise sleeps on a futex.
 //! - **What the device writes is untrusted.** The allocator's metadata and every length and
-//!   address that the host acts on are in the host's private memory.
+//!   address that the host acts on are in the host's private memory. A device that has overwritten
+//!   its rings is ended.
 //! - **Either side may die**, and the other learns it from the operating system.
 //! - **A [unified](Placement::Unified) device is the same rings and threads**, in the host's own
 //!   process. It is for programs whose kernels use host memory, and for debuggers.
@@ -22,12 +23,14 @@ compile_error!("the simulated device needs x86-64 Linux with glibc");
 
 mod config;
 mod device;
+mod faults;
 mod host;
 mod shared;
 mod system;
 
 pub use config::{Config, ConfigError};
 pub use device::{SimSink, ask_about_marks, load_image};
+pub use faults::{Fault, Faults};
 pub use host::{
     Buffer, Event, HostFault, Pipeline, Placement, Process, ResidentSink, Simulator, trap_faults,
 };

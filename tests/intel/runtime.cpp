@@ -56,6 +56,12 @@ static void refuse(const char *entry, int count, VarDesc *vars) {
 static void refuse(VarDesc v) { refuse("empty", 1, &v); }
 
 static const Case cases[] = {
+    {"missing-wait", [] {
+         run("scalar", {inout(x)}, &tag);
+         usleep(20000);
+         printf("%d ", x);
+         await(tag);
+         printf("%d ", x); }},
     {"status", [] {
          CHECK(offload(acquire(&status, 3), "bump", {ints(p, 8), value(eight)}));
          CHECK(status.result == OFFLOAD_SUCCESS && status.device_number == 1);

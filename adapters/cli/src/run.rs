@@ -9,7 +9,7 @@ use std::process::Command;
 
 use clap::Args;
 use offsim_domain::recording::FOLDER_VARIABLE;
-use offsim_sim_device::Config;
+use offsim_sim_device::{Config, Fault};
 use rustix::fs::{Access, access};
 use rustix::process::{getgid, getuid};
 
@@ -35,6 +35,24 @@ pub(crate) struct Options {
     #[arg(help = "Save the first launch of each OpenMP kernel for `offsim replay` \
                   [env: OFFSIM_RECORD]")]
     record: Option<PathBuf>,
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    #[arg(help = "Fail each process's Nth device allocation [env: OFFSIM_FAIL_ALLOCATION]")]
+    fail_allocation: Option<String>,
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    #[arg(help = "Lose the device at each process's Nth launch [env: OFFSIM_LOSE_DEVICE]")]
+    lose_device: Option<String>,
+    #[arg(long, value_name = "SEED", allow_negative_numbers = true)]
+    #[arg(
+        help = "Delay and reorder the work that nothing waits for, so that a missing wait fails \
+                  [env: OFFSIM_REORDER]"
+    )]
+    reorder: Option<String>,
+    #[arg(long, value_name = "TIME", allow_negative_numbers = true)]
+    #[arg(
+        help = "End a kernel that runs for longer than this, such as 30s or 500ms, and name it \
+                  [env: OFFSIM_TIMEOUT]"
+    )]
+    timeout: Option<String>,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
@@ -43,8 +61,10 @@ pub(crate) struct Options {
 impl Options {
     /// The program with its arguments, and an environment that has the settings.
     pub(crate) fn command(&self) -> Result<Command, Error> {
-        let config = Config::from_env_or(self.devices.as_deref(), self.memory.as_deref())?;
+        let faults = self.faults();
+        let config = Config::from_env_or(self.devices.as_deref(), self.memory.as_deref(), &faults)?;
         let mut command = on_simulator(&self.command[0], config)?;
+        command.envs(faults.into_iter().map(|(fault, text)| (fault.variable(), text)));
         if self.unified || Config::is_unified_wanted()? {
             command.env(Config::UNIFIED_VARIABLE, "1");
         }
@@ -56,6 +76,16 @@ impl Options {
         }
         command.args(&self.command[1..]);
         Ok(command)
+    }
+
+    fn faults(&self) -> Vec<(Fault, String)> {
+        let options = [
+            (Fault::FailAllocation, &self.fail_allocation),
+            (Fault::LoseDevice, &self.lose_device),
+            (Fault::Reorder, &self.reorder),
+            (Fault::Timeout, &self.timeout),
+        ];
+        options.into_iter().filter_map(|(fault, text)| Some((fault, text.clone()?))).collect()
     }
 }
 

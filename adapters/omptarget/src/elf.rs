@@ -8,6 +8,24 @@ use object::{Endianness, LittleEndian};
 use offsim_domain::{Address, HostAddr};
 
 const ENDIAN: LittleEndian = LittleEndian;
+const CONTAINER_MAGIC: [u8; 4] = [0x10, 0xFF, 0x10, 0xAD];
+
+/// The shared library in a registered image, if the device can load it safely.
+pub(crate) fn device_code(image: &[u8]) -> Result<&[u8], String> {
+    let code = if image.starts_with(&CONTAINER_MAGIC) {
+        container_contents(image).ok_or("its container is truncated")?
+    } else {
+        image
+    };
+    check(code).map(|()| code)
+}
+
+/// The image in one of clang's offload containers.
+fn container_contents(container: &[u8]) -> Option<&[u8]> {
+    let word = |at: usize| Some(usize::from_le_bytes(*container.get(at..)?.first_chunk()?));
+    let entry = word(16)?;
+    container.get(word(entry.checked_add(24)?)?..)?.get(..word(entry + 32)?)
+}
 
 /// Checks that the device can load `code` safely.
 pub(crate) fn check(code: &[u8]) -> Result<(), String> {

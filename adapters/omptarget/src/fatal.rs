@@ -10,7 +10,7 @@ use offsim_domain::MapError;
 use offsim_ports::{Blame, Cause, CoiError};
 use offsim_runtime_host::{Error, check};
 use offsim_runtime_sink::stdio;
-use offsim_sim_device::{Config, HostFault};
+use offsim_sim_device::{Config, Fault, HostFault};
 
 use crate::activity::Activity;
 use crate::runtime::Runtime;
@@ -75,7 +75,7 @@ impl Problem {
             // One write, so that other threads' output does not cut into it.
             let _ = std::io::stderr().write_all(format!("offsim: error: {self}\n").as_bytes());
         }
-        libomp::remove_marker_file();
+        libomp::remove_marker_file(std::process::id());
     }
 }
 
@@ -121,6 +121,9 @@ impl From<Error> for Problem {
                         "a device cannot reach host memory; map what the pointer points at, \
                          as in map(p[0:n])",
                     ),
+                    Cause::Overdue(_) => problem
+                        .help(format!("--timeout ({}) sets the limit", Fault::Timeout.variable())),
+                    Cause::Garbled => problem.help("a kernel has written through a wild pointer"),
                     _ => problem,
                 }
             }

@@ -14,8 +14,6 @@ const DESTRUCTOR: u32 = 0x04;
 const INDIRECT: u32 = 0x08;
 const REQUIRES: u32 = 0x10;
 
-const CONTAINER_MAGIC: [u8; 4] = [0x10, 0xFF, 0x10, 0xAD];
-
 /// The suffix of the pointer through which kernels reach a `link` variable, or under unified shared
 /// memory any variable.
 const REFERENCE_SUFFIX: &[u8] = b"_decl_tgt_ref_ptr";
@@ -48,7 +46,7 @@ pub(crate) unsafe fn read(
         };
         let images = c_array(descriptor.images, image_count).iter();
         let images = images.map(|it| between(it.start, it.end)).filter(|bytes| !bytes.is_empty());
-        Ok(images.map(device_code).reduce(Result::or).map(|code| match symbols {
+        Ok(images.map(elf::device_code).reduce(Result::or).map(|code| match symbols {
             Ok(symbols) => {
                 let twins = code.as_deref().map(streams::used_by).unwrap_or_default();
                 Image::new(code, symbols).with_twins(twins)
@@ -153,21 +151,4 @@ impl Entry {
         };
         Ok(Symbol { name, kind })
     }
-}
-
-/// The shared library in a registered image, if the device can load it safely.
-fn device_code(image: &[u8]) -> Result<&[u8], String> {
-    let code = if image.starts_with(&CONTAINER_MAGIC) {
-        container_contents(image).ok_or("its container is truncated")?
-    } else {
-        image
-    };
-    elf::check(code).map(|()| code)
-}
-
-/// The image in one of clang's offload containers.
-fn container_contents(container: &[u8]) -> Option<&[u8]> {
-    let word = |at: usize| Some(usize::read_from_prefix(container.get(at..)?).ok()?.0);
-    let entry = word(16)?;
-    container.get(word(entry.checked_add(24)?)?..)?.get(..word(entry + 32)?)
 }

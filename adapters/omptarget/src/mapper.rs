@@ -3,6 +3,12 @@
 use std::ptr::null_mut;
 
 use crate::abi::{MapType, Mapper, RawItem, c_array};
+use crate::activity::Activity;
+use crate::fatal::Problem;
+use crate::stack;
+
+/// A mapper pushes before it calls the next, so this many pushes take only a little stack.
+const PUSHES_BETWEEN_CHECKS: usize = 32;
 
 /// The handle to which a mapper pushes.
 ///
@@ -25,6 +31,9 @@ impl Components {
     pub(crate) fn push(&mut self, component: RawItem) {
         if self.end == self.capacity_end {
             self.grow();
+        }
+        if (self.len() + 1).is_multiple_of(PUSHES_BETWEEN_CHECKS) && stack::is_nearly_full() {
+            refuse_depth(self.len());
         }
         // SAFETY: there is room at `end`.
         unsafe {
@@ -69,6 +78,16 @@ impl Components {
             ..*component
         })
     }
+}
+
+#[cold]
+fn refuse_depth(components: usize) -> ! {
+    let problem = Problem::new(format!(
+        "mappers are nested deeper than the thread's stack allows, after {components} components"
+    ));
+    let problem = problem.help("look for a cycle in the data's pointers, or raise `ulimit -s`");
+    let place = Activity::with_current(|it| it.map(|it| (it.place)()));
+    place.into_iter().fold(problem, Problem::at).abort()
 }
 
 /// The modifiers of a clause apply to all that its mapper maps, but compiled mappers pass on only

@@ -10,12 +10,13 @@ use std::ptr::null;
 use std::sync::LazyLock;
 use std::thread::{Builder, JoinHandle};
 
-use crate::abi::{Ident, MapArrays, MapType, Mapper, c_array};
+use crate::abi::{Ident, MapArrays, MapType, Mapper, c_array, c_text};
 use crate::construct::{Action, Directive};
 use crate::diagnostics::setting;
 use crate::fatal::Problem;
 use crate::libomp::Tasks;
 use crate::runtime::Runtime;
+use crate::{reorder, source};
 
 /// Copying fewer bytes takes less time than starting a thread.
 const LEAST_BYTES: i64 = 1 << 20;
@@ -23,11 +24,16 @@ const LEAST_BYTES: i64 = 1 << 20;
 /// A task's handle. To libomp it is a pointer, which is null while nothing is pending.
 pub(crate) type Handle = Option<Box<JoinHandle<()>>>;
 
-/// Starts the directive in the background if that is worth while, and says whether it did.
+/// Starts the directive in the background if that is worth while, or runs it in its turn if work is
+/// being reordered. The result says whether it did either.
 ///
 /// # Safety
 /// As for [`Directive::run`].
 pub(crate) unsafe fn defer(directive: &Directive<'_>, action: Action) -> bool {
+    if reorder::seed().is_some() {
+        // SAFETY: the conditions are the caller's.
+        return unsafe { run_in_turn(directive, action) };
+    }
     let Directive { count, arrays, .. } = *directive;
     // SAFETY: the arrays are the compiler's.
     let (sizes, types) = unsafe { (c_array(arrays.sizes, count), c_array(arrays.types, count)) };
@@ -53,6 +59,47 @@ pub(crate) unsafe fn defer(directive: &Directive<'_>, action: Action) -> bool {
     // SAFETY: the task is running on this thread, and its handle is null.
     unsafe { handle.cast::<Handle>().write(Some(Box::new(thread))) };
     true
+}
+
+/// # Safety
+/// As for [`Directive::run`].
+#[cold]
+unsafe fn run_in_turn(directive: &Directive<'_>, action: Action) -> bool {
+    let Some(runtime) = Runtime::get() else { return false };
+    // This starts the device too, which would otherwise take up the first piece's turn.
+    let device = runtime.device_for_construct(Directive::resolve(runtime, directive.device));
+    // SAFETY: the conditions are the caller's.
+    matches!(device, Ok(Some(_)))
+        && unsafe { reorder::in_turn(traits(runtime, directive, action), || directive.run(action)) }
+}
+
+/// What tells a directive from others. It has no address or path, which differ between runs.
+///
+/// # Safety
+/// As for [`Directive::run`].
+unsafe fn traits(runtime: &Runtime, directive: &Directive<'_>, action: Action) -> Vec<u64> {
+    let (kind, kernel) = match action {
+        Action::Enter => (0, None),
+        Action::Exit => (1, None),
+        Action::Update => (2, None),
+        Action::Launch(launch) => (3, runtime.engine.symbol_name(launch.id)),
+    };
+    let place = kernel.and_then(|name| source::kernel_place(&name));
+    // SAFETY: the text is the compiler's constant.
+    let place = place.or_else(|| source::directive_place(unsafe { c_text(directive.ident?.text) }));
+    let mut traits = vec![kind, place.map_or(0, |place| place.line.into())];
+    for index in 0..directive.count {
+        // SAFETY: the arrays are the compiler's.
+        let (item, _) = unsafe { directive.arrays.item(index) };
+        let detail = match item.map_type {
+            // The bytes above a small value are whatever the stack held.
+            it if it.contains(MapType::LITERAL) => item.base.addr() & 0xFF,
+            it if it.intersects(MapType::PTR_AND_OBJ | MapType::NON_CONTIG | MapType::ATTACH) => 0,
+            _ => item.begin.addr().wrapping_sub(item.base.addr()),
+        };
+        traits.extend([item.map_type.bits(), item.size.cast_unsigned(), detail as u64]);
+    }
+    traits
 }
 
 /// Clears `handle` if its work is over. A thread that has asked in vain too often waits for that.

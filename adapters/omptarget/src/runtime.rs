@@ -59,7 +59,9 @@ impl Runtime {
         // The program may change its directory before it first offloads.
         let library = loader::file_at(HostAddr::of(&raw const RUNTIME)).unwrap_or_default().0;
         let library = std::path::absolute(&library).unwrap_or(library);
-        let simulator = Simulator::new(config).with_placement(placement);
+        let simulator = Simulator::new(config)
+            .with_placement(placement)
+            .with_cleanup(libomp::remove_marker_file);
         let watchers = Arc::new(Watchers::from_env());
         let checker = Checker::new(None).unwrap_or_else(|error| Problem::new(error).abort());
         let engine = Engine::new(simulator, move |_| prepare_device(library.clone()));

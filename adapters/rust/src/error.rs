@@ -5,7 +5,7 @@ use std::panic::Location;
 
 use offsim_domain::MapError;
 use offsim_domain::wire::Failure;
-use offsim_ports::{Blame, CoiError};
+use offsim_ports::{Blame, Cause, CoiError};
 use offsim_runtime_host::Error as EngineError;
 
 /// Why something failed. Unless the device is lost, the next offload works.
@@ -55,6 +55,8 @@ pub enum ErrorKind {
     KernelPanicked,
     /// The kernel crashed or exited, and took the device with it.
     KernelCrashed,
+    /// The kernel ran past its [time limit](crate::Builder::timeout), and was ended with its device.
+    TimedOut,
     /// The device is gone, through no fault of this offload. Make a new
     /// [`Runtime`](crate::Runtime).
     DeviceLost,
@@ -140,9 +142,10 @@ fn kind_of(error: &EngineError) -> ErrorKind {
         EngineError::Port { cause, .. } => match cause {
             CoiError::NoSuchEngine { .. } => ErrorKind::NoSuchDevice,
             CoiError::OutOfMemory { .. } => ErrorKind::OutOfMemory,
-            CoiError::ProcessDied(death) if death.blame == Blame::ThisCall => {
-                ErrorKind::KernelCrashed
-            }
+            CoiError::ProcessDied(death) if death.blame == Blame::ThisCall => match death.cause {
+                Cause::Overdue(_) => ErrorKind::TimedOut,
+                _ => ErrorKind::KernelCrashed,
+            },
             CoiError::ProcessDied(_) | CoiError::Forked => ErrorKind::DeviceLost,
             _ => ErrorKind::Backend,
         },

@@ -2,8 +2,9 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
-use offsim_liboffload_shared::backend::{self, Backend};
+use offsim_liboffload_shared::backend::{self, Backend, Faults};
 use offsim_runtime_host::Reservation;
 use offsim_runtime_host::check::Checker;
 use offsim_runtime_host::intel::{Host, Options, read_settings};
@@ -38,6 +39,7 @@ pub struct Builder {
     tables: Option<fn() -> raw::Tables>,
     reservation: Option<Arc<dyn Reservation>>,
     check: Option<bool>,
+    faults: Faults,
 }
 
 impl Builder {
@@ -67,6 +69,43 @@ impl Builder {
         Self { check: Some(is_on), ..self }
     }
 
+    /// Makes the allocation with this number fail with [`ErrorKind::OutOfMemory`], whatever
+    /// `OFFSIM_FAIL_ALLOCATION` says. They are counted from 1, over all of the runtime's devices.
+    ///
+    /// ```
+    /// use offsim::{ErrorKind, Runtime};
+    ///
+    /// let device = Runtime::builder().fail_allocation(2).build()?.device(0)?;
+    /// let kinds = [(); 3].map(|()| device.resident(&[1.0; 100]).err().map(|it| it.kind()));
+    /// assert_eq!(kinds, [None, Some(ErrorKind::OutOfMemory), None]);
+    /// # Ok::<(), offsim::Error>(())
+    /// ```
+    pub fn fail_allocation(mut self, number: u64) -> Self {
+        self.faults.failed_allocation = Some(number);
+        self
+    }
+
+    /// Makes the launch with this number fail with [`ErrorKind::DeviceLost`], and so all later work
+    /// on its device, whatever `OFFSIM_LOSE_DEVICE` says. They are counted as allocations are.
+    pub fn lose_device(mut self, launch: u64) -> Self {
+        self.faults.lost_launch = Some(launch);
+        self
+    }
+
+    /// Holds each queued offload back until it is waited for, and lets `seed` choose the order
+    /// among streams, whatever `OFFSIM_REORDER` says. A missing wait then shows in every run.
+    pub fn reorder(mut self, seed: u64) -> Self {
+        self.faults.seed = Some(seed);
+        self
+    }
+
+    /// Ends a kernel that runs for longer than `limit`, and its device, with
+    /// [`ErrorKind::TimedOut`], whatever `OFFSIM_TIMEOUT` says.
+    pub fn timeout(mut self, limit: Duration) -> Self {
+        self.faults.timeout = Some(limit);
+        self
+    }
+
     /// Makes the runtime.
     pub fn build(&self) -> Result<Runtime, Error> {
         // In a shared library, running the executable again would not start a device.
@@ -77,7 +116,7 @@ impl Builder {
         options.checker =
             Checker::new(self.check).map_err(|cause| Error::new(ErrorKind::Setting, cause))?;
 
-        let backend = backend::open(self.devices, self.memory)
+        let backend = backend::open_with(self.devices, self.memory, self.faults)
             .map_err(|cause| Error::new(ErrorKind::Setting, cause))?;
         backend::explain_faults(offsim_runtime_host::check::host_faulted);
         let mut settings = read_settings(&backend);

@@ -48,6 +48,16 @@ pub(crate) fn serve_pipeline(board: &Board, index: u16, functions: &[RunFunction
     })
 }
 
+/// A request that a kernel has overwritten may name any function or channel. If only the thread
+/// died of that, the host would wait for it for ever.
+struct AbortOnPanic;
+
+impl Drop for AbortOnPanic {
+    fn drop(&mut self) {
+        std::process::abort();
+    }
+}
+
 fn serve_channel(
     board: &Board,
     index: u16,
@@ -55,7 +65,7 @@ fn serve_channel(
 ) -> ! {
     let channel = &board.channels[usize::from(index)];
     let (patience, witness) = (Patience::default(), Witness::on_this_thread(index));
-    let mut number = 0;
+    let (mut number, _guard) = (0, AbortOnPanic);
     loop {
         number += 1;
         channel.request_bell.wait(&patience, || channel.is_requested(number));

@@ -25,7 +25,7 @@ use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{self, Pid, Signal, WaitOptions};
 use rustix::thread::futex;
 
-use super::helper::{PATROL_INTERVAL, exit_if_only_helpers_remain};
+use super::patrol::Patrol;
 use crate::shared::{SHARED_FILE, SINK_VARIABLE};
 
 /// Signals that are sent to a whole process group, such as Ctrl-C's. The device blocks them,
@@ -40,6 +40,7 @@ pub(super) struct Command {
     arguments: Vec<CString>,
     environment: Vec<CString>,
     shows_output: bool,
+    cleanup: fn(u32),
 }
 
 /// All that the monitor uses. It is made beforehand because the monitor must take no lock: if
@@ -56,7 +57,7 @@ struct Brief<'a> {
 }
 
 impl Command {
-    pub(super) fn new(program: &SinkProgram) -> io::Result<Self> {
+    pub(super) fn new(program: &SinkProgram, cleanup: fn(u32)) -> io::Result<Self> {
         let text = |parts: &[&OsStr]| CString::new(parts.join(OsStr::new("=")).as_bytes());
         let arguments = std::iter::once(program.executable.as_os_str());
         let arguments = arguments.chain(program.arguments.iter().map(AsRef::as_ref));
@@ -66,6 +67,7 @@ impl Command {
         let environment = std::iter::once(sink).chain(environment);
         Ok(Self {
             shows_output: program.shows_output,
+            cleanup,
             arguments: arguments.map(|argument| text(&[argument])).collect::<Result<_, _>>()?,
             environment: environment
                 .map(|(name, value)| text(&[&name, &value]))
@@ -74,7 +76,7 @@ impl Command {
     }
 
     /// Runs the device with `file` as its shared file, and returns when it has ended. Meanwhile
-    /// `monitor` and `device` hold those processes' identifiers.
+    /// `monitor` and `device` hold those processes' identifiers, and `patrol` makes its rounds.
     ///
     /// Call this on a thread that blocks all signals.
     pub(super) fn run(
@@ -82,6 +84,7 @@ impl Command {
         file: &OwnedFd,
         monitor: &AtomicI32,
         device: &AtomicI32,
+        mut patrol: Patrol<'_>,
     ) -> io::Result<Cause> {
         let pointers = |strings: &[CString]| {
             strings
@@ -99,6 +102,7 @@ impl Command {
             device,
             outcome: Ok(Cause::Unknown),
         };
+        let interval = patrol.interval().try_into().ok();
         let mut stack = Vec::<u128>::with_capacity(MONITOR_STACK_SIZE / size_of::<u128>());
         let stack_top = stack.spare_capacity_mut().as_mut_ptr_range().end;
         // With no exit signal in the flags, only a wait for `__WCLONE` children sees the monitor.
@@ -122,15 +126,17 @@ impl Command {
         let pid = Pid::from_raw(pid.max(0)).ok_or_else(io::Error::last_os_error)?;
         // Linux clears the flag, and wakes us, as the monitor exits.
         while is_running.load(SeqCst) == 1 {
-            let waited = futex::wait(&is_running, futex::Flags::empty(), 1, Some(&PATROL_INTERVAL));
+            let waited = futex::wait(&is_running, futex::Flags::empty(), 1, interval.as_ref());
             if waited == Err(Errno::TIMEDOUT) && device.load(SeqCst) != 0 {
-                exit_if_only_helpers_remain();
+                patrol.make_round();
             }
         }
         let clones = WaitOptions::from_bits_retain(libc::__WCLONE.cast_unsigned());
         // It fails only if the program has reaped the monitor itself, so that is gone too.
         let _ = retry_on_intr(|| process::waitpid(Some(pid), clones));
-        device.store(0, SeqCst);
+        if let pid @ 1.. = device.swap(0, SeqCst) {
+            (self.cleanup)(pid.cast_unsigned());
+        }
         brief.outcome.map_err(io::Error::from_raw_os_error)
     }
 }

@@ -9,8 +9,6 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 use std::time::Duration;
 
-use rustix::thread::Timespec;
-
 use crate::system::FATAL_SIGNALS;
 
 /// The number of helpers that are running.
@@ -107,9 +105,6 @@ impl Helper {
         self.ended.recv_timeout(limit) == Err(RecvTimeoutError::Disconnected)
     }
 }
-
-/// How often [`exit_if_only_helpers_remain`] should be called.
-pub(super) const PATROL_INTERVAL: Timespec = Timespec { tv_sec: 1, tv_nsec: 0 };
 
 /// A program whose `main` calls `pthread_exit` ends with its last thread. Helpers would keep it
 /// alive for ever, so this exits once only they are left.

@@ -5,12 +5,13 @@ use std::sync::atomic::{AtomicBool, AtomicI32};
 use std::sync::{Arc, OnceLock};
 
 use offsim_ports::{Cause, CoiError};
+use rustix::process::{Pid, Signal, getpid, kill_process};
 
 use super::arena::Arena;
 use super::fork::Owner;
 use super::obituary::Obituary;
 use super::queue::{Call, Queue, Refusal};
-use crate::shared::{BoardView, Channel, Dependency, MAX_PIPELINES, Ticket};
+use crate::shared::{BoardView, Channel, Dependency, Garbled, MAX_PIPELINES, Ticket};
 
 /// The completion of a copy or a call on a simulated device.
 #[derive(Clone, Debug)]
@@ -36,6 +37,8 @@ pub(super) struct Link {
     pub(super) is_stopping: AtomicBool,
     /// By channel. A queue lasts as long as the link, so its events stay valid.
     queues: Box<[OnceLock<Box<Queue>>]>,
+    /// Why the host is ending the device, and which call is to blame.
+    verdict: OnceLock<(Cause, Option<Ticket>)>,
     obituary: OnceLock<Obituary>,
 }
 
@@ -48,6 +51,7 @@ impl Link {
             pid: AtomicI32::new(0),
             is_stopping: AtomicBool::new(false),
             queues: (0..=MAX_PIPELINES).map(|_| OnceLock::new()).collect(),
+            verdict: OnceLock::new(),
             obituary: OnceLock::new(),
         }
     }
@@ -128,7 +132,9 @@ impl Link {
     fn outcome_of(&self, call: Ticket) -> Option<Result<(), CoiError>> {
         let (queue, channel) = self.ends(call.channel);
         let is_dead = self.is_dead();
-        queue.retire(channel);
+        if queue.retire(channel).is_err() {
+            self.condemn(Cause::Garbled, None);
+        }
         if queue.is_retired(call.number) {
             Some(Ok(()))
         } else {
@@ -170,6 +176,20 @@ impl Link {
         queue.last_pending(channel).map(|number| Ticket { channel: index, number })
     }
 
+    /// The call that each busy channel is on. None stays out for ever because a kernel has
+    /// overwritten its slot, or the record that its thread is asleep.
+    pub(super) fn audit(&self) -> impl Iterator<Item = Ticket> {
+        self.open_channels().filter_map(|index| {
+            let (queue, channel) = self.ends(index);
+            let number = queue.audit(channel).unwrap_or_else(|Garbled| {
+                self.condemn(Cause::Garbled, None);
+                None
+            })?;
+            channel.request_bell.wake();
+            Some(Ticket { channel: index, number })
+        })
+    }
+
     pub(super) fn is_idle(&self) -> bool {
         self.open_channels().all(|index| self.last_pending(index).is_none())
     }
@@ -177,6 +197,18 @@ impl Link {
 
 /// Death.
 impl Link {
+    /// Ends the device for this cause, without waiting. Threads of this process cannot be killed,
+    /// so those only get no more calls.
+    #[cold]
+    pub(super) fn condemn(&self, cause: Cause, culprit: Option<Ticket>) {
+        if self.verdict.set((cause, culprit)).is_ok() {
+            match self.living_pid().and_then(Pid::from_raw) {
+                Some(pid) if pid == getpid() => self.bury(Ok(cause)),
+                pid => _ = pid.map(|pid| kill_process(pid, Signal::KILL)),
+            }
+        }
+    }
+
     /// Records that the device is gone, and wakes everybody who waits for it.
     pub(super) fn bury(&self, status: Result<Cause, CoiError>) {
         let running = self.open_channels().filter_map(|index| {
@@ -185,8 +217,10 @@ impl Link {
         });
         let status =
             status.map(|cause| if self.is_stopping.load(SeqCst) { Cause::Stopped } else { cause });
-        self.obituary
-            .get_or_init(|| Obituary::new(status, &self.board.last_words, running.collect()));
+        self.obituary.get_or_init(|| match (running.collect(), self.verdict.get()) {
+            (_, Some(&(cause, culprit))) => Obituary::of_verdict(cause, culprit),
+            (running, None) => Obituary::new(status, &self.board.last_words, running),
+        });
         self.open_channels().for_each(|index| self.ends(index).1.progress_bell.ring());
     }
 

@@ -31,6 +31,11 @@ impl Obituary {
         Self { cause, suspects: running }
     }
 
+    /// For a device that the host has ended.
+    pub(super) fn of_verdict(cause: Cause, culprit: Option<Ticket>) -> Self {
+        Self { cause: Ok(cause), suspects: culprit.into_iter().collect() }
+    }
+
     /// The error of `call`, or of some other use of the device.
     pub(super) fn error_for(&self, call: Option<Ticket>) -> CoiError {
         let blame = match self.suspects.as_slice() {

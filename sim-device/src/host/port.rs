@@ -13,6 +13,7 @@ use smallvec::SmallVec;
 
 use super::arena::{Buffer, Kind, Placed};
 use super::copier::Deferred;
+use super::injector::Injector;
 use super::link::{Event, Work};
 use super::process::{Pipeline, Process};
 use super::queue::Call;
@@ -27,19 +28,29 @@ pub struct Simulator {
     /// The cores that devices may use.
     cores: Option<CpuSet>,
     placement: fn() -> Placement,
+    cleanup: fn(u32),
+    injector: Option<Arc<Injector>>,
 }
 
 impl Simulator {
     /// Devices that may use the cores that the calling thread may use now, even if the host
     /// later binds its threads. Nothing is started yet.
     pub fn new(config: Config) -> Self {
-        Self { config, cores: sched_getaffinity(None).ok(), placement: || Placement::Apart }
+        let (cores, injector) = (sched_getaffinity(None).ok(), Injector::new(config).map(Arc::new));
+        Self { config, cores, placement: || Placement::Apart, cleanup: drop, injector }
     }
 
     /// Asks `placement` where each device is to run, as that starts.
     #[must_use]
     pub fn with_placement(self, placement: fn() -> Placement) -> Self {
         Self { placement, ..self }
+    }
+
+    /// Gives `cleanup` the number of each device's process once that has ended, to remove what a
+    /// process that is killed cannot.
+    #[must_use]
+    pub fn with_cleanup(self, cleanup: fn(u32)) -> Self {
+        Self { cleanup, ..self }
     }
 }
 
@@ -66,6 +77,10 @@ impl CoiPort for Simulator {
         self.config.devices()
     }
 
+    fn reordering_seed(&self) -> Option<u64> {
+        self.config.faults().seed
+    }
+
     fn engine(&self, index: u32) -> Result<u32, CoiError> {
         let count = self.engine_count();
         if index < count {
@@ -82,7 +97,9 @@ impl CoiPort for Simulator {
 
     fn create_process(&self, engine: &u32, program: &SinkProgram) -> Result<Process, CoiError> {
         match (self.placement)() {
-            Placement::Apart => Process::start(self.config, *engine, self.cores, program),
+            Placement::Apart => {
+                Process::start(self.config, *engine, self.cores, program, self.cleanup)
+            }
             Placement::Unified(sink) => {
                 let resident = Resident::new(sink, *engine, self.cores);
                 Process::start_resident(self.config, *engine, resident, program)
@@ -136,11 +153,13 @@ impl CoiPort for Simulator {
     #[inline]
     fn create_buffer(&self, process: &Process, layout: Layout) -> Result<Buffer, CoiError> {
         process.link.check()?;
+        self.injector.as_ref().map_or(Ok(()), |injector| injector.allocate(layout.size()))?;
         process.link.arena.allocate(layout)
     }
 
     fn create_shared_buffer(&self, process: &Process, len: ByteLen) -> Result<Buffer, CoiError> {
         process.link.check()?;
+        self.injector.as_ref().map_or(Ok(()), |injector| injector.allocate(len))?;
         process.link.arena.allocate_shared(len)
     }
 
@@ -196,6 +215,11 @@ impl CoiPort for Simulator {
 
     fn destroy_pipeline(&self, process: &Process, pipeline: Pipeline) {
         process.destroy_pipeline(pipeline);
+    }
+
+    #[inline]
+    fn admit_launch(&self, process: &Process) -> Result<(), CoiError> {
+        self.injector.as_ref().map_or(Ok(()), |injector| injector.launch(&process.link))
     }
 
     #[inline]

@@ -13,16 +13,17 @@ use offsim_ports::{Cause, CoiError, SinkProgram};
 use parking_lot::Mutex;
 use rustix::fs::ftruncate;
 use rustix::process::{Pid, Resource, Signal, getpid, getrlimit, kill_process};
-use rustix::thread::{CpuSet, nanosleep, sched_setaffinity};
+use rustix::thread::{CpuSet, sched_setaffinity};
 
 use super::arena::{Arena, Reach};
 use super::child::Command;
 use super::control::Control;
 use super::copier::{Copier, Deferred};
 use super::fault::Registration;
-use super::helper::{Helper, PATROL_INTERVAL, exit_if_only_helpers_remain};
+use super::helper::Helper;
 use super::inspector::View;
 use super::link::{Event, Link};
+use super::patrol::Patrol;
 use super::queue::Call;
 use super::resident::Resident;
 use crate::Config;
@@ -61,6 +62,7 @@ impl Process {
         index: u32,
         cores: Option<CpuSet>,
         program: &SinkProgram,
+        cleanup: fn(u32),
     ) -> Result<Self, CoiError> {
         let (file, link) = share_memory(
             config.memory(),
@@ -71,12 +73,13 @@ impl Process {
 
         let action = format!("start {}", program.executable.display());
         let failed = move |cause| CoiError::system(&action, cause);
-        let command = Command::new(program).map_err(&failed)?;
+        let command = Command::new(program, cleanup).map_err(&failed)?;
         let watch = {
             let (link, failed) = (Arc::clone(&link), failed.clone());
             move || {
                 let _ = cores.map(|cores| sched_setaffinity(None, &cores));
-                let status = command.run(&file, &link.board.greeting.monitor, &link.pid);
+                let patrol = Patrol::new(&link, config.faults().timeout);
+                let status = command.run(&file, &link.board.greeting.monitor, &link.pid, patrol);
                 link.bury(status.map_err(failed));
             }
         };
@@ -101,9 +104,10 @@ impl Process {
         let patrol = {
             let link = Arc::clone(&link);
             move || {
+                let mut patrol = Patrol::new(&link, config.faults().timeout);
                 while !link.is_dead() {
-                    let _ = nanosleep(&PATROL_INTERVAL);
-                    exit_if_only_helpers_remain();
+                    std::thread::sleep(patrol.interval());
+                    patrol.make_round();
                 }
             }
         };

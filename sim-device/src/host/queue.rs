@@ -7,7 +7,7 @@ use offsim_domain::{HostAddr, Span};
 use offsim_ports::{CoiError, MAX_MESSAGE};
 use parking_lot::Mutex;
 
-use crate::shared::{Channel, DEPTH, Dependency, MAX_DEPENDENCIES, Patience};
+use crate::shared::{Channel, DEPTH, Dependency, Garbled, MAX_DEPENDENCIES, Patience};
 
 /// A call is *retired* once its output is in the caller's memory and its slot is free. Whichever
 /// thread first sees it answered does that.
@@ -104,16 +104,24 @@ impl Queue {
 
     /// Retires the calls that the device has answered.
     #[inline]
-    pub(super) fn retire(&self, channel: &Channel) {
-        self.retire_answered(&self.state.lock(), channel);
+    pub(super) fn retire(&self, channel: &Channel) -> Result<(), Garbled> {
+        self.retire_answered(&self.state.lock(), channel).map(drop)
+    }
+
+    /// The call that the device should be working on, if all that are out are still intact.
+    pub(super) fn audit(&self, channel: &Channel) -> Result<Option<u64>, Garbled> {
+        let state = self.state.lock();
+        let Some(first) = self.retire_answered(&state, channel)? else { return Ok(None) };
+        let is_intact = (first..=state.submitted).all(|number| channel.is_requested(number));
+        if is_intact { Ok(Some(first)) } else { Err(Garbled) }
     }
 
     /// Returns the first call that is still out.
     #[inline]
-    fn retire_answered(&self, state: &State, channel: &Channel) -> Option<u64> {
+    fn retire_answered(&self, state: &State, channel: &Channel) -> Result<Option<u64>, Garbled> {
         for number in self.retired.load(Acquire) + 1..=state.submitted {
-            if state.is_closed || !channel.is_answered(number) {
-                return Some(number);
+            if state.is_closed || !channel.check_reply(number)? {
+                return Ok(Some(number));
             }
             let output = state.outputs[number as usize % DEPTH];
             // SAFETY: `submit`'s caller keeps the output writable until now.
@@ -123,19 +131,20 @@ impl Queue {
             // RETIRED: publishes the output.
             self.retired.store(number, Release);
         }
-        None
+        Ok(None)
     }
 
     /// The last call, if it is still out.
     pub(super) fn last_pending(&self, channel: &Channel) -> Option<u64> {
         let state = self.state.lock();
-        self.retire_answered(&state, channel).map(|_| state.submitted)
+        (self.retire_answered(&state, channel) != Ok(None)).then_some(state.submitted)
     }
 
     /// Retires what the dead device had answered, and returns the call that it was working on.
     pub(super) fn close(&self, channel: &Channel) -> Option<u64> {
         let mut state = self.state.lock();
         let running = self.retire_answered(&state, channel);
+        let running = running.unwrap_or_else(|Garbled| Some(self.retired.load(Acquire) + 1));
         state.is_closed = true;
         running
     }

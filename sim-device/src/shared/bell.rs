@@ -4,17 +4,10 @@
 //! which a busy machine or the kernel's own threads may need more. So a waiter spins only while
 //! its peer is on another core and recent spins have paid.
 
-use std::hint::spin_loop;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicU32, fence};
-use std::time::{Duration, Instant};
 
-use rustix::thread::futex::{self, Flags, Timespec};
-
-/// Longer than it takes to wake a sleeping peer, or the two would never both be awake.
-const SPIN_LIMIT: Duration = Duration::from_micros(100);
-/// The most waits that go straight to sleep before spinning is tried again.
-const MAX_BACKOFF: u32 = 256;
+use super::patience::Patience;
+use super::sync::{AtomicU32, current_core, fence, sleep_on, spin, wake_all};
 
 /// The bit of [`Bell::state`] that says that somebody may be asleep.
 const SLEEPERS: u32 = 1;
@@ -44,12 +37,13 @@ impl Bell {
         }
     }
 
+    /// Wakes the sleepers, even if the record of them has been overwritten.
     #[cold]
-    fn wake(&self) {
+    pub(crate) fn wake(&self) {
         let _ = self
             .state
             .fetch_update(SeqCst, SeqCst, |state| Some((state | SLEEPERS).wrapping_add(1)));
-        let _ = futex::wake(&self.state, Flags::empty(), i32::MAX.cast_unsigned());
+        wake_all(&self.state);
     }
 
     /// Returns once `condition` holds.
@@ -72,89 +66,10 @@ impl Bell {
             if condition() {
                 return;
             }
-            let _ =
-                futex::wait(&self.state, Flags::empty(), state, patience.longest_sleep.as_ref());
+            sleep_on(&self.state, state, patience.longest_sleep);
             if condition() {
                 return;
             }
         }
-    }
-}
-
-#[inline]
-fn current_core() -> u32 {
-    // SAFETY: it has no conditions. It reads a word that the kernel keeps up to date.
-    unsafe { libc::sched_getcpu() }.cast_unsigned().wrapping_add(1)
-}
-
-#[inline]
-fn spin(condition: impl Fn() -> bool) -> bool {
-    let mut start = None;
-    loop {
-        // The clock costs more than a poll, and a quick answer never needs it.
-        for _ in 0..64 {
-            if condition() {
-                return true;
-            }
-            spin_loop();
-        }
-        if start.get_or_insert_with(Instant::now).elapsed() > SPIN_LIMIT {
-            return false;
-        }
-    }
-}
-
-/// One waiter's memory of whether spinning pays. Each spin in vain doubles the number of waits
-/// that go without. Threads that share one may lose updates, which only changes a guess.
-#[derive(Debug, Default)]
-pub(crate) struct Patience {
-    backoff: AtomicU32,
-    waits_to_skip: AtomicU32,
-    longest_sleep: Option<Timespec>,
-}
-
-impl Patience {
-    /// For a waiter who must not hang even if the peer has scribbled on the bell.
-    pub(crate) fn distrustful() -> Self {
-        Self { longest_sleep: Some(Timespec { tv_sec: 1, tv_nsec: 0 }), ..Self::default() }
-    }
-
-    #[inline]
-    fn allows_spinning(&self) -> bool {
-        let to_skip = self.waits_to_skip.load(Relaxed);
-        self.waits_to_skip.store(to_skip.saturating_sub(1), Relaxed);
-        to_skip == 0
-    }
-
-    #[inline]
-    fn learn(&self, has_paid: bool) {
-        let backoff = self.backoff.load(Relaxed);
-        if has_paid {
-            self.backoff.store(backoff / 2, Relaxed);
-        } else {
-            self.waits_to_skip.store(backoff, Relaxed);
-            self.backoff.store((2 * backoff + 1).min(MAX_BACKOFF), Relaxed);
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn waits_skipped(patience: &Patience) -> usize {
-        std::iter::repeat_with(|| patience.allows_spinning()).take_while(|spins| !spins).count()
-    }
-
-    #[test]
-    fn spinning_in_vain_backs_off_and_one_success_resumes_it() {
-        let patience = Patience::default();
-        let skipped = [(); 11].map(|()| {
-            patience.learn(false);
-            waits_skipped(&patience)
-        });
-        assert_eq!(skipped, [0, 1, 3, 7, 15, 31, 63, 127, 255, 256, 256]);
-        patience.learn(true);
-        assert_eq!(waits_skipped(&patience), 0);
     }
 }

@@ -4,15 +4,17 @@
 //! [`DEPTH`], which is the host's until it publishes the request, and the device's from then until
 //! it publishes the reply. A slot's number shares a cache line with the first bytes of its
 //! message, so a small call moves one line each way.
+//!
+//! A wild kernel may overwrite any of this. So a slot holds a number as a [`stamp`], which no
+//! likely data resembles, and the host knows which stamps the slot of a call that is out can have.
 
-use std::cell::UnsafeCell;
 use std::ptr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU16, AtomicU64};
 
 use offsim_ports::MAX_MESSAGE;
 
 use super::bell::Bell;
+use super::sync::{AtomicU16, AtomicU64, Message};
 
 /// The most calls that a pipeline holds. One more waits for room.
 pub(crate) const DEPTH: usize = 16;
@@ -46,7 +48,7 @@ struct Request {
     input_len: AtomicU16,
     output_room: AtomicU16,
     dependency_count: AtomicU16,
-    input: UnsafeCell<[u8; MAX_MESSAGE]>,
+    input: Message,
     dependencies: [AtomicU64; MAX_DEPENDENCIES],
 }
 
@@ -54,7 +56,16 @@ struct Request {
 struct Reply {
     number: AtomicU64,
     output_len: AtomicU64,
-    output: UnsafeCell<[u8; MAX_MESSAGE]>,
+    output: Message,
+}
+
+/// A slot holds what neither side would have put there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Garbled;
+
+/// How a slot holds the number of a call.
+const fn stamp(number: u64) -> u64 {
+    0x0FF5_1A7E_0000_0000 + number
 }
 
 /// A call, or a deferred copy, by its channel and its number there.
@@ -99,14 +110,14 @@ impl Channel {
     #[inline]
     pub(crate) fn is_requested(&self, number: u64) -> bool {
         // REQUEST: pairs with the store in `request`.
-        self.slot(number).request.number.load(Acquire) >= number
+        self.slot(number).request.number.load(Acquire) == stamp(number)
     }
 
     /// Whether the device has finished call `number`.
     #[inline]
     pub(crate) fn is_answered(&self, number: u64) -> bool {
         // REPLY: pairs with the store in `answer`.
-        self.slot(number).reply.number.load(Acquire) >= number
+        self.slot(number).reply.number.load(Acquire) >= stamp(number)
     }
 
     /// Whether `dependency`, which belongs to this channel, is met.
@@ -134,21 +145,40 @@ impl Channel {
         output_room: usize,
         dependencies: &[Dependency],
     ) {
-        let request = &self.slot(number).request;
+        let Slot { request, reply } = self.slot(number);
+        // From now on, a slot that is all zeros has been wiped.
+        if number <= DEPTH as u64 {
+            reply.number.store(stamp(0), Relaxed);
+        }
         for (place, dependency) in request.dependencies.iter().zip(dependencies) {
             place.store(dependency.pack(), Relaxed);
         }
         // SAFETY: the caller owns the cell, which is long enough.
         unsafe {
-            ptr::copy_nonoverlapping(input.as_ptr(), request.input.get().cast(), input.len());
+            ptr::copy_nonoverlapping(
+                input.as_ptr(),
+                request.input.for_writing().cast(),
+                input.len(),
+            );
         };
         request.function.store(function, Relaxed);
         request.input_len.store(input.len() as u16, Relaxed);
         request.output_room.store(output_room as u16, Relaxed);
         request.dependency_count.store(dependencies.len() as u16, Relaxed);
         // REQUEST: publishes the rest of the slot.
-        request.number.store(number, Release);
+        request.number.store(stamp(number), Release);
         self.request_bell.ring();
+    }
+
+    /// As [`is_answered`](Self::is_answered), for a call whose slot the host has not reused.
+    #[inline]
+    pub(crate) fn check_reply(&self, number: u64) -> Result<bool, Garbled> {
+        // REPLY: pairs with the store in `answer`.
+        match self.slot(number).reply.number.load(Acquire) {
+            found if found == stamp(number) => Ok(true),
+            found if found == stamp(number.saturating_sub(DEPTH as u64)) => Ok(false),
+            _ => Err(Garbled),
+        }
     }
 
     /// Copies out the output of call `number`, which is answered.
@@ -160,7 +190,7 @@ impl Channel {
         let reply = &self.slot(number).reply;
         let len = (reply.output_len.load(Relaxed) as usize).min(room);
         // SAFETY: whatever the device claims, `len` fits both the cell and the caller's room.
-        unsafe { ptr::copy_nonoverlapping(reply.output.get().cast(), output, len) };
+        unsafe { ptr::copy_nonoverlapping(reply.output.for_reading().cast(), output, len) };
     }
 
     /// Announces that deferred copy `number` is over.
@@ -196,13 +226,14 @@ impl Channel {
         let Slot { request, reply } = self.slot(number);
         let len = |field: &AtomicU16| usize::from(field.load(Relaxed)).min(MAX_MESSAGE);
         // SAFETY: the slot is this thread's until the store below.
-        let (input, output) = unsafe { (&*request.input.get(), &mut *reply.output.get()) };
+        let (input, output) =
+            unsafe { (&*request.input.for_reading(), &mut *reply.output.for_writing()) };
         let (input, output) =
             (&input[..len(&request.input_len)], &mut output[..len(&request.output_room)]);
         let output_len = body(request.function.load(Relaxed), input, output);
         reply.output_len.store(output_len as u64, Relaxed);
         // REPLY: publishes the output, and all that the call wrote to the arena.
-        reply.number.store(number, Release);
+        reply.number.store(stamp(number), Release);
         self.progress_bell.ring();
     }
 }

@@ -8,6 +8,8 @@ pub(crate) mod addresses;
 mod bell;
 mod channel;
 mod control;
+mod patience;
+mod sync;
 mod trap;
 
 use std::io;
@@ -15,9 +17,9 @@ use std::ops::{Deref, Range};
 use std::os::fd::{BorrowedFd, RawFd};
 use std::sync::atomic::{AtomicI32, AtomicU32, AtomicU64};
 
-pub(crate) use self::bell::Patience;
-pub(crate) use self::channel::{Channel, DEPTH, Dependency, MAX_DEPENDENCIES, Ticket};
+pub(crate) use self::channel::{Channel, DEPTH, Dependency, Garbled, MAX_DEPENDENCIES, Ticket};
 pub(crate) use self::control::{Answer, Operation};
+pub(crate) use self::patience::Patience;
 pub(crate) use self::trap::TrapSlot;
 use crate::system::{Mapping, PAGE};
 

@@ -75,6 +75,13 @@ cases! {
 }
 
 #[test]
+fn the_simulator_injects_the_faults_of_its_variables() {
+    let with = |variable, case| run(PAIR.case(On::Simulator, case).env(variable, "1"));
+    assert_ends(with("OFFSIM_REORDER", "missing-wait"), 0, "7 8 ok\n", &[]);
+    assert_ends(with("OFFSIM_LOSE_DEVICE", "output"), 1, "before ", &["was lost at launch 1"]);
+}
+
+#[test]
 fn without_libcoi_that_backend_has_no_device() {
     let outcome = run(PAIR.case(On::Simulator, "no-device").env("OFFSIM_BACKEND", " COI "));
     assert_ends(outcome, 1, "so far so good\n", &["error: no device is available"]);

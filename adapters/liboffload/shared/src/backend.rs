@@ -1,12 +1,13 @@
 //! The backend that the cargo features choose. In a build with both, `OFFSIM_BACKEND` does.
 
 use std::sync::OnceLock;
+use std::time::Duration;
 
 use offsim_domain::{DeviceAddr, HostAddr};
 use offsim_ports::Access;
 use offsim_runtime_sink::{Kernels, serve};
 #[cfg(feature = "sim")]
-use offsim_sim_device::{Config, ConfigError, HostFault, SimSink, Simulator, trap_faults};
+use offsim_sim_device::{Config, ConfigError, Fault, HostFault, SimSink, Simulator, trap_faults};
 
 const VARIABLE: &str = "OFFSIM_BACKEND";
 
@@ -38,21 +39,63 @@ pub enum BadChoice {
     /// A variable is neither on nor off.
     #[error(transparent)]
     Switch(#[from] offsim_domain::BadSwitch),
+    /// A fault is asked of a backend that has none.
+    #[error("only the simulator can inject faults or end a kernel, and the backend is `coi`")]
+    Faults,
     /// The simulator's settings are at fault.
     #[cfg(feature = "sim")]
     #[error(transparent)]
     Simulator(#[from] ConfigError),
 }
 
+/// The faults that a program asks for itself. Each replaces its variable.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Faults {
+    /// The number of the allocation that fails.
+    pub failed_allocation: Option<u64>,
+    /// The number of the launch that loses its device.
+    pub lost_launch: Option<u64>,
+    /// The seed from which queued work is reordered.
+    pub seed: Option<u64>,
+    /// How long one kernel may run.
+    pub timeout: Option<Duration>,
+}
+
+#[cfg(feature = "sim")]
+impl Faults {
+    fn as_typed(self) -> Vec<(Fault, String)> {
+        let typed = [
+            (Fault::FailAllocation, self.failed_allocation.map(|it| it.to_string())),
+            (Fault::LoseDevice, self.lost_launch.map(|it| it.to_string())),
+            (Fault::Reorder, self.seed.map(|it| it.to_string())),
+            (
+                Fault::Timeout,
+                self.timeout.map(|it| format!("{}s {}ns", it.as_secs(), it.subsec_nanos())),
+            ),
+        ];
+        typed.into_iter().filter_map(|(fault, text)| Some((fault, text?))).collect()
+    }
+}
+
 /// Opens the chosen backend. `devices` and `memory` replace the simulator's variables. On COI,
 /// `memory` is a limit, and the cards are as many as they are.
 pub fn open(devices: Option<u32>, memory: Option<u64>) -> Result<Backend, BadChoice> {
+    open_with(devices, memory, Faults::default())
+}
+
+/// As [`open`], with these faults.
+pub fn open_with(
+    devices: Option<u32>,
+    memory: Option<u64>,
+    faults: Faults,
+) -> Result<Backend, BadChoice> {
     let typed = std::env::var_os(VARIABLE).unwrap_or_default();
     let typed = typed.to_string_lossy();
     match Some(typed.trim()).filter(|name| !name.is_empty()).unwrap_or(BUILT[0]) {
         #[cfg(feature = "sim")]
         name if name.eq_ignore_ascii_case("sim") => {
-            let backend = Simulator::new(Config::from_env_or(devices, memory)?);
+            let backend = Simulator::new(Config::from_env_or(devices, memory, &faults.as_typed())?);
             #[cfg(feature = "coi")]
             let backend = Backend::Left(backend);
             Ok(backend)
@@ -60,6 +103,9 @@ pub fn open(devices: Option<u32>, memory: Option<u64>) -> Result<Backend, BadCho
         #[cfg(feature = "coi")]
         name if name.eq_ignore_ascii_case("coi") => {
             let _ = devices;
+            if faults != Faults::default() {
+                return Err(BadChoice::Faults);
+            }
             let backend = offsim_coi::Coi::new().with_memory(memory.unwrap_or(u64::MAX));
             #[cfg(feature = "sim")]
             let backend = Backend::Right(backend);

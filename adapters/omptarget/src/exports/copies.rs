@@ -10,6 +10,7 @@ use offsim_sim_device::Simulator;
 use super::memory::{routine, side, status};
 use crate::abi::c_array;
 use crate::libomp::{Dependence, Tasks};
+use crate::reorder;
 
 fn pointer(address: *const c_void, device: c_int) -> Result<Pointer<'static, Simulator>, Error> {
     Ok(Pointer::new(side(device)?, HostAddr::of(address)))
@@ -24,12 +25,13 @@ type DependObject = *const Dependence;
 /// `objects` is null, or has `count` initialised objects.
 unsafe fn later(count: c_int, objects: *const DependObject, work: impl FnOnce()) {
     let Some(tasks) = Tasks::get() else { return work() };
+    let number = reorder::next_number();
     // SAFETY: the conditions are the caller's.
     let after = unsafe {
         let objects = c_array(objects, count.try_into().unwrap_or(0)).iter();
         objects.flat_map(|&object| Dependence::of_object(object)).copied().collect::<Vec<_>>()
     };
-    tasks.spawn(&after, work);
+    tasks.spawn(&after, move || reorder::in_turn([number], work));
 }
 
 /// The status of what can be checked before a copy is put off.

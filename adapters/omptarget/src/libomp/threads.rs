@@ -28,8 +28,7 @@ impl DeviceThreads {
         unsafe { libc::dlopen(file.as_ptr(), libc::RTLD_LAZY | libc::RTLD_GLOBAL) };
         let threads = Self::find()?;
         // SAFETY: libomp may be started on any thread.
-        unsafe { (threads.thread_number)(&NOWHERE) };
-        hide_marker_file();
+        hide_marker_file(|| _ = unsafe { (threads.thread_number)(&NOWHERE) });
         Some(threads)
     }
 

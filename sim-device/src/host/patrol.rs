@@ -1,0 +1,60 @@
+//! What a device's watcher does while the device lives. A call itself reads no clock.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use offsim_ports::Cause;
+
+use super::helper::exit_if_only_helpers_remain;
+use super::link::Link;
+use crate::shared::{CONTROL_CHANNEL, Ticket};
+
+const USUAL_INTERVAL: Duration = Duration::from_secs(1);
+const LEAST_INTERVAL: Duration = Duration::from_millis(5);
+
+/// Looks at a device now and then.
+///
+/// Time is counted in rounds and not by the clock, so a program that was suspended, by Ctrl-Z or
+/// by a debugger, does not find its kernels overdue.
+#[derive(Debug)]
+pub(super) struct Patrol<'a> {
+    link: &'a Link,
+    timeout: Option<Duration>,
+    /// By channel, the call that was running in the last round, and how long it has at least run.
+    running: HashMap<u16, (u64, Duration)>,
+    since_census: Duration,
+}
+
+impl<'a> Patrol<'a> {
+    pub(super) fn new(link: &'a Link, timeout: Option<Duration>) -> Self {
+        Self { link, timeout, running: HashMap::new(), since_census: Duration::ZERO }
+    }
+
+    /// The time to leave between rounds.
+    pub(super) fn interval(&self) -> Duration {
+        self.timeout.map_or(USUAL_INTERVAL, |it| (it / 10).clamp(LEAST_INTERVAL, USUAL_INTERVAL))
+    }
+
+    pub(super) fn make_round(&mut self) {
+        let link = self.link;
+        for call in link.audit() {
+            if let Some(limit) = self.timeout.filter(|_| call.channel != CONTROL_CHANNEL)
+                && self.age_of(call) >= limit
+            {
+                link.condemn(Cause::Overdue(limit), Some(call));
+            }
+        }
+        self.since_census += self.interval();
+        if self.since_census >= USUAL_INTERVAL {
+            self.since_census = Duration::ZERO;
+            exit_if_only_helpers_remain();
+        }
+    }
+
+    fn age_of(&mut self, Ticket { channel, number }: Ticket) -> Duration {
+        let earlier = self.running.get(&channel).filter(|(seen, _)| *seen == number);
+        let age = earlier.map_or(Duration::ZERO, |(_, age)| *age + self.interval());
+        self.running.insert(channel, (number, age));
+        age
+    }
+}

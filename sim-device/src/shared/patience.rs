@@ -1,0 +1,62 @@
+//! Learning whether to spin or to sleep.
+
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::time::Duration;
+
+/// The most waits that go straight to sleep before spinning is tried again.
+const MAX_BACKOFF: u32 = 256;
+
+/// One waiter's memory of whether spinning pays. Each spin in vain doubles the number of waits
+/// that go without. Threads that share one may lose updates, which only changes a guess.
+#[derive(Debug, Default)]
+pub(crate) struct Patience {
+    backoff: AtomicU32,
+    waits_to_skip: AtomicU32,
+    pub(super) longest_sleep: Option<Duration>,
+}
+
+impl Patience {
+    /// For a waiter who must not hang even if the peer has scribbled on the bell.
+    pub(crate) fn distrustful() -> Self {
+        Self { longest_sleep: Some(Duration::from_secs(1)), ..Self::default() }
+    }
+
+    #[inline]
+    pub(super) fn allows_spinning(&self) -> bool {
+        let to_skip = self.waits_to_skip.load(Relaxed);
+        self.waits_to_skip.store(to_skip.saturating_sub(1), Relaxed);
+        to_skip == 0
+    }
+
+    #[inline]
+    pub(super) fn learn(&self, has_paid: bool) {
+        let backoff = self.backoff.load(Relaxed);
+        if has_paid {
+            self.backoff.store(backoff / 2, Relaxed);
+        } else {
+            self.waits_to_skip.store(backoff, Relaxed);
+            self.backoff.store((2 * backoff + 1).min(MAX_BACKOFF), Relaxed);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn waits_skipped(patience: &Patience) -> usize {
+        std::iter::repeat_with(|| patience.allows_spinning()).take_while(|spins| !spins).count()
+    }
+
+    #[test]
+    fn spinning_in_vain_backs_off_and_one_success_resumes_it() {
+        let patience = Patience::default();
+        let skipped = [(); 11].map(|()| {
+            patience.learn(false);
+            waits_skipped(&patience)
+        });
+        assert_eq!(skipped, [0, 1, 3, 7, 15, 31, 63, 127, 255, 256, 256]);
+        patience.learn(true);
+        assert_eq!(waits_skipped(&patience), 0);
+    }
+}

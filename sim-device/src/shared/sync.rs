@@ -1,0 +1,63 @@
+//! All that the ring and the bell ask of the machine. `tests/loom` has a model in its place.
+
+use std::cell::UnsafeCell;
+use std::hint::spin_loop;
+pub(super) use std::sync::atomic::{AtomicU16, AtomicU32, AtomicU64, fence};
+use std::time::{Duration, Instant};
+
+use offsim_ports::MAX_MESSAGE;
+use rustix::thread::futex::{self, Flags};
+
+/// Longer than it takes to wake a sleeping peer, or the two would never both be awake.
+const SPIN_LIMIT: Duration = Duration::from_micros(100);
+
+/// The bytes of a message, which one side owns at a time.
+#[repr(transparent)]
+pub(super) struct Message(UnsafeCell<[u8; MAX_MESSAGE]>);
+
+impl Message {
+    #[inline]
+    pub(super) fn for_reading(&self) -> *const [u8; MAX_MESSAGE] {
+        self.0.get()
+    }
+
+    #[inline]
+    pub(super) fn for_writing(&self) -> *mut [u8; MAX_MESSAGE] {
+        self.0.get()
+    }
+}
+
+/// Sleeps if `word` still has the value `seen`. It may return for no reason.
+pub(super) fn sleep_on(word: &AtomicU32, seen: u32, limit: Option<Duration>) {
+    let limit = limit.and_then(|limit| limit.try_into().ok());
+    let _ = futex::wait(word, Flags::empty(), seen, limit.as_ref());
+}
+
+pub(super) fn wake_all(word: &AtomicU32) {
+    let _ = futex::wake(word, Flags::empty(), i32::MAX.cast_unsigned());
+}
+
+/// The core that runs this thread, plus one.
+#[inline]
+pub(super) fn current_core() -> u32 {
+    // SAFETY: it has no conditions. It reads a word that the kernel keeps up to date.
+    unsafe { libc::sched_getcpu() }.cast_unsigned().wrapping_add(1)
+}
+
+/// Polls `condition` for a short while, and says whether it came true.
+#[inline]
+pub(super) fn spin(condition: impl Fn() -> bool) -> bool {
+    let mut start = None;
+    loop {
+        // The clock costs more than a poll, and a quick answer never needs it.
+        for _ in 0..64 {
+            if condition() {
+                return true;
+            }
+            spin_loop();
+        }
+        if start.get_or_insert_with(Instant::now).elapsed() > SPIN_LIMIT {
+            return false;
+        }
+    }
+}
