@@ -89,7 +89,7 @@ fn number(text: &str) -> Option<u64> {
     groups[1..].iter().all(|group| group.len() == 3).then(|| groups.concat().parse().ok())?
 }
 
-/// A time above zero. A bare number is in seconds, as it is for `timeout` and for CTest.
+/// A time above zero. A bare number is in seconds, as it is for `timeout` and `ctest`.
 fn duration(text: &str) -> Option<Duration> {
     let text = text.trim();
     let time = match text.parse() {

@@ -56,6 +56,9 @@ static void refuse(const char *entry, int count, VarDesc *vars) {
 static void refuse(VarDesc v) { refuse("empty", 1, &v); }
 
 static const Case cases[] = {
+    {"huge-values", [] {
+         refuse(var(c_dv, a, IN, 1L << 60, 1));
+         CHECK(!offload(acquire(&status), "scalar", {var(c_data, &x, IN, 1L << 60, 1)}, &tag)); }},
     {"missing-wait", [] {
          run("scalar", {inout(x)}, &tag);
          usleep(20000);

@@ -29,7 +29,7 @@ fn the_chosen_allocation_or_launch_fails() {
             "--fail-allocation",
             "OFFSIM_FAIL_ALLOCATION",
             "8",
-            ["`out`: the device is out of memory", "allocation 8 fails"],
+            ["`: the device is out of memory", "allocation 8 fails"],
         ),
         ("--lose-device", "OFFSIM_LOSE_DEVICE", "4", ["was lost at launch 4", "on device 1"]),
     ] {

@@ -54,7 +54,7 @@ fn remove_marker_of_host(pid: u32) {
 
 #[test]
 fn it_works_without_randomisation_on_one_core_and_with_little_address_space() {
-    let limited = ["sh", "-c", "ulimit -v 4000000 -n 16 && exec \"$@\"", "sh"];
+    let limited = ["sh", "-c", "ulimit -v 4000000 && ulimit -n 16 && exec \"$@\"", "sh"];
     for prefix in [&["setarch", "-R"][..], &["taskset", "-c", &cores(1)], &limited] {
         let outcome = run(&mut behind(prefix, ROUNDS.under(&["--memory", "64M"]).arg("2000")));
         assert_eq!(outcome.success().stderr, "");
@@ -148,8 +148,10 @@ fn kill_at_random(count: u32) {
         let (group, host) = launch();
         std::thread::sleep(Duration::from_micros(dice.roll() % life));
         let family = family_of(group);
-        let (victim, role) = family[dice.roll() as usize % family.len()];
-        let _ = kill_process(victim, Signal::KILL);
+        let role = ["host", "host", "monitor", "device", "device"][dice.roll() as usize % 5];
+        let victims: Vec<_> = family.iter().filter(|(_, its)| *its == role).collect();
+        let victim = victims.get(dice.roll() as usize % victims.len().max(1));
+        let has_struck = victim.is_some_and(|(pid, _)| kill_process(*pid, Signal::KILL).is_ok());
         let (pid, outcome) = (host.id(), finish(host, ""));
         remove_marker_of_host(pid);
         match outcome.status.signal().and_then(Signal::from_named_raw) {
@@ -158,9 +160,15 @@ fn kill_at_random(count: u32) {
             Some(Signal::KILL) => assert_eq!(role, "host"),
             Some(_) => outcome.stopped_with(&["device"]),
         }
-        *kills.entry(role).or_default() += 1;
+        if has_struck {
+            *kills.entry(role).or_default() += 1;
+        }
         for marker in family.iter().flat_map(|(pid, _)| markers(pid)) {
-            assert!(std::fs::remove_file(&marker).is_err(), "killing the {role} left {marker:?}");
+            assert!(
+                std::fs::remove_file(&marker).is_err(),
+                "killing the {role} left {}",
+                marker.display()
+            );
         }
     }
     println!("{kills:?}");

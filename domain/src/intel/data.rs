@@ -10,6 +10,9 @@ use crate::{Address, ByteLen, HostAddr, HostMemory, MapError, PlanError, Span};
 /// Stands for a device address that is not known yet. Any section fits on both sides of it.
 pub(super) const SOMEWHERE: HostAddr = HostAddr::at(1 << 62);
 
+/// The largest value that is copied into the message of a queued offload.
+const LARGEST_QUEUED: ByteLen = ByteLen::new(4 << 30);
+
 /// A clause whose extents are known.
 pub(super) struct Motion<'a> {
     pub(super) direction: Direction,
@@ -197,6 +200,9 @@ impl<M: HostMemory> Planner<'_, '_, M> {
             let cell = cell.moved(device.start().offset_from(at));
             let sections = self.planning.plan.strided.len();
             let is_taken_now = self.offload.is_queued && direction.is_in();
+            if is_taken_now && host.shape().bytes() > LARGEST_QUEUED {
+                return Err(MapError::Malformed("a queued offload's value is larger than 4 GiB"));
+            }
             let var = if host.shape().bytes() <= LARGEST_MARSHALLED || is_taken_now {
                 Var::Strided { sections, direction }
             } else {

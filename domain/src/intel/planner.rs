@@ -250,6 +250,9 @@ impl<'a, 'p, M: HostMemory> Planner<'a, 'p, M> {
         if !whole.contains(base) {
             return Err(MapError::Malformed("a dope vector is smaller than its base address"));
         }
+        if whole.len() > LARGEST_MARSHALLED {
+            return Err(MapError::Malformed("a dope vector is larger than 64 KiB"));
+        }
         let span = Span::between(base.end(), whole.end());
         let cell = cell.moved(span.start().offset_from(whole.start()));
         self.order_sink(cell, Var::Value { span, direction: Direction::In })

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use offsim_domain::intel::{self, Body, Caller, Offload, Rules};
 use offsim_domain::plan::Plan;
-use offsim_domain::table::Table;
+use offsim_domain::table::{Planning, Table};
 use offsim_domain::wire::{Request, read_reply, reply_capacity, write_request};
 use offsim_domain::{Address, ByteLen, DeviceAddr, HostAddr, HostMemory};
 use offsim_liboffload_shared::descriptors::{
@@ -34,7 +34,8 @@ pub fn descriptors(bytes: &[u8]) {
         };
         // SAFETY: `input` has made what each pointer points at, and keeps it.
         let (vars, mut plan) = (unsafe { Descriptors::new(&vars) }, Plan::default());
-        let planner = |it: &mut _| intel::offload(it, &Memory, &offload, &vars).map(drop);
+        let planner =
+            |it: &mut Planning<'_>| intel::offload(it, &Memory, &offload, &vars).map(drop);
         if table.plan(&mut plan, planner).is_ok() {
             exchange(&plan, input.bytes);
             table.finish(&mut plan, drop);

@@ -68,6 +68,7 @@ cases! {
         "not the number of a kind", "null pointer", "-1 is negative", "stride of zero",
         "32 dimensions", "dope vector is null", "extended type is null", "handle is null",
     ];
+    a_value_that_no_message_can_hold_is_refused: "huge-values" => 0, "ok\n", ["64 KiB", "4 GiB"];
     bad_tables_are_refused_with_their_cause: "bad-tables"
         => 0, "ok\n", ["table of functions is refused: it is null", "`lost`", "address is null"];
     bad_images_are_refused_with_their_cause: "bad-images"
