@@ -47,9 +47,9 @@ impl Observer for Checker {
             }
             (Step::Allocate { item, host, len, address: Some(address), is_filled }, Edge::End) => {
                 let host = host.and_then(|host| Span::new(host, len).ok());
-                Span::new(address, len)
-                    .into_iter()
-                    .for_each(|span| self.allocate(device, span, host, item, is_filled));
+                if let Ok(span) = Span::new(address, len) {
+                    self.allocate(device, span, host, item, is_filled);
+                }
             }
             (Step::Copy { way, host, address, .. }, _) => {
                 self.copy(device, edge, way, host, address);
@@ -173,12 +173,10 @@ impl Checker {
             .filter(|_| has_marks)
             .map(|host| host.start().get()..self.early_end(host).unwrap_or(host.end()).get());
         self.with_state(|state| {
-            if let Some((watch, bytes)) = state.watch.as_mut().zip(tracked) {
-                watch.pieces.add(
-                    &buffer,
-                    &bytes,
-                    if is_filled { Coherence::equal } else { Coherence::unwritten },
-                );
+            match state.watch.as_mut().zip(tracked) {
+                Some((_, bytes)) if is_filled => *buffer.fate.awaited.lock() = Some(bytes),
+                Some((watch, bytes)) => watch.pieces.add(&buffer, &bytes, Coherence::unwritten),
+                None => {}
             }
             state.device(device).buffers.insert(buffer);
         });
@@ -247,7 +245,7 @@ impl Checker {
     ) {
         let draft = self.with_state(|state| {
             let buffer = state.device(device).buffers.holding(address).cloned();
-            let twin = buffer.as_deref().filter(|it| it.on_host(address) == Some(section.start()));
+            let twin = buffer.as_ref().filter(|it| it.on_host(address) == Some(section.start()));
             if edge == Edge::End && twin.is_some_and(|it| it.span.len() == section.shape().bytes())
             {
                 twin.inspect(|buffer| buffer.fate.kernels.lock().clear());
@@ -280,7 +278,9 @@ impl Checker {
             let on_device = state.device(device);
             let buffers: Vec<_> =
                 addresses.iter().filter_map(|&it| on_device.buffers.holding(it).cloned()).collect();
-            buffers.iter().for_each(|buffer| buffer.note_kernel(&operation.directive));
+            for buffer in &buffers {
+                buffer.note_kernel(&operation.directive);
+            }
             let is_isolated = on_device.inspector.is_some();
             on_device.kernels.push(Kernel {
                 operation: Arc::clone(&operation),
