@@ -8,7 +8,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::{Child, Command};
 use std::sync::LazyLock;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use offsim_domain::Dice;
 use offsim_tests::{Program, eventually, finish, members_of, plain, run, start};
@@ -145,7 +145,7 @@ fn kill_at_random(count: u32) {
     let life = life.into_iter().min().unwrap().as_micros() as u64;
     let (mut dice, mut kills) = (Dice::new(1), BTreeMap::<_, u32>::new());
     while kills.values().sum::<u32>() < count {
-        let (group, host) = launch();
+        let (begun, (group, host)) = (SystemTime::now(), launch());
         std::thread::sleep(Duration::from_micros(dice.roll() % life));
         let family = family_of(group);
         let role = ["host", "host", "monitor", "device", "device"][dice.roll() as usize % 5];
@@ -164,11 +164,9 @@ fn kill_at_random(count: u32) {
             *kills.entry(role).or_default() += 1;
         }
         for marker in family.iter().flat_map(|(pid, _)| markers(pid)) {
-            assert!(
-                std::fs::remove_file(&marker).is_err(),
-                "killing the {role} left {}",
-                marker.display()
-            );
+            // An earlier process with the same number may have left one.
+            let is_new = marker.metadata().is_ok_and(|file| file.modified().unwrap() >= begun);
+            assert!(!is_new, "killing the {role} left {}", marker.display());
         }
     }
     println!("{kills:?}");
