@@ -1,7 +1,8 @@
 //! The simulator's own threads in the host, which the program must not notice.
 
 use std::ffi::{CStr, c_void};
-use std::io;
+use std::fs::File;
+use std::io::{self, Read};
 use std::mem::MaybeUninit;
 use std::ptr::null_mut;
 use std::sync::Once;
@@ -110,12 +111,14 @@ impl Helper {
 /// alive for ever, so this exits once only they are left.
 pub(super) fn exit_if_only_helpers_remain() {
     static EXIT: Once = Once::new();
-    let Ok(status) = std::fs::read_to_string("/proc/self/status") else { return };
-    let field =
-        |name| status.lines().find_map(|line| line.strip_prefix(name)).unwrap_or_default().trim();
+    // It runs beside warm offloads, which promise to leave the heap alone.
+    let mut stat = [0; 1024];
+    let len = File::open("/proc/self/stat").and_then(|mut file| file.read(&mut stat)).unwrap_or(0);
+    let after_name = stat[..len].rsplit(|&byte| byte == b')').next().unwrap_or_default();
+    let mut fields = str::from_utf8(after_name).unwrap_or_default().split_whitespace();
+    let (state, threads) = (fields.next(), fields.nth(16).and_then(|count| count.parse().ok()));
     // The main thread is still counted, as a zombie.
-    if field("State:").starts_with('Z') && field("Threads:").parse() == Ok(1 + HELPERS.load(SeqCst))
-    {
+    if state == Some("Z") && threads == Some(1 + HELPERS.load(SeqCst)) {
         // On a new thread, since exiting stops the devices, which waits for their helpers.
         EXIT.call_once(|| _ = Helper::spawn(c"offsim-exit", || std::process::exit(0)));
     }
