@@ -37,6 +37,7 @@ mod profile;
 mod report;
 mod reservation;
 mod routines;
+mod shuffle;
 mod signal;
 mod step;
 mod stream;

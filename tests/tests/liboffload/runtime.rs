@@ -68,10 +68,18 @@ cases! {
         "not the number of a kind", "null pointer", "-1 is negative", "stride of zero",
         "32 dimensions", "dope vector is null", "extended type is null", "handle is null",
     ];
+    a_value_that_no_message_can_hold_is_refused: "huge-values" => 0, "ok\n", ["64 KiB", "4 GiB"];
     bad_tables_are_refused_with_their_cause: "bad-tables"
         => 0, "ok\n", ["table of functions is refused: it is null", "`lost`", "address is null"];
     bad_images_are_refused_with_their_cause: "bad-images"
         => 0, "ok\n", ["it is null", "no 64-bit ELF", "size is -1", "cut short", "has one already"];
+}
+
+#[test]
+fn the_simulator_injects_the_faults_of_its_variables() {
+    let with = |variable, case| run(PAIR.case(On::Simulator, case).env(variable, "1"));
+    assert_ends(with("OFFSIM_REORDER", "missing-wait"), 0, "7 8 ok\n", &[]);
+    assert_ends(with("OFFSIM_LOSE_DEVICE", "output"), 1, "before ", &["was lost at launch 1"]);
 }
 
 #[test]
