@@ -37,15 +37,15 @@ fn main() {
         command
     };
     let tools = || {
-        let (mut valgrind, mut sanitizer) =
+        let (mut valgrind, mut asan) =
             (on_llvm(plain("valgrind")), on_llvm(plain(&sanitized.path)));
         valgrind.arg("--quiet").arg(&ordinary.path).env("OMP_WAIT_POLICY", "passive");
-        sanitizer.env("LD_PRELOAD", runtime);
+        asan.env("LD_PRELOAD", runtime);
         [
             (ordinary.under(&[]), "200"),
             (checked(&ordinary), "200"),
             (checked(&instrumented), "200"),
-            (sanitizer, "200"),
+            (asan, "200"),
             (valgrind, "20"),
         ]
     };

@@ -11,8 +11,6 @@ use offsim_domain::{Address, HostAddr};
 use offsim_ports::{Stack, with_module};
 
 const MAX_FINDINGS: usize = 1000;
-/// Where MPI's launchers put a process's rank.
-const RANK_VARIABLES: [&str; 4] = ["OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"];
 
 /// A finding whose host addresses are not yet put in their modules. That takes the loader's lock,
 /// under which the loader frees memory, so the checker must not hold its own meanwhile.
@@ -87,7 +85,7 @@ impl Log {
                 (self.folder, self.prints) = (None, true);
             }
         }
-        let rank = RANK_VARIABLES.iter().find_map(|name| std::env::var(name).ok()?.parse().ok());
+        let rank = offsim_domain::Rank::find(|name| std::env::var(name).ok()).map(|it| it.index);
         let program = std::env::current_exe().unwrap_or_default().display().to_string();
         self.write(&Entry::Process { program, pid: std::process::id(), rank });
     }

@@ -8,7 +8,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use offsim_domain::check::marks::{STALE, UNWRITTEN};
+use offsim_domain::check::marks::{MASKS, STALE, UNWRITTEN};
 use offsim_domain::check::{Bits, Coherence, Side, Sight};
 use offsim_domain::{Address, DeviceAddr, HostAddr, Span};
 use offsim_ports::{Inspector, Stack};
@@ -75,7 +75,9 @@ impl Piece {
             if self.rule.suspect(side).is_empty() { Bits::default() } else { marks.get(bytes) }
         };
         let mut host_marks = marked(Side::Host, Marks::Host(marks), &addresses(self.host));
-        stored.iter().for_each(|run| host_marks.set(run.clone(), false));
+        for run in stored {
+            host_marks.set(run.clone(), false);
+        }
         let host = Sight { bytes: &Self::host_bytes(self.host)?, marks: &host_marks };
         // The marks come first: a store clears its mark before it changes the bytes.
         let device_marks =
@@ -119,7 +121,9 @@ impl Piece {
             .iter()
             .map(|it| u64::from_ne_bytes(*it));
         for (word, position) in words.zip((lead..).step_by(8)) {
-            if (1 << 16..1 << 47).contains(&word) && device.read(DeviceAddr::new(word), &mut [0]) {
+            // The marks can be read too, and a pair of small integers looks like their address.
+            if (MASKS.end..1 << 47).contains(&word) && device.read(DeviceAddr::new(word), &mut [0])
+            {
                 rule.ignore(position..position + 8);
             }
         }

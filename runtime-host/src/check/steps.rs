@@ -58,10 +58,10 @@ impl Observer for Checker {
             (Step::Attach { address, .. }, Edge::End) => {
                 self.watch(device, address, |watch, buffer| {
                     buffer.on_host(address).inspect(|&at| watch.attach(buffer, at));
-                })
+                });
             }
             (Step::Reference { item, address, is_new: false, .. }, _) => {
-                self.map_again(device, item, address)
+                self.map_again(device, item, address);
             }
             (Step::Call { addresses, .. }, Edge::Begin) => self.launch(device, addresses),
             (Step::Call { .. }, Edge::End) => self.land(device),
@@ -243,7 +243,7 @@ impl Checker {
                 fate,
             });
             if let Some(watch) = state.watch.as_mut().filter(|_| buffer.inspector.is_some()) {
-                watch.compare_afresh(&buffer)
+                watch.compare_afresh(&buffer);
             }
             state.device(device).buffers.insert(buffer);
             Some(())

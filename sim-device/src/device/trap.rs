@@ -87,10 +87,11 @@ fn ask(slot: &TrapSlot, bytes: Range<u64>, usage: Usage, is_fault: bool, stack: 
     slot.stack_len.store(len as u32, Relaxed);
 
     // QUESTION: publishes the rest of the slot.
-    let number = slot.asked.fetch_add(1, Release) + 1;
+    slot.asked.fetch_add(1, Release);
     slot.question_bell.ring();
-    // ANSWER: pairs with the host's store.
-    slot.answer_bell.wait(&Patience::default(), || slot.answered.load(Acquire) == number);
+    // ANSWER: pairs with the host's store. The host makes the two equal whatever overwrote them.
+    let is_answered = || slot.answered.load(Acquire) == slot.asked.load(Relaxed);
+    slot.answer_bell.wait(&Patience::distrustful(), is_answered);
     let is_finding = slot.is_finding.load(Relaxed) != 0;
     IS_TAKEN.store(false, Release);
     is_finding

@@ -73,18 +73,18 @@ impl Inspector for View {
 }
 
 fn answer_traps(link: &Link, listener: &dyn Fn(Trap) -> bool) {
-    let (slot, patience, mut answered) = (&link.board.trap, Patience::distrustful(), 0);
+    let (slot, patience) = (&link.board.trap, Patience::distrustful());
     loop {
         // QUESTION: pairs with the device's addition.
-        slot.question_bell
-            .wait(&patience, || slot.asked.load(Acquire) != answered || link.is_dead());
+        let is_asked = || slot.asked.load(Acquire) != slot.answered.load(Relaxed);
+        slot.question_bell.wait(&patience, || is_asked() || link.is_dead());
         if link.is_dead() {
             return;
         }
-        answered = slot.asked.load(Acquire);
+        let question = slot.asked.load(Acquire);
         slot.is_finding.store(read_trap(link).is_some_and(listener).into(), Relaxed);
         // ANSWER: publishes that.
-        slot.answered.store(answered, Release);
+        slot.answered.store(question, Release);
         slot.answer_bell.ring();
     }
 }

@@ -142,7 +142,11 @@ impl Source {
                     sources - 1
                 );
                 self.directive(
-                    if salt % 2 == 0 { "target" } else { "target teams distribute parallel for" },
+                    if salt.is_multiple_of(2) {
+                        "target"
+                    } else {
+                        "target teams distribute parallel for"
+                    },
                     &clauses,
                     &body,
                 );
