@@ -8,6 +8,7 @@ use offsim_ports::RunFunction;
 use rustix::process::Pid;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
+use super::last_words::claim_signals;
 use super::library::Loader;
 use super::trap;
 use crate::shared::{Board, Operation};
@@ -43,7 +44,7 @@ impl<'a> Controller<'a> {
                 Ok(landmarks.filter(|landmark| is_mapped(landmark.load(Relaxed))).count() as u64)
             }
             Operation::AppendImage => self.loader.append(bytes).map(|()| 0),
-            Operation::LoadImage => self.loader.load(operand == 1),
+            Operation::LoadImage => self.loader.load(operand == 1).inspect(|_| claim_signals()),
             Operation::FindSymbol => self.loader.find(operand, bytes),
             Operation::UnloadLibrary => self.loader.unload(operand).map(|()| 0),
             Operation::FindFunction => {

@@ -21,11 +21,17 @@ thread_local! {
 
 pub(super) fn install(last_words: &'static LastWords) {
     LAST_WORDS.get_or_init(|| last_words);
-    for signal in FATAL_SIGNALS {
-        handle_signal(signal, on_fatal_signal);
-    }
+    claim_signals();
     // SAFETY: the handler lives as long as the process.
     unsafe { libc::atexit(on_exit) };
+}
+
+/// Call this again after loading a library, which may have put in handlers of its own, as MPI's do.
+/// A unified device leaves the program's alone.
+pub(super) fn claim_signals() {
+    for signal in FATAL_SIGNALS.into_iter().filter(|_| LAST_WORDS.get().is_some()) {
+        handle_signal(signal, on_fatal_signal);
+    }
 }
 
 /// Marks the calls of one channel's thread, so that a death among them is blamed on the right one.

@@ -8,7 +8,7 @@ use offsim_domain::plan::Layout;
 use offsim_domain::section::{Section, Shape};
 use offsim_domain::{Address, ByteLen, DeviceAddr, HostAddr, Offset, Span};
 use offsim_ports::{CoiError, Room};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use rustix::mm::{Advice, MapFlags, MremapFlags, ProtFlags, madvise, mmap_anonymous, mremap_fixed};
 
 use super::guards::Guards;
@@ -198,6 +198,21 @@ impl Arena {
             .is_some_and(|it| self.release_guarded(&mut it.lock(), position, len))
         {
             self.heap.lock().release(position, len, |pages| self.discard(&pages));
+        }
+    }
+
+    /// Whether a buffer has come or gone since the last call.
+    pub(super) fn was_used(&self) -> bool {
+        self.heap.lock().was_used()
+    }
+
+    /// Gives the pooled pages back to the system, in steps, so that an allocation never waits long
+    /// and stops it.
+    pub(super) fn shrink(&self) {
+        const STEP: u64 = 4 << 20;
+        let mut heap = self.heap.lock();
+        while !heap.was_used() && heap.shrink(STEP, |pages| self.discard(&pages)) {
+            MutexGuard::bump(&mut heap);
         }
     }
 

@@ -8,7 +8,7 @@ use rustix::io::Errno;
 
 use super::arena::Placed;
 use super::link::Link;
-use super::remote;
+use super::{bulk, remote};
 
 impl Link {
     /// Copies now, between sections of one size.
@@ -32,6 +32,9 @@ impl Link {
         // lies in the view that `self` keeps alive.
         unsafe {
             match way {
+                _ if bulk::suits(host.shape(), device.shape()) => {
+                    bulk::copy(way, here, there, host.shape().run().as_usize());
+                }
                 Way::ToDevice => copy_shaped(here, host.shape(), there, device.shape()),
                 Way::ToHost => copy_shaped(there, device.shape(), here, host.shape()),
             }

@@ -2,28 +2,32 @@
 
 use std::ops::Range;
 
+use offsim_domain::ByteLen;
 use offsim_domain::plan::Layout;
-use offsim_domain::{ByteLen, OrderedMap};
 use offsim_ports::CoiError;
 
-use super::pool::{CHUNK, Pool};
+use super::free_ranges::{FreeRanges, LINE, Request};
+use super::pool::{CHUNK, POOL_LIMIT, Pool};
+use super::slabs::{Freed, Slabs};
 
-/// Blocks are whole cache lines, so two buffers never share one.
-const LINE: u64 = 64;
 /// Freed blocks of up to this many lines are kept as they are, for the next offload.
 const CACHED_LINES: usize = 65;
 /// The most blocks of one size that are kept so.
 const CACHED_BLOCKS: usize = 16;
 
-/// A best-fit allocator that holds exactly `capacity` bytes of buffers.
+/// An allocator that holds exactly `capacity` bytes of buffers. A small block comes from the last
+/// that were freed, or else from a slab. Any other is the best fit.
 #[derive(Debug)]
 pub(super) struct Heap {
     capacity: u64,
     used: u64,
     /// By the number of lines, less one.
     cached: Vec<Vec<u64>>,
+    slabs: Slabs,
     free: FreeRanges,
     pool: Pool,
+    /// Whether a block has come or gone since [`was_used`](Self::was_used) was last asked.
+    was_used: bool,
 }
 
 impl Heap {
@@ -37,7 +41,8 @@ impl Heap {
         let mut free = FreeRanges::default();
         free.insert(0..Self::arena_len(capacity));
         let cached = vec![Vec::new(); CACHED_LINES];
-        Self { capacity: capacity.get(), used: 0, cached, free, pool: Pool::default() }
+        let (slabs, pool) = Default::default();
+        Self { capacity: capacity.get(), used: 0, cached, slabs, free, pool, was_used: false }
     }
 
     /// The position in the arena of a new buffer's first byte.
@@ -76,11 +81,26 @@ impl Heap {
         let block = block_of(layout.phase(), layout.size().get());
         let request =
             Request { len: block.end - block.start, align: layout.align(), phase: block.start };
-        if let Some(blocks) = self.cache_for(request.len)
-            && let Some(position) = blocks.iter().rposition(|&start| request.place(start) == start)
-        {
-            return Some(blocks.swap_remove(position));
+        self.was_used = true;
+        let Some(blocks) = self.cache_for(request.len) else { return self.take_range(request) };
+        match blocks.iter().rposition(|&start| request.place(start) == start) {
+            Some(position) => Some(blocks.swap_remove(position)),
+            None => self.take_from_slab(request).or_else(|| self.take_range(request)),
         }
+    }
+
+    fn take_from_slab(&mut self, Request { len, align, phase }: Request) -> Option<u64> {
+        if phase != 0 || !len.is_multiple_of(align) {
+            return None;
+        }
+        self.slabs.take(len).or_else(|| {
+            let chunk = self.take_range(Request { len: CHUNK, align: CHUNK, phase: 0 })?;
+            self.slabs.add(chunk, len);
+            self.slabs.take(len)
+        })
+    }
+
+    fn take_range(&mut self, request: Request) -> Option<u64> {
         let start = self.free.take(request)?;
         self.pool.remove(start..start + request.len);
         Some(start)
@@ -97,14 +117,40 @@ impl Heap {
     #[inline]
     pub(super) fn give_back(&mut self, start: u64, len: ByteLen, discard: impl FnMut(Range<u64>)) {
         let block = block_of(start, len.get());
+        self.was_used = true;
         match self.cache_for(block.end - block.start) {
             Some(blocks) if blocks.len() < CACHED_BLOCKS => blocks.push(block.start),
             _ => {
-                let merged = self.free.give_back(block.clone());
-                self.pool.add(&block, &merged);
-                self.pool.trim(discard);
+                self.free_block(block);
+                self.pool.trim(POOL_LIMIT, discard);
             }
         }
+    }
+
+    fn free_block(&mut self, block: Range<u64>) {
+        let range = match self.slabs.give_back(block.start) {
+            Freed::Block => return,
+            Freed::Slab(chunk) => chunk..chunk + CHUNK,
+            Freed::Nothing => block,
+        };
+        let merged = self.free.give_back(range.clone());
+        self.pool.add(&range, &merged);
+    }
+
+    /// Whether a block has come or gone since the last call.
+    pub(super) fn was_used(&mut self) -> bool {
+        std::mem::take(&mut self.was_used)
+    }
+
+    /// Gives `discard` up to `most` bytes of the free pages, and says whether any are left.
+    pub(super) fn shrink(&mut self, most: u64, discard: impl FnMut(Range<u64>)) -> bool {
+        for len in (1..=CACHED_LINES as u64).map(|lines| lines * LINE) {
+            while let Some(start) = self.cache_for(len).and_then(Vec::pop) {
+                self.free_block(start..start + len);
+            }
+        }
+        self.pool.trim(self.pool.bytes.saturating_sub(most), discard);
+        self.pool.bytes > 0
     }
 
     #[inline]
@@ -119,74 +165,6 @@ fn block_of(start: u64, len: u64) -> Range<u64> {
     start / LINE * LINE..(start + len.max(1)).next_multiple_of(LINE)
 }
 
-/// A block of `len` bytes whose start is `phase` modulo `align`.
-#[derive(Clone, Copy, Debug)]
-struct Request {
-    len: u64,
-    align: u64,
-    phase: u64,
-}
-
-impl Request {
-    /// The first suitable start that is not below `lowest`.
-    #[inline]
-    fn place(self, lowest: u64) -> u64 {
-        lowest + (self.phase.wrapping_sub(lowest) & (self.align - 1))
-    }
-}
-
-/// The free parts of the arena. No two of them touch.
-#[derive(Debug, Default)]
-struct FreeRanges {
-    ends_by_start: OrderedMap<u64, u64>,
-    by_len_and_start: OrderedMap<(u64, u64), ()>,
-}
-
-impl FreeRanges {
-    fn take(&mut self, request: Request) -> Option<u64> {
-        // The smallest range that is long enough may be misaligned. With slack, any will do.
-        let (range, start) = [0, request.align - LINE].into_iter().find_map(|slack| {
-            let ((len, start), ()) =
-                self.by_len_and_start.range((request.len + slack, 0)..).next()?;
-            let placed = request.place(start);
-            (placed + request.len <= start + len).then_some((start..start + len, placed))
-        })?;
-        self.remove(&range);
-        self.insert(range.start..start);
-        self.insert(start + request.len..range.end);
-        Some(start)
-    }
-
-    /// Returns the free range that `block` has become a part of.
-    fn give_back(&mut self, block: Range<u64>) -> Range<u64> {
-        let mut merged = block.clone();
-        if let Some((start, end)) = self.ends_by_start.at_or_below(block.start)
-            && end == block.start
-        {
-            self.remove(&(start..end));
-            merged.start = start;
-        }
-        if let Some(end) = self.ends_by_start.get(block.end) {
-            self.remove(&(block.end..end));
-            merged.end = end;
-        }
-        self.insert(merged.clone());
-        merged
-    }
-
-    fn insert(&mut self, range: Range<u64>) {
-        if !range.is_empty() {
-            self.ends_by_start.insert(range.start, range.end);
-            self.by_len_and_start.insert((range.end - range.start, range.start), ());
-        }
-    }
-
-    fn remove(&mut self, range: &Range<u64>) {
-        self.ends_by_start.remove(range.start);
-        self.by_len_and_start.remove((range.end - range.start, range.start));
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use offsim_domain::{Address, HostAddr, Span};
@@ -194,7 +172,6 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
-    use crate::host::pool::POOL_LIMIT;
 
     fn plain(len: u64) -> Layout {
         Layout::new(ByteLen::new(len))
@@ -222,6 +199,20 @@ mod tests {
             });
         }
         assert_eq!(discarded, [(POOL_LIMIT, 3 * POOL_LIMIT)]);
+    }
+
+    #[test]
+    fn many_small_blocks_are_packed_and_all_their_pages_go_back() {
+        let mut heap = Heap::new(ByteLen::new(1 << 30));
+        let starts: Vec<_> = (0..5000).map(|_| heap.allocate(plain(192)).unwrap()).collect();
+        assert!(starts.is_sorted_by(|before, after| before + 192 <= *after));
+        assert_eq!(starts[4999] / CHUNK, 4999 / (CHUNK / 192));
+        for start in starts {
+            heap.release(start, ByteLen::new(192), |_| panic!("the pool has room"));
+        }
+        let mut discarded = 0;
+        while heap.shrink(CHUNK, |pages| discarded += pages.end - pages.start) {}
+        assert_eq!(discarded, 15 * CHUNK);
     }
 
     proptest! {
@@ -257,13 +248,10 @@ mod tests {
             for gone in live {
                 heap.release(gone.start, ByteLen::new(gone.end - gone.start), drop);
             }
-            let cached = heap.cached.iter().zip(1..);
-            let cached = cached.map(|(blocks, lines)| blocks.len() as u64 * lines * LINE);
-            let free = heap.free.ends_by_start.range(..).map(|(start, end)| end - start);
-            let whole = Heap::arena_len(ByteLen::new(1 << 40));
-            prop_assert_eq!(cached.chain(free).sum::<u64>(), whole);
-            prop_assert_eq!(heap.used, 0);
             prop_assert!(heap.pool.bytes <= POOL_LIMIT);
+            prop_assert!(!heap.shrink(u64::MAX, drop));
+            prop_assert_eq!(heap.free.bytes(), Heap::arena_len(ByteLen::new(1 << 40)));
+            prop_assert_eq!(heap.used, 0);
         }
     }
 }

@@ -1,12 +1,14 @@
 //! The host's side of the simulator.
 
 mod arena;
+mod bulk;
 mod child;
 mod control;
 mod copier;
 mod copy;
 mod fault;
 mod fork;
+mod free_ranges;
 mod guards;
 mod heap;
 mod helper;
@@ -21,6 +23,7 @@ mod process;
 mod queue;
 mod remote;
 mod resident;
+mod slabs;
 
 pub use self::arena::Buffer;
 pub use self::fault::{HostFault, trap_faults};

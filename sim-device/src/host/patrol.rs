@@ -11,6 +11,8 @@ use crate::shared::{CONTROL_CHANNEL, Ticket};
 
 const USUAL_INTERVAL: Duration = Duration::from_secs(1);
 const LEAST_INTERVAL: Duration = Duration::from_millis(5);
+/// The seconds for which no buffer may come or go before the pooled pages go back to the system.
+const IDLE_SECONDS: u32 = 3;
 
 /// Looks at a device now and then.
 ///
@@ -23,11 +25,18 @@ pub(super) struct Patrol<'a> {
     /// By channel, the call that was running in the last round, and how long it has at least run.
     running: HashMap<u16, (u64, Duration)>,
     since_census: Duration,
+    idle_seconds: u32,
 }
 
 impl<'a> Patrol<'a> {
     pub(super) fn new(link: &'a Link, timeout: Option<Duration>) -> Self {
-        Self { link, timeout, running: HashMap::new(), since_census: Duration::ZERO }
+        Self {
+            link,
+            timeout,
+            running: HashMap::new(),
+            since_census: Duration::ZERO,
+            idle_seconds: 0,
+        }
     }
 
     /// The time to leave between rounds.
@@ -48,6 +57,11 @@ impl<'a> Patrol<'a> {
         if self.since_census >= USUAL_INTERVAL {
             self.since_census = Duration::ZERO;
             exit_if_only_helpers_remain();
+            self.idle_seconds = if link.arena.was_used() { 0 } else { self.idle_seconds + 1 };
+            if self.idle_seconds == IDLE_SECONDS {
+                self.idle_seconds = 0;
+                link.arena.shrink();
+            }
         }
     }
 

@@ -40,12 +40,13 @@ impl Pool {
         }
     }
 
-    /// Gives up the highest chunks, which are the least likely to be used next.
-    pub(super) fn trim(&mut self, mut discard: impl FnMut(Range<u64>)) {
-        while self.bytes > POOL_LIMIT
+    /// Gives up the highest chunks, which are the least likely to be used next, down to `limit`.
+    #[inline]
+    pub(super) fn trim(&mut self, limit: u64, mut discard: impl FnMut(Range<u64>)) {
+        while self.bytes > limit
             && let Some(run) = self.chunks.last()
         {
-            let excess = run.start.max(run.end.saturating_sub(self.bytes - POOL_LIMIT))..run.end;
+            let excess = run.start.max(run.end.saturating_sub(self.bytes - limit))..run.end;
             self.remove(excess.clone());
             discard(excess);
         }

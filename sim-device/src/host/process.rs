@@ -269,9 +269,13 @@ fn share_memory(capacity: ByteLen, reach: Reach) -> Result<(OwnedFd, Link), CoiE
     };
     map().map_err(|cause| {
         let (needed, variable) = ((2 * len) >> 20, Config::MEMORY_VARIABLE);
+        let way_out = match reach {
+            Reach::Guarded => "most of it is for the checker's guard pages, so".into(),
+            Reach::Apart | Reach::Resident => format!("lower {variable}, or"),
+        };
         let action = format!(
             "reserve {needed} MiB of address space for a device \
-             (lower {variable}, or raise `ulimit -v` and `ulimit -f`)"
+             ({way_out} raise `ulimit -v` and `ulimit -f`)"
         );
         CoiError::system(action, cause)
     })

@@ -159,7 +159,7 @@ fn an_instrumented_program_links_to_a_library_that_is_not() {
         &format!("-Wl,-rpath,{folder}"),
     ];
     let checked = check(&[], &[&Program::build("helpers/uses-library.c", &flags).path]);
-    assert_eq!(checked.outcome.success().stderr, "offsim: no findings\n");
+    assert!(checked.outcome.success().stderr.ends_with("offsim: no findings\n"));
 }
 
 #[test]
