@@ -305,4 +305,11 @@ pub trait CoiPort: Send + Sync + 'static {
 
     /// The outcome of an event's work, if the event has fired.
     fn poll(&self, process: &Self::Process, event: &Self::Event) -> Option<Result<(), CoiError>>;
+
+    /// Whether the event's work had succeeded by the time that the event was made, so that nobody
+    /// need wait for it. It is for speed alone, and `false` is always right.
+    #[inline]
+    fn was_immediate(&self, _event: &Self::Event) -> bool {
+        false
+    }
 }

@@ -15,9 +15,18 @@ pub(crate) struct Lane<P: CoiPort> {
     pub(crate) resolved: Resolved,
 }
 
+impl<P: CoiPort> Lane<P> {
+    fn new() -> Self {
+        let runner = Runner { execution: Execution::default(), pipeline: None };
+        Self { runner, resolved: Resolved::default() }
+    }
+}
+
 /// One device's lanes. They are pooled rather than tied to threads, so their number is that of
 /// the threads that offload *at once*, and exit handlers need no thread-local storage.
 pub(crate) struct Lanes<P: CoiPort> {
+    /// A program with one thread uses no other, and takes it with half the locking.
+    first: Mutex<Lane<P>>,
     pool: Mutex<Pool<P>>,
     returned: Condvar,
 }
@@ -31,27 +40,31 @@ struct Pool<P: CoiPort> {
 
 impl<P: CoiPort> Lanes<P> {
     pub(crate) fn new() -> Self {
-        Self { pool: Mutex::new(Pool { idle: Vec::new(), total: 0 }), returned: Condvar::new() }
+        let pool = Mutex::new(Pool { idle: Vec::new(), total: 1 });
+        Self { first: Mutex::new(Lane::new()), pool, returned: Condvar::new() }
     }
 
     /// Lends out a lane, after waiting for one if all are in use.
     #[inline]
     pub(crate) fn with<T>(&self, body: impl FnOnce(&mut Lane<P>) -> T) -> T {
-        let mut lane = self.take();
-        let result = body(&mut lane);
-        self.pool.lock().idle.push(lane);
-        self.returned.notify_one();
+        let (mut first, mut other) = (self.first.try_lock(), None);
+        let result = body(match &mut first {
+            Some(lane) => lane,
+            None => &mut **other.insert(self.take()),
+        });
+        if let Some(lane) = other {
+            self.pool.lock().idle.push(lane);
+            self.returned.notify_one();
+        }
         result
     }
 
-    #[inline]
     fn take(&self) -> Box<Lane<P>> {
         let mut pool = self.pool.lock();
         self.returned.wait_while(&mut pool, |pool| pool.idle.is_empty() && pool.total == MAX_LANES);
         pool.idle.pop().unwrap_or_else(|| {
             pool.total += 1;
-            let runner = Runner { execution: Execution::default(), pipeline: None };
-            Box::new(Lane { runner, resolved: Resolved::default() })
+            Box::new(Lane::new())
         })
     }
 }

@@ -30,18 +30,19 @@ impl<P: CoiPort> Copies<'_, P> {
         transfers: &[Transfer],
     ) -> Result<(), CoiError> {
         let takes_sections = self.device.port.capabilities().strided_copies;
-        let started = transfers.iter().try_for_each(|Transfer { host, slot, device }| {
-            // SAFETY: the caller vouches for `host`, and `finish` waits before we return.
+        for Transfer { host, slot, device } in transfers {
+            // SAFETY: the caller vouches for `host`, and no copy is pending when we return.
             unsafe {
                 if takes_sections {
-                    return self.start(way, *slot, device, host);
+                    self.start(way, *slot, device, host)?;
+                    continue;
                 }
-                paired_runs(device, host).try_for_each(|(device, host)| {
-                    self.start(way, *slot, &device.into(), &host.into())
-                })
+                for (device, host) in paired_runs(device, host) {
+                    self.start(way, *slot, &device.into(), &host.into())?;
+                }
             }
-        });
-        self.finish(started)
+        }
+        self.finish()
     }
 
     /// Stores pointers, whose values are put in `values` to be copied from there.
@@ -54,18 +55,19 @@ impl<P: CoiPort> Copies<'_, P> {
     ) -> Result<(), CoiError> {
         values.clear();
         values.extend(pointers.iter().map(|pointer| pointer.value.resolve(addresses)));
-        let started = pointers.iter().zip(&*values).try_for_each(|(pointer, value)| {
-            // SAFETY: `values` is borrowed until `finish` has waited.
-            unsafe {
-                self.start(Way::ToDevice, pointer.slot, &pointer.at.into(), &Span::of(value).into())
-            }
-        });
-        self.finish(started)
+        for (PointerStore { slot, at, .. }, value) in pointers.iter().zip(&*values) {
+            // SAFETY: `values` is borrowed until no copy is pending.
+            unsafe { self.start(Way::ToDevice, *slot, &(*at).into(), &Span::of(value).into()) }?;
+        }
+        self.finish()
     }
 
+    /// After a failure, no copy is pending.
+    ///
     /// # Safety
-    /// `host` stays valid for the copy until [`Self::finish`] has returned.
-    #[inline]
+    /// `host` stays valid for the copy until this has failed, or [`Self::finish`] has returned.
+    #[inline(always)]
+    #[expect(clippy::inline_always, reason = "moving its result costs more than a small copy")]
     unsafe fn start(
         &mut self,
         way: Way,
@@ -74,25 +76,38 @@ impl<P: CoiPort> Copies<'_, P> {
         host: &Section<HostAddr>,
     ) -> Result<(), CoiError> {
         if self.events.len() == MAX_PENDING {
-            self.finish(Ok(()))?;
+            self.finish()?;
         }
         let Device { port, process, .. } = self.device;
         let buffer = self.buffers[slot.index()].as_ref().expect("slots are bound before any copy");
         // SAFETY: the conditions are the caller's.
-        self.events.push(unsafe {
+        let started = unsafe {
             match way {
                 Way::ToDevice => port.write(process, buffer, device, host, &[]),
                 Way::ToHost => port.read(process, buffer, device, host, &[]),
             }
-        }?);
+        };
+        match started {
+            Ok(event) if port.was_immediate(&event) => {}
+            Ok(event) => self.events.push(event),
+            Err(error) => {
+                let _later = self.wait_for_all();
+                return Err(error);
+            }
+        }
         Ok(())
+    }
+
+    #[inline]
+    fn finish(&mut self) -> Result<(), CoiError> {
+        if self.events.is_empty() { Ok(()) } else { self.wait_for_all() }
     }
 
     /// Waits for every pending copy, even after a failure, since each holds the user's memory.
     /// The first failure is the result.
-    #[inline]
-    fn finish(&mut self, so_far: Result<(), CoiError>) -> Result<(), CoiError> {
+    #[inline(never)]
+    fn wait_for_all(&mut self) -> Result<(), CoiError> {
         let Device { port, process, .. } = self.device;
-        self.events.drain(..).map(|event| port.wait(process, &event)).fold(so_far, Result::and)
+        self.events.drain(..).map(|event| port.wait(process, &event)).fold(Ok(()), Result::and)
     }
 }

@@ -119,26 +119,16 @@ impl Items {
         for index in 0..count {
             // SAFETY: the conditions are the caller's.
             let (item, mapper) = unsafe { arrays.item(index) };
-            let mut push = |item: &RawItem, convert: Convert| {
-                let converted =
-                    check_flags(item).and_then(|()| Ok(convert(item, origins, memory)?));
-                if let Some(converted) =
-                    converted.map_err(|problem| problem.about(name_of(item)))?
-                {
-                    note_struct(maps.last_mut(), &converted);
-                    maps.push(converted);
-                    origins.push(Origin { index, name: item.name });
-                }
-                Ok::<(), Problem>(())
-            };
+            let mut list = List { maps, origins, index };
             let unmapped = MapType::LITERAL | MapType::PRIVATE | MapType::ATTACH;
             match mapper.filter(|_| !item.map_type.intersects(unmapped)) {
-                None => push(&item, map_item)?,
+                None => list.add(&item, memory)?,
                 Some(mapper) => {
                     // SAFETY: the compiler paired this mapper with this item.
-                    unsafe { components.expand(mapper, &item) }
-                        .try_for_each(|part| push(&part, map_item))?;
-                    push(&item, |item, _, _| address_of(item))?;
+                    for part in unsafe { components.expand(mapper, &item) } {
+                        list.add(&part, memory)?;
+                    }
+                    list.add_address_of(&item)?;
                 }
             }
         }
@@ -161,9 +151,9 @@ impl Items {
                 if item.map_type.contains(MapType::ATTACH) {
                     return Ok(());
                 }
+                check_flags(&item)?;
                 // SAFETY: the item is the compiler's.
-                let data = check_flags(&item).and_then(|()| Ok(unsafe { motion_data(&item) }?));
-                let data = data.map_err(|problem| problem.about(name_of(&item)))?;
+                let data = unsafe { motion_data(&item) }.map_err(|it| blame(it, &item))?;
                 motions.push(Motion { data, modifiers: modifiers(item.map_type, memory) });
                 origins.push(Origin { index, name: item.name });
                 Ok::<(), Problem>(())
@@ -173,7 +163,7 @@ impl Items {
                 (item, None) => push(item)?,
                 (item, Some(_)) if item.map_type.contains(MapType::NON_CONTIG) => {
                     let problem = Problem::new("a section with gaps cannot have a mapper");
-                    return Err(problem.about(name_of(&item)));
+                    return Err(blame(problem, &item));
                 }
                 (item, Some(mapper)) => {
                     // SAFETY: the compiler paired this mapper with this item.
@@ -185,54 +175,63 @@ impl Items {
     }
 }
 
-type Converted = Result<Option<MapItem>, MapError>;
-type Convert = fn(&RawItem, &[Origin], Memory) -> Converted;
-
-#[inline]
-fn map_item(item: &RawItem, earlier: &[Origin], memory: Memory) -> Converted {
-    let map_type = item.map_type;
-    let is_argument = map_type.contains(MapType::TARGET_PARAM);
-    Ok(if map_type.contains(MapType::LAMBDA_CAPTURE) && !is_argument {
-        let lambda = earlier.iter().rposition(|origin| Some(origin.index) == map_type.parent());
-        let lambda = lambda.ok_or(MapError::StrayCapture)?;
-        Some(MapItem::Capture { lambda, field: item.base(), variable: span(item)? })
-    } else if map_type.contains(MapType::LITERAL) {
-        is_argument.then_some(MapItem::Literal(item.base().get()))
-    } else if map_type.contains(MapType::PRIVATE) {
-        let initialized = map_type.contains(MapType::TO);
-        is_argument.then_some(MapItem::Private {
-            base: item.base(),
-            span: span(item)?,
-            initialized,
-        })
-    } else if map_type.contains(MapType::ATTACH) {
-        let always = map_type.contains(MapType::ALWAYS);
-        Some(MapItem::Attach { pointer: item.base(), target: item.begin(), always })
-    } else {
-        let modifiers = modifiers(map_type, memory);
-        Some(MapItem::Map(Mapping {
-            base: base(item),
-            span: span(item)?,
-            modifiers,
-            role: role(item),
-        }))
-    })
+/// Takes in what the compiler's item at `index` comes to.
+struct List<'a> {
+    maps: &'a mut Vec<MapItem>,
+    origins: &'a mut Vec<Origin>,
+    index: usize,
 }
 
-/// What remains to be done for an item whose components are mapped.
-fn address_of(item: &RawItem) -> Converted {
-    let (base, span, role) = (base(item), span(item)?, role(item));
-    Ok((role != Role::None).then_some(MapItem::AddressOf { base, span, role }))
-}
+impl List<'_> {
+    fn add(&mut self, item: &RawItem, memory: Memory) -> Result<(), Problem> {
+        let (map_type, span) = (item.map_type, || span(item).map_err(|it| blame(it, item)));
+        let is_argument = map_type.contains(MapType::TARGET_PARAM);
+        check_flags(item)?;
+        if map_type.contains(MapType::LAMBDA_CAPTURE) && !is_argument {
+            let lambda = self.origins.iter().rposition(|it| Some(it.index) == map_type.parent());
+            let lambda = lambda.ok_or_else(|| blame(MapError::StrayCapture, item))?;
+            self.push(item, MapItem::Capture { lambda, field: item.base(), variable: span()? });
+        } else if map_type.contains(MapType::LITERAL) {
+            if is_argument {
+                self.push(item, MapItem::Literal(item.base().get()));
+            }
+        } else if map_type.contains(MapType::PRIVATE) {
+            let (span, initialized) = (span()?, map_type.contains(MapType::TO));
+            if is_argument {
+                self.push(item, MapItem::Private { base: item.base(), span, initialized });
+            }
+        } else if map_type.contains(MapType::ATTACH) {
+            let always = map_type.contains(MapType::ALWAYS);
+            self.push(item, MapItem::Attach { pointer: item.base(), target: item.begin(), always });
+        } else {
+            let (span, modifiers) = (span()?, modifiers(map_type, memory));
+            // The compiler marks only the members of a struct. The item before the first is that.
+            if let Some(MapItem::Map(previous)) = self.maps.last_mut()
+                && modifiers.contains(Modifiers::MEMBER)
+                && !previous.modifiers.contains(Modifiers::MEMBER)
+            {
+                previous.modifiers |= Modifiers::STRUCT;
+            }
+            let (base, role) = (base(item), role(item));
+            self.push(item, MapItem::Map(Mapping { base, span, modifiers, role }));
+        }
+        Ok(())
+    }
 
-/// The compiler marks only the members of a struct. The item before the first is the struct.
-#[inline]
-fn note_struct(previous: Option<&mut MapItem>, item: &MapItem) {
-    if let (Some(MapItem::Map(previous)), MapItem::Map(item)) = (previous, item)
-        && item.modifiers.contains(Modifiers::MEMBER)
-        && !previous.modifiers.contains(Modifiers::MEMBER)
-    {
-        previous.modifiers |= Modifiers::STRUCT;
+    /// Adds what remains to be done for an item whose components are mapped.
+    fn add_address_of(&mut self, item: &RawItem) -> Result<(), Problem> {
+        check_flags(item)?;
+        let (span, role) = (span(item).map_err(|it| blame(it, item))?, role(item));
+        if role != Role::None {
+            self.push(item, MapItem::AddressOf { base: base(item), span, role });
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn push(&mut self, raw: &RawItem, item: MapItem) {
+        self.maps.push(item);
+        self.origins.push(Origin { index: self.index, name: raw.name });
     }
 }
 
@@ -273,15 +272,20 @@ unsafe fn motion_data(item: &RawItem) -> Result<MotionData, MapError> {
 fn check_flags(item: &RawItem) -> Result<(), Problem> {
     match (item.map_type - MapType::all()).bits() {
         0 => Ok(()),
-        unknown => Err(Problem::new(format!("the map type has the unknown flags {unknown:#x}"))
-            .help("the program comes from a newer compiler; build it with a clang from 16 to 22")),
+        unknown => Err(refuse_flags(unknown, item)),
     }
 }
 
 #[cold]
-fn name_of(item: &RawItem) -> Option<String> {
+fn refuse_flags(unknown: u64, item: &RawItem) -> Problem {
+    blame(Problem::new(format!("the map type has the unknown flags {unknown:#x}")), item)
+        .help("the program comes from a newer compiler; build it with a clang from 16 to 22")
+}
+
+#[cold]
+fn blame(problem: impl Into<Problem>, item: &RawItem) -> Problem {
     // SAFETY: names are the compiler's constants.
-    source::expression(unsafe { c_text(item.name) }).map(str::to_owned)
+    problem.into().about(source::expression(unsafe { c_text(item.name) }).map(str::to_owned))
 }
 
 #[inline]

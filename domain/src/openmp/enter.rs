@@ -107,7 +107,7 @@ fn provide_storage(
             let slot = planning.temporary(Backing::Fresh(Layout::mirroring(span)));
             let place = Place { slot, host: span };
             if initialized {
-                planning.copy(Way::ToDevice, place, span.into())?;
+                planning.copy_span(Way::ToDevice, place, span)?;
             }
             Ok(Some(place))
         }
@@ -128,7 +128,7 @@ fn map(
     if modifiers.contains(Modifiers::TO)
         && (planning.is_new(place) || modifiers.contains(Modifiers::ALWAYS))
     {
-        planning.copy(Way::ToDevice, place, span.intersection(place.host).into())?;
+        planning.copy_span(Way::ToDevice, place, span.intersection(place.host))?;
     }
     Ok(Some(place))
 }

@@ -43,7 +43,7 @@ pub fn leave(
             && modifiers.contains(Modifiers::FROM)
             && (modifiers.contains(Modifiers::ALWAYS) || !planning.counts(place).is_referenced())
         {
-            planning.copy(Way::ToHost, place, span.intersection(place.host).into())?;
+            planning.copy_span(Way::ToHost, place, span.intersection(place.host))?;
         }
     }
     Ok(())

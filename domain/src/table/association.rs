@@ -1,6 +1,6 @@
 //! One host range and the state of its copy on the device.
 
-use std::num::NonZeroU32;
+use std::num::{NonZeroU32, NonZeroU64};
 use std::ops::{Index, IndexMut};
 
 use super::Space;
@@ -74,7 +74,7 @@ pub(super) struct Association {
     /// Whether it has only some members of the struct at `base`.
     pub(super) is_members: bool,
     /// See [`Entry::label`](super::Entry::label).
-    pub(super) label: Option<HostAddr>,
+    pub(super) label: Option<NonZeroU64>,
     generation: NonZeroU32,
 }
 

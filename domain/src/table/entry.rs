@@ -1,7 +1,9 @@
 //! Associations, as those who watch a table see them.
 
+use std::num::NonZeroU64;
+
 use super::{AssociationId, Lookup, Space, Table};
-use crate::{HostAddr, Span};
+use crate::{Address, HostAddr, Span};
 
 /// An association at one moment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,7 +45,7 @@ impl Table {
             dynamic: association.counts.dynamic,
             hold: association.counts.hold,
             is_permanent: association.counts.permanent,
-            label: association.label,
+            label: association.label.map(|address| HostAddr::new(address.get())),
         }
     }
 
@@ -52,7 +54,8 @@ impl Table {
         if !host.is_empty()
             && let Lookup::Inside(id) = self.lookup(Space::Host, host)
         {
-            self.associations[id].label.get_or_insert(label);
+            let place = &mut self.associations[id].label;
+            *place = place.or(NonZeroU64::new(label.get()));
         }
     }
 }

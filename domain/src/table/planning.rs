@@ -29,6 +29,13 @@ impl Place {
     pub(crate) fn translate(self, address: HostAddr) -> Word {
         Word::Address(self.slot, address.offset_from(self.host.start()))
     }
+
+    /// Where in the buffer `span` is, which lies in the range.
+    #[inline]
+    fn offsets(self, span: Span<HostAddr>) -> Span<Offset> {
+        let offset = |address: HostAddr| Offset::new(address.get() - self.host.start().get());
+        Span::between(offset(span.start()), offset(span.end()))
+    }
 }
 
 /// One of an association's two reference counts.
@@ -273,8 +280,34 @@ impl Planning<'_> {
 
 /// Moving bytes and attaching pointers.
 impl Planning<'_> {
-    /// Copies `section`, which lies in the place's range. Attached pointers are left out, so that
+    /// Copies `span`, which lies in the place's range. Attached pointers are left out, so that
     /// each side keeps its own value at every moment.
+    #[inline]
+    pub(crate) fn copy_span(
+        &mut self,
+        way: Way,
+        place: Place,
+        span: Span<HostAddr>,
+    ) -> Result<(), MapError> {
+        if span.is_empty() {
+            return Ok(());
+        }
+        span.check_not_null()?;
+        let holds_pointers = self.holds_pointers(place);
+        let copies = self.plan.copies(way);
+        let mut push = |host: Span<HostAddr>| {
+            let device = place.offsets(host).into();
+            copies.push(Transfer { host: host.into(), slot: place.slot, device });
+        };
+        if holds_pointers {
+            self.table.between_pointers(span, push);
+        } else {
+            push(span);
+        }
+        Ok(())
+    }
+
+    /// As [`copy_span`](Self::copy_span), for a section.
     #[inline]
     pub(crate) fn copy(
         &mut self,
@@ -283,28 +316,21 @@ impl Planning<'_> {
         section: Section<HostAddr>,
     ) -> Result<(), MapError> {
         let extent = section.extent();
-        if extent.is_empty() {
-            return Ok(());
+        if section.shape().is_contiguous() {
+            return self.copy_span(way, place, extent);
         }
         extent.check_not_null()?;
-        let holds_pointers =
-            self.association_of(place).is_some_and(|id| self.table.associations[id].holds_pointers);
-        let Self { table, plan, .. } = self;
-        let copies = plan.copies(way);
-        let mut push = |host: Section<HostAddr>| {
-            let device = host.relative_to(place.host.start());
-            copies.push(Transfer { host, slot: place.slot, device });
-        };
-        if !holds_pointers {
-            push(section);
-        } else if section.shape().is_contiguous() {
-            table.between_pointers(extent, |gap| push(gap.into()));
-        } else if table.pointers_in(extent).next().is_none() {
-            push(section);
-        } else {
-            section.runs().for_each(|run| table.between_pointers(run, |gap| push(gap.into())));
+        if self.holds_pointers(place) && self.table.pointers_in(extent).next().is_some() {
+            return section.runs().try_for_each(|run| self.copy_span(way, place, run));
         }
+        let device = section.relative_to(place.host.start());
+        self.plan.copies(way).push(Transfer { host: section, slot: place.slot, device });
         Ok(())
+    }
+
+    #[inline]
+    fn holds_pointers(&self, place: Place) -> bool {
+        self.association_of(place).is_some_and(|id| self.table.associations[id].holds_pointers)
     }
 
     /// Copies between `host` and the counterpart of `device`, which lies in the place's range and
@@ -345,7 +371,7 @@ impl Planning<'_> {
             // The record makes other plans skip the store, so they must wait for this one's.
             self.claim_of(holder).exclusive = true;
         }
-        let at = Section::from(pointer).relative_to::<Offset>(holder.host.start()).extent();
+        let at = holder.offsets(pointer);
         let value = target.map_or(Word::Literal(value.get()), |target| target.translate(value));
         self.plan.pointers.push(PointerStore { slot: holder.slot, at, value });
     }

@@ -252,13 +252,19 @@ impl CoiPort for Simulator {
     fn poll(&self, process: &Process, event: &Event) -> Option<Result<(), CoiError>> {
         process.link.poll(event)
     }
+
+    #[inline]
+    fn was_immediate(&self, event: &Event) -> bool {
+        matches!(event.0, Work::Done)
+    }
 }
 
 /// Copies at once on the calling thread, unless an event in `after` has yet to fire.
 ///
 /// # Safety
 /// The bytes of `host` stay valid for the copy until the returned event has fired.
-#[inline]
+#[inline(always)]
+#[expect(clippy::inline_always, reason = "each caller's way and dependencies are constants")]
 unsafe fn copy(
     process: &Process,
     way: Way,
