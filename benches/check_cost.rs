@@ -4,7 +4,8 @@
 
 use std::process::Command;
 
-use offsim_tests::{Program, fixture, llvm_libdir, offsim, plain, run};
+use offsim_benches::{figure, median, on_llvm};
+use offsim_tests::{Program, fixture, offsim, plain, run};
 
 const ROUNDS: usize = 3;
 
@@ -32,15 +33,10 @@ fn main() {
         command
     };
     // The peers run on LLVM's runtime, as their users have them.
-    let on_llvm = |mut command: Command| {
-        command.env("LD_LIBRARY_PATH", llvm_libdir()).env("ASAN_OPTIONS", "detect_leaks=0");
-        command
-    };
     let tools = || {
-        let (mut valgrind, mut asan) =
-            (on_llvm(plain("valgrind")), on_llvm(plain(&sanitized.path)));
+        let (mut valgrind, mut asan) = (on_llvm("valgrind"), on_llvm(&sanitized.path));
         valgrind.arg("--quiet").arg(&ordinary.path).env("OMP_WAIT_POLICY", "passive");
-        asan.env("LD_PRELOAD", runtime);
+        asan.env("LD_PRELOAD", runtime).env("ASAN_OPTIONS", "detect_leaks=0");
         [
             (ordinary.under(&[]), "200"),
             (checked(&ordinary), "200"),
@@ -51,20 +47,18 @@ fn main() {
     };
 
     let heads = ["run (ms, MiB)", "check", "instrumented", "ASan", "Valgrind"];
-    println!("{:12}{}", "workload", heads.map(|head| format!("{head:>14}")).concat());
+    println!("\n{:12}{}", "workload", heads.map(|head| format!("{head:>14}")).concat());
     for workload in ["stencil", "stencil-c++", "transfers", "memory"] {
         // Only on offsim are the two sides apart, so that their memory can be added.
         let (count, unit) = if workload == "memory" { (3, 1.0 / 1024.0) } else { (5, 1e3) };
-        let measure = |(mut command, rounds): (Command, &str)| {
-            run(command.args([workload, rounds])).success().stdout.trim().parse::<f64>().unwrap()
-        };
+        let measure =
+            |(mut command, rounds): (Command, &str)| figure(command.args([workload, rounds]));
         let rounds =
             [(); ROUNDS].map(|()| tools().into_iter().take(count).map(measure).collect::<Vec<_>>());
         let medians = (0..count).map(|tool| {
-            let mut values =
+            let values =
                 rounds.each_ref().map(|it| if tool == 0 { unit * it[0] } else { it[tool] / it[0] });
-            values.sort_by(f64::total_cmp);
-            format!("{:14.2}", values[ROUNDS / 2])
+            format!("{:14.2}", median(values))
         });
         println!("{workload:12}{}", medians.collect::<String>());
     }

@@ -6,24 +6,17 @@
 mod build;
 
 use build::{On, Pair};
+use offsim_benches::{figure, median};
 use offsim_tests::run;
 
 const ROUNDS: usize = 5;
 
-fn median(mut values: [f64; ROUNDS]) -> f64 {
-    values.sort_by(f64::total_cmp);
-    values[ROUNDS / 2]
-}
-
 fn main() {
     let pair = Pair::new("../benches/intel-bench.cpp", &["-O2"], &["-O2", "-no-pie"]);
     let heads = ["GCC (µs)", "on COI (µs)", "speed-up", "simulated (µs)", "speed-up"];
-    println!("{:16}{}", "workload", heads.map(|head| format!("{head:>16}")).concat());
+    println!("\n{:16}{}", "workload", heads.map(|head| format!("{head:>16}")).concat());
     for workload in run(&mut On::Simulator.command(&pair.host.path)).success().stdout.lines() {
-        let micros = |on| {
-            let printed = run(&mut pair.case(on, workload)).success().stdout;
-            1e6 * printed.lines().next().unwrap().parse::<f64>().unwrap()
-        };
+        let micros = |on| 1e6 * figure(&mut pair.case(on, workload));
         let rounds = [(); ROUNDS].map(|()| [On::Gcc, On::Coi, On::Simulator].map(micros));
         let time = |column: usize| median(rounds.map(|round| round[column]));
         let ratio = |column: usize| median(rounds.map(|round| round[0] / round[column]));

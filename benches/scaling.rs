@@ -1,0 +1,103 @@
+//! Runs `scaling-bench.c`: beside the machine's limits, in crowded surroundings, and at ten times the
+//! size. Arguments choose among `limits`, `crowds`, `growth` and `memory`.
+
+#![allow(clippy::unwrap_used)]
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::thread;
+
+use offsim_benches::{Comparison, figure, is_chosen, on_llvm};
+use offsim_tests::Program;
+use rustix::thread::{CpuSet, sched_getcpu, sched_setaffinity};
+
+const MIB: u32 = 1 << 20;
+
+struct Bench(Program);
+
+impl Bench {
+    fn ours(&self, workload: &str, count: u32) -> f64 {
+        figure(self.0.under(&[]).args([workload, &count.to_string()]))
+    }
+
+    fn llvm(&self, workload: &str, count: u32) -> f64 {
+        figure(on_llvm(&self.0.path).args([workload, &count.to_string()]))
+    }
+
+    fn limits(&self) {
+        Comparison::print_heads(["beside the limit", "offsim", "the limit", "ratio"]);
+        Comparison::of(|| self.ours("launch", 1), || self.ours("ping-pong", 500_000)).print(
+            "launch, ping-pong (ns)",
+            1e9,
+            "at most 2",
+        );
+        let large = 256 * MIB;
+        Comparison::of(|| self.ours("bytes", large), || self.ours("memcpy", large)).print(
+            "256 MiB, memcpy (ms)",
+            1e3 * f64::from(large),
+            "at most 1.11",
+        );
+    }
+
+    fn crowds(&self) {
+        let compare = |surroundings: &str, threads| {
+            for workload in ["launch", "small-maps"] {
+                Comparison::of(|| self.llvm(workload, threads), || self.ours(workload, threads))
+                    .print(&format!("{workload}, {surroundings}"), 1e6, "");
+            }
+        };
+        Comparison::print_heads(["in a crowd", "LLVM (µs)", "offsim (µs)", "speed-up"]);
+        compare("8 threads", 8);
+        thread::scope(|scope| {
+            // Programs inherit the cores of the thread that starts them.
+            scope.spawn(|| {
+                let mut one = CpuSet::new();
+                one.set(sched_getcpu());
+                sched_setaffinity(None, &one).unwrap();
+                compare("one core", 1);
+            });
+        });
+        let is_over = AtomicBool::new(false);
+        thread::scope(|scope| {
+            for _ in 0..thread::available_parallelism().unwrap().get() {
+                scope.spawn(|| while !is_over.load(Relaxed) {});
+            }
+            let outcome = scope.spawn(|| compare("all cores busy", 1)).join();
+            is_over.store(true, Relaxed);
+            outcome.unwrap();
+        });
+    }
+
+    fn growth(&self) {
+        Comparison::print_heads(["the cost of each", "at 10× (ns)", "at 1× (ns)", "ratio"]);
+        for (workload, count, name, scale) in [
+            ("mappings", 20_000, "mapping, of 20,000", 1e9),
+            ("mappings", 200_000, "mapping, of 200,000", 1e9),
+            ("rows", 2_000, "row, of 2,000", 1e9),
+            ("bytes", 64 * MIB, "KiB, of 64 MiB", 1024e9),
+        ] {
+            Comparison::of(|| self.ours(workload, 10 * count), || self.ours(workload, count))
+                .print(name, scale, "a logarithm's");
+        }
+    }
+
+    fn memory(&self) {
+        let [ours, llvm] = [Self::ours, Self::llvm].map(|on| on(self, "bookkeeping", 1_000_000));
+        println!("\nbookkeeping: {ours:.0} bytes a mapping (goal: under 128), LLVM's {llvm:.0}");
+        let idle = self.ours("idle", 256 * MIB) / f64::from(MIB);
+        println!("an idle device, 5 s after 256 MiB: {idle:.1} MiB (goal: under 10)");
+    }
+}
+
+fn main() {
+    let bench = Bench(Program::build("../benches/scaling-bench.c", &["-g", "-O2"]));
+    for (name, part) in [
+        ("limits", Bench::limits as fn(&Bench)),
+        ("crowds", Bench::crowds),
+        ("growth", Bench::growth),
+        ("memory", Bench::memory),
+    ] {
+        if is_chosen(name) {
+            part(&bench);
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! What the benchmarks share.
+
+#![allow(
+    clippy::missing_panics_doc,
+    clippy::unwrap_used,
+    reason = "a failure here ends a benchmark"
+)]
+
+use std::ffi::OsStr;
+use std::process::Command;
+use std::sync::LazyLock;
+
+use offsim_tests::{llvm_libdir, plain};
+
+/// Whether the command line names `workload`, or names none.
+pub fn is_chosen(workload: &str) -> bool {
+    let mut names = std::env::args().skip(1).filter(|word| !word.starts_with('-')).peekable();
+    names.peek().is_none() || names.any(|name| name == workload)
+}
+
+/// A command that runs `program` on LLVM's own runtime.
+pub fn on_llvm(program: impl AsRef<OsStr>) -> Command {
+    static LIBDIR: LazyLock<String> = LazyLock::new(llvm_libdir);
+    let mut command = plain(program);
+    command.env("LD_LIBRARY_PATH", &*LIBDIR);
+    command
+}
+
+/// What a command prints, which must succeed.
+pub fn output(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+/// The number on the first line that a command prints.
+pub fn figure(command: &mut Command) -> f64 {
+    output(command).lines().next().unwrap().parse().unwrap()
+}
+
+/// The lower quartile, the median and the upper quartile.
+pub fn quartiles(values: impl IntoIterator<Item = f64>) -> [f64; 3] {
+    let mut values: Vec<_> = values.into_iter().collect();
+    values.sort_by(f64::total_cmp);
+    [1, 2, 3].map(|quarter| values[values.len() * quarter / 4])
+}
+
+/// The middle value.
+pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
+    quartiles(values)[1]
+}
+
+/// Two things that were measured in turns, so that both met the same machine.
+#[derive(Clone, Copy, Debug)]
+pub struct Comparison {
+    /// The median of the first.
+    pub first: f64,
+    /// The median of the second.
+    pub second: f64,
+    /// The median of the first over the second.
+    pub ratio: f64,
+}
+
+impl Comparison {
+    /// Takes seven pairs.
+    pub fn of(first: impl Fn() -> f64, second: impl Fn() -> f64) -> Self {
+        let pairs = [(); 7].map(|()| (first(), second()));
+        Self {
+            first: median(pairs.map(|pair| pair.0)),
+            second: median(pairs.map(|pair| pair.1)),
+            ratio: median(pairs.map(|pair| pair.0 / pair.1)),
+        }
+    }
+
+    /// Prints the heads of the columns of [`print`](Self::print).
+    pub fn print_heads([name, first, second, ratio]: [&str; 4]) {
+        println!("\n{name:28}{first:>14}{second:>14}{ratio:>10}  goal");
+    }
+
+    /// Prints a row, with both medians multiplied by `scale`.
+    pub fn print(self, name: &str, scale: f64, goal: &str) {
+        let (first, second) = (scale * self.first, scale * self.second);
+        println!("{name:28}{first:14.2}{second:14.2}{:10.2}  {goal}", self.ratio);
+    }
+}
