@@ -38,10 +38,14 @@ impl OpenMpKernels {
     }
 
     /// Makes this process the device `identity`. `libomp` is the host's file, if that is known.
-    pub(crate) fn in_own_process(identity: Identity, libomp: Option<&OsStr>) -> Self {
+    ///
+    /// # Safety
+    /// No other thread is running.
+    pub(crate) unsafe fn in_own_process(identity: Identity, libomp: Option<&OsStr>) -> Self {
         IDENTITY.get_or_init(|| identity);
         stdio::buffer_by_line();
-        Self::new(DeviceThreads::start(libomp))
+        // SAFETY: the conditions are the caller's.
+        Self::new(unsafe { DeviceThreads::start(libomp) })
     }
 }
 
@@ -67,10 +71,13 @@ extern "C" fn device_main() -> std::ffi::c_int {
     // SAFETY: the process has only just started.
     if let Some(sink) = unsafe { SimSink::connect(SINK_NAME) } {
         let identity = Identity { index: sink.engine_index(), count: sink.engine_count() };
-        serve(sink, &OpenMpKernels::in_own_process(identity, std::env::args_os().nth(1).as_deref()))
+        let libomp = std::env::args_os().nth(1);
+        // SAFETY: as above.
+        serve(sink, &unsafe { OpenMpKernels::in_own_process(identity, libomp.as_deref()) })
     }
     match &std::env::args_os().collect::<Vec<_>>()[..] {
-        [_, command, file] if command == "replay" => replay::main(file.as_ref()),
+        // SAFETY: as above.
+        [_, command, file] if command == "replay" => unsafe { replay::main(file.as_ref()) },
         _ => {
             eprintln!("This is offsim's libomptarget. Use it with `offsim run -- PROGRAM`.");
             2

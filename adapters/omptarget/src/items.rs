@@ -321,8 +321,10 @@ fn modifiers(map_type: MapType, memory: Memory) -> Modifiers {
         (MapType::OMPX_HOLD, Modifiers::HOLD),
         (MapType::MEMBER_OF, Modifiers::MEMBER),
     ];
-    let pairs = PAIRS.into_iter().filter(|&(bits, _)| map_type.intersects(bits));
-    let mut modifiers: Modifiers = pairs.map(|(_, ours)| ours).collect();
+    let mut modifiers = Modifiers::empty();
+    for &(bits, ours) in &PAIRS {
+        modifiers.set(ours, map_type.intersects(bits));
+    }
     let is_in_place = memory == Memory::Shared && !map_type.contains(MapType::CLOSE);
     modifiers.set(Modifiers::IN_PLACE, is_in_place);
     modifiers

@@ -27,8 +27,11 @@ const CANNOT_REPLAY: c_int = 125;
 type Failure = Box<dyn std::error::Error>;
 
 /// Replays `file`, and returns the exit status.
-pub(crate) fn main(file: &Path) -> c_int {
-    // SAFETY: running the recording's code is what this process is for.
+///
+/// # Safety
+/// No other thread is running.
+pub(crate) unsafe fn main(file: &Path) -> c_int {
+    // SAFETY: as above, and running the recording's code is what this process is for.
     let outcome = std::fs::read(file).map_err(Failure::from).and_then(|it| unsafe { replay(&it) });
     outcome.unwrap_or_else(|cause| {
         eprintln!("offsim: error: cannot replay `{}`: {cause}", file.display());
@@ -37,12 +40,13 @@ pub(crate) fn main(file: &Path) -> c_int {
 }
 
 /// # Safety
-/// The recorded kernel is sound to run.
+/// The recorded kernel is sound to run, and no other thread is running.
 unsafe fn replay(file: &[u8]) -> Result<c_int, Failure> {
     let recording = Recording::read(file)?;
     let Recording { device, device_count, thread_limit, kernel, place, image, .. } = recording;
-    let kernels =
-        OpenMpKernels::in_own_process(Identity { index: device, count: device_count }, None);
+    let identity = Identity { index: device, count: device_count };
+    // SAFETY: the conditions are the caller's.
+    let kernels = unsafe { OpenMpKernels::in_own_process(identity, None) };
     // SAFETY: the conditions are the caller's.
     let function = elf::check(image).and_then(|()| unsafe { load_image(image, kernel) });
     let function = function.map_err(|cause| format!("its image cannot be loaded: {cause}"))?;

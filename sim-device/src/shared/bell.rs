@@ -2,12 +2,16 @@
 //!
 //! Spinning answers in a tenth of a microsecond where a futex takes tens. But it takes a core,
 //! which a busy machine or the kernel's own threads may need more. So a waiter spins only while
-//! its peer is on another core and recent spins have paid.
+//! its peer is on another core and recent spins have paid. With only one core it yields, which
+//! takes half the system calls of sleeping, unless that has lately let others in instead. With
+//! more, it must sleep: only a wake-up moves one of the two to a core of its own.
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use super::patience::Patience;
-use super::sync::{AtomicU32, current_core, fence, sleep_on, spin, wake_all};
+use super::sync::{
+    AtomicU32, current_core, fence, has_one_core, sleep_on, spin, wake_all, yield_core,
+};
 
 /// The bit of [`Bell::state`] that says that somebody may be asleep.
 const SLEEPERS: u32 = 1;
@@ -52,12 +56,15 @@ impl Bell {
         if condition() {
             return;
         }
-        if self.ringer.load(Relaxed) != current_core() && patience.allows_spinning() {
-            let has_paid = spin(&condition);
-            patience.learn(has_paid);
-            if has_paid {
-                return;
+        if self.ringer.load(Relaxed) == current_core() {
+            if has_one_core() && patience.allows_yielding() {
+                patience.learn_of_yield(yield_core(&condition));
             }
+        } else if patience.allows_spinning() {
+            patience.learn(spin(&condition));
+        }
+        if condition() {
+            return;
         }
         loop {
             let state = self.state.fetch_or(SLEEPERS, SeqCst) | SLEEPERS;

@@ -5,6 +5,10 @@ use std::time::Duration;
 
 /// The most waits that go straight to sleep before spinning is tried again.
 const MAX_BACKOFF: u32 = 256;
+/// Likewise for yielding.
+const MAX_YIELD_BACKOFF: u32 = 1 << 15;
+/// The time that yielding in vain may cost each wait, on average.
+const LOSS_PER_WAIT: Duration = Duration::from_nanos(250);
 
 /// One waiter's memory of whether spinning pays. Each spin in vain doubles the number of waits
 /// that go without. Threads that share one may lose updates, which only changes a guess.
@@ -12,6 +16,7 @@ const MAX_BACKOFF: u32 = 256;
 pub(crate) struct Patience {
     backoff: AtomicU32,
     waits_to_skip: AtomicU32,
+    yields_to_skip: AtomicU32,
     pub(super) longest_sleep: Option<Duration>,
 }
 
@@ -23,9 +28,18 @@ impl Patience {
 
     #[inline]
     pub(super) fn allows_spinning(&self) -> bool {
-        let to_skip = self.waits_to_skip.load(Relaxed);
-        self.waits_to_skip.store(to_skip.saturating_sub(1), Relaxed);
-        to_skip == 0
+        count_down(&self.waits_to_skip)
+    }
+
+    pub(super) fn allows_yielding(&self) -> bool {
+        count_down(&self.yields_to_skip)
+    }
+
+    /// A yield may give a stranger a whole time slice. Enough waits then go without one that this
+    /// costs each of them little.
+    pub(super) fn learn_of_yield(&self, lost: Duration) {
+        let to_skip = (lost.as_nanos() / LOSS_PER_WAIT.as_nanos()).min(MAX_YIELD_BACKOFF.into());
+        self.yields_to_skip.store(to_skip as u32, Relaxed);
     }
 
     #[inline]
@@ -38,6 +52,14 @@ impl Patience {
             self.backoff.store((2 * backoff + 1).min(MAX_BACKOFF), Relaxed);
         }
     }
+}
+
+/// Says whether the count was at its end.
+#[inline]
+fn count_down(count: &AtomicU32) -> bool {
+    let left = count.load(Relaxed);
+    count.store(left.saturating_sub(1), Relaxed);
+    left == 0
 }
 
 #[cfg(test)]
@@ -58,5 +80,15 @@ mod tests {
         assert_eq!(skipped, [0, 1, 3, 7, 15, 31, 63, 127, 255, 256, 256]);
         patience.learn(true);
         assert_eq!(waits_skipped(&patience), 0);
+    }
+
+    #[test]
+    fn yielding_pauses_in_proportion_to_the_time_that_it_lost() {
+        let patience = Patience::default();
+        let skipped = [0, 1, 1000].map(|millis| {
+            patience.learn_of_yield(Duration::from_millis(millis));
+            std::iter::repeat_with(|| patience.allows_yielding()).take_while(|it| !it).count()
+        });
+        assert_eq!(skipped, [0, 4000, 32_768]);
     }
 }

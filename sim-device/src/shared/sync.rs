@@ -2,11 +2,13 @@
 
 use std::cell::UnsafeCell;
 use std::hint::spin_loop;
+use std::sync::LazyLock;
 pub(super) use std::sync::atomic::{AtomicU16, AtomicU32, AtomicU64, fence};
 use std::time::{Duration, Instant};
 
 use offsim_ports::MAX_MESSAGE;
 use rustix::thread::futex::{self, Flags};
+use rustix::thread::sched_getaffinity;
 
 /// Longer than it takes to wake a sleeping peer, or the two would never both be awake.
 const SPIN_LIMIT: Duration = Duration::from_micros(100);
@@ -44,6 +46,13 @@ pub(super) fn current_core() -> u32 {
     unsafe { libc::sched_getcpu() }.cast_unsigned().wrapping_add(1)
 }
 
+/// Whether this process is confined to one core, going by the first thread that asks.
+pub(super) fn has_one_core() -> bool {
+    static HAS_ONE: LazyLock<bool> =
+        LazyLock::new(|| sched_getaffinity(None).is_ok_and(|cores| cores.count() == 1));
+    *HAS_ONE
+}
+
 /// Polls `condition` for a short while, and says whether it came true.
 #[inline]
 pub(super) fn spin(condition: impl Fn() -> bool) -> bool {
@@ -60,4 +69,15 @@ pub(super) fn spin(condition: impl Fn() -> bool) -> bool {
             return false;
         }
     }
+}
+
+/// Lets others have this core a few times, until `condition` holds. It returns the time that this
+/// took, or none if the condition came true quickly.
+pub(super) fn yield_core(condition: impl Fn() -> bool) -> Duration {
+    let start = Instant::now();
+    let is_met = (0..4).any(|_| {
+        std::thread::yield_now();
+        condition()
+    });
+    Some(start.elapsed()).filter(|&took| !is_met || took > SPIN_LIMIT).unwrap_or_default()
 }

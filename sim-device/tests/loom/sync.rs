@@ -122,3 +122,12 @@ pub(crate) fn current_core() -> u32 {
 pub(crate) fn spin(condition: impl Fn() -> bool) -> bool {
     condition()
 }
+
+pub(crate) fn has_one_core() -> bool {
+    true
+}
+
+pub(crate) fn yield_core(condition: impl Fn() -> bool) -> Duration {
+    spin(condition);
+    Duration::ZERO
+}

@@ -1,5 +1,6 @@
 //! libomp on a device.
 
+use std::env;
 use std::ffi::{CString, OsStr, c_void};
 use std::os::unix::ffi::OsStrExt;
 
@@ -21,14 +22,17 @@ pub(crate) struct DeviceThreads {
 
 impl DeviceThreads {
     /// Loads and starts libomp, which every image needs: the host's `file`, or else the system's.
-    pub(crate) fn start(file: Option<&OsStr>) -> Option<Self> {
+    ///
+    /// # Safety
+    /// No other thread is running.
+    pub(crate) unsafe fn start(file: Option<&OsStr>) -> Option<Self> {
         let file = file.and_then(|file| CString::new(file.as_bytes()).ok());
         let file = file.as_deref().unwrap_or(SONAME);
         // SAFETY: libomp may be loaded at any time.
         unsafe { libc::dlopen(file.as_ptr(), libc::RTLD_LAZY | libc::RTLD_GLOBAL) };
         let threads = Self::find()?;
-        // SAFETY: libomp may be started on any thread.
-        hide_marker_file(|| _ = unsafe { (threads.thread_number)(&NOWHERE) });
+        // SAFETY: libomp may be started on any thread, and the process has no other.
+        hide_marker_file(|| unsafe { without_tools(|| _ = (threads.thread_number)(&NOWHERE)) });
         Some(threads)
     }
 
@@ -64,5 +68,21 @@ impl DeviceThreads {
             kernel();
             (self.complete_task)(&NOWHERE, thread, task);
         }
+    }
+}
+
+/// Keeps libomp from looking for an OMPT tool as it starts. A tool is the host's, as it is with a
+/// GPU, and the search would slow each device's start.
+///
+/// # Safety
+/// No other thread is running.
+unsafe fn without_tools(start_libomp: impl FnOnce()) {
+    const SWITCH: &str = "OMP_TOOL";
+    let earlier = env::var_os(SWITCH);
+    // SAFETY: the conditions are the caller's.
+    unsafe {
+        env::set_var(SWITCH, "disabled");
+        start_libomp();
+        earlier.map_or_else(|| env::remove_var(SWITCH), |value| env::set_var(SWITCH, value));
     }
 }
