@@ -208,7 +208,7 @@ impl<A: Address> Span<A> {
     /// The bytes that lie in both spans.
     #[inline]
     #[must_use]
-    pub fn intersection(self, other: Self) -> Self {
+    pub(crate) fn intersection(self, other: Self) -> Self {
         Self::between(self.start.max(other.start), self.end().min(other.end()))
     }
 }

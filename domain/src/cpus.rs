@@ -6,7 +6,7 @@ pub struct CpuMask([u64; Self::CAPACITY as usize / 64]);
 
 impl CpuMask {
     /// The number of threads that a mask can name, as in COI.
-    pub const CAPACITY: u32 = 1024;
+    const CAPACITY: u32 = 1024;
 
     /// The threads in the mask, in order.
     pub fn threads(self) -> impl Iterator<Item = u32> {
@@ -15,7 +15,7 @@ impl CpuMask {
     }
 }
 
-/// Threads from [`CpuMask::CAPACITY`] on are left out.
+/// Threads from 1,024 on are left out.
 impl FromIterator<u32> for CpuMask {
     fn from_iter<I: IntoIterator<Item = u32>>(threads: I) -> Self {
         let mut mask = Self::default();

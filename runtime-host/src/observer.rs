@@ -70,25 +70,24 @@ impl From<&Location<'static>> for Site {
 
 /// One plan, and what became of it.
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct Record<'a> {
     /// The device's number.
-    pub device: u32,
+    pub(crate) device: u32,
     /// Where it comes from, if the front end says.
-    pub site: Option<Site>,
+    pub(crate) site: Option<Site>,
     /// Its steps.
-    pub plan: &'a Plan,
+    pub(crate) plan: &'a Plan,
     /// The host's time in each of [`Phase::ALL`].
-    pub host: [Duration; Phase::ALL.len()],
+    pub(crate) host: [Duration; Phase::ALL.len()],
     /// The sink's times, which are a part of [`Phase::Call`].
-    pub sink: SinkTimes,
+    pub(crate) sink: SinkTimes,
     /// Why it failed, if it did.
-    pub error: Option<&'a Error>,
+    pub(crate) error: Option<&'a Error>,
 }
 
 /// A part of the host's work on a plan.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Phase {
+pub(crate) enum Phase {
     /// Planning, and waiting for mappings in flight.
     Plan,
     /// Making buffers.
@@ -109,7 +108,7 @@ pub enum Phase {
 
 impl Phase {
     /// In the order in which they happen.
-    pub const ALL: [Self; 8] = [
+    pub(crate) const ALL: [Self; 8] = [
         Self::Plan,
         Self::Allocate,
         Self::Marshal,

@@ -73,7 +73,7 @@ impl<P: CoiPort> Stream<P> {
     }
 
     /// The device that it is on.
-    pub fn device(&self) -> &Arc<Device<P>> {
+    pub(crate) fn device(&self) -> &Arc<Device<P>> {
         &self.device
     }
 
@@ -109,7 +109,7 @@ impl<P: CoiPort> Stream<P> {
 
     /// Waits for every offload that was queued so far, and gives the first failure since the last
     /// such wait.
-    pub fn drain(&self) -> Result<(), Error> {
+    pub(crate) fn drain(&self) -> Result<(), Error> {
         self.device.check_owner()?;
         self.pending().inspect(|last| drop(last.wait()));
         self.running().failure.lock().take().map_or(Ok(()), Err)

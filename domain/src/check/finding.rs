@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-/// The kinds of [`Finding`].
+/// The kinds of mapping bug.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
@@ -61,10 +61,12 @@ impl Kind {
             Self::StaleHost => "stale-host",
         }
     }
+}
 
+impl Severity {
     /// Only a leak is no error.
-    pub fn severity(self) -> Severity {
-        if self == Self::Leak { Severity::Warning } else { Severity::Error }
+    pub fn of(kind: Kind) -> Self {
+        if kind == Kind::Leak { Self::Warning } else { Self::Error }
     }
 }
 

@@ -17,9 +17,9 @@ pub struct BadSetting {
     /// The variable.
     pub name: String,
     /// Its value, or the part of it that is at fault.
-    pub value: String,
+    pub(super) value: String,
     /// What it should be.
-    pub expected: &'static str,
+    pub(super) expected: &'static str,
 }
 
 /// When devices start (`OFFLOAD_INIT`).

@@ -146,11 +146,6 @@ impl Timeline {
         self.grain
     }
 
-    /// The number of its bars and levels.
-    pub fn entries(&self) -> usize {
-        self.entries
-    }
-
     /// When the last bar ends.
     pub fn end(&self) -> u64 {
         self.tracks.iter().filter_map(|it| it.bars.last()).map(|it| it.end).max().unwrap_or(0)

@@ -41,7 +41,7 @@ impl fmt::Debug for Lease {
 #[non_exhaustive]
 pub struct Offload<'a> {
     /// What the sink does.
-    pub body: Body<'a>,
+    body: Body<'a>,
     /// Where it is in the user's source.
     pub site: Option<Site>,
     /// When bytes move.

@@ -2,7 +2,7 @@
 
 use std::process::ExitStatus;
 
-use offsim_domain::check::{self, Directive, Kind, Location, Names, Verb};
+use offsim_domain::check::{self, Directive, Kind, Location, Names, Severity, Verb};
 
 use super::excuses::is_excused;
 use super::logs::{Logged, Logs};
@@ -50,7 +50,7 @@ fn explain(Logged { finding, count, process, .. }: Logged, modules: &mut Modules
     }
     Finding {
         kind: finding.kind,
-        severity: finding.kind.severity(),
+        severity: Severity::of(finding.kind),
         message: finding.message(&names),
         help: finding.fix(&names),
         variable: names.variable,

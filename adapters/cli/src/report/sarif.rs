@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use offsim_domain::check::Location;
+use offsim_domain::check::{Location, Severity};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
@@ -15,7 +15,7 @@ pub(super) fn render(report: &Report) -> String {
     let kinds: BTreeSet<_> = report.findings.iter().map(|finding| finding.kind).collect();
     let rules: Vec<_> = kinds
         .iter()
-        .map(|kind| json!({"id": kind, "defaultConfiguration": {"level": kind.severity()}}))
+        .map(|kind| json!({"id": kind, "defaultConfiguration": {"level": Severity::of(*kind)}}))
         .collect();
     let remarks =
         report.remarks.iter().map(|remark| json!({"level": "note", "message": message(remark)}));

@@ -115,11 +115,10 @@ pub fn open_with(
     }
 }
 
-/// Is told of a fault's device, address, access and instruction.
-pub type FaultListener = fn(u32, DeviceAddr, Access, HostAddr);
+type FaultListener = fn(u32, DeviceAddr, Access, HostAddr);
 
 /// From now on, says so if the host ends by touching a simulated device's memory, and tells
-/// `listener` too.
+/// `listener` the device, the address, the access and the instruction.
 pub fn explain_faults(listener: FaultListener) {
     static LISTENER: OnceLock<FaultListener> = OnceLock::new();
     LISTENER.get_or_init(|| listener);
