@@ -14,10 +14,10 @@ use offsim_domain::{DeviceAddr, HostAddr};
 use offsim_ports::{CoiPort, SinkProgram};
 use tracing::level_filters::LevelFilter;
 
-pub use self::offload::{Lease, Offload, Started};
+pub use self::offload::{Clauses, Lease, Started};
 use self::queues::Queues;
+pub use self::statics::{HostTables, TablesId};
 use self::statics::{Pairing, Registry};
-pub use self::statics::{Tables, TablesId};
 pub use self::streams::StreamId;
 use self::streams::Streams;
 use crate::check::Checker;

@@ -35,11 +35,11 @@ impl fmt::Debug for Lease {
     }
 }
 
-/// One offload, apart from its variables. With a signal or a stream, or if it is detached, it is
-/// queued, and the host goes on.
+/// What an offload says besides its variables. With a signal or a stream, or if it is detached, it
+/// is queued, and the host goes on.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
-pub struct Offload<'a> {
+pub struct Clauses<'a> {
     /// What the sink does.
     body: Body<'a>,
     /// Where it is in the user's source.
@@ -58,7 +58,7 @@ pub struct Offload<'a> {
     pub is_detached: bool,
 }
 
-impl<'a> Offload<'a> {
+impl<'a> Clauses<'a> {
     /// An offload under Intel's rules, which is waited for.
     #[inline]
     pub fn new(body: Body<'a>) -> Self {
@@ -125,7 +125,7 @@ impl<P: CoiPort> Host<P> {
     pub unsafe fn offload(
         &self,
         Lease { device, reserved }: Lease,
-        offload: &Offload<'_>,
+        offload: &Clauses<'_>,
         vars: &(impl VarDescs + ?Sized),
     ) -> Result<Started, Error> {
         let (functions, caller) = (&self.registry.functions(), offload.caller());
@@ -159,7 +159,7 @@ impl<P: CoiPort> Host<P> {
 
     fn stream_for(
         &self,
-        offload: &Offload<'_>,
+        offload: &Clauses<'_>,
         device: u32,
     ) -> Result<Option<Arc<Stream<P>>>, Error> {
         let Some(id) = offload.stream else { return Ok(None) };

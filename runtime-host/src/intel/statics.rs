@@ -16,20 +16,20 @@ use crate::{Device, Error};
 
 /// What one of the host's modules shares with the sink by name.
 #[derive(Debug, Default)]
-pub struct Tables {
+pub struct HostTables {
     /// The functions whose pointers may move.
     pub functions: Vec<(Box<[u8]>, HostAddr)>,
     /// The variables that the sink may have too.
     pub statics: Vec<Static>,
 }
 
-/// The identity of registered [`Tables`].
+/// The identity of registered [`HostTables`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct TablesId(u64);
 
 #[derive(Default)]
 pub(super) struct Registry {
-    modules: Mutex<BTreeMap<TablesId, Tables>>,
+    modules: Mutex<BTreeMap<TablesId, HostTables>>,
     /// Those of all modules. A plan keeps the ones that it was made with.
     functions: RwLock<Arc<Names>>,
     /// Counts the changes of tables and images, on either of which the pairs depend.
@@ -52,7 +52,7 @@ impl Registry {
         Arc::clone(&self.functions.read())
     }
 
-    fn change(&self, edit: impl FnOnce(&mut BTreeMap<TablesId, Tables>)) {
+    fn change(&self, edit: impl FnOnce(&mut BTreeMap<TablesId, HostTables>)) {
         let mut modules = self.modules.lock();
         edit(&mut modules);
         let functions = modules.values().flat_map(|tables| &tables.functions);
@@ -80,7 +80,7 @@ impl<P: CoiPort> Host<P> {
     ///
     /// # Safety
     /// Until they are unregistered, each static has the size of the sink's of that name.
-    pub unsafe fn register_tables(&self, tables: Tables) -> TablesId {
+    pub unsafe fn register_tables(&self, tables: HostTables) -> TablesId {
         let id = TablesId(self.registry.advance());
         self.registry.change(|modules| drop(modules.insert(id, tables)));
         id

@@ -9,7 +9,7 @@ use offsim_liboffload_shared::backend::Backend;
 use offsim_liboffload_shared::descriptors::{Descriptors, Flags, VarDesc};
 use offsim_liboffload_shared::libc_support::{array, function, text};
 use offsim_runtime_host::check::Operation;
-use offsim_runtime_host::intel::{Host, Lease, Offload, Started, StreamId};
+use offsim_runtime_host::intel::{Clauses, Host, Lease, Started, StreamId};
 use offsim_runtime_host::{Error, Observer};
 use offsim_runtime_sink::stdio;
 use parking_lot::Mutex;
@@ -134,7 +134,7 @@ impl Handle {
             let vars = array(request.vars.0, request.vars.1).ok_or(Problem::Argument(
                 "the list of variables is null, or its length is negative",
             ))?;
-            let mut offload = Offload::new(match text(request.entry) {
+            let mut offload = Clauses::new(match text(request.entry) {
                 entry if request.is_empty => Body::Transfer(entry),
                 entry => Body::Kernel(entry.ok_or(Problem::Argument("the entry's name is null"))?),
             });

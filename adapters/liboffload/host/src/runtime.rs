@@ -8,7 +8,7 @@ use offsim_domain::HostAddr;
 use offsim_liboffload_shared::backend::{self, Backend, BadChoice};
 use offsim_liboffload_shared::libc_support::say;
 use offsim_runtime_host::check::{self, Checker};
-use offsim_runtime_host::intel::{Host, Options, Tables, TablesId, read_settings};
+use offsim_runtime_host::intel::{Host, HostTables, Options, TablesId, read_settings};
 use offsim_runtime_host::{ImageId, Reservation};
 use offsim_runtime_sink::stdio;
 use parking_lot::Mutex;
@@ -79,7 +79,7 @@ impl Runtime {
 
     /// # Safety
     /// As for [`Host::register_tables`].
-    pub(crate) unsafe fn register_tables(&self, nodes: [HostAddr; 3], tables: Tables) {
+    pub(crate) unsafe fn register_tables(&self, nodes: [HostAddr; 3], tables: HostTables) {
         // SAFETY: the conditions are the caller's.
         self.tables.lock().push((nodes, unsafe { self.host.register_tables(tables) }));
     }

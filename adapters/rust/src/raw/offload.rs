@@ -2,7 +2,7 @@
 
 use offsim_domain::HostAddr;
 use offsim_domain::intel::{Body, Rules};
-use offsim_runtime_host::intel;
+use offsim_runtime_host::intel::Clauses;
 
 use super::StreamHandle;
 use crate::Traffic;
@@ -12,7 +12,7 @@ use crate::Traffic;
 #[derive(Clone, Copy, Debug)]
 #[must_use]
 pub struct Offload<'a> {
-    pub(super) inner: intel::Offload<'a>,
+    pub(super) inner: Clauses<'a>,
     pub(super) device: i32,
     pub(super) is_optional: bool,
     pub(super) names: &'a [&'a str],
@@ -35,7 +35,7 @@ impl<'a> Offload<'a> {
 
     #[inline]
     fn with(body: Body<'a>) -> Self {
-        Self { inner: intel::Offload::new(body), device: -1, is_optional: false, names: &[] }
+        Self { inner: Clauses::new(body), device: -1, is_optional: false, names: &[] }
     }
 
     /// Goes to this device. -1 is the first, and numbers past the last wrap around.

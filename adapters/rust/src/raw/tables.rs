@@ -5,6 +5,7 @@ use std::fmt;
 use offsim_domain::intel::Static;
 use offsim_domain::wire::Failure;
 use offsim_domain::{Address, ByteLen, HostAddr};
+use offsim_runtime_host::intel::HostTables;
 use offsim_runtime_sink::Sampling;
 
 use super::VarDesc;
@@ -18,7 +19,7 @@ pub(crate) type Entry = unsafe fn(&mut Region<'_, '_>) -> Result<(), Refusal>;
 #[must_use]
 pub struct Tables {
     entries: Vec<(Box<[u8]>, u64)>,
-    shared: offsim_runtime_host::intel::Tables,
+    shared: HostTables,
     sampling: Option<fn(bool)>,
 }
 
@@ -73,7 +74,7 @@ impl Tables {
         Self { sampling: Some(switch), ..self }
     }
 
-    pub(crate) fn for_host(self) -> offsim_runtime_host::intel::Tables {
+    pub(crate) fn for_host(self) -> HostTables {
         self.shared
     }
 

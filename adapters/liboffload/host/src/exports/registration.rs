@@ -6,7 +6,7 @@ use offsim_domain::intel::Static;
 use offsim_domain::{ByteLen, HostAddr};
 use offsim_liboffload_shared::libc_support::say;
 use offsim_liboffload_shared::tables::{HostStatic, Node, set_version};
-use offsim_runtime_host::intel::Tables;
+use offsim_runtime_host::intel::HostTables;
 
 use crate::image::{BadImage, Image};
 use crate::problem::routine;
@@ -32,7 +32,7 @@ unsafe extern "C" fn __offload_register_tables(
             let HostStatic { address, size, is_counted } = variable;
             Static { name, address, len: ByteLen::new(size), is_counted }
         });
-        let tables = Tables {
+        let tables = HostTables {
             functions: Node::addresses(functions, "functions"),
             statics: statics.collect(),
         };
