@@ -1,7 +1,8 @@
 //! The completion of an offload that the host did not wait for.
 
+use std::any::Any;
 use std::fmt;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
@@ -22,6 +23,8 @@ struct Shared {
     state: Mutex<State>,
     fired: Condvar,
     turn: OnceLock<Arc<Turn>>,
+    /// What the first callback to panic on the stream's thread panicked with.
+    panic: Mutex<Option<Box<dyn Any + Send>>>,
 }
 
 struct State {
@@ -34,7 +37,8 @@ struct State {
 impl Signal {
     pub(crate) fn new() -> Self {
         let state = Mutex::new(State { outcome: None, callbacks: Vec::new(), has_ended: false });
-        Self(Arc::new(Shared { state, fired: Condvar::new(), turn: OnceLock::new() }))
+        let (fired, turn, panic) = (Condvar::new(), OnceLock::new(), Mutex::default());
+        Self(Arc::new(Shared { state, fired, turn, panic }))
     }
 
     /// The offload's place in its device's shuffle, if it is being held back.
@@ -52,7 +56,9 @@ impl Signal {
             MutexGuard::unlocked(&mut state, || {
                 for callback in callbacks {
                     // The panic hook has reported it, and the stream's other offloads must go on.
-                    let _ = catch_unwind(AssertUnwindSafe(|| callback(&outcome)));
+                    if let Err(panic) = catch_unwind(AssertUnwindSafe(|| callback(&outcome))) {
+                        self.0.panic.lock().get_or_insert(panic);
+                    }
                 }
             });
         }
@@ -93,6 +99,19 @@ impl Signal {
                 drop(state);
                 callback(&outcome);
             }
+        }
+    }
+
+    /// Whether a callback's panic is still to be [passed on](Self::pass_on_panic).
+    pub fn has_panic(&self) -> bool {
+        self.0.panic.lock().is_some()
+    }
+
+    /// Goes on, once, with the panic of a callback that ran on the stream's thread.
+    pub fn pass_on_panic(&self) {
+        let panic = self.0.panic.lock().take();
+        if let Some(panic) = panic {
+            resume_unwind(panic);
         }
     }
 }

@@ -1,16 +1,14 @@
 //! The completion of a queued offload.
 
-use std::any::Any;
 use std::cell::UnsafeCell;
 use std::marker::PhantomData;
-use std::panic::{AssertUnwindSafe, Location, catch_unwind, resume_unwind};
+use std::panic::Location;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use bytemuck::{Pod, pod_read_unaligned};
 use offsim_domain::{HostAddr, Span};
 use offsim_runtime_host::Outcome;
-use parking_lot::Mutex;
 
 use crate::{Error, Stream};
 
@@ -36,8 +34,6 @@ struct Record {
     place: &'static Location<'static>,
     /// The user has been given the outcome, or has asked for it in a callback.
     is_reported: AtomicBool,
-    /// What a callback panicked with, until the scope passes it on.
-    panic: Mutex<Option<Box<dyn Any + Send>>>,
 }
 
 // SAFETY: `result` is written once, and is read only by those who have seen the offload end.
@@ -66,12 +62,7 @@ impl<R: Pod + Send> Signal<R> {
         queue: impl FnOnce(Span<HostAddr>) -> Result<(offsim_runtime_host::Signal, u64), Error>,
     ) -> Result<Self, Error> {
         let result = (0..size_of::<R>()).map(|_| UnsafeCell::new(0)).collect();
-        let record = Arc::new(Record {
-            result,
-            place,
-            is_reported: AtomicBool::new(false),
-            panic: Mutex::default(),
-        });
+        let record = Arc::new(Record { result, place, is_reported: AtomicBool::new(false) });
         let (completion, overhead) =
             queue(Span::of(&*record.result)).map_err(|error| error.in_offload(place))?;
         let counters = Arc::clone(&stream.device.counters);
@@ -110,10 +101,7 @@ impl<R: Pod + Send> Signal<R> {
         record.is_reported.store(true, Relaxed);
         self.offload.completion.on_completion(move |outcome| {
             // SAFETY: it is this offload's outcome.
-            let value = unsafe { record.value(outcome) };
-            if let Err(panic) = catch_unwind(AssertUnwindSafe(|| callback(value))) {
-                record.panic.lock().get_or_insert(panic);
-            }
+            callback(unsafe { record.value(outcome) });
         });
         if self.is_done() {
             self.offload.pass_on_panic();
@@ -130,16 +118,11 @@ impl Unfinished {
 
     /// Whether its scope still has to wait for it, or to tell of it.
     pub(crate) fn matters(&self) -> bool {
-        self.completion.poll().is_none()
-            || self.finish().is_err()
-            || self.record.panic.lock().is_some()
+        self.completion.poll().is_none() || self.finish().is_err() || self.completion.has_panic()
     }
 
     /// Goes on with a callback's panic, if there was one.
     pub(crate) fn pass_on_panic(&self) {
-        let panic = self.record.panic.lock().take();
-        if let Some(panic) = panic {
-            resume_unwind(panic);
-        }
+        self.completion.pass_on_panic();
     }
 }
