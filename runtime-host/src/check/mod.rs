@@ -12,12 +12,14 @@ mod bounds;
 mod buffers;
 mod coherence;
 mod culprit;
+mod lifetimes;
 mod log;
 mod memory;
 mod objects;
 mod operation;
 mod piece;
 mod pieces;
+mod sections;
 mod steps;
 mod traps;
 

@@ -72,6 +72,11 @@ impl Operation {
         CURRENT.get().map(|operation| Arc::clone(unsafe { operation.as_ref() }))
     }
 
+    /// Outside any operation, the work is that of a routine with no items.
+    pub(super) fn current_or_routine() -> Arc<Self> {
+        Self::current().unwrap_or_else(|| Self::routine(Vec::new()))
+    }
+
     /// A call of a routine, which says nothing of itself.
     pub(super) fn routine(items: Vec<Item>) -> Arc<Self> {
         Arc::new(Self {
