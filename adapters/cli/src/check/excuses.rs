@@ -4,7 +4,7 @@ use offsim_domain::check::{Kind, Location};
 
 use super::logs::Logged;
 use super::modules::Modules;
-use super::types::split_name;
+use super::naming::split_name;
 
 /// The operators whose load and store have one place, and that use the old value.
 const UPDATES: [&str; 12] =

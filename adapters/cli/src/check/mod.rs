@@ -4,6 +4,7 @@ mod excuses;
 mod explain;
 mod logs;
 mod modules;
+mod naming;
 mod suppressions;
 mod types;
 

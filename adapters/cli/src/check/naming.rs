@@ -1,0 +1,134 @@
+//! Naming a byte of a variable as the user would, from the types in the debug information.
+
+use offsim_domain::check::{Finding, Names};
+
+use super::modules::demangled;
+use super::types::{MAX_DEPTH, Type, Types};
+
+/// An expression, and its type.
+#[derive(Clone)]
+struct Named {
+    text: String,
+    of: Type,
+    /// The expression stops at an object of C++'s library, somewhere inside which the type is.
+    is_container: bool,
+}
+
+impl Types {
+    /// The names for a finding about one of this module's variables.
+    pub(super) fn names(&self, finding: &Finding) -> Option<Names> {
+        let variable = finding.variable.as_ref()?;
+        let (root, steps) = split_name(&variable.expression);
+        let mut candidates = self.variables(root)?.to_vec();
+        candidates.sort_by_key(|(line, _)| line.abs_diff(variable.line.unwrap_or(0).into()));
+        let is_bare = finding.extent.is_none() && finding.pointer.is_none();
+        let object = candidates.into_iter().find_map(|(_, of)| {
+            let text = demangled(root);
+            self.object(Named { text, of: self.resolve(of)?, is_container: false }, steps, is_bare)
+        })?;
+        let mut names = Names::plain(finding);
+        let object = match finding.pointer {
+            Some(offset) => {
+                let pointer = self.descend(object, offset)?;
+                (names.variable, names.is_container) =
+                    (Some(pointer.text.clone()), pointer.is_container);
+                self.pointee(pointer)?
+            }
+            None if steps.is_empty() => {
+                names.variable = Some(object.text.clone());
+                object
+            }
+            None => object,
+        };
+        if names.variable.as_ref() == Some(&object.text) {
+            names.element_size = self.element(&object.of).and_then(|it| self.size(&it));
+        }
+        names.element =
+            finding.offset.and_then(|offset| self.descend(object, offset)).map(|it| it.text);
+        Some(names)
+    }
+
+    /// What an item's offsets count from: the target of the last pointer that `steps` follow, or
+    /// else the variable itself.
+    fn object(&self, root: Named, mut steps: &str, is_bare: bool) -> Option<Named> {
+        let (mut object, mut current) = (root.clone(), root);
+        while !steps.is_empty() {
+            if matches!(current.of, Type::Pointer(_)) {
+                current = self.pointee(current)?;
+                object = current.clone();
+            }
+            let rest = if let Some(member) =
+                steps.strip_prefix("->").or_else(|| steps.strip_prefix('.'))
+            {
+                let ((name, rest), record) =
+                    (split_name(member), self.element(&current.of).unwrap_or(current.of));
+                current.of = self.member_named(&record, name, 0)?;
+                rest
+            } else {
+                current.of = self.element(&current.of)?;
+                after_subscript(steps)?
+            };
+            current.text += &steps[..steps.len() - rest.len()];
+            steps = rest;
+        }
+        if is_bare && matches!(current.of, Type::Pointer(_)) {
+            self.pointee(current)
+        } else {
+            Some(object)
+        }
+    }
+
+    /// What a pointer points at, as an array of unknown length.
+    fn pointee(&self, pointer: Named) -> Option<Named> {
+        let Type::Pointer(Some(target)) = pointer.of else { return None };
+        self.resolve(target).map(|_| Named {
+            of: Type::Array(target, vec![None]),
+            is_container: false,
+            ..pointer
+        })
+    }
+
+    /// The innermost part of `whole` that has the byte at `offset`.
+    fn descend(&self, mut whole: Named, mut offset: i64) -> Option<Named> {
+        for _ in 0..MAX_DEPTH {
+            let (step, of, start) = if let Some(element) = self.element(&whole.of) {
+                let size = i64::try_from(self.size(&element)?).ok().filter(|&size| size > 0)?;
+                (format!("[{}]", offset.div_euclid(size)), element, offset.div_euclid(size) * size)
+            } else {
+                let has_it = |(_, of, start): &(_, Type, i64)| {
+                    offset >= *start
+                        && self.size(of).is_none_or(|size| (offset - start).cast_unsigned() < size)
+                };
+                // An empty base class has the first byte too, so the last that has it counts.
+                let Some((name, of, start)) = self.members(&whole.of).into_iter().rfind(has_it)
+                else {
+                    break;
+                };
+                whole.is_container |=
+                    name.as_ref().is_some_and(|it| it.starts_with("_M_") || it.starts_with("__"));
+                (name.map(|name| format!(".{name}")).unwrap_or_default(), of, start)
+            };
+            whole.text += if whole.is_container { "" } else { &step };
+            (whole.of, offset) = (of, offset - start);
+        }
+        whole.text = whole.text.replacen("this[0].", "this->", 1);
+        Some(whole)
+    }
+}
+
+/// The identifier with which `text` starts, and the rest.
+pub(super) fn split_name(text: &str) -> (&str, &str) {
+    text.split_at(
+        text.find(|it: char| !(it.is_alphanumeric() || it == '_' || it == '$'))
+            .unwrap_or(text.len()),
+    )
+}
+
+fn after_subscript(text: &str) -> Option<&str> {
+    let mut depth = 0;
+    let end = text.strip_prefix('[').and(text.find(|symbol| {
+        depth += i32::from(symbol == '[') - i32::from(symbol == ']');
+        depth == 0
+    }))?;
+    Some(&text[end + 1..])
+}
