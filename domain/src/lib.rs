@@ -1,5 +1,8 @@
 //! What an offload means, with no I/O, no threads and no `unsafe`.
 //!
+//! This crate is internal to offsim, and any release may change it. Only the types in the signatures
+//! of the backend traits of `offsim-ports` are stable.
+//!
 //! A dialect's planner ([`openmp`], [`intel`]) reads a description of the user's data, updates
 //! the [association table](table::Table) and writes a [`Plan`](plan::Plan). Three choices shape
 //! the crate:

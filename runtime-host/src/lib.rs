@@ -1,5 +1,7 @@
 //! offsim's engine: it carries plans out over a [`CoiPort`](offsim_ports::CoiPort).
 //!
+//! This crate is internal to offsim, and any release may change it.
+//!
 //! An [`Engine`] has the images and starts each [`Device`] at its first use. A device has a
 //! method for each operation of each dialect, and all of them are one planner handed to the one
 //! executor. The design choices:

@@ -1,5 +1,7 @@
 //! The part of offsim that runs on a device.
 //!
+//! This crate is internal to offsim, and any release may change it.
+//!
 //! [`serve`] reads each request, hands it to the front end's [`Kernels`], and writes the reply.
 //! The host has already put the data in place, so the sink keeps no state. A malformed request
 //! and a kernel's panic both go back to the host as a [`Failure`], and the device goes on.

@@ -1,5 +1,7 @@
 //! A backend over Intel's COI libraries, or GCC's emulator of them.
 //!
+//! This crate is internal to offsim, and any release may change it.
+//!
 //! [`Coi`] is the host's side and [`CoiSink`] the device's. The design choices:
 //!
 //! - **Nothing links against COI.** Both libraries are opened at run time, by versioned symbol.

@@ -1,5 +1,7 @@
 //! What code from `offsim cc --check` calls, on the host and on a device.
 //!
+//! This crate is internal to offsim, and any release may change it.
+//!
 //! That code has AddressSanitizer's inline checks, and this library stands in for its runtime. Its
 //! interface is its C symbols. The design choices:
 //!

@@ -1,6 +1,6 @@
 //! A drop-in `libomptarget.so`: LLVM's OpenMP offload interface, on offsim's simulated device.
 //!
-//! Its interface is its C symbols. The design choices:
+//! Its stable interface is its C symbols. The crate is internal to offsim. The design choices:
 //!
 //! - **This crate only translates.** It turns the compiler's tables into the domain's items, and
 //!   errors into messages. What a map means is decided in `offsim-domain`.

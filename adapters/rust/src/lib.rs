@@ -32,6 +32,9 @@
 //! [`Device::offload`] blocks. To go on meanwhile, queue offloads on a [`Stream`] in a [`scope()`].
 //! Compilers have the [`raw`] level, which takes Intel's variable descriptors.
 //!
+//! This crate follows semantic versioning. The `offsim-*` crates beneath it are internal, and a
+//! program needs none of them.
+//!
 //! The device's process is this executable, run again. It takes over before `main`, so a program
 //! or a test needs no set-up. It has none of the host's data: every `static` starts afresh there.
 //! What a kernel prints keeps its order with the lines that the host has finished.

@@ -1,5 +1,7 @@
 //! Embeds a dependency's shared library, so that `cargo install` delivers it.
 //!
+//! This crate is internal to offsim, and any release may change it.
+//!
 //! Cargo builds the `cdylib` of a dependency beside its `rlib`, but has no stable way to say
 //! where. A procedural macro runs inside rustc, whose `--extern` arguments do say. This is not
 //! documented behaviour, so the install tests guard it.

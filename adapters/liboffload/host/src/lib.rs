@@ -1,6 +1,7 @@
 //! A drop-in `liboffloadmic_host.so`: the host's side of Intel's offload runtime.
 //!
-//! Its interface is its C symbols, which `liboffloadmic.h` declares. The design choices:
+//! Its stable interface is its C symbols, which `liboffloadmic.h` declares. The crate is internal
+//! to offsim. The design choices:
 //!
 //! - **This crate only translates.** What a descriptor means is decided in `offsim-domain`.
 //! - **Only a mandatory offload with no status block ends the program**, as the ABI demands. Every

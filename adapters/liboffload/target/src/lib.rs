@@ -1,6 +1,7 @@
 //! A drop-in `liboffloadmic_target.so`: the sink's side of Intel's offload runtime.
 //!
-//! Its interface is its C symbols, which `liboffloadmic.h` declares. The design choices:
+//! Its stable interface is its C symbols, which `liboffloadmic.h` declares. The crate is internal
+//! to offsim. The design choices:
 //!
 //! - **It talks only to offsim's host library.** The messages between the two are our own.
 //! - **The library is also `offload_main`**, the sink for a host that has only library images.
