@@ -59,7 +59,7 @@ impl Bench {
         let is_over = AtomicBool::new(false);
         thread::scope(|scope| {
             for _ in 0..thread::available_parallelism().unwrap().get() {
-                scope.spawn(|| while !is_over.load(Relaxed) {});
+                scope.spawn(|| while !std::hint::black_box(&is_over).load(Relaxed) {});
             }
             let outcome = scope.spawn(|| compare("all cores busy", 1)).join();
             is_over.store(true, Relaxed);

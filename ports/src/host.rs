@@ -309,7 +309,8 @@ pub trait CoiPort: Send + Sync + 'static {
     /// Whether the event's work had succeeded by the time that the event was made, so that nobody
     /// need wait for it. It is for speed alone, and `false` is always right.
     #[inline]
-    fn was_immediate(&self, _event: &Self::Event) -> bool {
+    fn was_immediate(&self, event: &Self::Event) -> bool {
+        let _ = event;
         false
     }
 }

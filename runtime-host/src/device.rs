@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use offsim_domain::wire::RUN_FUNCTION;
 use offsim_domain::{ByteLen, CpuPool, DeviceAddr};
-use offsim_ports::{CoiError, CoiPort, SinkProgram};
+use offsim_ports::{Cause, CoiError, CoiPort, SinkProgram};
 use parking_lot::{Condvar, Mutex};
 
 use crate::image::Loaded;
@@ -94,10 +94,14 @@ impl<P: CoiPort> Device<P> {
         self.hooks.wants_operations
     }
 
-    /// Tells the observer that the device is about to stop, unless it has.
+    /// Tells the observer that the device is about to stop, or has died.
     pub(crate) fn announce_stop(&self) {
-        if self.step_observer().is_some() && self.check().is_ok() {
-            self.tell(Edge::Begin, &Step::Stop);
+        match self.step_observer().map(|_| self.check()) {
+            Some(Ok(())) => self.tell(Edge::Begin, &Step::Stop),
+            Some(Err(CoiError::ProcessDied(death))) if death.cause != Cause::Stopped => {
+                self.tell(Edge::Begin, &Step::Abandon);
+            }
+            _ => {}
         }
     }
 

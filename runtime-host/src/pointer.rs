@@ -7,6 +7,7 @@ use offsim_domain::section::{BoxAxis, MAX_RANK, Section};
 use offsim_domain::{Address, ByteLen, DeviceAddr, HostAddr, MapError, Span};
 use offsim_ports::{CoiPort, copy_shaped};
 
+use crate::check::Operation;
 use crate::{Device, Error};
 
 /// Between two devices, and for a fill, bytes pass through the host in parts of this size.
@@ -61,7 +62,7 @@ impl<'a, P: CoiPort> Pointer<'a, P> {
             let part = part?;
             let filler = Span::of(&filler[..part.len().as_usize()]);
             // SAFETY: the caller vouches for the part, and the filler is as long.
-            unsafe { copy(None, &filler.into(), self.device, &part.into()) }
+            within(self.device, || unsafe { copy(None, &filler.into(), self.device, &part.into()) })
         })
     }
 
@@ -131,13 +132,21 @@ unsafe fn copy<P: CoiPort>(
             }
             (None, Some(device)) => device.copy(Way::ToDevice, source, &on_device(target)?),
             (Some(device), None) => device.copy(Way::ToHost, target, &on_device(source)?),
-            (Some(_), Some(_)) => {
+            (Some(first), Some(second)) => {
                 let mut staging = vec![0u8; source.shape().bytes().as_usize()];
                 let staged = Span::of_mut(&mut *staging).into();
-                copy(from, source, None, &staged).and_then(|()| copy(None, &staged, to, target))
+                within(from.filter(|_| first.index == second.index), || {
+                    copy(from, source, None, &staged).and_then(|()| copy(None, &staged, to, target))
+                })
             }
         }
     }
+}
+
+/// Does `work`, which on a real `device` would put nothing on the link.
+fn within<P: CoiPort, T>(device: Option<&Device<P>>, work: impl FnOnce() -> T) -> T {
+    let operation = device.filter(|it| it.wants_operations()).map(|_| Operation::within_device());
+    Operation::during(operation.as_ref(), work)
 }
 
 impl<P: CoiPort> Clone for Pointer<'_, P> {

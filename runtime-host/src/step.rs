@@ -29,6 +29,8 @@ pub enum Step<'a> {
     Inspect(&'a Arc<dyn Inspector>),
     /// The device is about to stop. This has only a beginning.
     Stop,
+    /// It would be stopped, but has died. This has only a beginning.
+    Abandon,
     /// An image is loaded.
     Load {
         /// Its identity.

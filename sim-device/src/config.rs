@@ -116,10 +116,8 @@ impl Config {
         config.ok_or_else(|| ConfigError::Devices(text.to_owned()))
     }
 
-    /// Every unit is a power of 1024, as it is on a graphics card's box.
     fn parse_memory(self, text: &str) -> Result<Self, ConfigError> {
-        let bytes = parse_size::Config::new().with_binary().parse_size(text.trim());
-        let config = bytes.ok().and_then(|bytes| self.with_memory(bytes).ok());
+        let config = offsim_domain::read_size(text).and_then(|bytes| self.with_memory(bytes).ok());
         config.ok_or_else(|| ConfigError::Memory(text.to_owned()))
     }
 

@@ -1,5 +1,6 @@
 // Heat in a rod that the ranks share. Each keeps its part on its device, and swaps its end cells with
 // its neighbours. Given "forgetful", the odd ranks do not send what they receive to their devices.
+// Given "wild", rank 2's first kernel follows a host pointer.
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -24,6 +25,10 @@ int main(int argc, char **argv) {
   int forgets = argc > 1 && !strcmp(argv[1], "forgetful") && rank % 2;
   double *u = calloc(N + 2, sizeof *u), *next = calloc(N + 2, sizeof *next);
   for (int i = 1; i <= N; i++) u[i] = initial(rank * N + i - 1);
+  if (argc > 1 && !strcmp(argv[1], "wild") && rank == 2) {
+#pragma omp target
+    u[1] = 0; // @wild
+  }
 
 #pragma omp target data map(tofrom : u[0:N + 2]) map(alloc : next[0:N + 2])
   for (int step = 0; step < STEPS; step++) {

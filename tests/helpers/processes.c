@@ -24,6 +24,11 @@ int main(int argc, char **argv) {
     fflush(stdout), system("grep -E 'Sig(Blk|Ign)' /proc/self/status; ls /proc/self/fd");
   } else if (!strcmp(what, "idle")) {
     puts("idle"), fflush(stdout), getchar();
+  } else if (!strcmp(what, "idle-after-much")) {
+    char *much = calloc(64 << 20, 1);
+#pragma omp target map(to : much[0:64 << 20])
+    memset(much, 1, 64 << 20);
+    puts("idle"), fflush(stdout), getchar();
   } else if (!strcmp(what, "busy")) {
 #pragma omp target // endless
     for (puts("busy");;) pause();

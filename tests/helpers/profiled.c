@@ -47,6 +47,9 @@ static void frugal(void) {
   char *first = omp_target_alloc(sizeof a, 0), *second = omp_target_alloc(sizeof a, 0);
   omp_target_memcpy(first, b, sizeof b, 0, 0, 0, omp_get_initial_device());
   omp_target_memcpy(second, b, sizeof b, 0, 0, 0, omp_get_initial_device());
+  // These stay on the device.
+  omp_target_memcpy(second, first, sizeof b, 0, 0, 0, 0);
+  omp_target_memset(second, 1, sizeof b, 0);
   omp_target_free(first, 0), omp_target_free(second, 0);
 }
 

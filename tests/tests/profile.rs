@@ -196,6 +196,7 @@ fn bad_options_are_refused_before_the_program_runs() {
     for (option, value, words) in [
         ("--max-transfer", "1,5M", "give a size such as"),
         ("--max-memory", "-1", "give a size such as"),
+        ("--max-transfer=1", "MiB", "write a size as one word"),
         ("--max-launches", "many", "give a whole number"),
         ("--link", "pcie9", "the presets are"),
         ("--html", "/dev/null/page.html", "cannot write"),
@@ -220,6 +221,23 @@ fn the_end_of_a_program_is_passed_on_and_never_hides_a_gap() {
     let forked = Profiled::new(&["--max-launches", "10"], &["forks"]);
     assert_eq!((forked.outcome.status.code(), counts(&forked.figures["total"])[0]), (Some(0), 10));
     Profiled::new(&[], &["nothing"]).says("the program never offloaded");
+}
+
+#[test]
+fn a_lost_device_leaves_the_figures_so_far() {
+    let run = Profiled::new(&["--lose-device", "5"], &["tidy"]);
+    assert_eq!(counts(&run.figures["total"])[..2], [4, ARRAY]);
+    assert_eq!(run.figures["is_complete"], false);
+}
+
+#[test]
+fn a_profile_counts_the_work_of_one_inside_it() {
+    let (inner, program) = (offsim(["profile"]), PROGRAM.to_str().unwrap());
+    let arguments = ["profile", "--json", "-", program, "tidy"];
+    let run = Profiled::of(inner.get_program().as_ref(), &["--max-launches", "4"], &arguments);
+    let inner: Value = serde_json::from_str(&run.outcome.stdout).unwrap();
+    assert_eq!([&inner, &run.figures].map(|it| counts(&it["total"])[0]), [5, 5]);
+    assert_eq!(run.outcome.status.code(), Some(67));
 }
 
 #[test]

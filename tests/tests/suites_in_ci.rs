@@ -104,6 +104,15 @@ fn the_ranks_of_a_halo_exchange_are_reported_together_from_outside_or_inside_mpi
     }
     assert_eq!(read(&folder.join("offsim-check.rank2.json"))["findings"], json!([]));
 
+    // MPI's libraries come with the image, and set signal handlers of their own on the device.
+    let wild = shell("offsim check --json wild.json -- mpirun APP wild");
+    let finding = &read(&folder.join("wild.json"))["findings"][0];
+    assert_eq!(finding["location"]["line"], marked_line(HALO, "wild"), "{wild:?}");
+    assert_eq!(all(&finding["processes"], "rank"), [2]);
+
+    let partial = shell("offsim report --junit - offsim-check.rank[02].json");
+    assert!(partial.status.code() == Some(68) && partial.stdout.contains("<error"), "{partial:?}");
+
     shell("offsim profile --json outside.json -- mpirun APP").success();
     shell("mpirun offsim profile --json out/p.json --html out/p.html APP").success();
     shell("offsim report --max-launches 24 --json inside.json out/p.rank*.json").success();
@@ -137,6 +146,21 @@ fn stored_reports_merge_and_a_missing_rank_is_named() {
         [count("check-1.rank1.json") + count("check-1.rank3.json")]
     );
     assert_eq!(all(&merged["findings"][0]["processes"], "rank"), [1, 3]);
+}
+
+#[test]
+fn a_merge_takes_no_file_of_a_larger_job_for_a_rank_and_never_its_own_output() {
+    let folder = tempfile::tempdir().unwrap();
+    let line = "rank() { PMI_RANK=$1 PMI_SIZE=$2 offsim check true; }
+                rank 0 3; rank 1 3; rank 2 3; rank 0 2; rank 1 2; offsim report --json all.json *.json";
+    let stale = shell(line, folder.path());
+    assert!(
+        stale.status.code() == Some(68) && stale.stderr.contains("ranks 0, 1 of 3"),
+        "{stale:?}"
+    );
+    assert_eq!(shell("offsim report all.json", folder.path()).status.code(), Some(68));
+    let again = shell("offsim report --json ./all.json *.json", folder.path());
+    assert!(again.status.code() == Some(125) && again.stderr.contains("--json writes it too"));
 }
 
 #[test]

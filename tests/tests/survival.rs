@@ -39,6 +39,10 @@ fn start_doing(what: &str) -> Child {
     host
 }
 
+fn device_of(host: &Child) -> Pid {
+    members_of(Pid::from_child(host)).iter().find(|(_, name)| name == "offsim-device").unwrap().0
+}
+
 /// The files that libomp makes for a process, and removes only at a normal exit.
 fn markers(pid: impl std::fmt::Display) -> [PathBuf; 2] {
     let name = format!("__KMP_REGISTERED_LIB_{pid}_{}", getuid().as_raw());
@@ -86,8 +90,7 @@ fn sixteen_copies_share_two_cores() {
 #[test]
 fn an_idle_device_is_never_scheduled() {
     let host = start_doing("idle");
-    let processes = members_of(Pid::from_child(&host));
-    let device = processes.iter().find(|(_, name)| name == "offsim-device").unwrap().0;
+    let device = device_of(&host);
     // Each thread's state, and how often it has left a core.
     let activity = || -> Vec<String> {
         let threads = std::fs::read_dir(format!("/proc/{device}/task")).unwrap();
@@ -101,6 +104,19 @@ fn an_idle_device_is_never_scheduled() {
     // Longer than the host leaves between two looks at its device.
     std::thread::sleep(Duration::from_millis(1500));
     assert_eq!(before, activity());
+    finish(host, "\n").success();
+}
+
+#[test]
+fn an_idle_device_gives_its_pooled_pages_back() {
+    let host = start_doing("idle-after-much");
+    let status = format!("/proc/{}/status", device_of(&host));
+    let shared_kib = || -> u64 {
+        let status = std::fs::read_to_string(&status).unwrap();
+        let (_, rest) = status.split_once("RssShmem:").unwrap();
+        rest.split_whitespace().next().unwrap().parse().unwrap()
+    };
+    eventually("the pages go back", || shared_kib() < 1024);
     finish(host, "\n").success();
 }
 

@@ -1,6 +1,6 @@
 //! Why the command itself failed.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -10,7 +10,7 @@ use offsim_sim_device::ConfigError;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
-    #[error("cannot run `{}`: {cause}", program.display())]
+    #[error("cannot run `{}`: {cause}{}", program.display(), stray_unit(program))]
     Exec { program: OsString, cause: io::Error },
     #[error(
         "found no `{name}`; install it (Debian: clang-19 clang-tools-19 libomp-19-dev), or set {variable} to the name or path of a clang, with no arguments"
@@ -46,6 +46,14 @@ pub(crate) enum Error {
     Unsuitable(&'static str),
     #[error("cannot write to standard output: {0}")]
     Output(io::Error),
+}
+
+/// In `--memory 1 GiB ./app`, the shell has made the unit a word, which looks like the program.
+fn stray_unit(program: &OsStr) -> &'static str {
+    match offsim_domain::read_size(&format!("1{}", program.display())) {
+        Some(_) => "\n  help: write a size as one word, such as 1GiB",
+        None => "",
+    }
 }
 
 impl Error {

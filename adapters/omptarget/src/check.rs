@@ -54,6 +54,7 @@ impl Construct<'_> {
             module: Some(self.module()),
             items: items.collect(),
             overhead: 0,
+            is_within_device: false,
         })
     }
 }

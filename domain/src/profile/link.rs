@@ -75,12 +75,11 @@ fn pcie(preset: &str) -> Option<u64> {
 /// Links are sold in powers of 1000, and networks in bits: `Gb/s`, unlike a careless `gb/s`.
 fn rate(text: &str) -> Option<u64> {
     let amount = text.strip_suffix("/s").or(text.strip_suffix("/S")).or(text.strip_suffix("ps"));
-    let bits = amount.and_then(|amount| {
-        let is_deliberate = amount != amount.to_lowercase() || text.ends_with("ps");
-        amount.strip_suffix("bit").or(amount.strip_suffix('b').filter(|_| is_deliberate))
-    });
+    let amount = amount.unwrap_or(text);
+    let is_deliberate = amount != amount.to_lowercase() || text.ends_with("ps");
+    let bits = amount.strip_suffix("bit").or(amount.strip_suffix('b').filter(|_| is_deliberate));
     // A bare number would be read as bytes a second, which nobody means.
-    let amount = bits.or(amount).unwrap_or(text);
+    let amount = bits.unwrap_or(amount);
     let number =
         parse_size::parse_size(amount).ok().filter(|_| amount.ends_with(char::is_alphabetic))?;
     Some(if bits.is_some() { number / 8 } else { number })
@@ -103,7 +102,8 @@ mod tests {
         for text in ["pcie4", "PCIe 4.0 x16", "pcie-gen4", " pcie4x16 "] {
             assert_eq!(read(text), Ok((25_205_760_000, 10_000)), "{text}");
         }
-        for text in ["12.5GB/s", "12.5 gb/s", "12.5G", "100Gbit/s", "100 Gb/s", "100gbps"] {
+        for text in ["12.5GB/s", "12.5 gb/s", "12.5G", "100Gbit/s", "100 Gb/s", "100Gb", "100gbps"]
+        {
             assert_eq!(read(text), Ok((12_500_000_000, 10_000)), "{text}");
         }
         assert_eq!(read("1GiB/s, 1.5 µs"), Ok((1 << 30, 1500)));

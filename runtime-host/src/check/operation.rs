@@ -22,6 +22,8 @@ pub struct Operation {
     pub items: Vec<Item>,
     /// The bytes among its values that are the front end's own, and none of the user's.
     pub overhead: u64,
+    /// Whether its bytes pass through the host only because a port cannot move them in place.
+    pub is_within_device: bool,
 }
 
 /// One of an [`Operation`]'s items.
@@ -84,7 +86,13 @@ impl Operation {
             module: None,
             items,
             overhead: 0,
+            is_within_device: false,
         })
+    }
+
+    /// A call of a routine that copies or sets bytes within one device.
+    pub(crate) fn within_device() -> Arc<Self> {
+        Arc::new(Self { is_within_device: true, ..Arc::unwrap_or_clone(Self::routine(Vec::new())) })
     }
 
     /// An offload of `parameters`. `name` is given the position of each.
@@ -143,6 +151,7 @@ impl Operation {
             module: None,
             items: items.collect(),
             overhead: 0,
+            is_within_device: false,
         })
     }
 }

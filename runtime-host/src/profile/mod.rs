@@ -133,6 +133,8 @@ impl Observer for Profiler {
         match (step, edge) {
             (Step::Start, _) => self.start(),
             (Step::Stop, _) => self.finish(),
+            // The program may be about to abort. The step that failed is not in the account.
+            (Step::Abandon, _) => self.state.lock().save(false),
             (_, Edge::Begin) => BEGAN.set(ORIGIN.0.elapsed()),
             (_, Edge::End) => self.enter(device, step),
         }
@@ -153,6 +155,7 @@ fn deed(step: &Step<'_>, operation: Option<&Operation>) -> Option<Deed> {
             Deed::Allocate { address: address?, bytes: len.get(), item }
         }
         Step::Release { address } => Deed::Release(address),
+        Step::Copy { .. } if operation.is_some_and(|it| it.is_within_device) => return None,
         Step::Copy { way, host, address, .. } => Deed::Copy {
             way,
             host: host.start(),

@@ -98,7 +98,6 @@ impl Job {
 /// # Safety
 /// As for [`copy_nonoverlapping`].
 #[target_feature(enable = "avx")]
-#[expect(clippy::cast_ptr_alignment, reason = "the loads need none, and the stores have it")]
 unsafe fn stream(source: *const u8, target: *mut u8, len: usize) {
     const VECTOR: usize = size_of::<__m256i>();
     const LINE: usize = 2 * VECTOR;

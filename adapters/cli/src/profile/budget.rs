@@ -4,10 +4,11 @@ use std::fmt;
 
 use clap::Args;
 use offsim_domain::profile::Tally;
+use offsim_domain::{read_count, read_size};
 use serde::{Deserialize, Serialize};
 
 use super::figures::Profile;
-use super::units::{bytes, count, parse_bytes, parse_count};
+use super::units::{bytes, count};
 use super::wording;
 
 #[derive(Debug, Args)]
@@ -21,6 +22,14 @@ pub(super) struct Budgets {
     /// Exit with 67 if more kernels run
     #[arg(long = "max-launches", value_name = "N", value_parser = parse_count, allow_negative_numbers = true)]
     launches: Option<u64>,
+}
+
+fn parse_bytes(text: &str) -> Result<u64, &'static str> {
+    read_size(text).ok_or("give a size such as 4096, 1M, 1MiB or 1.5gb")
+}
+
+fn parse_count(text: &str) -> Result<u64, &'static str> {
+    read_count(text).ok_or("give a whole number such as 500, 10,000, 10k or 1e6")
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

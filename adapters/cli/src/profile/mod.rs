@@ -78,8 +78,7 @@ pub(crate) fn profile(options: &Options) -> Result<ExitCode, Error> {
     let prepare = |path: Option<&Path>| path.map(Output::prepare_for_rank).transpose();
     let json = prepare(options.json.as_deref().or(report::default_file("offsim-profile.json")))?;
     let (trace, html) = (prepare(options.trace.as_deref())?, prepare(options.html.as_deref())?);
-    let folder =
-        tempfile::Builder::new().prefix("offsim-profile-").tempdir().map_err(Error::Log)?;
+    let folder = accounts::new_folder().map_err(Error::Log)?;
 
     let mut command = options.run.command()?;
     command.env(LOG_VARIABLE, std::path::absolute(folder.path()).map_err(Error::Log)?);

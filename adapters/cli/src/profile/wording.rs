@@ -80,11 +80,14 @@ pub(super) fn fix(kind: WasteKind, verb: Verb) -> &'static str {
             "allocate it once with `free_if(0)`, and then use `alloc_if(0)` (in Rust, a `Resident`)"
         }
         (FetchedAgain, _) => "fetch it only after a kernel has changed it",
-        (SentAgain | HostRoundTrip, Verb::Update) => "update it only after the host has changed it",
+        (SentAgain, Verb::Update) => {
+            "unless this undoes a kernel's stores, update it only after the host has changed it"
+        }
+        (HostRoundTrip, Verb::Update) => "update it only after the host has changed it",
         (DeviceRoundTrip, Verb::Update) => "update it only after a kernel has changed it",
         (SentAgain, _) => {
             "unless a kernel overwrites it, map it once, with `target data map(to: …)` around the \
-             loop, and without `always`"
+             loop, and without `always` or `firstprivate`"
         }
         (DeviceRoundTrip, _) => {
             "if no kernel ever writes it, map it `to` and not `tofrom`; or else fetch it once, with \
@@ -96,7 +99,7 @@ pub(super) fn fix(kind: WasteKind, verb: Verb) -> &'static str {
         }
         (AllocationInLoop, _) => {
             "allocate it once, with `target data map(alloc: …)` around the loop, and move it with \
-             `target update`"
+             `target update`; a `firstprivate` array is allocated for each launch even then"
         }
     }
 }

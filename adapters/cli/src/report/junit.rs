@@ -9,7 +9,11 @@ use super::{Finding, NO_OFFLOAD, Report, text};
 pub(super) fn render(report: &Report) -> String {
     let mut suite = TestSuite::new("offsim check");
     suite.add_test_cases(report.findings.iter().map(|finding| case(report, finding)));
-    if report.findings.is_empty() {
+    if !report.is_complete {
+        let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
+        status.set_message(report.remarks.join("; "));
+        suite.add_test_case(TestCase::new("all ranks", status));
+    } else if report.findings.is_empty() {
         let mut status = if report.has_offloaded() {
             TestCaseStatus::success()
         } else {

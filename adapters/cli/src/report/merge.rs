@@ -15,6 +15,8 @@ use crate::profile::{Profile, Terms};
 
 /// The most ranks that a remark names.
 const MAX_RANKS: usize = 8;
+/// The exit status if a rank has left no file, and the others give no cause for another.
+const LACKS_RANKS: u8 = 68;
 
 #[derive(Debug, Args)]
 pub(crate) struct Options {
@@ -43,28 +45,31 @@ pub(crate) trait Part: DeserializeOwned {
 pub(crate) fn merge(options: &Options) -> Result<ExitCode, Error> {
     let mut files: Vec<(&Path, Value)> = Vec::new();
     for path in &options.files {
+        if options.outputs.replaces(path) {
+            return Err(unreadable(path, &"--json writes it too, so each merge would add to it"));
+        }
         let value = read(path)?;
         // Patterns overlap easily, and nothing may count twice.
         if files.iter().all(|(_, earlier)| *earlier != value) {
             files.push((path, value));
         }
     }
-    let verdict = if files[0].1.get("rows").is_some() {
-        let mut profile: Profile = merged(files, "rows", "profile")?;
+    let (verdict, lacks_ranks) = if files[0].1.get("rows").is_some() {
+        let (mut profile, lacks_ranks) = merged::<Profile>(files, "rows", "profile")?;
         let output = options.outputs.prepare_only_json()?;
         let verdict = options.terms.show(&mut profile);
         output.map(|output| output.write(json(&profile).as_bytes())).transpose()?;
-        verdict
+        (verdict, lacks_ranks)
     } else {
-        let report: Report = merged(files, "findings", "check")?;
+        let (report, _) = merged::<Report>(files, "findings", "check")?;
         if options.terms.are_given() {
             return Err(Error::Unsuitable(
                 "--link and the budgets are for the files of `offsim profile`",
             ));
         }
-        options.outputs.prepare_merged()?.write(&report)?
+        (options.outputs.prepare_merged()?.write(&report)?, !report.is_complete)
     };
-    Ok(verdict.unwrap_or(ExitCode::SUCCESS))
+    Ok(verdict.or(lacks_ranks.then_some(LACKS_RANKS.into())).unwrap_or(ExitCode::SUCCESS))
 }
 
 fn read(path: &Path) -> Result<Value, Error> {
@@ -77,8 +82,12 @@ fn unreadable(path: &Path, cause: &dyn ToString) -> Error {
     Error::Part { file: path.to_owned(), cause: cause.to_string() }
 }
 
-/// Only the files that `command` writes have the field `mark`.
-fn merged<T: Part>(files: Vec<(&Path, Value)>, mark: &str, command: &str) -> Result<T, Error> {
+/// The whole, and whether it lacks ranks. Only the files that `command` writes have the field `mark`.
+fn merged<T: Part>(
+    files: Vec<(&Path, Value)>,
+    mark: &str,
+    command: &str,
+) -> Result<(T, bool), Error> {
     let parse = |(path, value): (&Path, Value)| {
         let cause = match (value.get(mark), &value["version"]) {
             (None, _) => format!("it is not from `offsim {command} --json`"),
@@ -92,9 +101,10 @@ fn merged<T: Part>(files: Vec<(&Path, Value)>, mark: &str, command: &str) -> Res
     let mut parts = files.into_iter().map(parse).collect::<Result<Vec<T>, _>>()?;
     parts.sort_by_key(|part| part.rank().map(|rank| rank.index));
     let (remarks, missing) = (remarks(&mut parts), missing_ranks(&parts));
-    let mut merged = T::merge(parts, missing.is_some());
+    let lacks_ranks = !missing.is_empty();
+    let mut merged = T::merge(parts, lacks_ranks);
     merged.remarks().extend(remarks.into_iter().chain(missing));
-    Ok(merged)
+    Ok((merged, lacks_ranks))
 }
 
 /// Each remark once, with the ranks that have it unless all do.
@@ -116,13 +126,17 @@ fn remarks(parts: &mut [impl Part]) -> Vec<String> {
     placed.collect()
 }
 
-/// The remark for the ranks that have no file, if there are any.
-fn missing_ranks(parts: &[impl Part]) -> Option<String> {
-    let ranks = || parts.iter().filter_map(Part::rank);
-    let present: BTreeSet<_> = ranks().map(|rank| rank.index).collect();
-    let size = ranks().filter_map(|rank| rank.size).max()?;
-    let missing = list((0..size).filter(|rank| !present.contains(rank)))?;
-    Some(format!("there is no file for {missing} of {size}, so this is incomplete"))
+/// A remark for each job in which some ranks have no file. Jobs are told apart by their sizes, so a
+/// file that a larger run has left behind does not pass for one of this run's.
+fn missing_ranks(parts: &[impl Part]) -> Vec<String> {
+    let ranks = parts.iter().filter_map(Part::rank);
+    let present: BTreeSet<_> = ranks.filter_map(|rank| Some((rank.size?, rank.index))).collect();
+    let sizes: BTreeSet<_> = present.iter().map(|&(size, _)| size).collect();
+    let remark = |size| {
+        let missing = list((0..size).filter(|&rank| !present.contains(&(size, rank))))?;
+        Some(format!("there is no file for {missing} of {size}, so this is incomplete"))
+    };
+    sizes.into_iter().filter_map(remark).collect()
 }
 
 fn list(mut ranks: impl Iterator<Item = u32>) -> Option<String> {

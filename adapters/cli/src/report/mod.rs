@@ -27,6 +27,8 @@ pub(crate) struct Report {
     /// The rank whose file it is, if the command ran once for each.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     rank: Option<Rank>,
+    /// If not, it is merged from only some of a job's ranks.
+    is_complete: bool,
     /// In the order in which they were found.
     pub(crate) findings: Vec<Finding>,
     /// The number that suppressions have taken out.
@@ -70,6 +72,7 @@ impl Report {
         Self {
             version: Self::VERSION,
             rank: own_rank(),
+            is_complete: true,
             findings: Vec::new(),
             suppressed: 0,
             processes,
@@ -115,8 +118,9 @@ impl Part for Report {
         &mut self.remarks
     }
 
-    fn merge(parts: Vec<Self>, _: bool) -> Self {
-        let mut merged = Self { rank: None, ..Self::new(Vec::new()) };
+    fn merge(parts: Vec<Self>, lacks_ranks: bool) -> Self {
+        let is_complete = !lacks_ranks && parts.iter().all(|part| part.is_complete);
+        let mut merged = Self { rank: None, is_complete, ..Self::new(Vec::new()) };
         for part in parts {
             part.findings.into_iter().for_each(|finding| merged.add(finding));
             merged.suppressed = merged.suppressed.saturating_add(part.suppressed);

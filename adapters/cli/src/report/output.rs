@@ -14,6 +14,8 @@ use crate::error::Error;
 
 /// The exit status with an error finding.
 const FOUND: u8 = 66;
+/// The name of standard output.
+const STDOUT: &str = "-";
 
 #[derive(Debug, Args)]
 pub(crate) struct Outputs {
@@ -37,6 +39,12 @@ impl Outputs {
     pub(crate) fn prepare(&self) -> Result<Prepared, Error> {
         let json = self.json.as_deref().or(default_file("offsim-check.json"));
         self.prepare_with(json, Output::prepare_for_rank)
+    }
+
+    /// Whether the JSON goes to `file`.
+    pub(super) fn replaces(&self, file: &Path) -> bool {
+        let json = self.json.as_ref().and_then(|json| json.canonicalize().ok());
+        json.is_some() && json == file.canonicalize().ok()
     }
 
     /// The files for the report of all ranks.
@@ -95,7 +103,8 @@ impl Output {
     /// As [`Self::prepare`], with the command's rank in the name if it has one.
     pub(crate) fn prepare_for_rank(path: &Path) -> Result<Self, Error> {
         // A device or a pipe serves all ranks.
-        let is_stream = path.starts_with("/dev/fd") || path.parent() == Some("/dev".as_ref());
+        let is_stream =
+            path == STDOUT || path.starts_with("/dev/fd") || path.parent() == Some("/dev".as_ref());
         let is_file = !is_stream && (path.is_file() || !path.exists());
         let Some(rank) = own_rank().filter(|_| is_file) else { return Self::prepare(path) };
         let path = ranks::file_of(rank, path);
@@ -107,6 +116,9 @@ impl Output {
     fn prepare(path: &Path) -> Result<Self, Error> {
         let is_new = !path.exists();
         let probe = || {
+            if path == STDOUT {
+                return Ok(());
+            }
             std::fs::create_dir_all(path.parent().unwrap_or(path))?;
             OpenOptions::new().create(true).append(true).open(path)?;
             if is_new { std::fs::remove_file(path) } else { Ok(()) }
@@ -117,6 +129,9 @@ impl Output {
     }
 
     pub(crate) fn write(self, bytes: &[u8]) -> Result<(), Error> {
+        if self.0 == Path::new(STDOUT) {
+            return std::io::stdout().write_all(bytes).map_err(Error::Output);
+        }
         std::fs::write(&self.0, bytes).map_err(|cause| Error::Write { file: self.0, cause })
     }
 }
