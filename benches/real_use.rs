@@ -18,7 +18,8 @@ const OFFSIM: Runtime = |program| offsim([Path::new("run"), program]);
 
 fn succeeds(runtime: Runtime, program: &Path) -> bool {
     let mut command = runtime(program);
-    command.env("KMP_TEAMS_THREAD_LIMIT", "16").stdout(Stdio::null()).stderr(Stdio::null());
+    command.env("KMP_TEAMS_THREAD_LIMIT", "16").stdin(Stdio::null());
+    command.stdout(Stdio::null()).stderr(Stdio::null());
     command.status().unwrap().success()
 }
 
@@ -40,9 +41,12 @@ fn seconds(runtime: Runtime, programs: &[PathBuf], jobs: usize) -> f64 {
 fn main() {
     let built = output(plain(fixture("suites/llvm")).arg("--programs"));
     // Some are libraries, need arguments, or fail on purpose.
-    let programs: Vec<_> = (built.lines().map(PathBuf::from))
-        .filter(|program| [OFFSIM, LLVM].iter().all(|&runtime| succeeds(runtime, program)))
-        .collect();
+    let (programs, left_out): (Vec<_>, Vec<_>) = (built.lines().map(PathBuf::from))
+        .filter(|program| succeeds(LLVM, program))
+        .partition(|program| succeeds(OFFSIM, program));
+    for program in left_out {
+        println!("left out, as it fails on offsim alone: {}", program.display());
+    }
     let head = format!("{} programs", programs.len());
     Comparison::print_heads([&head, "LLVM (s)", "offsim (s)", "speed-up"]);
     for (jobs, name) in [(1, "one at a time"), (2, "two at a time")] {

@@ -35,9 +35,9 @@ static double ping_pong(long rounds) {
   double start = 0;
   for (long i = 1; i <= rounds; i++) {
     if (i == 2 && !is_child) start = omp_get_wtime();
-    if (!is_child) atomic_store(ping, i);
+    if (!is_child) atomic_store_explicit(ping, i, memory_order_release);
     while (atomic_load(is_child ? ping : pong) != i) __builtin_ia32_pause();
-    if (is_child) atomic_store(pong, i);
+    if (is_child) atomic_store_explicit(pong, i, memory_order_release);
   }
   if (is_child) _exit(0);
   double seconds = omp_get_wtime() - start;

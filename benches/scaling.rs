@@ -25,6 +25,7 @@ impl Bench {
 
     fn limits(&self) {
         Comparison::print_heads(["beside the limit", "offsim", "the limit", "ratio"]);
+        assert!(thread::available_parallelism().unwrap().get() > 1, "a ping-pong needs two cores");
         Comparison::of(|| self.ours("launch", 1), || self.ours("ping-pong", 500_000)).print(
             "launch, ping-pong (ns)",
             1e9,
@@ -81,8 +82,8 @@ impl Bench {
     }
 
     fn memory(&self) {
-        let [ours, llvm] = [Self::ours, Self::llvm].map(|on| on(self, "bookkeeping", 1_000_000));
-        println!("\nbookkeeping: {ours:.0} bytes a mapping (goal: under 128), LLVM's {llvm:.0}");
+        let bytes = self.ours("bookkeeping", 1_000_000);
+        println!("\nbookkeeping: {bytes:.0} bytes a mapping (goal: under 128)");
         let idle = self.ours("idle", 256 * MIB) / f64::from(MIB);
         println!("an idle device, 5 s after 256 MiB: {idle:.1} MiB (goal: under 10)");
     }

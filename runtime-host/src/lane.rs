@@ -6,7 +6,7 @@ use parking_lot::{Condvar, Mutex};
 
 use crate::executor::{Execution, Runner};
 
-/// The most operations that run on one device at once. It is half of COI's limit on pipelines.
+/// The most lanes in one device's pool. It is half of COI's limit on pipelines.
 const MAX_LANES: usize = 256;
 
 /// A pipeline, and the storage of plans and messages.
@@ -25,7 +25,8 @@ impl<P: CoiPort> Lane<P> {
 /// One device's lanes. They are pooled rather than tied to threads, so their number is that of
 /// the threads that offload *at once*, and exit handlers need no thread-local storage.
 pub(crate) struct Lanes<P: CoiPort> {
-    /// A program with one thread uses no other, and takes it with half the locking.
+    /// A program with one thread uses no other, and takes it with half the locking. Nobody waits
+    /// for it, so it is not among the [`MAX_LANES`].
     first: Mutex<Lane<P>>,
     pool: Mutex<Pool<P>>,
     returned: Condvar,
@@ -40,7 +41,7 @@ struct Pool<P: CoiPort> {
 
 impl<P: CoiPort> Lanes<P> {
     pub(crate) fn new() -> Self {
-        let pool = Mutex::new(Pool { idle: Vec::new(), total: 1 });
+        let pool = Mutex::new(Pool { idle: Vec::new(), total: 0 });
         Self { first: Mutex::new(Lane::new()), pool, returned: Condvar::new() }
     }
 

@@ -46,7 +46,8 @@ impl<'a, P: CoiPort> Pointer<'a, P> {
     /// # Safety
     /// These bytes are readable, and those of `to` are writable. No kernel is using either.
     pub unsafe fn copy_to(self, to: Self, len: ByteLen) -> Result<(), Error> {
-        self.parts(len)?.zip(to.parts(len)?).try_for_each(|(source, target)| {
+        let most = if self.device.is_some() && to.device.is_some() { PART } else { u64::MAX };
+        self.parts(len, most)?.zip(to.parts(len, most)?).try_for_each(|(source, target)| {
             // SAFETY: the conditions are the caller's.
             unsafe { copy(self.device, &source?.into(), to.device, &target?.into()) }
         })
@@ -58,7 +59,7 @@ impl<'a, P: CoiPort> Pointer<'a, P> {
     /// They are writable, and no kernel is using them.
     pub unsafe fn fill(self, value: u8, len: ByteLen) -> Result<(), Error> {
         let filler = vec![value; len.get().min(PART) as usize];
-        self.parts(len)?.try_for_each(|part| {
+        self.parts(len, PART)?.try_for_each(|part| {
             let part = part?;
             let filler = Span::of(&filler[..part.len().as_usize()]);
             // SAFETY: the caller vouches for the part, and the filler is as long.
@@ -69,10 +70,11 @@ impl<'a, P: CoiPort> Pointer<'a, P> {
     fn parts(
         self,
         len: ByteLen,
+        most: u64,
     ) -> Result<impl Iterator<Item = Result<Span<HostAddr>, MapError>>, MapError> {
         let whole = Span::new(self.address, len)?;
-        Ok((whole.start().get()..whole.end().get()).step_by(PART as usize).map(move |start| {
-            Span::new(HostAddr::new(start), ByteLen::new(PART.min(whole.end().get() - start)))
+        Ok((whole.start().get()..whole.end().get()).step_by(most as usize).map(move |start| {
+            Span::new(HostAddr::new(start), ByteLen::new(most.min(whole.end().get() - start)))
         }))
     }
 }

@@ -95,13 +95,17 @@ pub(crate) fn is_mapped(address: u64) -> bool {
 
 pub(crate) type SignalHandler = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
 
-/// Installs `handler`, on the alternate stack if the thread has one, and returns the old action.
-pub(crate) fn handle_signal(signal: c_int, handler: SignalHandler) -> libc::sigaction {
+/// Installs `handler` with these further `flags`, and returns the old action.
+pub(crate) fn handle_signal(
+    signal: c_int,
+    handler: SignalHandler,
+    flags: c_int,
+) -> libc::sigaction {
     // SAFETY: zeros are a valid `sigaction`, and `handler` has the type that `SA_SIGINFO` needs.
     unsafe {
         let [mut action, mut earlier]: [libc::sigaction; 2] = std::mem::zeroed();
         action.sa_sigaction = handler as usize;
-        action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK;
+        action.sa_flags = libc::SA_SIGINFO | flags;
         libc::sigaction(signal, &raw const action, &raw mut earlier);
         earlier
     }

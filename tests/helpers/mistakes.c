@@ -3,6 +3,7 @@
 #include <assert.h>
 #include <signal.h>
 #include <stdint.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -74,6 +75,11 @@ int main(int argc, char **argv) {
     char *text = (char *)"constant";
 #pragma omp target map(tofrom : text[0:4]) // map-read-only
     text[0]++;
+  }
+  MISTAKE("map-large-hole") {
+    char *large = mmap(0, 32 << 20, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    mprotect(large + (17 << 20), 4096, PROT_NONE);
+#pragma omp target enter data map(to : large[0:32 << 20]) // map-large-hole
   }
   MISTAKE("swapped-sides") omp_target_memcpy(omp_target_alloc(4, 0), local, 4, 0, 0, 4, 4);
   MISTAKE("plain-crash") *(volatile int *)null = 1;

@@ -19,6 +19,13 @@ int main(void) {
     llvm_omp_target_free_device(own, 2);
   }
 
+  // A large copy has a path of its own. Here its two sides are the same bytes.
+  enum { LARGE = 20 << 20 };
+  char *large = memset(llvm_omp_target_alloc_shared(LARGE, 0), 7, LARGE);
+  CHECK(!omp_target_memcpy(large, large, LARGE, 0, 0, omp_get_initial_device(), 0));
+  CHECK(large[0] == 7 && !memcmp(large, large + 1, LARGE - 1));
+  llvm_omp_target_free_shared(large, 0);
+
   int array[100];
   CHECK(llvm_omp_target_lock_mem(array, sizeof array, 0) == array);
   CHECK(llvm_omp_target_lock_mem(array + 10, 4, 0) == array + 10);

@@ -13,7 +13,8 @@ use rustix::process::{Pid, Signal, getuid, kill_process};
 const SOURCE: &str = "helpers/mistakes.c";
 
 fn make(program: &Program, mistake: &str) -> Outcome {
-    let outcome = run(program.under(&["--memory", "1MiB"]).arg(mistake));
+    let memory = if mistake == "map-large-hole" { "32MiB" } else { "1MiB" };
+    let outcome = run(program.under(&["--memory", memory]).arg(mistake));
     for pid in outcome.stdout.lines().next().unwrap().split(' ') {
         let marker = format!("/dev/shm/__KMP_REGISTERED_LIB_{pid}_{}", getuid().as_raw());
         let is_left = std::fs::remove_file(&marker).is_ok();
@@ -45,6 +46,7 @@ fn a_failed_construct_names_its_cause_and_its_line() {
         ("killed", "the kernel was killed (signal 9)"),
         ("map-device-pointer", "the host read device address"),
         ("map-read-only", "the host wrote to invalid address"),
+        ("map-large-hole", "the host read invalid address"),
         ("unknown-device", "there is no device 9: the number of devices is 4"),
         ("negative-length", "`heap[0:argc - 3]`: the length -4 is negative"),
         ("overflow", "`last[0:64]`: a size of 64 bytes at 0xfffffffffffffff8 overflows"),

@@ -52,6 +52,8 @@ struct State {
     file: AccountFile,
     /// The first step after this time saves.
     next_save: Duration,
+    /// The step that was under way then is not in the account, which can never be complete.
+    has_lost_device: bool,
 }
 
 impl Profiler {
@@ -59,7 +61,12 @@ impl Profiler {
     pub(crate) fn from_env() -> Option<Arc<Self>> {
         let folder = std::env::var_os(LOG_VARIABLE).filter(|folder| !folder.is_empty())?;
         let file = AccountFile::new(folder.into());
-        let state = State { ledger: Ledger::default(), file, next_save: Duration::ZERO };
+        let state = State {
+            ledger: Ledger::default(),
+            file,
+            next_save: Duration::ZERO,
+            has_lost_device: false,
+        };
         let profiler = Arc::new(Self { process: 0.into(), state: state.into() });
         exit::finish_then(&profiler);
         Some(profiler)
@@ -68,7 +75,7 @@ impl Profiler {
     fn start(&self) {
         let (pid, mut state) = (std::process::id(), self.state.lock());
         if self.process.swap(pid, Relaxed) != pid {
-            state.ledger = Ledger::default();
+            (state.ledger, state.has_lost_device) = (Ledger::default(), false);
             state.file.start_anew();
             let account = state.ledger.account();
             account.program = std::env::current_exe().unwrap_or_default().display().to_string();
@@ -111,7 +118,7 @@ impl Profiler {
 impl State {
     fn save(&mut self, is_complete: bool) {
         let (began, account) = (Instant::now(), self.ledger.account());
-        account.is_complete = is_complete;
+        account.is_complete = is_complete && !self.has_lost_device;
         self.file.write(account);
         let later = ORIGIN.0.elapsed() + began.elapsed() * SAVE_PAUSE;
         self.next_save = if is_complete { Duration::ZERO } else { later };
@@ -133,8 +140,12 @@ impl Observer for Profiler {
         match (step, edge) {
             (Step::Start, _) => self.start(),
             (Step::Stop, _) => self.finish(),
-            // The program may be about to abort. The step that failed is not in the account.
-            (Step::Abandon, _) => self.state.lock().save(false),
+            (Step::Abandon, _) => {
+                // The program may be about to abort.
+                let mut state = self.state.lock();
+                state.has_lost_device = true;
+                state.save(false);
+            }
             (_, Edge::Begin) => BEGAN.set(ORIGIN.0.elapsed()),
             (_, Edge::End) => self.enter(device, step),
         }

@@ -30,7 +30,7 @@ pub(super) fn install(last_words: &'static LastWords) {
 /// A unified device leaves the program's alone.
 pub(super) fn claim_signals() {
     for signal in FATAL_SIGNALS.into_iter().filter(|_| LAST_WORDS.get().is_some()) {
-        handle_signal(signal, on_fatal_signal);
+        handle_signal(signal, on_fatal_signal, libc::SA_ONSTACK);
     }
 }
 

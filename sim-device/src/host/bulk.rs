@@ -7,7 +7,7 @@ use std::sync::{Arc, mpsc};
 
 use offsim_domain::plan::Way;
 use offsim_domain::section::Shape;
-use rustix::thread::sched_getaffinity;
+use rustix::thread::{CpuSet, sched_setaffinity};
 
 use super::helper::Helper;
 use crate::system::PAGE;
@@ -25,11 +25,12 @@ pub(super) fn suits(host: &Shape, device: &Shape) -> bool {
     host.run().get() >= LEAST && host.is_contiguous() && device.is_contiguous()
 }
 
-/// Copies `len` bytes between the `host`'s memory and the host's view of the `device`'s.
+/// Copies `len` bytes between the `host`'s memory and the host's view of the `device`'s. The
+/// helpers take the `cores`, since the program may have bound the calling thread to one of them.
 ///
 /// # Safety
 /// Both ranges are readable, and the destination is writable.
-pub(super) unsafe fn copy(way: Way, host: *mut u8, device: *mut u8, len: usize) {
+pub(super) unsafe fn copy(way: Way, host: *mut u8, device: *mut u8, len: usize, cores: &CpuSet) {
     let (source, target) = if way == Way::ToDevice { (host, device) } else { (device, host) };
     // SAFETY: the conditions are the caller's.
     unsafe {
@@ -39,18 +40,21 @@ pub(super) unsafe fn copy(way: Way, host: *mut u8, device: *mut u8, len: usize) 
         }
         // A map may run into memory that is not there. Only this thread can say which map that is.
         for at in (0..len).step_by(PAGE as usize).chain([len - 1]) {
-            match way {
-                Way::ToDevice => _ = host.add(at).read_volatile(),
-                Way::ToHost => host.add(at).write_volatile(0),
+            let byte = host.add(at).read_volatile();
+            if way == Way::ToHost {
+                host.add(at).write_volatile(byte);
             }
         }
     }
     let job = Arc::new(Job { source, target, len, next: AtomicUsize::new(0) });
     let (report, reports) = mpsc::channel();
-    for _ in 1..sched_getaffinity(None).map_or(1, |cores| cores.count()).min(MAX_THREADS) {
-        let (job, report) = (Arc::clone(&job), report.clone());
+    for _ in 1..cores.count().min(MAX_THREADS) {
+        let (job, report, cores) = (Arc::clone(&job), report.clone(), *cores);
         // If it cannot start, the others do its share.
-        let _ = Helper::spawn(c"offsim-bulk", move || _ = report.send(job.work()));
+        let _ = Helper::spawn_briefly(c"offsim-bulk", move || {
+            let _ = sched_setaffinity(None, &cores);
+            let _ = report.send(job.work());
+        });
     }
     // A helper that comes too late for any piece is not waited for.
     let mut copied = job.work();
@@ -131,9 +135,9 @@ mod tests {
 
         #[test]
         fn it_leaves_the_same_bytes_as_a_plain_copy(
-            len in prop_oneof![4 => 1..300usize, 1 => 1..3 * PIECE],
+            len in prop_oneof![1..300usize, 1..3 * PIECE],
             from in 0..200usize,
-            gap in prop_oneof![0..200usize, 3 * PIECE..3 * PIECE + 200],
+            gap in prop_oneof![1 => 0..200usize, 4 => 3 * PIECE..3 * PIECE + 200],
             goes_up: bool,
             is_to_device: bool,
         ) {
@@ -143,12 +147,13 @@ mod tests {
             let mut expected = bytes.clone();
             expected.copy_within(from..from + len, to);
             let [from, to] = [from, to].map(|at| bytes.as_mut_ptr().wrapping_add(at));
+            let cores = rustix::thread::sched_getaffinity(None).unwrap();
             // SAFETY: both ranges lie in `bytes`.
             unsafe {
                 if is_to_device {
-                    copy(Way::ToDevice, from, to, len);
+                    copy(Way::ToDevice, from, to, len, &cores);
                 } else {
-                    copy(Way::ToHost, to, from, len);
+                    copy(Way::ToHost, to, from, len, &cores);
                 }
             }
             prop_assert!(bytes == expected);

@@ -33,7 +33,7 @@ impl Link {
         unsafe {
             match way {
                 _ if bulk::suits(host.shape(), device.shape()) => {
-                    bulk::copy(way, here, there, host.shape().run().as_usize());
+                    bulk::copy(way, here, there, host.shape().run().as_usize(), &self.cores);
                 }
                 Way::ToDevice => copy_shaped(here, host.shape(), there, device.shape()),
                 Way::ToHost => copy_shaped(there, device.shape(), here, host.shape()),

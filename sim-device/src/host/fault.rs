@@ -30,6 +30,20 @@ impl HostFault {
     pub fn device_address(&self) -> DeviceAddr {
         DeviceAddr::new(self.address.get())
     }
+
+    /// # Safety
+    /// As for [`PageFault::behind`].
+    unsafe fn behind(info: *const libc::siginfo_t, context: *mut c_void) -> Option<Self> {
+        // SAFETY: the conditions are the caller's.
+        let fault = unsafe { PageFault::behind(info, context) }?;
+        let device = DEVICES.iter().find(|device| device.has(fault.address));
+        Some(Self {
+            device: device.map(|device| device.index.load(Relaxed)),
+            access: fault.access,
+            address: HostAddr::new(fault.address),
+            instruction: HostAddr::new(fault.instruction),
+        })
+    }
 }
 
 impl fmt::Display for HostFault {
@@ -117,36 +131,43 @@ impl Drop for Registration {
 ///
 /// `report` runs in a signal handler. Only the first call of this function has an effect.
 pub fn trap_faults(report: fn(HostFault)) {
-    TRAP.get_or_init(|| Trap { report, earlier: handle_signal(libc::SIGSEGV, on_fault) });
+    TRAP.get_or_init(|| Trap {
+        report,
+        earlier: handle_signal(libc::SIGSEGV, on_fault, libc::SA_ONSTACK),
+    });
 }
 
 extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
     // Until the trap is complete, returning repeats the fault.
-    let Some(Trap { report, earlier }) = TRAP.get() else { return };
+    let Some(Trap { earlier, .. }) = TRAP.get() else { return };
     // SAFETY: these are a handler's own arguments.
-    let fault = unsafe { PageFault::behind(info, context) }.map(|fault| HostFault {
-        device: DEVICES
-            .iter()
-            .find(|device| device.has(fault.address))
-            .map(|device| device.index.load(Relaxed)),
-        access: fault.access,
-        address: HostAddr::new(fault.address),
-        instruction: HostAddr::new(fault.instruction),
-    });
+    let fault = unsafe { HostFault::behind(info, context) };
     let is_on_device = fault.is_some_and(|fault| fault.device.is_some());
     let handler = if is_on_device { libc::SIG_DFL } else { earlier.sa_sigaction };
     // SAFETY: any other value is the program's handler, of the type that its flags say.
     unsafe {
         match handler {
-            libc::SIG_DFL | libc::SIG_IGN => {
-                fault.into_iter().for_each(report);
-                libc::signal(signal, libc::SIG_DFL);
-                libc::raise(signal);
+            // The program's stack for signals may be too small for a report, as Rust's is. So the
+            // fault is left to repeat, and is then handled on the thread's own stack.
+            libc::SIG_DFL | libc::SIG_IGN if fault.is_some() => {
+                handle_signal(signal, on_last_fault, 0);
             }
+            libc::SIG_DFL | libc::SIG_IGN => on_last_fault(signal, info, context),
             _ if earlier.sa_flags & libc::SA_SIGINFO != 0 => {
                 std::mem::transmute::<usize, SignalHandler>(handler)(signal, info, context);
             }
             _ => std::mem::transmute::<usize, extern "C" fn(c_int)>(handler)(signal),
         }
+    }
+}
+
+extern "C" fn on_last_fault(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
+    // SAFETY: these are a handler's own arguments, and the default action needs nothing of ours.
+    unsafe {
+        if let Some((trap, fault)) = TRAP.get().zip(HostFault::behind(info, context)) {
+            (trap.report)(fault);
+        }
+        libc::signal(signal, libc::SIG_DFL);
+        libc::raise(signal);
     }
 }

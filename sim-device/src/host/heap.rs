@@ -235,6 +235,9 @@ mod tests {
                     let gone = live.swap_remove(victim.index(live.len()));
                     let len = ByteLen::new(gone.end - gone.start);
                     heap.release(gone.start, len, |pages| assert!(!overlaps(&live, &pages)));
+                    if shift % 3 == 0 {
+                        heap.shrink(u64::MAX, |pages| assert!(!overlaps(&live, &pages)));
+                    }
                 } else {
                     let len = ByteLen::new((1 << size) + (address & 3));
                     let host = Span::new(HostAddr::new(address << shift), len).unwrap();

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use crate::system::FATAL_SIGNALS;
 
-/// The number of helpers that are running.
+/// The number of running helpers that would not end by themselves.
 static HELPERS: AtomicUsize = AtomicUsize::new(0);
 
 type Body = Box<dyn FnOnce() + Send>;
@@ -32,6 +32,15 @@ impl Helper {
         name: &'static CStr,
         work: impl FnOnce() + Send + 'static,
     ) -> io::Result<Self> {
+        Self::spawn_with(name, None, counted(work))
+    }
+
+    /// A helper that soon ends by itself. If those were counted, one that came or went during
+    /// [`exit_if_only_helpers_remain`] could stand in for a thread of the program.
+    pub(super) fn spawn_briefly(
+        name: &'static CStr,
+        work: impl FnOnce() + Send + 'static,
+    ) -> io::Result<Self> {
         Self::spawn_with(name, None, work)
     }
 
@@ -41,6 +50,7 @@ impl Helper {
         stack_size: usize,
         work: impl FnOnce() + Send + 'static,
     ) -> io::Result<Self> {
+        let work = counted(work);
         Self::spawn_with(name, Some(stack_size), || {
             let mut faults = MaybeUninit::uninit();
             // SAFETY: the set is initialised before it is read.
@@ -69,9 +79,7 @@ impl Helper {
         let (running, ended) = channel();
         let body = Box::into_raw(Box::<Body>::new(Box::new(move || {
             let _ = rustix::thread::set_name(name);
-            HELPERS.fetch_add(1, SeqCst);
             work();
-            HELPERS.fetch_sub(1, SeqCst);
             drop(running);
         })));
         let (mut all, mut earlier, mut thread) = (MaybeUninit::uninit(), MaybeUninit::uninit(), 0);
@@ -104,6 +112,14 @@ impl Helper {
 
     pub(super) fn ends_within(&self, limit: Duration) -> bool {
         self.ended.recv_timeout(limit) == Err(RecvTimeoutError::Disconnected)
+    }
+}
+
+fn counted(work: impl FnOnce()) -> impl FnOnce() {
+    || {
+        HELPERS.fetch_add(1, SeqCst);
+        work();
+        HELPERS.fetch_sub(1, SeqCst);
     }
 }
 

@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use offsim_ports::{Cause, CoiError};
 use rustix::process::{Pid, Signal, getpid, kill_process};
+use rustix::thread::CpuSet;
 
 use super::arena::Arena;
 use super::fork::Owner;
@@ -31,6 +32,8 @@ pub(super) struct Link {
     pub(super) board: BoardView,
     pub(super) arena: Arena,
     pub(super) owner: Owner,
+    /// The cores on which large copies may be made.
+    pub(super) cores: CpuSet,
     /// The device's process, from when it is spawned until it is reaped. Otherwise 0.
     pub(super) pid: AtomicI32,
     /// The host has asked the device to end.
@@ -43,11 +46,12 @@ pub(super) struct Link {
 }
 
 impl Link {
-    pub(super) fn new(board: BoardView, arena: Arena) -> Self {
+    pub(super) fn new(board: BoardView, arena: Arena, cores: CpuSet) -> Self {
         Self {
             board,
             arena,
             owner: Owner::this_process(),
+            cores,
             pid: AtomicI32::new(0),
             is_stopping: AtomicBool::new(false),
             queues: (0..=MAX_PIPELINES).map(|_| OnceLock::new()).collect(),

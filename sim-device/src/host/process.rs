@@ -67,6 +67,7 @@ impl Process {
         let (file, link) = share_memory(
             config.memory(),
             if program.is_inspected { Reach::Guarded } else { Reach::Apart },
+            cores,
         )?;
         let link = Arc::new(link);
         greet(&link, index, config.devices(), program);
@@ -98,7 +99,7 @@ impl Process {
         resident: Resident,
         program: &SinkProgram,
     ) -> Result<Self, CoiError> {
-        let link = Arc::new(share_memory(config.memory(), Reach::Resident)?.1);
+        let link = Arc::new(share_memory(config.memory(), Reach::Resident, resident.cores)?.1);
         greet(&link, index, config.devices(), program);
         link.pid.store(getpid().as_raw_pid(), SeqCst);
         let patrol = {
@@ -252,7 +253,11 @@ impl Drop for Process {
     }
 }
 
-fn share_memory(capacity: ByteLen, reach: Reach) -> Result<(OwnedFd, Link), CoiError> {
+fn share_memory(
+    capacity: ByteLen,
+    reach: Reach,
+    cores: Option<CpuSet>,
+) -> Result<(OwnedFd, Link), CoiError> {
     let len = ARENA_OFFSET + Arena::len(capacity, reach);
     let map = || {
         // Growing a file past this limit would raise a signal that ends the program.
@@ -264,6 +269,7 @@ fn share_memory(capacity: ByteLen, reach: Reach) -> Result<(OwnedFd, Link), CoiE
         let link = Link::new(
             BoardView::map(file.as_fd(), HOST_VIEWS)?,
             Arena::map(file.as_fd(), capacity, reach)?,
+            cores.unwrap_or_default(),
         );
         io::Result::Ok((file, link))
     };

@@ -37,7 +37,7 @@ pub struct ResidentSink {
 pub(super) struct Resident {
     sink: &'static ResidentSink,
     index: u32,
-    cores: Option<CpuSet>,
+    pub(super) cores: Option<CpuSet>,
     controller: Controller<'static>,
 }
 

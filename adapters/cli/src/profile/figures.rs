@@ -18,7 +18,7 @@ pub(crate) struct Profile {
     /// The rank whose file it is, if the command ran once for each.
     rank: Option<Rank>,
     /// If not, a process or a rank is missing in part or whole, and the figures are lower bounds.
-    pub(super) is_complete: bool,
+    pub(crate) is_complete: bool,
     pub(super) total: Sums,
     /// In the order of the source.
     pub(super) rows: Vec<Row>,
@@ -67,7 +67,7 @@ pub(super) struct Waste {
 pub(super) struct Share {
     #[serde(flatten)]
     pub(super) process: Process,
-    /// If not, it was killed or skipped its exit handlers, and its figures are lower bounds.
+    /// If not, it was cut short or lost a device, and its figures are lower bounds.
     pub(super) is_complete: bool,
     #[serde(flatten)]
     pub(super) sums: Sums,

@@ -130,9 +130,9 @@ pub(super) fn notes(profile: &Profile) -> Vec<String> {
             time(link.latency_ns)
         )
     });
-    let cut_short = profile
-        .cut_short()
-        .map(|it| format!("{it} did not exit normally, so its figures are lower bounds"));
+    let cut_short = profile.cut_short().map(|it| {
+        format!("{it} lost a device or did not exit normally, so its figures are lower bounds")
+    });
     let lacks_lines = profile.rows.iter().any(|row| match &row.location {
         Some(location) => location.file.is_empty(),
         None => row.directive != directive(Verb::Routine),

@@ -15,8 +15,8 @@ use crate::profile::{Profile, Terms};
 
 /// The most ranks that a remark names.
 const MAX_RANKS: usize = 8;
-/// The exit status if a rank has left no file, and the others give no cause for another.
-const LACKS_RANKS: u8 = 68;
+/// The exit status if a part is missing, and the rest gives no cause for another.
+const INCOMPLETE: u8 = 68;
 
 #[derive(Debug, Args)]
 pub(crate) struct Options {
@@ -54,22 +54,22 @@ pub(crate) fn merge(options: &Options) -> Result<ExitCode, Error> {
             files.push((path, value));
         }
     }
-    let (verdict, lacks_ranks) = if files[0].1.get("rows").is_some() {
-        let (mut profile, lacks_ranks) = merged::<Profile>(files, "rows", "profile")?;
+    let (verdict, is_complete) = if files[0].1.get("rows").is_some() {
+        let mut profile: Profile = merged(files, "rows", "profile")?;
         let output = options.outputs.prepare_only_json()?;
         let verdict = options.terms.show(&mut profile);
         output.map(|output| output.write(json(&profile).as_bytes())).transpose()?;
-        (verdict, lacks_ranks)
+        (verdict, profile.is_complete)
     } else {
-        let (report, _) = merged::<Report>(files, "findings", "check")?;
+        let report: Report = merged(files, "findings", "check")?;
         if options.terms.are_given() {
             return Err(Error::Unsuitable(
                 "--link and the budgets are for the files of `offsim profile`",
             ));
         }
-        (options.outputs.prepare_merged()?.write(&report)?, !report.is_complete)
+        (options.outputs.prepare_merged()?.write(&report)?, report.is_complete)
     };
-    Ok(verdict.or(lacks_ranks.then_some(LACKS_RANKS.into())).unwrap_or(ExitCode::SUCCESS))
+    Ok(verdict.unwrap_or(if is_complete { ExitCode::SUCCESS } else { INCOMPLETE.into() }))
 }
 
 fn read(path: &Path) -> Result<Value, Error> {
@@ -82,12 +82,8 @@ fn unreadable(path: &Path, cause: &dyn ToString) -> Error {
     Error::Part { file: path.to_owned(), cause: cause.to_string() }
 }
 
-/// The whole, and whether it lacks ranks. Only the files that `command` writes have the field `mark`.
-fn merged<T: Part>(
-    files: Vec<(&Path, Value)>,
-    mark: &str,
-    command: &str,
-) -> Result<(T, bool), Error> {
+/// Only the files that `command` writes have the field `mark`.
+fn merged<T: Part>(files: Vec<(&Path, Value)>, mark: &str, command: &str) -> Result<T, Error> {
     let parse = |(path, value): (&Path, Value)| {
         let cause = match (value.get(mark), &value["version"]) {
             (None, _) => format!("it is not from `offsim {command} --json`"),
@@ -101,10 +97,9 @@ fn merged<T: Part>(
     let mut parts = files.into_iter().map(parse).collect::<Result<Vec<T>, _>>()?;
     parts.sort_by_key(|part| part.rank().map(|rank| rank.index));
     let (remarks, missing) = (remarks(&mut parts), missing_ranks(&parts));
-    let lacks_ranks = !missing.is_empty();
-    let mut merged = T::merge(parts, lacks_ranks);
+    let mut merged = T::merge(parts, !missing.is_empty());
     merged.remarks().extend(remarks.into_iter().chain(missing));
-    Ok((merged, lacks_ranks))
+    Ok(merged)
 }
 
 /// Each remark once, with the ranks that have it unless all do.
