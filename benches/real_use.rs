@@ -40,7 +40,7 @@ fn seconds(runtime: Runtime, programs: &[PathBuf], jobs: usize) -> f64 {
 
 fn main() {
     let built = output(plain(fixture("suites/llvm")).arg("--programs"));
-    // Some are libraries, need arguments, or fail on purpose.
+    // Some need arguments or settings, or fail on purpose.
     let (programs, left_out): (Vec<_>, Vec<_>) = (built.lines().map(PathBuf::from))
         .filter(|program| succeeds(LLVM, program))
         .partition(|program| succeeds(OFFSIM, program));
