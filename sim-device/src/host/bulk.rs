@@ -1,5 +1,6 @@
 //! Copies that are too large for the caches. Several threads share one, and store past the caches.
 
+use std::arch::asm;
 use std::arch::x86_64::{__m256i, _mm_sfence, _mm256_loadu_si256, _mm256_stream_si256};
 use std::ptr::{self, copy_nonoverlapping};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -40,9 +41,11 @@ pub(super) unsafe fn copy(way: Way, host: *mut u8, device: *mut u8, len: usize, 
         }
         // A map may run into memory that is not there. Only this thread can say which map that is.
         for at in (0..len).step_by(PAGE as usize).chain([len - 1]) {
-            let byte = host.add(at).read_volatile();
-            if way == Way::ToHost {
-                host.add(at).write_volatile(byte);
+            if way == Way::ToDevice {
+                host.add(at).read_volatile();
+            } else {
+                // A load and then a store would fault twice on a fresh page.
+                asm!("or byte ptr [{}], 0", in(reg) host.add(at), options(nostack));
             }
         }
     }
