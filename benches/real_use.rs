@@ -5,8 +5,8 @@
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::thread;
-use std::time::Instant;
+use std::time::{Duration, Instant};
+use std::{slice, thread};
 
 use offsim_benches::{Comparison, on_llvm, output};
 use offsim_tests::{fixture, offsim, plain};
@@ -38,19 +38,30 @@ fn seconds(runtime: Runtime, programs: &[PathBuf], jobs: usize) -> f64 {
     start.elapsed().as_secs_f64()
 }
 
+fn compare(programs: &[PathBuf], goal: &str) {
+    let head = format!("{} programs", programs.len());
+    Comparison::print_heads([&head, "LLVM (s)", "offsim (s)", "speed-up"]);
+    for (jobs, name) in [(1, "one at a time"), (2, "two at a time")] {
+        Comparison::of(|| seconds(LLVM, programs, jobs), || seconds(OFFSIM, programs, jobs))
+            .print(name, 1.0, goal);
+    }
+}
+
 fn main() {
     let built = output(plain(fixture("suites/llvm")).arg("--programs"));
     // Some need arguments or settings, or fail on purpose.
-    let (programs, left_out): (Vec<_>, Vec<_>) = (built.lines().map(PathBuf::from))
+    let (mut programs, left_out): (Vec<_>, Vec<_>) = (built.lines().map(PathBuf::from))
         .filter(|program| succeeds(LLVM, program))
         .partition(|program| succeeds(OFFSIM, program));
     for program in left_out {
         println!("left out, as it fails on offsim alone: {}", program.display());
     }
-    let head = format!("{} programs", programs.len());
-    Comparison::print_heads([&head, "LLVM (s)", "offsim (s)", "speed-up"]);
-    for (jobs, name) in [(1, "one at a time"), (2, "two at a time")] {
-        Comparison::of(|| seconds(LLVM, &programs, jobs), || seconds(OFFSIM, &programs, jobs))
-            .print(name, 1.0, "2");
-    }
+    compare(&programs, "2");
+
+    // The system's work for one program, which no runtime can shorten, hides the runtimes' own costs.
+    programs.sort_by_cached_key(|program| {
+        Duration::from_secs_f64(seconds(LLVM, slice::from_ref(program), 1))
+    });
+    println!("\nwithout the longest: {}", programs.pop().unwrap().display());
+    compare(&programs, "");
 }
