@@ -7,7 +7,7 @@ use std::process::Command;
 use offsim_benches::{figure, median, on_llvm};
 use offsim_tests::{Program, fixture, offsim, plain, run};
 
-const ROUNDS: usize = 3;
+const ROUNDS: usize = 5;
 
 fn main() {
     run(plain(fixture("need")).args(["valgrind", "libclang-rt-19-dev"])).success();

@@ -56,6 +56,18 @@ impl Zone {
         Some(first..first + count)
     }
 
+    /// The room in a plot for staggering its buffer.
+    fn leeway(&self) -> u64 {
+        self.unit / 16
+    }
+
+    /// Buffers that lie a power of two apart evict each other from the caches, which can double a
+    /// kernel's time. So each is shifted by a scattered number of pages.
+    fn lowest_start(&self, units: &Range<usize>) -> u64 {
+        const SCATTER: u64 = 10_007 * PAGE;
+        self.addresses(units).start + self.unit / 4 + units.start as u64 * SCATTER % self.leeway()
+    }
+
     fn addresses(&self, units: &Range<usize>) -> Range<u64> {
         self.start + units.start as u64 * self.unit..self.start + units.end as u64 * self.unit
     }
@@ -91,10 +103,11 @@ impl Guards {
         let has_room = self.plots.len() < self.most;
         let (zone, units) = self.zones.iter_mut().enumerate().find_map(|(index, zone)| {
             // A quarter of a unit or more lies before it, and a quarter after.
-            let count = (len + 2 * align + zone.unit / 2).div_ceil(zone.unit) as usize;
+            let needed = len + 2 * align + zone.unit / 2 + zone.leeway();
+            let count = needed.div_ceil(zone.unit) as usize;
             Some((index, has_room.then(|| zone.take(count))??))
         })?;
-        let lowest = self.zones[zone].addresses(&units).start + self.zones[zone].unit / 4;
+        let lowest = self.zones[zone].lowest_start(&units);
         let end = (lowest + len + align).next_multiple_of(PAGE);
         let start = end - len - (end - len - layout.phase() % align) % align;
         let pages = start / PAGE * PAGE..(start + len).next_multiple_of(PAGE);
@@ -127,6 +140,8 @@ impl Guards {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeSet;
+
     use offsim_domain::{Address, ByteLen, HostAddr, Span};
 
     use super::*;
@@ -143,6 +158,14 @@ mod tests {
             assert!(pages.end - (start + len) < layout.align());
             assert!(pages.start - plot.start >= 1 << 28 && plot.end - pages.end >= 1 << 28);
         }
+    }
+
+    #[test]
+    fn equal_buffers_differ_in_the_address_bits_that_caches_look_at() {
+        let (mut guards, layout) = (Guards::new(0), Layout::new(ByteLen::new(8 << 20)));
+        let low_bits: BTreeSet<_> =
+            (0..256).map(|_| guards.take(layout).unwrap() % (1 << 20)).collect();
+        assert_eq!(low_bits.len(), 256);
     }
 
     #[test]
