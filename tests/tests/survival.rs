@@ -34,7 +34,8 @@ fn cores(count: usize) -> String {
 
 /// Starts `processes.c`, and returns once it has said that it does `what`.
 fn start_doing(what: &str) -> Child {
-    let mut host = start(PROCESSES.under(&[]).arg(what));
+    // Tests that a shell runs in the background inherit an ignored Ctrl-C.
+    let mut host = start(behind(&["env", "--default-signal=INT"], &PROCESSES.under(&[])).arg(what));
     BufReader::new(host.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
     host
 }
