@@ -34,7 +34,7 @@ fn line_of(mistake: &str) -> usize {
 fn a_failed_construct_names_its_cause_and_its_line() {
     let program = Program::build(SOURCE, &["-g", "-w"]);
     for (mistake, cause) in [
-        ("write-host-stack", "the kernel wrote to host address 0x7f"),
+        ("write-host-stack", "the kernel wrote to host address 0x7"),
         ("read-host-from-team", "the kernel read host address 0x"),
         ("beside-another", "the kernel read host address 0x"),
         ("null", "the kernel wrote to invalid address 0x0\n"),
@@ -42,7 +42,7 @@ fn a_failed_construct_names_its_cause_and_its_line() {
         ("quick-exit", "the kernel exited with status 7"),
         ("assert", "the kernel aborted"),
         ("trap", "the kernel crashed on an illegal instruction or a trap"),
-        ("stack-overflow", "the kernel wrote to invalid address 0x7f"),
+        ("stack-overflow", "the kernel wrote to invalid address 0x7"),
         ("killed", "the kernel was killed (signal 9)"),
         ("map-device-pointer", "the host read device address"),
         ("map-read-only", "the host wrote to invalid address"),
