@@ -36,7 +36,8 @@ mod tests {
             assert_eq!(read_size(text), Some(1 << 20), "{text}");
         }
         assert_eq!(read_size("1.5gb"), Some(3 << 29));
-        for text in ["10000", "+10000", "010000", "10,000", "10 000", "10k", "1e4", "0x2710"] {
+        let grouped = ["10,000", "10 000", "10_000"];
+        for text in ["10000", "+10000", "010000", "10k", "1e4", "0x2710"].iter().chain(&grouped) {
             assert_eq!(read_count(text), Some(10_000), "{text}");
         }
         assert_eq!(read_count(&u64::MAX.to_string()), Some(u64::MAX));
