@@ -20,7 +20,6 @@
 mod address;
 pub mod check;
 mod cpus;
-mod dice;
 mod error;
 pub mod intel;
 mod memory;
@@ -29,6 +28,7 @@ mod ordered;
 pub mod plan;
 pub mod profile;
 mod quantity;
+mod random;
 mod rank;
 pub mod recording;
 pub mod section;
@@ -38,10 +38,10 @@ pub mod wire;
 
 pub use address::{Address, ByteLen, DeviceAddr, HostAddr, Offset, Span};
 pub use cpus::{CpuMask, CpuPool};
-pub use dice::Dice;
 pub use error::{MapError, PlanError};
 pub use memory::HostMemory;
 pub use ordered::OrderedMap;
 pub use quantity::{read_count, read_size};
+pub use random::SplitMix64;
 pub use rank::Rank;
 pub use switch::{BadSwitch, read_switch};

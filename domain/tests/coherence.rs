@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use offsim_domain::check::marks::FILLER;
+use offsim_domain::check::shadow::FILLER;
 use offsim_domain::check::{Bits, Coherence, Kind, Reading, Side, Sight};
 use offsim_domain::plan::Way;
 use proptest::prelude::*;

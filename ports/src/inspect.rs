@@ -3,7 +3,7 @@
 use std::fmt;
 
 use offsim_domain::check::Frame;
-use offsim_domain::check::marks::Usage;
+use offsim_domain::check::shadow::Usage;
 use offsim_domain::{DeviceAddr, Span};
 
 /// A view into a process, which any thread may use while kernels run.
@@ -19,16 +19,16 @@ pub trait Inspector: fmt::Debug + Send + Sync {
     fn discard(&self, span: Span<DeviceAddr>);
 
     /// What surrounds the buffer that starts at `buffer`, unless others may follow at once.
-    fn room(&self, buffer: DeviceAddr) -> Option<Room>;
+    fn red_zones(&self, buffer: DeviceAddr) -> Option<RedZones>;
 
-    /// Has `listener` told of each [`Trap`], whose thread waits meanwhile. It says whether the
+    /// Has `listener` told of each [`SuspectAccess`], whose thread waits meanwhile. It says whether the
     /// access is a finding.
-    fn listen(&self, listener: Box<dyn Fn(Trap) -> bool + Send>);
+    fn listen(&self, listener: Box<dyn Fn(SuspectAccess) -> bool + Send>);
 }
 
 /// A buffer, and the bytes around it that a kernel can reach but nobody uses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Room {
+pub struct RedZones {
     /// Those bytes, and the buffer's.
     pub span: Span<DeviceAddr>,
     /// Whether an access beyond them traps, as does any once the buffer is destroyed.
@@ -37,9 +37,9 @@ pub struct Room {
 
 /// An access of a kernel's that may be a mapping bug.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Trap {
+pub struct SuspectAccess {
     /// What stopped it.
-    pub tripwire: Tripwire,
+    pub detection: Detection,
     /// Its bytes. A fault tells only the first.
     pub bytes: Span<DeviceAddr>,
     /// What it does.
@@ -48,13 +48,13 @@ pub struct Trap {
     pub frames: Vec<Frame>,
 }
 
-/// What stopped a [`Trap`].
+/// What stopped a [`SuspectAccess`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Tripwire {
-    /// A mark, in instrumented code. The kernel goes on.
-    Mark,
+pub enum Detection {
+    /// Poisoned shadow memory, in instrumented code. The kernel goes on.
+    Shadow,
     /// A guard page. The kernel goes on, and finds zeros there.
-    Guard,
+    GuardPage,
     /// The address is the host's. The process ends.
     HostMemory,
 }

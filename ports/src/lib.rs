@@ -31,6 +31,6 @@ pub use error::CoiError;
 #[cfg(feature = "mock")]
 pub use host::MockCoiPort;
 pub use host::{Capabilities, CoiPort, EngineInfo, MAX_MESSAGE, PipelineOptions, SinkProgram};
-pub use inspect::{Inspector, Room, Trap, Tripwire};
+pub use inspect::{Detection, Inspector, RedZones, SuspectAccess};
 pub use sink::{RunFunction, SinkPort};
 pub use stack::{Stack, with_module};

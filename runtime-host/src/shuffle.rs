@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use offsim_domain::Dice;
+use offsim_domain::SplitMix64;
 use parking_lot::{Condvar, Mutex};
 
 /// The longest that an offload is held, or holds up the next. A correct program may wait for a
@@ -25,7 +25,7 @@ pub(crate) struct Shuffle {
 }
 
 struct State {
-    dice: Dice,
+    random: SplitMix64,
     /// Streams and offloads are numbered as they are made.
     last_number: u64,
     /// By stream, the offloads that nobody has waited for. No list is empty.
@@ -51,7 +51,7 @@ pub(crate) struct Turn {
 impl Shuffle {
     pub(crate) fn new(seed: u64) -> Arc<Self> {
         let (held, released) = Default::default();
-        let state = State { dice: Dice::new(seed), last_number: 0, held, released };
+        let state = State { random: SplitMix64::new(seed), last_number: 0, held, released };
         Arc::new(Self { state: Mutex::new(state), changed: Condvar::new() })
     }
 
@@ -72,7 +72,7 @@ impl State {
 
     /// Releases the first offload of one of the streams that have any.
     fn release_one(&mut self) {
-        let choice = self.dice.roll() as usize % self.held.len();
+        let choice = self.random.next_u64() as usize % self.held.len();
         if let Some((&stream, offloads)) = self.held.iter_mut().nth(choice) {
             self.released.extend(offloads.pop_front());
             if offloads.is_empty() {

@@ -29,8 +29,9 @@ mod shared;
 mod system;
 
 pub use config::{Config, ConfigError};
-pub use device::{SimSink, ask_about_marks, load_image};
+pub use device::{SimSink, load_image, report_poisoned_access};
 pub use faults::{Fault, Faults};
 pub use host::{
-    Buffer, Event, HostFault, Pipeline, Placement, Process, ResidentSink, Simulator, trap_faults,
+    Buffer, Event, HostFault, Pipeline, Placement, Process, ResidentSink, Simulator,
+    handle_host_faults,
 };

@@ -6,7 +6,7 @@
 #[allow(unreachable_pub, reason = "it is also the root of a library")]
 mod fuzz;
 
-use offsim_domain::Dice;
+use offsim_domain::SplitMix64;
 use offsim_tests::fixture;
 
 /// Gives `parser` each input that once failed, and then `sample` with seeded changes.
@@ -17,11 +17,11 @@ fn try_inputs(name: &str, parser: fn(&[u8]), sample: &[u8]) {
         println!("{}", path.display());
         parser(&std::fs::read(path).unwrap());
     }
-    let mut dice = Dice::new(1);
+    let mut random = SplitMix64::new(1);
     for _ in 0..2000 {
         let mut input = sample.to_vec();
-        for _ in 0..dice.roll() % 32 {
-            input[dice.roll() as usize % sample.len().min(256)] = dice.roll() as u8;
+        for _ in 0..random.next_u64() % 32 {
+            input[random.next_u64() as usize % sample.len().min(256)] = random.next_u64() as u8;
         }
         parser(&input);
     }

@@ -10,7 +10,7 @@ use std::process::{Child, Command};
 use std::sync::LazyLock;
 use std::time::{Duration, Instant, SystemTime};
 
-use offsim_domain::Dice;
+use offsim_domain::SplitMix64;
 use offsim_tests::{Program, eventually, finish, members_of, plain, run, start};
 use rustix::process::{Pid, Signal, getuid, kill_process, kill_process_group};
 
@@ -160,14 +160,14 @@ fn kill_at_random(count: u32) {
         begun.elapsed()
     });
     let life = life.into_iter().min().unwrap().as_micros() as u64;
-    let (mut dice, mut kills) = (Dice::new(1), BTreeMap::<_, u32>::new());
+    let (mut random, mut kills) = (SplitMix64::new(1), BTreeMap::<_, u32>::new());
     while kills.values().sum::<u32>() < count {
         let (begun, (group, host)) = (SystemTime::now(), launch());
-        std::thread::sleep(Duration::from_micros(dice.roll() % life));
+        std::thread::sleep(Duration::from_micros(random.next_u64() % life));
         let family = family_of(group);
-        let role = ["host", "host", "monitor", "device", "device"][dice.roll() as usize % 5];
+        let role = ["host", "host", "monitor", "device", "device"][random.next_u64() as usize % 5];
         let victims: Vec<_> = family.iter().filter(|(_, its)| *its == role).collect();
-        let victim = victims.get(dice.roll() as usize % victims.len().max(1));
+        let victim = victims.get(random.next_u64() as usize % victims.len().max(1));
         let has_struck = victim.is_some_and(|(pid, _)| kill_process(*pid, Signal::KILL).is_ok());
         let (pid, outcome) = (host.id(), finish(host, ""));
         remove_marker_of_host(pid);

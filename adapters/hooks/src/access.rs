@@ -4,7 +4,7 @@ use std::arch::naked_asm;
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::Ordering::Relaxed;
 
-use offsim_domain::check::marks::{ASK, STALE, UNWRITTEN, Usage, granules, is_ours, share};
+use offsim_domain::check::shadow::{STALE, UNWRITTEN, Usage, WATCHED, granules, is_ours, share};
 
 use crate::shadow::{mask, trap, trapped};
 use crate::start::ask;
@@ -32,7 +32,7 @@ extern "C" fn load(start: u64, len: u64, caller: u64) {
 
 pub(crate) extern "C" fn store(start: u64, len: u64, caller: u64) {
     let (worst, _) = marked(start, len);
-    if worst == 0 || (worst == ASK && ask(start, len, Usage::Store, caller)) {
+    if worst == 0 || (worst == WATCHED && ask(start, len, Usage::Store, caller)) {
         return;
     }
     unmark(start, len, is_ours);

@@ -4,7 +4,7 @@ use std::ffi::{c_int, c_void};
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
-use offsim_domain::check::marks::{GRANULE, HEAP_END, Usage, granules};
+use offsim_domain::check::shadow::{GRANULE, HEAP_END, Usage, granules};
 
 use crate::next::next;
 use crate::{shadow, start};

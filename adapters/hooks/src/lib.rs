@@ -5,7 +5,7 @@
 //! That code has AddressSanitizer's inline checks, and this library stands in for its runtime. Its
 //! interface is its C symbols. The design choices:
 //!
-//! - **It decides nothing.** The checker sets the [marks](offsim_domain::check::marks), and is
+//! - **It decides nothing.** The checker sets the [marks](offsim_domain::check::shadow), and is
 //!   asked about each use of them but the commonest: a store, which only clears them.
 //! - **A correct access seldom comes here**, since only bytes that are in doubt are marked.
 //! - **Ordinary memory bugs are not reported.** AddressSanitizer's own poison only tells where

@@ -3,25 +3,25 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed};
 
-use offsim_domain::check::marks::{MASKS, TRAPS};
+use offsim_domain::check::shadow::{BYTE_MASKS, SHADOW};
 
 #[inline]
 pub(crate) fn trap(granule: u64) -> &'static AtomicU8 {
     // SAFETY: every address of the program's has a trap, which stays mapped.
-    unsafe { AtomicU8::from_ptr((TRAPS.start + granule) as *mut u8) }
+    unsafe { AtomicU8::from_ptr((SHADOW.start + granule) as *mut u8) }
 }
 
 #[inline]
 pub(crate) fn mask(granule: u64) -> &'static AtomicU8 {
     // SAFETY: as for traps.
-    unsafe { AtomicU8::from_ptr((MASKS.start + granule) as *mut u8) }
+    unsafe { AtomicU8::from_ptr((BYTE_MASKS.start + granule) as *mut u8) }
 }
 
 /// Those of `granules` whose traps are set, each with its trap.
 #[inline]
 pub(crate) fn trapped(mut granules: Range<u64>) -> impl Iterator<Item = (u64, u8)> {
     // SAFETY: as for one trap. The address is aligned.
-    let eight = |first| unsafe { AtomicU64::from_ptr((TRAPS.start + first) as *mut u64) };
+    let eight = |first| unsafe { AtomicU64::from_ptr((SHADOW.start + first) as *mut u64) };
     std::iter::from_fn(move || {
         loop {
             while granules.start.is_multiple_of(8)

@@ -5,7 +5,7 @@ use std::ffi::{c_int, c_void};
 use std::mem::MaybeUninit;
 use std::sync::atomic::Ordering::Relaxed;
 
-use offsim_domain::check::marks::{ALLOCA_END, GRANULE, is_ours};
+use offsim_domain::check::shadow::{ALLOCA_END, GRANULE, is_ours};
 
 use crate::next::next;
 use crate::{shadow, start};

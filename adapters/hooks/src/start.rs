@@ -2,16 +2,17 @@
 
 use std::sync::{Once, OnceLock};
 
-use offsim_domain::check::marks::{Ask, CONNECT, MASKS, TRAPS, Usage};
+use offsim_domain::check::shadow::{AccessHook, BYTE_MASKS, CONNECT, SHADOW, Usage};
 
-static CHECKER: OnceLock<Ask> = OnceLock::new();
+static CHECKER: OnceLock<AccessHook> = OnceLock::new();
 
 /// Maps the marks, unless that is done. `malloc` may need them before any constructor has run.
 #[inline]
 pub(crate) fn reserve() {
     static RESERVED: Once = Once::new();
     RESERVED.call_once(|| {
-        let (start, len) = (TRAPS.start as *mut libc::c_void, (MASKS.end - TRAPS.start) as usize);
+        let (start, len) =
+            (SHADOW.start as *mut libc::c_void, (BYTE_MASKS.end - SHADOW.start) as usize);
         let flags = libc::MAP_PRIVATE
             | libc::MAP_ANONYMOUS
             | libc::MAP_NORESERVE
@@ -46,7 +47,7 @@ extern "C" fn __asan_init() {
     CONNECTED.call_once(|| {
         // SAFETY: a symbol of that name has this type.
         let checker = unsafe {
-            let connect: Option<extern "C" fn(bool) -> Option<Ask>> =
+            let connect: Option<extern "C" fn(bool) -> Option<AccessHook>> =
                 std::mem::transmute(libc::dlsym(libc::RTLD_DEFAULT, CONNECT.as_ptr()));
             connect.and_then(|connect| connect(crate::heap::is_in_front()))
         };

@@ -4,7 +4,7 @@ use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
-use offsim_domain::check::marks::{Ask, Usage};
+use offsim_domain::check::shadow::{AccessHook, Usage};
 use offsim_domain::check::{Directive, Verb};
 use offsim_domain::openmp::{Base, MapItem};
 use offsim_domain::{Address, HostAddr, HostMemory};
@@ -61,7 +61,7 @@ impl Construct<'_> {
 
 /// The hooks call this as they are loaded.
 #[unsafe(no_mangle)]
-extern "C" fn offsim_check_connect(sees_free: bool) -> Option<Ask> {
+extern "C" fn offsim_check_connect(sees_free: bool) -> Option<AccessHook> {
     if device::identity().is_some() {
         return Some(ask_host);
     }
@@ -91,7 +91,11 @@ extern "C" fn ask_host(start: u64, len: u64, usage: Usage, caller: u64) -> bool 
     }
     // What libc stores has no instruction of the user's.
     let is_finding = caller != 0
-        && offsim_sim_device::ask_about_marks(start..start.saturating_add(len), usage, caller);
+        && offsim_sim_device::report_poisoned_access(
+            start..start.saturating_add(len),
+            usage,
+            caller,
+        );
     if is_finding {
         known.store(hash, Relaxed);
         KNOWS_ANY.store(true, Relaxed);

@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use offsim_domain::Dice;
+use offsim_domain::SplitMix64;
 use offsim_sim_device::Config;
 use parking_lot::{Condvar, Mutex};
 
@@ -49,7 +49,7 @@ pub(crate) fn next_number() -> u64 {
 /// Runs `work` when its turn has come. Its `traits` must be the same in every run of the program.
 pub(crate) fn in_turn<T>(traits: impl IntoIterator<Item = u64>, work: impl FnOnce() -> T) -> T {
     let Some(seed) = seed() else { return work() };
-    let rank = traits.into_iter().fold(Dice::new(seed), Dice::with).roll();
+    let rank = traits.into_iter().fold(SplitMix64::new(seed), SplitMix64::with).next_u64();
     let piece = await_turn(rank);
     let result = work();
     let mut room = ROOM.lock();

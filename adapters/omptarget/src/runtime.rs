@@ -9,7 +9,7 @@ use offsim_ports::SinkProgram;
 use offsim_runtime_host::check::Checker;
 use offsim_runtime_host::{Code, Engine, Error, ImageId};
 use offsim_runtime_sink::stdio;
-use offsim_sim_device::{Config, Placement, Simulator, trap_faults};
+use offsim_sim_device::{Config, Placement, Simulator, handle_host_faults};
 use parking_lot::Mutex;
 
 use crate::abi::BinaryDescriptor;
@@ -196,7 +196,7 @@ fn prepare_device(library: PathBuf) -> SinkProgram {
         runtime.watchers.connect_tool();
     }
     // As late as this, so that a handler from the program's start-up does not hide ours.
-    trap_faults(report_fault);
+    handle_host_faults(report_fault);
     // An image's constructors may print.
     stdio::flush_pending();
     let files = LoadedFiles::now();

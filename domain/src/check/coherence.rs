@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::bits::WORD;
-use super::marks::FILLER;
+use super::shadow::FILLER;
 use super::{Bits, Kind, Side};
 use crate::plan::Way;
 

@@ -5,7 +5,7 @@
 mod bits;
 mod coherence;
 mod finding;
-pub mod marks;
+pub mod shadow;
 mod wording;
 
 pub use self::bits::Bits;

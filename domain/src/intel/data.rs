@@ -88,7 +88,11 @@ impl<M: HostMemory> Planner<'_, '_, M> {
                     return Err(MapError::InWithPreallocated.into());
                 }
                 self.allocation(SOMEWHERE, &motion)?;
-                self.sequel.0.push((self.planning.item, sides.clone(), modifiers.clone()));
+                self.sink_allocations.0.push((
+                    self.planning.item,
+                    sides.clone(),
+                    modifiers.clone(),
+                ));
                 let address = Var::Value { span: pointer_at(at)?, direction: Direction::Out };
                 return Ok(self.order_sink(cell, address)?);
             }

@@ -27,7 +27,7 @@ pub use self::kind::{Kind, Kinds};
 pub use self::names::Names;
 pub use self::parameter::{Parameter, Storage, call};
 pub use self::pattern::{CeanDim, Pattern};
-pub use self::planner::{Body, Offload, Rules, Sequel, VarDescs, offload};
+pub use self::planner::{Body, Offload, Rules, SinkAllocations, VarDescs, offload};
 pub use self::pointer_array::{Each, List, Pointee, PointerArray, Range};
 pub use self::settings::{BadSetting, Environment, Init, Settings, Verbosity};
 pub use self::statics::{Found, Static, describe, pair};

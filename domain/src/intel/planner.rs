@@ -78,9 +78,9 @@ impl VarDescs for [VarDesc] {
 /// What is left to do once a plan of [`offload`] has succeeded: the clauses, each with its
 /// variable's position, whose memory the kernel allocates.
 #[derive(Clone, Debug, Default)]
-pub struct Sequel(pub(super) Vec<(usize, Sides<Operand>, Modifiers)>);
+pub struct SinkAllocations(pub(super) Vec<(usize, Sides<Operand>, Modifiers)>);
 
-impl Sequel {
+impl SinkAllocations {
     /// Whether there is nothing to [adopt](Self::adopt).
     #[inline]
     pub fn is_empty(&self) -> bool {
@@ -115,7 +115,7 @@ pub(super) struct Planner<'a, 'p, M> {
     arrays: Vec<(Cell, Box<PointerArray>)>,
     /// Whether even a transfer must run its entry.
     pub(super) needs_sink: bool,
-    pub(super) sequel: Sequel,
+    pub(super) sink_allocations: SinkAllocations,
 }
 
 /// Plans an offload.
@@ -125,7 +125,7 @@ pub fn offload(
     memory: &impl HostMemory,
     offload: &Offload<'_>,
     vars: &(impl VarDescs + ?Sized),
-) -> Result<Sequel, PlanError> {
+) -> Result<SinkAllocations, PlanError> {
     let mut planner = Planner::new(planning, memory, offload);
     for position in 0..vars.count() {
         planner.planning.item = position;
@@ -140,7 +140,7 @@ pub fn offload(
     if !planner.arrays.is_empty() {
         planner.expand_arrays()?;
     }
-    let Planner { needs_sink, sequel, .. } = planner;
+    let Planner { needs_sink, sink_allocations, .. } = planner;
     let plan = &mut *planning.plan;
     let entry = match offload.body {
         Body::Kernel(entry) => Some(entry),
@@ -154,14 +154,14 @@ pub fn offload(
         plan.vars.clear();
         plan.cells.clear();
     }
-    Ok(sequel)
+    Ok(sink_allocations)
 }
 
 impl<'a, 'p, M: HostMemory> Planner<'a, 'p, M> {
     #[inline]
     fn new(planning: &'a mut Planning<'p>, memory: &'a M, offload: &'a Offload<'a>) -> Self {
-        let (frame, new_targets, arrays, needs_sink, sequel) = Default::default();
-        Self { planning, memory, offload, frame, new_targets, arrays, needs_sink, sequel }
+        let (frame, new_targets, arrays, needs_sink, sink_allocations) = Default::default();
+        Self { planning, memory, offload, frame, new_targets, arrays, needs_sink, sink_allocations }
     }
 
     /// Each pointer has a clause and a cell of its own. They come after all other variables, one of

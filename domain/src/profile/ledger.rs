@@ -23,13 +23,13 @@ pub struct Event<'a> {
     /// In nanoseconds since the account began.
     pub time: Range<u64>,
     /// What it was.
-    pub deed: Deed,
+    pub kind: EventKind,
 }
 
 /// The kinds of [`Event`].
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
-pub enum Deed {
+pub enum EventKind {
     /// A mapping was used, which may have cost nothing.
     Refer,
     /// A buffer was made.
@@ -92,9 +92,9 @@ impl Ledger {
         let Event { device, thread, variable, ref time, .. } = *event;
         let (row, mut tally) = (self.row(event.directive), Tally::default());
         let bar = |activity, bytes| Bar::new(time.clone(), activity, row, bytes);
-        let on_thread = match event.deed {
-            Deed::Refer => None,
-            Deed::Allocate { address, bytes, item } => {
+        let on_thread = match event.kind {
+            EventKind::Refer => None,
+            EventKind::Allocate { address, bytes, item } => {
                 let origin = Origin { device, row, item, bytes };
                 self.buffers.insert((device, address), origin);
                 self.search.allocate(origin, variable);
@@ -102,13 +102,13 @@ impl Ledger {
                 tally.allocations = 1;
                 Some(bar(Activity::Allocate, bytes))
             }
-            Deed::Release(address) => self.buffers.remove(&(device, address)).map(|origin| {
+            EventKind::Release(address) => self.buffers.remove(&(device, address)).map(|origin| {
                 self.search.release(origin, row);
                 tally.peak_memory = self.in_use(device);
                 self.change_memory(device, time.end, |before| before - origin.bytes);
                 bar(Activity::Release, origin.bytes)
             }),
-            Deed::Copy { way, host, address, bytes, digest } => {
+            EventKind::Copy { way, host, address, bytes, digest } => {
                 if let Some(digest) = digest {
                     // A routine's host side may be a staging buffer, which serves many addresses.
                     let place = (event.directive.verb == Verb::Routine).then_some(address);
@@ -127,7 +127,7 @@ impl Ledger {
                 (*sum, tally.transfers) = (bytes, 1);
                 Some(bar(activity, bytes))
             }
-            Deed::Call { pipeline, is_kernel, sent, received } => {
+            EventKind::Call { pipeline, is_kernel, sent, received } => {
                 (tally.bytes_to_device, tally.bytes_to_host) = (sent, received);
                 tally.transfers = u64::from(sent > 0) + u64::from(received > 0);
                 if is_kernel {

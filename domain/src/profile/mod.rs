@@ -11,7 +11,7 @@ mod timeline;
 mod waste;
 
 pub use self::account::{Account, Row, Tally};
-pub use self::ledger::{Deed, Event, Ledger};
+pub use self::ledger::{Event, EventKind, Ledger};
 pub use self::link::{BadLink, Link};
 pub use self::timeline::{Activity, Bar, Level, Owner, Timeline, Track};
 pub use self::waste::{SMALLEST_WASTE, Waste, WasteKind};

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use offsim_domain::check::marks::{ASK, FILLER, GRANULE, MASKS, TRAPS, UNWRITTEN};
+use offsim_domain::check::shadow::{BYTE_MASKS, FILLER, GRANULE, SHADOW, UNWRITTEN, WATCHED};
 use offsim_domain::check::{Bits, Kind, Touch};
 use offsim_domain::{Address, ByteLen, DeviceAddr, Span};
 
@@ -35,7 +35,7 @@ impl Buffer {
         }
         for margin in self.margins(u64::MAX).filter(|_| has_marks) {
             Marks::Device(device)
-                .set(&addresses(margin), &[(&Bits::full(margin.len().as_usize()), ASK)]);
+                .set(&addresses(margin), &[(&Bits::full(margin.len().as_usize()), WATCHED)]);
         }
         if has_marks && is_unwritten {
             let filler = vec![FILLER; self.span.len().get().min(STEP) as usize];
@@ -54,7 +54,7 @@ impl Buffer {
         if reach.len().get() < STEP || !self.room.is_some_and(|room| room.is_guarded) {
             return parts(reach).for_each(|part| Marks::Device(device).set(&part, &[]));
         }
-        for plane in [TRAPS, MASKS] {
+        for plane in [SHADOW, BYTE_MASKS] {
             let start = DeviceAddr::new(plane.start + reach.start().get() / GRANULE);
             if let Ok(marks) = Span::new(start, ByteLen::new(reach.len().get() / GRANULE)) {
                 device.discard(marks);

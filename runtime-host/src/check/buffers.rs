@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use offsim_domain::check::{Directive, Kind};
 use offsim_domain::{Address, DeviceAddr, HostAddr, Span};
-use offsim_ports::{Inspector, Room};
+use offsim_ports::{Inspector, RedZones};
 use parking_lot::Mutex;
 
 use super::log::Draft;
@@ -27,7 +27,7 @@ pub(super) struct Buffer {
     pub(super) device: u32,
     pub(super) inspector: Option<Arc<dyn Inspector>>,
     pub(super) span: Span<DeviceAddr>,
-    pub(super) room: Option<Room>,
+    pub(super) room: Option<RedZones>,
     /// The host's bytes that it is the copy of.
     pub(super) host: Option<Span<HostAddr>>,
     pub(super) made: Arc<Operation>,

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Arc;
 
-use offsim_domain::check::marks::Usage;
+use offsim_domain::check::shadow::Usage;
 use offsim_domain::check::{Coherence, Directive, Kind, Reading, Side, Touch};
 use offsim_domain::plan::Way;
 use offsim_domain::section::Section;

@@ -22,7 +22,7 @@ impl Checker {
         let Some((id, inspector)) = self.with_state(|state| state.next_buffer(device)) else {
             return;
         };
-        let room = inspector.as_ref().and_then(|it| it.room(span.start()));
+        let room = inspector.as_ref().and_then(|it| it.red_zones(span.start()));
         if room.is_some_and(|room| !room.is_guarded) {
             self.remark(Remark::OutOfGuards);
         }

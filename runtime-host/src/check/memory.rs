@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use offsim_domain::check::Bits;
-use offsim_domain::check::marks::{GRANULE, MASKS, TRAPS, granules, is_ours, share};
+use offsim_domain::check::shadow::{BYTE_MASKS, GRANULE, SHADOW, granules, is_ours, share};
 use offsim_domain::{Address, DeviceAddr, HostAddr, Span};
 use offsim_ports::Inspector;
 
@@ -70,7 +70,7 @@ impl Marks<'_> {
     }
 
     pub(super) fn traps(self, bytes: &Range<u64>) -> Vec<u8> {
-        self.load(&TRAPS, &granules(bytes))
+        self.load(&SHADOW, &granules(bytes))
     }
 
     /// The traps of `bytes`, and the masks of those that are ours.
@@ -79,7 +79,7 @@ impl Marks<'_> {
         if !traps.iter().fold(false, |any, &trap| any | is_ours(trap)) {
             return (traps.clone(), vec![0; traps.len()]);
         }
-        let mut masks = self.load(&MASKS, &granules(bytes));
+        let mut masks = self.load(&BYTE_MASKS, &granules(bytes));
         masks.iter_mut().zip(&traps).for_each(|(mask, &trap)| *mask *= u8::from(is_ours(trap)));
         (traps, masks)
     }
@@ -111,10 +111,10 @@ impl Marks<'_> {
             *trap = if old >= DEAD || (*trap == 0 && !is_ours(old)) { old } else { *trap };
         }
         if masks != old_masks && masks.iter().any(|&mask| mask != 0) {
-            self.store(&MASKS, granules.start, &masks);
+            self.store(&BYTE_MASKS, granules.start, &masks);
         }
         if traps != old_traps {
-            self.store(&TRAPS, granules.start, &traps);
+            self.store(&SHADOW, granules.start, &traps);
         }
     }
 }

@@ -152,7 +152,7 @@ impl Checker {
     /// whether [`host_trapped`](Self::host_trapped) will hear of all memory that is freed.
     ///
     /// # Safety
-    /// This process has mapped its [marks](offsim_domain::check::marks) for good.
+    /// This process has mapped its [marks](offsim_domain::check::shadow) for good.
     pub unsafe fn connect_hooks(&self, sees_free: bool) {
         // SAFETY: the conditions are the caller's.
         let marks = *self.marks.get_or_init(|| unsafe { HostMarks::new() });

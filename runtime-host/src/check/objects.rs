@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use object::{Object, ObjectSymbol, SymbolKind};
-use offsim_domain::check::marks::{GRANULE, object_end};
+use offsim_domain::check::shadow::{GRANULE, object_end};
 use offsim_domain::{Address, HostAddr, Span};
 use parking_lot::Mutex;
 

@@ -8,7 +8,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use offsim_domain::check::marks::{MASKS, STALE, UNWRITTEN};
+use offsim_domain::check::shadow::{BYTE_MASKS, STALE, UNWRITTEN};
 use offsim_domain::check::{Bits, Coherence, Side, Sight};
 use offsim_domain::{Address, DeviceAddr, HostAddr, Span};
 use offsim_ports::{Inspector, Stack};
@@ -122,7 +122,8 @@ impl Piece {
             .map(|it| u64::from_ne_bytes(*it));
         for (word, position) in words.zip((lead..).step_by(8)) {
             // The marks can be read too, and a pair of small integers looks like their address.
-            if (MASKS.end..1 << 47).contains(&word) && device.read(DeviceAddr::new(word), &mut [0])
+            if (BYTE_MASKS.end..1 << 47).contains(&word)
+                && device.read(DeviceAddr::new(word), &mut [0])
             {
                 rule.ignore(position..position + 8);
             }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use offsim_domain::check::marks::ASK;
+use offsim_domain::check::shadow::WATCHED;
 use offsim_domain::check::{Bits, Coherence, Side};
 use offsim_domain::{Address, ByteLen, HostAddr, Span};
 
@@ -165,7 +165,7 @@ impl Pieces {
         for key in self.overlapping(bytes) {
             let (piece, shift) = (&self.all[&key], key.0.cast_signed() - bytes.start.cast_signed());
             if piece.phase != Phase::Open {
-                layers.push((Bits::full(piece.host.len().as_usize()).moved(shift, len), ASK));
+                layers.push((Bits::full(piece.host.len().as_usize()).moved(shift, len), WATCHED));
             } else if !piece.rule.suspect(Side::Host).is_empty() {
                 let kept = if fresh == Some(key) { Bits::full(len) } else { marks.get(bytes) };
                 let still =

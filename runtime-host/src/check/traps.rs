@@ -4,10 +4,10 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use offsim_domain::check::marks::{ASK, FILLER, Usage};
+use offsim_domain::check::shadow::{FILLER, Usage, WATCHED};
 use offsim_domain::check::{Bits, Kind, Touch};
 use offsim_domain::{Address, DeviceAddr, HostAddr};
-use offsim_ports::{Stack, Trap, Tripwire};
+use offsim_ports::{Detection, Stack, SuspectAccess};
 
 use super::buffers::Buffer;
 use super::log::{Draft, frame_at};
@@ -19,7 +19,7 @@ const MAX_DOUBTS: usize = 1024;
 
 impl Checker {
     /// Takes in a kernel's access, and says whether it is a finding.
-    pub(super) fn kernel_trapped(&self, device: u32, trap: Trap) -> bool {
+    pub(super) fn kernel_trapped(&self, device: u32, trap: SuspectAccess) -> bool {
         let (bytes, is_write) = (addresses(trap.bytes), trap.usage == Usage::Store);
         if is_write && let Some(finding) = self.take_doubt(Some(device), &bytes) {
             self.with_log(|log| trap.frames.first().map(|store| log.add_rewrite(finding, store)));
@@ -64,7 +64,7 @@ impl Checker {
         if let Some((finding, marks)) = self.report(Some(draft)).zip(marks).filter(|_| is_unwritten)
         {
             self.with_state(|state| {
-                marks.set(&bytes, &[(&Bits::full(bytes.clone().count()), ASK)]);
+                marks.set(&bytes, &[(&Bits::full(bytes.clone().count()), WATCHED)]);
                 if state.doubts.len() < MAX_DOUBTS
                     && !state.doubts.values().any(|&it| it == finding)
                 {
@@ -112,9 +112,13 @@ impl Checker {
 }
 
 impl State {
-    fn diagnose(&mut self, device: u32, trap: &Trap) -> Option<(Draft, Option<Arc<Buffer>>)> {
+    fn diagnose(
+        &mut self,
+        device: u32,
+        trap: &SuspectAccess,
+    ) -> Option<(Draft, Option<Arc<Buffer>>)> {
         let (on_device, at) = (self.device(device), trap.bytes.start());
-        if trap.tripwire == Tripwire::HostMemory {
+        if trap.detection == Detection::HostMemory {
             let address = HostAddr::new(at.get());
             return Some((
                 culprit::of_host_access(device, &on_device.buffers, &on_device.kernels, address),
@@ -128,7 +132,7 @@ impl State {
             buffer.fate.has_overrun.store(true, Relaxed);
             let is_before = at < buffer.span.start();
             buffer.draft(Kind::OutOfBounds, if is_before { at } else { at.max(buffer.span.end()) })
-        } else if trap.tripwire == Tripwire::Guard || trap.usage == Usage::Store {
+        } else if trap.detection == Detection::GuardPage || trap.usage == Usage::Store {
             // The buffer is newer than the kernel's launch, or the store only shares its granule.
             return None;
         } else if let Some(start) = buffer.on_host(at) {
@@ -142,7 +146,7 @@ impl State {
 }
 
 /// A read of memory that has no copy on the host. A store that no hook saw has changed its bytes.
-fn unwritten_read(buffer: &Buffer, trap: &Trap) -> Option<Draft> {
+fn unwritten_read(buffer: &Buffer, trap: &SuspectAccess) -> Option<Draft> {
     let (device, at) =
         (buffer.inspector.as_deref().filter(|_| trap.usage == Usage::Load)?, addresses(trap.bytes));
     let mut bytes = vec![0; trap.bytes.len().as_usize()];

@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use offsim_domain::intel::{self, Body, Caller, Rules, Sequel, VarDescs};
+use offsim_domain::intel::{self, Body, Caller, Rules, SinkAllocations, VarDescs};
 use offsim_domain::table::Planning;
 use offsim_domain::{Address, HostAddr, PlanError};
 use offsim_ports::CoiPort;
@@ -143,7 +143,7 @@ impl<P: CoiPort> Host<P> {
             vars,
             // SAFETY: planners read only what the caller's descriptors name.
             memory: unsafe { RawMemory::new() },
-            sequel: RefCell::default(),
+            sink_allocations: RefCell::default(),
         };
         // SAFETY: the conditions are the caller's.
         unsafe {
@@ -179,7 +179,7 @@ struct Attempt<'a, P: CoiPort, V: ?Sized> {
     offload: intel::Offload<'a>,
     vars: &'a V,
     memory: RawMemory,
-    sequel: RefCell<Sequel>,
+    sink_allocations: RefCell<SinkAllocations>,
 }
 
 impl<P: CoiPort, V: VarDescs + ?Sized> Attempt<'_, P, V> {
@@ -190,7 +190,12 @@ impl<P: CoiPort, V: VarDescs + ?Sized> Attempt<'_, P, V> {
 
     #[inline]
     fn plan(&self, planning: &mut Planning<'_>) -> Result<(), PlanError> {
-        self.sequel.replace(intel::offload(planning, &self.memory, &self.offload, self.vars)?);
+        self.sink_allocations.replace(intel::offload(
+            planning,
+            &self.memory,
+            &self.offload,
+            self.vars,
+        )?);
         Ok(())
     }
 
@@ -222,13 +227,14 @@ impl<P: CoiPort, V: VarDescs + ?Sized> Attempt<'_, P, V> {
     /// Takes over what the kernel has allocated, if anything, and adds what that moves.
     #[inline]
     unsafe fn adopt(&self, so_far: Traffic) -> Result<Traffic, Error> {
-        let sequel = self.sequel.borrow();
-        if sequel.is_empty() {
+        let sink_allocations = self.sink_allocations.borrow();
+        if sink_allocations.is_empty() {
             return Ok(so_far);
         }
         // SAFETY: the conditions are the caller's.
-        let moved =
-            unsafe { self.execute(|planning| sequel.adopt(planning, &self.memory, &self.offload)) };
+        let moved = unsafe {
+            self.execute(|planning| sink_allocations.adopt(planning, &self.memory, &self.offload))
+        };
         Ok(so_far.and(moved?))
     }
 
@@ -240,7 +246,8 @@ impl<P: CoiPort, V: VarDescs + ?Sized> Attempt<'_, P, V> {
     ) -> Result<Started, Error> {
         let (signal, kernel) = (Signal::new(), Signal::new());
         let earlier = tag.map(|tag| self.queues.set_tag(tag, &signal)).transpose()?.flatten();
-        let signal_of = || if self.sequel.borrow().is_empty() { &signal } else { &kernel };
+        let signal_of =
+            || if self.sink_allocations.borrow().is_empty() { &signal } else { &kernel };
         // SAFETY: the conditions are the caller's.
         let mut traffic =
             unsafe { self.push(stream, reserved, signal_of) }.inspect_err(|error| {
@@ -248,7 +255,7 @@ impl<P: CoiPort, V: VarDescs + ?Sized> Attempt<'_, P, V> {
                 signal.fire(Err(error.clone()));
             })?;
         // The caller needs the kernel's addresses before it goes on.
-        if !self.sequel.borrow().is_empty() {
+        if !self.sink_allocations.borrow().is_empty() {
             // SAFETY: as above.
             let outcome = kernel.wait().and_then(|moved| unsafe { self.adopt(moved) });
             signal.fire(outcome.clone());

@@ -18,7 +18,7 @@ use std::time::{Duration, Instant, SystemTime};
 use offsim_domain::Rank;
 use offsim_domain::check::{Directive, Verb};
 use offsim_domain::plan::{Plan, Transfer};
-use offsim_domain::profile::{Deed, Event, LOG_VARIABLE, Ledger};
+use offsim_domain::profile::{Event, EventKind, LOG_VARIABLE, Ledger};
 use parking_lot::Mutex;
 
 use self::file::AccountFile;
@@ -98,14 +98,14 @@ impl Profiler {
     fn enter(&self, device: u32, step: &Step<'_>) {
         let (now, operation) = (ORIGIN.0.elapsed(), Operation::current());
         let operation = operation.as_deref();
-        let Some(deed) = deed(step, operation) else { return };
+        let Some(kind) = kind(step, operation) else { return };
         let event = Event {
             device,
             thread: this_thread(),
             directive: operation.map_or(&ROUTINE, |it| &it.directive),
             variable: operation.and_then(|it| variable(it, step)),
             time: nanoseconds(BEGAN.get())..nanoseconds(now),
-            deed,
+            kind,
         };
         let mut state = self.state.lock();
         state.ledger.enter(&event);
@@ -159,15 +159,15 @@ impl Drop for Profiler {
 }
 
 /// What a step that has just ended counts as, if it counts.
-fn deed(step: &Step<'_>, operation: Option<&Operation>) -> Option<Deed> {
+fn kind(step: &Step<'_>, operation: Option<&Operation>) -> Option<EventKind> {
     Some(match *step {
-        Step::Reference { is_new: false, .. } => operation.map(|_| Deed::Refer)?,
+        Step::Reference { is_new: false, .. } => operation.map(|_| EventKind::Refer)?,
         Step::Allocate { item, len, address, .. } => {
-            Deed::Allocate { address: address?, bytes: len.get(), item }
+            EventKind::Allocate { address: address?, bytes: len.get(), item }
         }
-        Step::Release { address } => Deed::Release(address),
+        Step::Release { address } => EventKind::Release(address),
         Step::Copy { .. } if operation.is_some_and(|it| it.is_within_device) => return None,
-        Step::Copy { way, host, address, .. } => Deed::Copy {
+        Step::Copy { way, host, address, .. } => EventKind::Copy {
             way,
             host: host.start(),
             address,
@@ -179,7 +179,7 @@ fn deed(step: &Step<'_>, operation: Option<&Operation>) -> Option<Deed> {
         Step::Call { plan, pipeline, .. } => {
             let (sent, received) = values_of(plan);
             let sent = sent.saturating_sub(operation?.overhead);
-            Deed::Call { pipeline, is_kernel: plan.runs_kernel(), sent, received }
+            EventKind::Call { pipeline, is_kernel: plan.runs_kernel(), sent, received }
         }
         _ => return None,
     })

@@ -15,7 +15,7 @@ use rustix::process::{Pid, Signal, getppid, set_parent_process_death_signal};
 pub(crate) use self::control::Controller;
 pub use self::library::load_image;
 pub(crate) use self::serve::{serve_pipeline, stack_size};
-pub use self::trap::ask_about_marks;
+pub use self::trap::report_poisoned_access;
 use crate::shared::addresses::DEVICE_BOARD;
 use crate::shared::{ARENA_OFFSET, BoardView, SHARED_FILE, SINK_VARIABLE};
 use crate::system::Mapping;

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
-use offsim_domain::check::marks::Usage;
+use offsim_domain::check::shadow::Usage;
 use offsim_ports::{Access, Stack, with_module};
 use rustix::mm::{Advice, MprotectFlags, madvise, mprotect};
 
@@ -26,7 +26,7 @@ pub(super) fn install(board: &'static Board, arena: Range<u64>) {
 
 /// On a device whose host is checking, tells the host that the instrumented code which returns to
 /// `caller` is about to use some marked bytes. The result says whether that is a finding.
-pub fn ask_about_marks(bytes: Range<u64>, usage: Usage, caller: u64) -> bool {
+pub fn report_poisoned_access(bytes: Range<u64>, usage: Usage, caller: u64) -> bool {
     CHECKED.get().is_some_and(|(slot, _)| ask(slot, bytes, usage, false, &Stack::of_call(caller)))
 }
 

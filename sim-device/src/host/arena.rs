@@ -7,7 +7,7 @@ use std::os::fd::BorrowedFd;
 use offsim_domain::plan::Layout;
 use offsim_domain::section::{Section, Shape};
 use offsim_domain::{Address, ByteLen, DeviceAddr, HostAddr, Offset, Span};
-use offsim_ports::{CoiError, Room};
+use offsim_ports::{CoiError, RedZones};
 use parking_lot::{Mutex, MutexGuard};
 use rustix::mm::{Advice, MapFlags, MremapFlags, ProtFlags, madvise, mmap_anonymous, mremap_fixed};
 
@@ -263,7 +263,7 @@ impl Arena {
         true
     }
 
-    pub(super) fn room(&self, buffer: DeviceAddr) -> Option<Room> {
+    pub(super) fn room(&self, buffer: DeviceAddr) -> Option<RedZones> {
         let (guards, position) =
             (self.guards.as_ref()?.lock(), buffer.offset_from(self.span.start()).cast_unsigned());
         let pages = guards.pages(position);
@@ -273,7 +273,7 @@ impl Arena {
             self.span.start().wrapping_offset(start.cast_signed()),
             ByteLen::new(end - start),
         );
-        Some(Room { span: span.ok()?, is_guarded })
+        Some(RedZones { span: span.ok()?, is_guarded })
     }
 
     /// The start and the length of each range that the device must close, and then open.

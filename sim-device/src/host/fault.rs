@@ -130,7 +130,7 @@ impl Drop for Registration {
 /// device's memory goes instead to the handler that was installed before, if there was one.
 ///
 /// `report` runs in a signal handler. Only the first call of this function has an effect.
-pub fn trap_faults(report: fn(HostFault)) {
+pub fn handle_host_faults(report: fn(HostFault)) {
     TRAP.get_or_init(|| Trap {
         report,
         earlier: handle_signal(libc::SIGSEGV, on_fault, libc::SA_ONSTACK),

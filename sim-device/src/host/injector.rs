@@ -4,7 +4,7 @@ use std::num::NonZeroU64;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-use offsim_domain::{ByteLen, Dice};
+use offsim_domain::{ByteLen, SplitMix64};
 use offsim_ports::{Cause, CoiError};
 
 use super::link::Link;
@@ -57,7 +57,7 @@ impl Injector {
         if let Some(seed) = faults.seed
             && self.last_launcher.swap(thread, Relaxed) != thread
         {
-            let jitter = Dice::new(seed).with(number).roll() % MAX_JITTER;
+            let jitter = SplitMix64::new(seed).with(number).next_u64() % MAX_JITTER;
             std::thread::sleep(Duration::from_micros(jitter));
         }
         Ok(())

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use offsim_domain::check::Frame;
-use offsim_domain::check::marks::Usage;
+use offsim_domain::check::shadow::Usage;
 use offsim_domain::plan::Way;
 use offsim_domain::section::Section;
 use offsim_domain::{Address, ByteLen, DeviceAddr, HostAddr, Offset, Span};
-use offsim_ports::{Inspector, Room, Trap, Tripwire};
+use offsim_ports::{Detection, Inspector, RedZones, SuspectAccess};
 use parking_lot::Mutex;
 
 use super::arena::{Buffer, Kind, Placed};
@@ -57,11 +57,11 @@ impl Inspector for View {
             .and_then(|()| self.control.lock().ask(Operation::Discard, span.start().get(), &len));
     }
 
-    fn room(&self, buffer: DeviceAddr) -> Option<Room> {
+    fn red_zones(&self, buffer: DeviceAddr) -> Option<RedZones> {
         self.link.arena.room(buffer)
     }
 
-    fn listen(&self, listener: Box<dyn Fn(Trap) -> bool + Send>) {
+    fn listen(&self, listener: Box<dyn Fn(SuspectAccess) -> bool + Send>) {
         let link = Arc::clone(&self.link);
         if let Err(cause) = Helper::spawn(c"offsim-checker", move || answer_traps(&link, &listener))
         {
@@ -72,7 +72,7 @@ impl Inspector for View {
     }
 }
 
-fn answer_traps(link: &Link, listener: &dyn Fn(Trap) -> bool) {
+fn answer_traps(link: &Link, listener: &dyn Fn(SuspectAccess) -> bool) {
     let (slot, patience) = (&link.board.trap, Patience::distrustful());
     loop {
         // QUESTION: pairs with the device's addition.
@@ -90,14 +90,14 @@ fn answer_traps(link: &Link, listener: &dyn Fn(Trap) -> bool) {
 }
 
 /// The trap in the slot, unless it is malformed or is a plain crash.
-fn read_trap(link: &Link) -> Option<Trap> {
+fn read_trap(link: &Link) -> Option<SuspectAccess> {
     let slot = &link.board.trap;
     let (address, len) = (slot.address.load(Relaxed), ByteLen::new(slot.len.load(Relaxed)));
     let bytes = Span::new(DeviceAddr::new(address), len).ok()?;
-    let tripwire = match slot.is_fault.load(Relaxed) {
-        0 => Tripwire::Mark,
-        _ if link.arena.span().contains(bytes) => Tripwire::Guard,
-        _ if is_mapped(address) && !addresses::is_ours(address) => Tripwire::HostMemory,
+    let detection = match slot.is_fault.load(Relaxed) {
+        0 => Detection::Shadow,
+        _ if link.arena.span().contains(bytes) => Detection::GuardPage,
+        _ if is_mapped(address) && !addresses::is_ours(address) => Detection::HostMemory,
         _ => return None,
     };
     let usage = slot.usage.load(Relaxed);
@@ -115,5 +115,5 @@ fn read_trap(link: &Link) -> Option<Trap> {
             if path.is_empty() { executable.clone() } else { path.to_string_lossy().into() };
         Some(Frame { module, address: u64::from_ne_bytes(*address) })
     });
-    Some(Trap { tripwire, bytes, usage, frames: frames.collect() })
+    Some(SuspectAccess { detection, bytes, usage, frames: frames.collect() })
 }

@@ -26,7 +26,7 @@ mod resident;
 mod slabs;
 
 pub use self::arena::Buffer;
-pub use self::fault::{HostFault, trap_faults};
+pub use self::fault::{HostFault, handle_host_faults};
 pub use self::link::Event;
 pub use self::port::Simulator;
 pub use self::process::{Pipeline, Process};

@@ -16,7 +16,7 @@ pub(crate) struct TrapSlot {
     pub(crate) answered: AtomicU64,
     pub(crate) address: AtomicU64,
     pub(crate) len: AtomicU64,
-    /// A [`Usage`](offsim_domain::check::marks::Usage).
+    /// A [`Usage`](offsim_domain::check::shadow::Usage).
     pub(crate) usage: AtomicU8,
     /// Not 0 for a page fault, and 0 for a mark.
     pub(crate) is_fault: AtomicU8,

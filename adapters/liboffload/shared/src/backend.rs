@@ -7,7 +7,9 @@ use offsim_domain::{DeviceAddr, HostAddr};
 use offsim_ports::Access;
 use offsim_runtime_sink::{Kernels, serve};
 #[cfg(feature = "sim")]
-use offsim_sim_device::{Config, ConfigError, Fault, HostFault, SimSink, Simulator, trap_faults};
+use offsim_sim_device::{
+    Config, ConfigError, Fault, HostFault, SimSink, Simulator, handle_host_faults,
+};
 
 const VARIABLE: &str = "OFFSIM_BACKEND";
 
@@ -123,7 +125,7 @@ pub fn explain_faults(listener: FaultListener) {
     static LISTENER: OnceLock<FaultListener> = OnceLock::new();
     LISTENER.get_or_init(|| listener);
     #[cfg(feature = "sim")]
-    trap_faults(|fault: HostFault| {
+    handle_host_faults(|fault: HostFault| {
         if let Some((device, listener)) = fault.device.zip(LISTENER.get()) {
             listener(device, fault.device_address(), fault.access, fault.instruction);
             eprintln!("offsim: error: {fault}, outside any offload");

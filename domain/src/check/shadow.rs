@@ -10,16 +10,16 @@ use std::ops::Range;
 /// The bytes that share a trap and a mask.
 pub const GRANULE: u64 = 8;
 /// The addresses of all traps.
-pub const TRAPS: Range<u64> = 0x7FFF_8000..0x1000_7FFF_8000;
+pub const SHADOW: Range<u64> = 0x7FFF_8000..0x1000_7FFF_8000;
 /// The addresses of all masks.
-pub const MASKS: Range<u64> = TRAPS.end..TRAPS.end + (TRAPS.end - TRAPS.start);
+pub const BYTE_MASKS: Range<u64> = SHADOW.end..SHADOW.end + (SHADOW.end - SHADOW.start);
 
 /// The trap of bytes that nothing wrote. A store needs no checker, nor does a load that has others.
 pub const UNWRITTEN: u8 = 0xE1;
 /// The trap of bytes that the other side has changed. A store needs no checker.
 pub const STALE: u8 = 0xE2;
 /// The trap of bytes whose every use is the checker's business.
-pub const ASK: u8 = 0xE3;
+pub const WATCHED: u8 = 0xE3;
 /// The trap after a heap block, plus the bytes of the granule before that are not the block's.
 pub const HEAP_END: u8 = 0xB0;
 /// The trap after a block from `alloca`.
@@ -31,7 +31,7 @@ pub const FILLER: u8 = 0xA5;
 /// Whether a trap has a mask.
 #[inline]
 pub fn is_ours(trap: u8) -> bool {
-    matches!(trap, UNWRITTEN | STALE | ASK)
+    matches!(trap, UNWRITTEN | STALE | WATCHED)
 }
 
 /// The numbers of the granules that have any of `bytes`. Each is its place among traps and masks.
@@ -75,7 +75,7 @@ pub enum Usage {
 
 /// The function of the runtime's that hooks call: with an access's first address, its length, its
 /// [`Usage`] and its return address. The result says whether the access is a finding.
-pub type Ask = unsafe extern "C" fn(u64, u64, Usage, u64) -> bool;
-/// The symbol of the runtime's `Option<Ask> (bool)`, which the hooks call as they are loaded. They
+pub type AccessHook = unsafe extern "C" fn(u64, u64, Usage, u64) -> bool;
+/// The symbol of the runtime's `Option<AccessHook> (bool)`, which the hooks call as they are loaded. They
 /// say whether they see each `free`.
 pub const CONNECT: &std::ffi::CStr = c"offsim_check_connect";

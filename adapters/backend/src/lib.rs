@@ -1,0 +1,1 @@
+//! The one place where a build of offsim names its backends.

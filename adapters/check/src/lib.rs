@@ -1,0 +1,1 @@
+//! offsim's checker: it observes offloads, and finds mapping bugs.

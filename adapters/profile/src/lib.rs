@@ -1,0 +1,1 @@
+//! offsim's profiler: it observes offloads, and adds up their time and their bytes.

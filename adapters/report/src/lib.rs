@@ -1,0 +1,1 @@
+//! offsim's reports: names and lines from debug information, as text, JSON, SARIF, JUnit and HTML.
