@@ -1,4 +1,4 @@
-//! Each limit of `docs/limits.md`: what is within it works, and what is past it is refused.
+//! Each limit of `docs/reference/limits.md`: what is within it works, and the rest is refused.
 
 #![allow(clippy::unwrap_used)]
 

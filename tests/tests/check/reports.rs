@@ -47,7 +47,7 @@ fn in_every_format(program: &Path, case: &str) -> (crate::Checked, String) {
 #[test]
 fn each_report_in_the_manual_is_that_of_its_program() {
     let (manual, folder) = (
-        std::fs::read_to_string(fixture("../docs/findings.md")).unwrap(),
+        std::fs::read_to_string(fixture("../docs/checking/findings.md")).unwrap(),
         tempfile::tempdir().unwrap(),
     );
     let examples: Vec<_> = manual.split("```c\n").skip(1).collect();
