@@ -1,0 +1,110 @@
+//! The calling thread's stack: the calls that are on it, and the addresses that it may use.
+
+use std::ffi::c_void;
+use std::mem::MaybeUninit;
+use std::ops::Range;
+use std::ptr::null_mut;
+
+/// The most calls that a [`Stack`] holds.
+const DEPTH: usize = 24;
+
+/// A call stack. For each call it has the address of one byte of the calling instruction, which
+/// debug information turns into the line of that call.
+///
+/// Once [`Stack::prepare`] has run, a signal handler may capture one.
+#[derive(Clone, Copy, Debug)]
+pub struct Stack {
+    addresses: [u64; DEPTH],
+    len: usize,
+}
+
+impl Stack {
+    /// Loads the unwinder, which takes the loader's lock. The first capture would otherwise do it.
+    pub fn prepare() {
+        return_addresses(&mut [null_mut()]).count();
+    }
+
+    /// This thread's stack from the instruction that has just faulted outwards.
+    pub fn of_fault(instruction: u64) -> Self {
+        Self::outwards_from(instruction, instruction)
+    }
+
+    /// This thread's stack from the call that will return to `address` outwards.
+    pub fn of_call(address: u64) -> Self {
+        Self::outwards_from(address, address.wrapping_sub(1))
+    }
+
+    /// `first`, and then the calls that the unwinder lists after `listed`.
+    fn outwards_from(listed: u64, first: u64) -> Self {
+        let mut buffer = [null_mut(); 2 * DEPTH];
+        let callers = return_addresses(&mut buffer).skip_while(|&address| address != listed);
+        let mut stack = Self { addresses: [first; DEPTH], len: 1 };
+        for (place, address) in stack.addresses[1..].iter_mut().zip(callers.skip(1)) {
+            (*place, stack.len) = (address.wrapping_sub(1), stack.len + 1);
+        }
+        stack
+    }
+
+    /// The addresses, innermost first.
+    pub fn addresses(&self) -> &[u64] {
+        &self.addresses[..self.len]
+    }
+}
+
+/// Where this thread's innermost call into the module that this crate is linked into will return
+/// to. It walks the stack, which takes microseconds.
+pub fn caller_of_this_module() -> Option<u64> {
+    unsafe extern "C" {
+        // The linker defines these two at the start of each module and at the end of its code.
+        static __ehdr_start: u8;
+        static _etext: u8;
+    }
+    let ours = (&raw const __ehdr_start).addr() as u64..(&raw const _etext).addr() as u64;
+    let mut buffer = [null_mut(); 128];
+    // A sanitizer's wrapper of `backtrace` may come first.
+    let mut frames = return_addresses(&mut buffer).skip_while(|frame| !ours.contains(frame));
+    frames.find(|frame| !ours.contains(frame))
+}
+
+/// The return addresses on this thread's stack, innermost first, as far as `buffer` holds them.
+fn return_addresses(buffer: &mut [*mut c_void]) -> impl Iterator<Item = u64> {
+    let capacity = i32::try_from(buffer.len()).unwrap_or(i32::MAX);
+    // SAFETY: `backtrace` writes at most `capacity` pointers, which `buffer` can hold.
+    let len = unsafe { libc::backtrace(buffer.as_mut_ptr(), capacity) };
+    buffer.iter().take(len.cast_unsigned() as usize).map(|address| address.addr() as u64)
+}
+
+/// The addresses that this thread's stack may use, unless the system cannot say. It is slow on the
+/// main thread, and it allocates.
+pub fn thread_stack() -> Option<Range<u64>> {
+    let (mut attributes, mut lowest, mut len) = (MaybeUninit::uninit(), null_mut(), 0);
+    // SAFETY: the first call initialises `attributes` if it returns 0, and only then do the other
+    // two read and destroy them.
+    unsafe {
+        if libc::pthread_getattr_np(libc::pthread_self(), attributes.as_mut_ptr()) != 0 {
+            return None;
+        }
+        libc::pthread_attr_getstack(attributes.as_ptr(), &raw mut lowest, &raw mut len);
+        libc::pthread_attr_destroy(attributes.as_mut_ptr());
+    }
+    Some(lowest.addr() as u64..(lowest.addr() + len) as u64)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_local_variable_is_on_the_threads_stack() {
+        let local = 0u8;
+        assert!(thread_stack().unwrap().contains(&((&raw const local).addr() as u64)));
+    }
+
+    #[test]
+    fn a_stack_starts_at_the_call_that_was_asked_for() {
+        let caller = caller_of_this_module().unwrap();
+        let stack = Stack::of_call(caller);
+        assert_eq!(stack.addresses()[0], caller - 1);
+        assert!(!crate::modules::executable().code.contains(&caller));
+    }
+}
