@@ -10,13 +10,15 @@
 use core::ffi::{c_int, c_uint, c_void};
 use core::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
-/// How each library's file name starts, and how the environment entry with our path for it does.
+/// For each library: the start of its file name, and the start of the environment entry that has
+/// the path of our replacement.
 const LIBRARIES: [(&[u8], &[u8]); 3] = [
     (b"libomptarget.so", b"OFFSIM_LIBOMPTARGET="),
     (b"liboffloadmic_host.so", b"OFFSIM_LIBOFFLOADMIC_HOST="),
     (b"liboffloadmic_target.so", b"OFFSIM_LIBOFFLOADMIC_TARGET="),
 ];
 
+/// The path of each of [`LIBRARIES`], which points into the initial environment.
 static PATHS: [AtomicPtr<u8>; 3] = [const { AtomicPtr::new(core::ptr::null_mut()) }; 3];
 
 #[used]
@@ -26,7 +28,8 @@ static CONSTRUCTOR: unsafe extern "C" fn(c_int, *const c_void, *const *const u8)
 /// # Safety
 /// `environment` is a list of C strings that ends with a null pointer, as glibc passes it.
 unsafe extern "C" fn find_libraries(_: c_int, _: *const c_void, mut environment: *const *const u8) {
-    // SAFETY: the walk stops at the list's end.
+    // SAFETY: `environment` advances only past non-null entries, so it stays inside the list. Each
+    // such entry is a C string, and no prefix in `LIBRARIES` has a zero byte.
     unsafe {
         while !(*environment).is_null() {
             for (at, ours) in PATHS.iter().enumerate() {
@@ -39,12 +42,13 @@ unsafe extern "C" fn find_libraries(_: c_int, _: *const c_void, mut environment:
     }
 }
 
-/// The rest of `text`, if it starts with `prefix`.
+/// Returns the rest of `text`, if it starts with `prefix`.
 ///
 /// # Safety
-/// `text` is a C string, and `prefix` has no zero.
+/// `text` is a C string, and `prefix` has no zero byte.
 unsafe fn after(text: *const u8, prefix: &[u8]) -> Option<*const u8> {
-    // SAFETY: the walk stops at the first difference, which is at the string's end at the latest.
+    // SAFETY: `at` advances only past a byte that equals one of `prefix`, and so never past the
+    // string's terminating zero.
     prefix.iter().try_fold(text, |at, &byte| unsafe { (*at == byte).then(|| at.add(1)) })
 }
 
@@ -61,7 +65,8 @@ extern "C" fn la_version(_: c_uint) -> c_uint {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn la_objsearch(name: *const u8, _: *mut usize, _: c_uint) -> *const u8 {
     let (mut file, mut at) = (name, name);
-    // SAFETY: the walk stops at the string's end, and `file` is a tail of the string.
+    // SAFETY: `at` stops at the terminating zero of `name`. `file` is a tail of `name`, and so a C
+    // string too, and no prefix in `LIBRARIES` has a zero byte.
     let wanted = unsafe {
         while *at != 0 {
             at = at.add(1);
@@ -79,6 +84,6 @@ unsafe extern "C" fn la_objsearch(name: *const u8, _: *mut usize, _: c_uint) -> 
 
 #[panic_handler]
 fn never_reached(_: &core::panic::PanicInfo<'_>) -> ! {
-    // SAFETY: it only ends the process.
+    // SAFETY: `ud2` touches no memory and never returns, as `noreturn` promises.
     unsafe { core::arch::asm!("ud2", options(noreturn)) }
 }

@@ -1,4 +1,4 @@
-//! `offsim cc` and `offsim c++`.
+//! `offsim cc` and `offsim c++`: finding a clang, and giving it the flags for offloading.
 
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
@@ -10,10 +10,10 @@ use crate::{instrument, libdir};
 
 const CHECK: &str = "--check";
 
-/// How the names of the compilers that are tried end, best first.
+/// The endings of the compiler names that are tried, the preferred release first.
 const RELEASES: [&str; 8] = ["-19", "-22", "-21", "-20", "-18", "-17", "-16", ""];
 
-/// The prefix of a clang that has the tools for offloading.
+/// The installation prefix of a clang that has the tools for offloading.
 struct Installation(PathBuf);
 
 impl Installation {
@@ -36,8 +36,8 @@ pub(crate) enum Language {
 }
 
 impl Language {
-    /// The compiler that the user names, or else the first of [`RELEASES`] that can link an offload
-    /// program, or else the first that is there at all.
+    /// Finds the compiler that the user names. If the user names none, it is the first of
+    /// [`RELEASES`] that can link an offload program, or else the first that is installed at all.
     pub(crate) fn find(self) -> Result<PathBuf, Error> {
         let (variable, usual) = match self {
             Self::C => ("OFFSIM_CC", "clang"),
@@ -53,7 +53,7 @@ impl Language {
         found.ok_or_else(|| Error::NoCompiler { name: names[0].display().to_string(), variable })
     }
 
-    /// The compiler, with the flags that make it build for the simulated device.
+    /// A command that runs the compiler, with the flags that make it build for the simulated device.
     pub(crate) fn command(self) -> Result<Command, Error> {
         let path = self.find()?;
         let mut command = Command::new(&path);

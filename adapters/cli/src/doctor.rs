@@ -1,4 +1,4 @@
-//! `offsim doctor`: it tries each part for real.
+//! `offsim doctor`: tries the runtime, the devices and the compilers by using each of them.
 
 use std::io::Write;
 use std::process::{Command, ExitCode};
@@ -11,12 +11,12 @@ use crate::compiler::Language;
 use crate::error::Error;
 use crate::{libdir, run};
 
-/// What was found, or what is wrong.
-type Finding = Result<String, Box<dyn std::error::Error>>;
+/// A description of a part that works, or of what is wrong with it.
+type Diagnosis = Result<String, Box<dyn std::error::Error>>;
 
-type Check = fn() -> Finding;
+type Trial = fn() -> Diagnosis;
 
-/// It fails on a runtime that shares the host's memory, or cannot reach the device's globals.
+/// A program that fails on a runtime that shares the host's memory, or cannot reach the device's globals.
 const PROBE: &str = "\
 int global = 1;
 #pragma omp declare target to(global)
@@ -31,7 +31,7 @@ int main(void) {
 ";
 
 pub(crate) fn examine() -> Result<ExitCode, Error> {
-    let checks: [(&str, Check); 5] = [
+    let trials: [(&str, Trial); 5] = [
         ("runtime", || Ok(libdir::ensure()?.display().to_string())),
         ("devices", devices),
         ("C", || compiler(Language::C)),
@@ -41,8 +41,8 @@ pub(crate) fn examine() -> Result<ExitCode, Error> {
     let mut output = std::io::stdout().lock();
     writeln!(output, "offsim {}", env!("CARGO_PKG_VERSION")).map_err(Error::Output)?;
     let mut status = ExitCode::SUCCESS;
-    for (name, check) in checks {
-        let (verdict, text) = match check() {
+    for (name, trial) in trials {
+        let (verdict, text) = match trial() {
             Ok(text) => ("ok", text),
             Err(error) => {
                 status = ExitCode::FAILURE;
@@ -65,7 +65,7 @@ fn cards() -> (&'static str, String) {
     }
 }
 
-fn devices() -> Finding {
+fn devices() -> Diagnosis {
     let (config, runtime) = (Config::from_env()?, offsim::Runtime::new()?);
     let pid = runtime.device(0)?.offload((), std::process::id)?;
     let (count, mebibytes) = (config.devices(), config.memory().get() >> 20);
@@ -74,13 +74,13 @@ fn devices() -> Finding {
     ))
 }
 
-fn compiler(language: Language) -> Finding {
+fn compiler(language: Language) -> Diagnosis {
     let path = language.find()?;
     let version = output_of(Command::new(&path).arg("--version"), "it does not run")?;
     Ok(format!("{} ({})", path.display(), version.lines().next().unwrap_or_default()))
 }
 
-fn openmp() -> Finding {
+fn openmp() -> Diagnosis {
     let folder = tempfile::tempdir()?;
     let (source, program) = (folder.path().join("probe.c"), folder.path().join("probe"));
     std::fs::write(&source, PROBE)?;
@@ -95,7 +95,7 @@ fn openmp() -> Finding {
     Ok("a test program was built, and ran on the device".into())
 }
 
-fn output_of(command: &mut Command, failure: &str) -> Finding {
+fn output_of(command: &mut Command, failure: &str) -> Diagnosis {
     let output = command.output()?;
     if output.status.success() {
         return Ok(String::from_utf8_lossy(&output.stdout).into_owned());

@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use offsim_ports::Cause;
+use offsim_report::MergeError;
+use offsim_report::check::SuppressionsError;
 use offsim_sim_device::ConfigError;
 
 #[derive(Debug, thiserror::Error)]
@@ -38,12 +40,14 @@ pub(crate) enum Error {
     Log(io::Error),
     #[error("cannot write `{}`: {cause}", file.display())]
     Write { file: PathBuf, cause: io::Error },
-    #[error("cannot read the suppressions in `{}`: {cause}", file.display())]
-    Suppressions { file: PathBuf, cause: String },
-    #[error("cannot merge `{}`: {cause}", file.display())]
-    Part { file: PathBuf, cause: String },
-    #[error("{0}")]
-    Unsuitable(&'static str),
+    #[error(transparent)]
+    Suppressions(#[from] SuppressionsError),
+    #[error(transparent)]
+    Merge(#[from] MergeError),
+    #[error("cannot merge `{}`: --json writes it too, so each merge would add to it", .0.display())]
+    MergesOwnOutput(PathBuf),
+    #[error("{options} are for the files of `offsim {command}`")]
+    OptionsOfOtherFormat { options: &'static str, command: &'static str },
     #[error("cannot write to standard output: {0}")]
     Output(io::Error),
 }
@@ -57,7 +61,7 @@ fn stray_unit(program: &OsStr) -> &'static str {
 }
 
 impl Error {
-    /// The statuses that `env` and `timeout` use, which programs seldom do.
+    /// The exit status. These are the ones that `env` and `timeout` use, and programs seldom do.
     pub(crate) fn exit_code(&self) -> ExitCode {
         ExitCode::from(match self {
             Self::Exec { cause, .. } if cause.kind() != io::ErrorKind::NotFound => 126,

@@ -1,4 +1,5 @@
-//! `offsim cc --check`: AddressSanitizer's inline checks, on our own hooks.
+//! `offsim cc --check`: builds with AddressSanitizer's inline checks, and links to offsim's hooks in
+//! place of that sanitizer's runtime.
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Command, ExitCode, Stdio};
@@ -6,8 +7,8 @@ use std::process::{Command, ExitCode, Stdio};
 use crate::error::Error;
 use crate::{libdir, supervise};
 
-/// The optimiser must not run before the checks are inserted, or they would see its program and
-/// not the user's. So all of its passes are skipped, and it runs as the program is linked.
+/// The optimiser must not run before the checks are inserted, because it removes and invents
+/// accesses. These options skip all of its passes at compile time, and it runs at link time instead.
 const PASS_OPTIONS: [&str; 5] = [
     "-opt-bisect-limit=0",
     "-asan-opt=0",
@@ -24,21 +25,21 @@ const FLAGS: [&str; 9] = [
     "-fno-optimize-sibling-calls",
     "-flto",
     "-foffload-lto",
-    // Only the host has objects whose ends matter.
+    // Only the host's stack objects need red zones, since a map names the host's objects.
     "-Xarch_device",
     "-mllvm=-asan-stack=0",
 ];
 
-/// Adds the flags to `compiler`.
+/// Adds the flags that instrument a program to `compiler`.
 pub(crate) fn add_flags(compiler: &mut Command) -> Result<(), Error> {
     let folder = libdir::ensure()?;
     compiler.arg("--start-no-unused-arguments").args(FLAGS);
     compiler
         .args(PASS_OPTIONS.into_iter().flat_map(|option| ["-Xclang", "-mllvm", "-Xclang", option]));
-    // With the path, a build system can run what it has built.
+    // The run path lets a build system run what it has built, even without `offsim run`.
     compiler
         .arg("-L")
-        .arg(folder.join(libdir::HOOKS_ALONE))
+        .arg(folder.join(libdir::HOOKS_FOLDER))
         .args(["-Xlinker", "-rpath", "-Xlinker"])
         .arg(&folder);
     compiler.args(["-Wl,--push-state,--no-as-needed", "-loffsim-hooks", "-Wl,--pop-state"]);
@@ -46,7 +47,7 @@ pub(crate) fn add_flags(compiler: &mut Command) -> Result<(), Error> {
     Ok(())
 }
 
-/// Runs `compiler`, without the line that it prints for each pass that it skips.
+/// Runs `compiler`, and drops the line that it prints for each pass that it skips.
 pub(crate) fn compile(mut compiler: Command) -> Result<ExitCode, Error> {
     let program = compiler.get_program().to_owned();
     let failed = |cause| Error::Exec { program: program.clone(), cause };

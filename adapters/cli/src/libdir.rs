@@ -18,14 +18,14 @@ static EMBEDDED_REDIRECT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libr
 /// The file name of the OpenMP runtime.
 pub(crate) const OMPTARGET: &str = "libomptarget.so.19.1";
 
-/// A drop-in library.
+/// A library that stands in for LLVM's or Intel's offload runtime.
 pub(crate) struct Runtime {
     pub(crate) file: &'static str,
     /// The environment variable that gives the loader module its path.
     pub(crate) variable: &'static str,
     /// The other names by which programs, and the linker, ask for it.
     aliases: &'static [&'static str],
-    /// Its bytes, and their hash.
+    /// The library's bytes, and their hash.
     embedded: (&'static [u8], u64),
 }
 
@@ -58,12 +58,12 @@ pub(crate) static RUNTIMES: [Runtime; 3] = [
     },
 ];
 
-/// What programs from `offsim cc --check` are linked to.
+/// The file name and the contents of the library that `offsim cc --check` links programs to.
 static HOOKS: (&str, (&[u8], u64)) =
     ("liboffsim-hooks.so", offsim_embed::shared_library!(offsim_hooks));
 
-/// A folder that has the hooks alone, so that the linker still takes LLVM's libomptarget.
-pub(crate) const HOOKS_ALONE: &str = "hooks";
+/// The subfolder that has only the hooks library, so that the linker still takes LLVM's libomptarget.
+pub(crate) const HOOKS_FOLDER: &str = "hooks";
 
 fn files() -> impl Iterator<Item = (&'static str, &'static [u8])> {
     RUNTIMES
@@ -72,8 +72,8 @@ fn files() -> impl Iterator<Item = (&'static str, &'static [u8])> {
         .chain([(REDIRECT, EMBEDDED_REDIRECT), (HOOKS.0, HOOKS.1.0)])
 }
 
-/// The folder with this build's libraries: in the user's cache, or failing that (a read-only
-/// home, say) in the temporary folder.
+/// Returns the folder with this build's libraries, and unpacks them if they are not there. It is in
+/// the user's cache, or in the temporary folder if the cache cannot be written.
 pub(crate) fn ensure() -> Result<PathBuf, Error> {
     if files().any(|(_, bytes)| bytes.is_empty()) {
         return Err(Error::NothingEmbedded);
@@ -105,7 +105,7 @@ fn ensure_in(root: &Path) -> io::Result<PathBuf> {
     }
     let hash = RUNTIMES.iter().fold(HOOKS.1.1, |hash, runtime| hash ^ runtime.embedded.1);
     let folder = root.join(format!("{}-{hash:016x}", env!("CARGO_PKG_VERSION")));
-    // A file that is missing here would let the loader go on to another's library.
+    // If a file were missing here, the loader would go on and silently take LLVM's or Intel's library.
     let is_whole = |(name, bytes): (&str, &[u8])| {
         fs::metadata(folder.join(name)).is_ok_and(|file| file.len() == bytes.len() as u64)
     };
@@ -115,14 +115,15 @@ fn ensure_in(root: &Path) -> io::Result<PathBuf> {
     Ok(folder)
 }
 
-/// Each file appears whole or not at all, so any number of commands may do this at once.
+/// Writes the libraries into `folder`. Each file appears whole or not at all, so any number of
+/// commands may do this at once.
 fn unpack(folder: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o755).create(folder)?;
     if statvfs(folder)?.f_flag.contains(StatVfsMountFlags::NOEXEC) {
         return Err(io::Error::other("it is mounted noexec"));
     }
-    DirBuilder::new().recursive(true).mode(0o755).create(folder.join(HOOKS_ALONE))?;
-    let (hooks, alone) = (format!("../{}", HOOKS.0), format!("{HOOKS_ALONE}/{}", HOOKS.0));
+    DirBuilder::new().recursive(true).mode(0o755).create(folder.join(HOOKS_FOLDER))?;
+    let (hooks, alone) = (format!("../{}", HOOKS.0), format!("{HOOKS_FOLDER}/{}", HOOKS.0));
     let aliases = RUNTIMES.iter().flat_map(|it| it.aliases.iter().map(|&alias| (it.file, alias)));
     for (file, alias) in aliases.chain([(&*hooks, &*alone)]) {
         match symlink(file, folder.join(alias)) {
@@ -133,7 +134,7 @@ fn unpack(folder: &Path) -> io::Result<()> {
     for (name, bytes) in files() {
         let file = tempfile::NamedTempFile::new_in(folder)?;
         fs::write(&file, bytes)?;
-        // One of them is also a program, which cannot run while it is open for writing.
+        // One of the libraries is also a program, which cannot run while it is open for writing.
         file.as_file().set_permissions(Permissions::from_mode(0o755))?;
         file.into_temp_path().persist(folder.join(name))?;
     }

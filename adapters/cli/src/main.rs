@@ -1,15 +1,22 @@
 //! The `offsim` command.
+//!
+//! It reads arguments, starts programs and writes files. `offsim-report` makes all that the files
+//! contain.
 
 mod check;
 mod compiler;
 mod doctor;
 mod error;
+mod formats;
 mod instrument;
 mod libdir;
+mod output;
 mod profile;
+mod rank;
 mod replay;
 mod report;
 mod run;
+mod status;
 mod supervise;
 
 use std::ffi::OsString;
@@ -34,7 +41,7 @@ enum Command {
     /// Do as `run`, and then show where the time and the bytes went, and what was wasted
     Profile(profile::Options),
     /// Merge the JSON files that `check` or `profile` wrote for several ranks or jobs
-    Report(report::MergeOptions),
+    Report(report::Options),
     /// Run clang with the offload flags; `cc --check` builds for all of `check`'s findings
     #[command(disable_help_flag = true)]
     Cc(CompilerArguments),

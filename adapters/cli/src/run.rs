@@ -1,4 +1,4 @@
-//! `offsim run`.
+//! `offsim run`: the options and the environment that put a program on offsim's runtimes.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -59,7 +59,7 @@ pub(crate) struct Options {
 }
 
 impl Options {
-    /// The program with its arguments, and an environment that has the settings.
+    /// A command that runs the program, with the settings in its environment.
     pub(crate) fn command(&self) -> Result<Command, Error> {
         let faults = self.faults();
         let config = Config::from_env_or(self.devices.as_deref(), self.memory.as_deref(), &faults)?;
@@ -89,14 +89,14 @@ impl Options {
     }
 }
 
-/// Makes `folder` if need be, and gives a path to it that holds in any directory.
+/// Makes `folder` if need be, and returns its absolute path, since the program may change directory.
 fn writable_folder(folder: &Path) -> std::io::Result<PathBuf> {
     std::fs::create_dir_all(folder)?;
     access(folder, Access::WRITE_OK)?;
     std::path::absolute(folder)
 }
 
-/// Becomes the program, so that its streams, signals and exit status need no passing on.
+/// Replaces this process with the program, so that its streams, signals and exit status need no passing on.
 pub(crate) fn exec(options: &Options) -> Error {
     let program = &options.command[0];
     match options.command() {
@@ -114,7 +114,7 @@ pub(crate) fn exec(options: &Options) -> Error {
     }
 }
 
-/// As [`on_runtimes`], with these devices.
+/// Does as [`on_runtimes`], and sets the number and the memory of the simulated devices.
 pub(crate) fn on_simulator(program: &OsStr, config: Config) -> Result<Command, Error> {
     let mut command = on_runtimes(program)?;
     command
@@ -127,7 +127,7 @@ pub(crate) fn on_simulator(program: &OsStr, config: Config) -> Result<Command, E
 pub(crate) fn on_runtimes(program: &OsStr) -> Result<Command, Error> {
     let folder = libdir::ensure()?;
     let mut command = Command::new(program);
-    // Either of these two is enough, so one still holds if a script overwrites the other.
+    // Either variable is enough by itself, so a script may overwrite one of them.
     put_first(&mut command, "LD_LIBRARY_PATH", &folder);
     put_first(&mut command, "LD_AUDIT", &folder.join(REDIRECT));
     command.envs(RUNTIMES.iter().map(|runtime| (runtime.variable, folder.join(runtime.file))));
@@ -145,6 +145,7 @@ fn put_first(command: &mut Command, variable: &str, path: &Path) {
     command.env(variable, OsStr::from_bytes(&list.join(&b':')));
 }
 
+/// Whether running `program` would change the user or the group of the process.
 fn changes_identity(program: &OsStr) -> bool {
     let file = which::which(program).ok().and_then(|path| path.metadata().ok());
     file.is_some_and(|file| {

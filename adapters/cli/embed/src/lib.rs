@@ -13,7 +13,7 @@ use proc_macro::{Literal, TokenStream};
 
 /// `shared_library!(crate_name)` is a `(&[u8], u64)`: the library's bytes, and their hash.
 ///
-/// There are no bytes where cargo has built no code, as under `cargo check`.
+/// The bytes are empty if cargo has built no code, as under `cargo check`.
 ///
 /// # Panics
 /// If the dependency is built, but has no `cdylib`.

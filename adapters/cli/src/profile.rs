@@ -1,0 +1,119 @@
+//! `offsim profile`: runs the program with the profiler on, and shows its processes' figures.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::Args;
+use offsim_domain::profile::{LOG_VARIABLE, Link};
+use offsim_domain::{read_count, read_size};
+use offsim_report::Verdict;
+use offsim_report::profile::{Accounts, Budgets, Profile};
+use tempfile::TempDir;
+
+use crate::error::Error;
+use crate::output::{self, Output};
+use crate::{rank, run, status, supervise};
+
+#[derive(Debug, Args)]
+pub(crate) struct Options {
+    /// Write the figures as JSON
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+    /// Write a trace that Perfetto opens
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
+    /// Write one page with a timeline, the devices' memory and the table
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    #[command(flatten)]
+    assessment: Assessment,
+    #[command(flatten)]
+    run: run::Options,
+}
+
+/// The options that assess a profile's figures, which `profile` and `report` share.
+#[derive(Debug, Args)]
+pub(crate) struct Assessment {
+    #[arg(long, value_name = "LINK")]
+    #[arg(
+        help = "Estimate the time of the transfers on pcie3, pcie4, pcie5x8 and the like, or at \
+                  a rate and a latency such as 25GB/s,10us"
+    )]
+    link: Option<Link>,
+    /// Exit with 67 if more bytes move, in both directions together: 4096, 1M, 1.5GiB
+    #[arg(long, value_name = "SIZE", value_parser = parse_bytes, allow_negative_numbers = true)]
+    max_transfer: Option<u64>,
+    /// Exit with 67 if a device ever has more memory allocated
+    #[arg(long, value_name = "SIZE", value_parser = parse_bytes, allow_negative_numbers = true)]
+    max_memory: Option<u64>,
+    /// Exit with 67 if more kernels run
+    #[arg(long, value_name = "N", value_parser = parse_count, allow_negative_numbers = true)]
+    max_launches: Option<u64>,
+}
+
+fn parse_bytes(text: &str) -> Result<u64, &'static str> {
+    read_size(text).ok_or("give a size such as 4096, 1M, 1MiB or 1.5gb")
+}
+
+fn parse_count(text: &str) -> Result<u64, &'static str> {
+    read_count(text).ok_or("give a whole number such as 500, 10,000, 10k or 1e6")
+}
+
+impl Assessment {
+    pub(crate) fn is_wanted(&self) -> bool {
+        self.link.is_some() || self.budgets() != Budgets::default()
+    }
+
+    /// Adds the estimates and the budgets' outcomes to `profile`.
+    pub(crate) fn apply(&self, profile: &mut Profile) {
+        if let Some(link) = &self.link {
+            profile.estimate(link);
+        }
+        profile.hold_against(&self.budgets());
+    }
+
+    fn budgets(&self) -> Budgets {
+        Budgets {
+            transfer: self.max_transfer,
+            memory: self.max_memory,
+            launches: self.max_launches,
+        }
+    }
+}
+
+pub(crate) fn profile(options: &Options) -> Result<ExitCode, Error> {
+    let prepare = |path: Option<&Path>| path.map(Output::prepare_for_rank).transpose();
+    let json = prepare(options.json.as_deref().or(rank::default_file("offsim-profile.json")))?;
+    let (trace, html) = (prepare(options.trace.as_deref())?, prepare(options.html.as_deref())?);
+    let folder = new_folder().map_err(Error::Log)?;
+
+    let mut command = options.run.command()?;
+    command.env(LOG_VARIABLE, std::path::absolute(folder.path()).map_err(Error::Log)?);
+    let status = supervise::run_to_end(command)?;
+
+    let accounts = Accounts::read(folder.path()).map_err(Error::Log)?;
+    drop(folder);
+    let mut profile = Profile::new(&accounts, rank::own(), status);
+    options.assessment.apply(&mut profile);
+    output::show(&profile.to_text());
+    output::all_written([
+        json.map(|file| file.write(&profile.to_json())),
+        trace.map(|file| file.write(&accounts.to_trace())),
+        html.map(|file| file.write(&profile.to_html(accounts))),
+    ])?;
+    // A failed program's figures say little, so its own status comes first.
+    Ok(match profile.verdict() {
+        Verdict::Failed if status.success() => status::OVER_BUDGET.into(),
+        _ => supervise::end_as(status),
+    })
+}
+
+/// Makes a folder for a run's accounts. Under another `offsim profile`, the folder lies in that
+/// command's folder and stays there, so that both count the work.
+fn new_folder() -> io::Result<TempDir> {
+    let outer = std::env::var_os(LOG_VARIABLE).filter(|folder| !folder.is_empty());
+    let mut builder = tempfile::Builder::new();
+    builder.prefix("offsim-profile-").disable_cleanup(outer.is_some());
+    builder.tempdir_in(outer.map_or_else(std::env::temp_dir, PathBuf::from))
+}

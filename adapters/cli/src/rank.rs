@@ -1,0 +1,24 @@
+//! Running once for each rank of a parallel job, where each rank needs files of its own.
+
+use std::path::{Path, PathBuf};
+
+use offsim_domain::Rank;
+
+/// The rank of this command itself, if a launcher has started it.
+pub(crate) fn own() -> Option<Rank> {
+    Rank::find(|name| std::env::var(name).ok())
+}
+
+/// Returns `name` if this command is a rank. A rank writes its JSON file without being asked,
+/// because the output of many ranks is of little use until it is merged.
+pub(crate) fn default_file(name: &str) -> Option<&Path> {
+    own().map(|_| Path::new(name))
+}
+
+/// Puts the rank in a file's name: `out/check.json` becomes `out/check.rank3.json` for rank 3.
+pub(crate) fn file_of(rank: Rank, path: &Path) -> PathBuf {
+    let mut name = path.file_stem().unwrap_or_default().to_owned();
+    name.push(format!(".rank{}", rank.index));
+    path.extension().into_iter().for_each(|extension| name.extend([".".as_ref(), extension]));
+    path.with_file_name(name)
+}

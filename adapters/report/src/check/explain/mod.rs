@@ -1,0 +1,9 @@
+//! Turning a logged finding, which has only addresses and offsets, into one in the user's terms.
+
+mod excuses;
+mod findings;
+mod modules;
+mod naming;
+mod types;
+
+pub(super) use self::findings::explain_all;

@@ -1,0 +1,126 @@
+//! The page itself. It has no script, and a content security policy that allows none.
+
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+use offsim_domain::profile::Account;
+
+use super::charts;
+use crate::profile::accounts::Accounts;
+use crate::profile::figures::Profile;
+use crate::profile::table::{self, Table, WORDS};
+use crate::profile::timeline::place;
+use crate::profile::units::{bytes, count, time};
+use crate::profile::{notes, wording};
+
+/// The most bars and memory levels that are drawn, so that a browser draws the page at once.
+const MAX_ENTRIES: usize = 4000;
+/// The most accounts that are drawn. The tables have them all.
+const MAX_ACCOUNTS: usize = 32;
+const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
+
+impl Profile {
+    /// Renders one web page with the figures, and with the timelines of `accounts`, which the
+    /// profile was made from. The timelines are used up, since the page has room for less detail.
+    pub fn to_html(&self, mut accounts: Accounts) -> String {
+        render(self, &mut accounts.all)
+    }
+}
+
+fn render(profile: &Profile, accounts: &mut [Account]) -> String {
+    let (drawn, left_out) = accounts.split_at_mut(accounts.len().min(MAX_ACCOUNTS));
+    let share = MAX_ENTRIES / drawn.len().max(1);
+    for account in &mut *drawn {
+        account.timeline.coarsen(share);
+    }
+    let placed = place(drawn);
+    let title = match &profile.processes[..] {
+        [only] => format!("offsim profile of {}", only.process),
+        all => format!("offsim profile of {} processes", all.len()),
+    };
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta http-equiv="Content-Security-Policy" content=(POLICY);
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                title { (title) }
+                style { (PreEscaped(include_str!("page.css"))) }
+            }
+            body {
+                h1 { (title) }
+                (summary(profile))
+                @if !placed.is_empty() {
+                    h2 { "Timeline" }
+                    (charts::timeline(&placed))
+                    @if !left_out.is_empty() {
+                        p.note { (left_out.len()) " more processes are not drawn. The trace has them." }
+                    }
+                    h2 { "Device memory" }
+                    (charts::memory(&placed))
+                    h2 { "Directives" }
+                    (figures("directives", &table::by_line(profile)))
+                    @if let Some(table) = table::by_process(profile) {
+                        h2 { "Processes" }
+                        (figures("processes", &table))
+                    }
+                    h2 { "Waste" }
+                    (waste(profile))
+                }
+            }
+        }
+    };
+    page.into_string() + "\n"
+}
+
+fn summary(profile: &Profile) -> Markup {
+    let total = &profile.total.tally;
+    let headlines = [
+        ("launches", count(total.launches)),
+        ("kernel time", time(total.kernel_ns)),
+        ("to device", bytes(total.bytes_to_device)),
+        ("to host", bytes(total.bytes_to_host)),
+        ("peak memory", bytes(total.peak_memory)),
+    ];
+    let estimate = profile.total.estimated_transfer_ns.map(|ns| ("transfer (estimate)", time(ns)));
+    html! {
+        @if profile.processes.is_empty() { p { (wording::NO_OFFLOAD) } }
+        dl { @for (name, value) in headlines.into_iter().chain(estimate) { div { dt { (name) } dd { (value) } } } }
+        @for budget in &profile.budgets { p.budget.over[!budget.holds] { (budget) } }
+        @for note in notes::caveats(profile) { p.note { "Note: " (note) "." } }
+    }
+}
+
+fn figures(id: &str, table: &Table) -> Markup {
+    html! {
+        div.wide { table id=(id) {
+            thead { tr { @for (column, cell) in table[0].iter().enumerate() {
+                th.number[column >= WORDS] scope="col" { (cell) }
+            } } }
+            tbody { @for row in &table[1..] { tr { @for (column, cell) in row.iter().enumerate() {
+                td.number[column >= WORDS] { (cell) }
+            } } } }
+        } }
+    }
+}
+
+fn waste(profile: &Profile) -> Markup {
+    html! {
+        @if profile.waste.is_empty() { p { "None was found." } }
+        @for waste in &profile.waste {
+            article {
+                h3 { (wording::place(waste.location.as_ref())) ": " (with_code(&waste.message)) }
+                p.note { (notes::extent(waste)) }
+                p { "Fix: " (with_code(&waste.help)) }
+            }
+        }
+    }
+}
+
+/// Sets the parts of `text` that stand between backticks as code.
+fn with_code(text: &str) -> Markup {
+    html! {
+        @for (position, part) in text.split('`').enumerate() {
+            @if position % 2 == 1 { code { (part) } } @else { (part) }
+        }
+    }
+}

@@ -1,0 +1,45 @@
+//! The sentences that explain a profile's figures, which the text and the page share.
+
+use offsim_domain::check::Verb;
+use offsim_domain::profile::WasteKind;
+
+use super::figures::{Profile, Waste};
+use super::units::{bytes, count, time};
+use super::wording::{directive, place};
+
+/// Says how much was wasted, and names the other line that has a part in it.
+pub(super) fn extent(waste: &Waste) -> String {
+    let (what, other) = match waste.kind {
+        WasteKind::AllocationInLoop => (["allocation", "allocations"], "released"),
+        _ => (["copy", "copies"], "the same bytes had moved"),
+    };
+    let what = what[usize::from(waste.count != 1)];
+    let estimate = waste.estimated_transfer_ns.map(|ns| format!(", an estimated {}", time(ns)));
+    let related = waste.related.as_ref().filter(|_| waste.related != waste.location);
+    let related = related.map(|it| format!("; {other} at {}", place(Some(it))));
+    let (count, bytes) = (count(waste.count), bytes(waste.bytes));
+    let rest: String = estimate.into_iter().chain(related).collect();
+    format!("{count} needless {what}, {bytes} in all{rest}")
+}
+
+/// Lists what the reader must know to trust the figures.
+pub(super) fn caveats(profile: &Profile) -> Vec<String> {
+    let estimate = profile.link.iter().map(|link| {
+        format!(
+            "transfer time is an estimate, not a measurement: {} is taken as {} MB/s and {} for each \
+             transfer, with no overlap",
+            link.name,
+            count(link.bytes_per_second / 1_000_000),
+            time(link.latency_ns)
+        )
+    });
+    let cut_short = profile.cut_short().map(|it| {
+        format!("{it} lost a device or did not exit normally, so its figures are lower bounds")
+    });
+    let lacks_lines = profile.rows.iter().any(|row| match &row.location {
+        Some(location) => location.file.is_empty(),
+        None => row.directive != directive(Verb::Routine),
+    });
+    let lines = lacks_lines.then(|| "build with -g to see all files, lines and variables".into());
+    estimate.chain(cut_short).chain(lines).chain(profile.remarks.iter().cloned()).collect()
+}

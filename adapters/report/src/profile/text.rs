@@ -1,0 +1,59 @@
+//! A profile for a terminal, or a CI job's log.
+
+use super::figures::Profile;
+use super::table::{self, Table, WORDS};
+use super::{notes, wording};
+use crate::terminal::escape_controls;
+
+/// The most entries of waste that are shown.
+const MAX_WASTE: usize = 20;
+
+impl Profile {
+    /// Renders the tables, the waste and the budgets as plain text.
+    pub fn to_text(&self) -> String {
+        render(self)
+    }
+}
+
+fn render(profile: &Profile) -> String {
+    let mut lines = Vec::new();
+    if profile.processes.is_empty() {
+        lines.push(format!("offsim: {}", wording::NO_OFFLOAD));
+    } else {
+        lines.extend(aligned(&table::by_line(profile)));
+        lines.extend(table::by_process(profile).iter().flat_map(aligned));
+    }
+    for waste in profile.waste.iter().take(MAX_WASTE) {
+        lines.extend([
+            format!("waste[{}]: {}", wording::kind(waste.kind), waste.message),
+            format!("  --> {}", wording::place(waste.location.as_ref())),
+            format!("   = note: {}", notes::extent(waste)),
+            format!("   = help: {}", waste.help),
+            String::new(),
+        ]);
+    }
+    if let more @ 1.. = profile.waste.len().saturating_sub(MAX_WASTE) {
+        lines.push(format!("offsim: note: --json and --html have {more} more, with fewer bytes"));
+    }
+    lines.extend(notes::caveats(profile).iter().map(|note| format!("offsim: note: {note}")));
+    for budget in &profile.budgets {
+        lines.push(format!("offsim: {}{budget}", if budget.holds { "" } else { "error: " }));
+    }
+    lines.iter().map(|line| escape_controls(line) + "\n").collect()
+}
+
+/// Lays a table out in columns, and ends it with an empty line.
+fn aligned(table: &Table) -> Vec<String> {
+    let width = |column: usize| {
+        table.iter().filter_map(|row| row.get(column)).map(|it| it.chars().count()).max()
+    };
+    let widths: Vec<_> = (0..).map_while(width).collect();
+    let line = |row: &Vec<String>| {
+        let cells = row.iter().zip(&widths).enumerate().filter(|(_, (_, width))| **width > 0);
+        let cells = cells.map(|(column, (cell, &width))| {
+            if column < WORDS { format!("{cell:width$}") } else { format!("{cell:>width$}") }
+        });
+        cells.collect::<Vec<_>>().join("  ")
+    };
+    table.iter().map(line).chain([String::new()]).collect()
+}

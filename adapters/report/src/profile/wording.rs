@@ -1,0 +1,102 @@
+//! The words for directives, places and waste, which the text, the page and the trace share.
+
+use offsim_domain::check::{Location, Verb};
+use offsim_domain::profile::WasteKind;
+
+pub(super) const NO_OFFLOAD: &str = "the program never offloaded, so there is no profile";
+const DATA: [&str; 3] = ["target data", "enter data", "exit data"];
+
+pub(super) fn directive(verb: Verb) -> &'static str {
+    match verb {
+        Verb::Target => "target",
+        Verb::Enter => DATA[1],
+        Verb::Exit => DATA[2],
+        Verb::Update => "update",
+        Verb::Offload => "offload",
+        Verb::Routine => "routines",
+    }
+}
+
+/// The name for a line that has both directives. The two ends of a data region share a line.
+pub(super) fn both_directives<'a>(first: &'a str, second: &str) -> &'a str {
+    if first == second {
+        first
+    } else if DATA.contains(&first) && DATA.contains(&second) {
+        DATA[0]
+    } else {
+        "several"
+    }
+}
+
+pub(super) fn place(location: Option<&Location>) -> String {
+    match location {
+        Some(Location { file, line, .. }) if !file.is_empty() => format!("{file}:{line}"),
+        Some(location) => location.to_string(),
+        None => "(no line)".into(),
+    }
+}
+
+pub(super) fn kind(kind: WasteKind) -> &'static str {
+    match kind {
+        WasteKind::SentAgain => "sent-again",
+        WasteKind::FetchedAgain => "fetched-again",
+        WasteKind::DeviceRoundTrip => "device-round-trip",
+        WasteKind::HostRoundTrip => "host-round-trip",
+        WasteKind::AllocationInLoop => "allocation-in-loop",
+    }
+}
+
+pub(super) fn waste(kind: WasteKind, variable: Option<&str>) -> String {
+    let what = match kind {
+        WasteKind::SentAgain => "is sent to the device again, unchanged",
+        WasteKind::FetchedAgain => "is fetched from the device again, unchanged",
+        WasteKind::DeviceRoundTrip => "comes back from the device just as it went there",
+        WasteKind::HostRoundTrip => "goes back to the device just as it came from there",
+        WasteKind::AllocationInLoop => "is allocated and released over and over",
+    };
+    variable.map_or_else(|| format!("some data {what}"), |name| format!("`{name}` {what}"))
+}
+
+/// Says how to avoid the waste, in the terms of the dialect that `verb` belongs to.
+pub(super) fn fix(kind: WasteKind, verb: Verb) -> &'static str {
+    use WasteKind::{AllocationInLoop, DeviceRoundTrip, FetchedAgain, HostRoundTrip, SentAgain};
+    match (kind, verb) {
+        (AllocationInLoop, Verb::Routine) => "call `omp_target_alloc` once, before the loop",
+        (_, Verb::Routine) => "copy only when the other side has changed the data",
+        (SentAgain, Verb::Offload) => {
+            "unless a kernel overwrites it, send it once with `free_if(0)` and then use `nocopy` \
+             (in Rust, a `Resident`)"
+        }
+        (DeviceRoundTrip, Verb::Offload) => {
+            "if no kernel ever writes it, make it `in` and not `inout` (in Rust, `input`)"
+        }
+        (HostRoundTrip, Verb::Offload) => {
+            "leave it on the device with `free_if(0)`, and then use `nocopy` (in Rust, a `Resident`)"
+        }
+        (AllocationInLoop, Verb::Offload) => {
+            "allocate it once with `free_if(0)`, and then use `alloc_if(0)` (in Rust, a `Resident`)"
+        }
+        (FetchedAgain, _) => "fetch it only after a kernel has changed it",
+        (SentAgain, Verb::Update) => {
+            "unless this undoes a kernel's stores, update it only after the host has changed it"
+        }
+        (HostRoundTrip, Verb::Update) => "update it only after the host has changed it",
+        (DeviceRoundTrip, Verb::Update) => "update it only after a kernel has changed it",
+        (SentAgain, _) => {
+            "unless a kernel overwrites it, map it once, with `target data map(to: …)` around the \
+             loop, and without `always` or `firstprivate`"
+        }
+        (DeviceRoundTrip, _) => {
+            "if no kernel ever writes it, map it `to` and not `tofrom`; or else fetch it once, with \
+             `target data` around the loop"
+        }
+        (HostRoundTrip, _) => {
+            "leave it on the device with `target data` around both kernels, and use `target update \
+             from` where the host reads it"
+        }
+        (AllocationInLoop, _) => {
+            "allocate it once, with `target data map(alloc: …)` around the loop, and move it with \
+             `target update`; a `firstprivate` array is allocated for each launch even then"
+        }
+    }
+}
