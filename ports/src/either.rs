@@ -1,10 +1,15 @@
 //! One of two backends, chosen at run time.
 
+use std::sync::Arc;
+
 use offsim_domain::plan::Layout;
 use offsim_domain::section::Section;
 use offsim_domain::{ByteLen, DeviceAddr, HostAddr, Offset, Span};
 
-use crate::{Capabilities, CoiError, CoiPort, EngineInfo, PipelineOptions, SinkProgram};
+use crate::{
+    Capabilities, CoiError, CoiPort, EngineInfo, Extensions, FaultInjection, Inspection, Inspector,
+    PipelineOptions, SinkProgram, UnifiedMemory, query,
+};
 
 /// One of two backends, or a handle of one. As a [`CoiPort`] it costs a branch for each call.
 ///
@@ -12,14 +17,14 @@ use crate::{Capabilities, CoiError, CoiPort, EngineInfo, PipelineOptions, SinkPr
 /// If a backend is given a handle of the other, which breaks the port's rule on handles.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Either<A, B> {
-    /// The first.
+    /// The first backend, or one of its handles.
     Left(A),
-    /// The second.
+    /// The second backend, or one of its handles.
     Right(B),
 }
 
-/// Evaluates `$body` with each name bound to what is inside it. There `$side` wraps a new handle,
-/// and `$after` is the backend's own list of events.
+/// Evaluates `$body` on whichever side `$self` is, with `$port` and each `$handle` unwrapped. In the
+/// body, `$side` wraps a new handle, and `$after` is the list of that side's own events.
 macro_rules! on_one_side {
     (
         $self:ident as $port:ident $(, $handle:ident)* $(; $after:ident)?
@@ -51,6 +56,7 @@ fn foreign_handle() -> ! {
     panic!("a backend was given a handle of another backend")
 }
 
+#[deny(clippy::missing_trait_methods, reason = "a default would hide the backend's own method")]
 impl<A: CoiPort, B: CoiPort> CoiPort for Either<A, B> {
     type Engine = Either<A::Engine, B::Engine>;
     type Process = Either<A::Process, B::Process>;
@@ -70,8 +76,9 @@ impl<A: CoiPort, B: CoiPort> CoiPort for Either<A, B> {
         on_one_side!(self as port => { port.engine_count() })
     }
 
-    fn reordering_seed(&self) -> Option<u64> {
-        on_one_side!(self as port => { port.reordering_seed() })
+    #[inline]
+    fn extensions(&self) -> Extensions<'_, Self::Process> {
+        on_one_side!(self as port => { port.extensions().through(self) })
     }
 
     fn engine(&self, index: u32) -> Result<Self::Engine, CoiError> {
@@ -95,15 +102,6 @@ impl<A: CoiPort, B: CoiPort> CoiPort for Either<A, B> {
     #[inline]
     fn check_process(&self, process: &Self::Process) -> Result<(), CoiError> {
         on_one_side!(self as port, process => { port.check_process(process) })
-    }
-
-    #[inline]
-    fn admit_launch(&self, process: &Self::Process) -> Result<(), CoiError> {
-        on_one_side!(self as port, process => { port.admit_launch(process) })
-    }
-
-    fn is_unified(&self, process: &Self::Process) -> bool {
-        on_one_side!(self as port, process => { port.is_unified(process) })
     }
 
     fn stop_process(&self, process: &Self::Process) {
@@ -158,10 +156,6 @@ impl<A: CoiPort, B: CoiPort> CoiPort for Either<A, B> {
         })
     }
 
-    fn inspector(&self, process: &Self::Process) -> Option<std::sync::Arc<dyn crate::Inspector>> {
-        on_one_side!(self as port, process => { port.inspector(process) })
-    }
-
     fn create_shared_buffer(
         &self,
         process: &Self::Process,
@@ -202,7 +196,8 @@ impl<A: CoiPort, B: CoiPort> CoiPort for Either<A, B> {
         after: &[Self::Event],
     ) -> Result<Self::Event, CoiError> {
         on_one_side!(self as port, process, buffer; after => |side| {
-            // SAFETY: the conditions are the caller's.
+            // SAFETY: our caller keeps `from` readable and unchanged, and `to` unused, until our
+            // event fires, and our event is the inner port's.
             unsafe { port.write(process, buffer, to, from, after) }.map(side)
         })
     }
@@ -217,7 +212,8 @@ impl<A: CoiPort, B: CoiPort> CoiPort for Either<A, B> {
         after: &[Self::Event],
     ) -> Result<Self::Event, CoiError> {
         on_one_side!(self as port, process, buffer; after => |side| {
-            // SAFETY: the conditions are the caller's.
+            // SAFETY: our caller keeps `to` writable and unused until our event fires, and our
+            // event is the inner port's.
             unsafe { port.read(process, buffer, from, to, after) }.map(side)
         })
     }
@@ -249,7 +245,8 @@ impl<A: CoiPort, B: CoiPort> CoiPort for Either<A, B> {
         after: &[Self::Event],
     ) -> Result<Self::Event, CoiError> {
         on_one_side!(self as port, process, pipeline, function; after => |side| {
-            // SAFETY: the conditions are the caller's.
+            // SAFETY: our caller has made `input` for this same function, and keeps `output`
+            // writable until it sees our event fire, which is the inner port's event.
             unsafe { port.run(process, pipeline, function, input, output, after) }.map(side)
         })
     }
@@ -262,5 +259,54 @@ impl<A: CoiPort, B: CoiPort> CoiPort for Either<A, B> {
     #[inline]
     fn poll(&self, process: &Self::Process, event: &Self::Event) -> Option<Result<(), CoiError>> {
         on_one_side!(self as port, process, event => { port.poll(process, event) })
+    }
+
+    #[inline]
+    fn was_immediate(&self, event: &Self::Event) -> bool {
+        on_one_side!(self as port, event => { port.was_immediate(event) })
+    }
+
+    fn reordering_seed(&self) -> Option<u64> {
+        FaultInjection::reordering_seed(self)
+    }
+
+    #[inline]
+    fn admit_launch(&self, process: &Self::Process) -> Result<(), CoiError> {
+        FaultInjection::admit_launch(self, process)
+    }
+
+    #[inline]
+    fn is_unified(&self, process: &Self::Process) -> bool {
+        UnifiedMemory::is_unified(self, process)
+    }
+
+    fn inspector(&self, process: &Self::Process) -> Option<Arc<dyn Inspector>> {
+        Inspection::inspector(self, process)
+    }
+}
+
+type Process<A, B> = Either<<A as CoiPort>::Process, <B as CoiPort>::Process>;
+
+impl<A: CoiPort, B: CoiPort> FaultInjection<Process<A, B>> for Either<A, B> {
+    fn reordering_seed(&self) -> Option<u64> {
+        on_one_side!(self as port => { query::reordering_seed(port) })
+    }
+
+    #[inline]
+    fn admit_launch(&self, process: &Process<A, B>) -> Result<(), CoiError> {
+        on_one_side!(self as port, process => { query::admit_launch(port, process) })
+    }
+}
+
+impl<A: CoiPort, B: CoiPort> UnifiedMemory<Process<A, B>> for Either<A, B> {
+    #[inline]
+    fn is_unified(&self, process: &Process<A, B>) -> bool {
+        on_one_side!(self as port, process => { query::is_unified(port, process) })
+    }
+}
+
+impl<A: CoiPort, B: CoiPort> Inspection<Process<A, B>> for Either<A, B> {
+    fn inspector(&self, process: &Process<A, B>) -> Option<Arc<dyn Inspector>> {
+        on_one_side!(self as port, process => { query::inspector(port, process) })
     }
 }

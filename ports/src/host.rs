@@ -1,5 +1,10 @@
 //! The host's view of a device.
 
+#![cfg_attr(
+    feature = "mock",
+    allow(deprecated, useless_deprecated, reason = "mockall copies each method's attributes")
+)]
+
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -9,18 +14,19 @@ use offsim_domain::plan::Layout;
 use offsim_domain::section::Section;
 use offsim_domain::{ByteLen, CpuMask, DeviceAddr, HostAddr, Offset, Span};
 
-use crate::{CoiError, Inspector};
+use crate::{CoiError, Extensions, Inspector};
 
 /// The most bytes that a run function's input, or its output, may have.
 pub const MAX_MESSAGE: usize = 32 * 1024;
 
-/// What a backend can do beyond the minimum.
+/// Which requests a backend accepts beyond the minimum. The runtime works around each one that is
+/// `false`, so a new backend can start from the default.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Capabilities {
     /// [`CoiPort::write`] and [`CoiPort::read`] take sections that are not contiguous.
     pub strided_copies: bool,
-    /// The `after` lists may be other than empty.
+    /// Copies and calls wait for the events in their `after` lists, which must otherwise be empty.
     pub event_dependencies: bool,
     /// A pipeline can be confined to some of the device's threads.
     pub cpu_masks: bool,
@@ -30,12 +36,12 @@ pub struct Capabilities {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct PipelineOptions {
-    /// The hardware threads that it, and the threads that it starts, may use: one or more of those
-    /// below [`EngineInfo::threads`]. By default it may use all.
+    /// The hardware threads on which the pipeline, and any thread that it starts, may run. Each
+    /// number is below [`EngineInfo::threads`], and there is at least one. `None` allows all.
     pub cpus: Option<CpuMask>,
 }
 
-/// A description of an engine.
+/// A description of a device.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct EngineInfo {
@@ -48,7 +54,7 @@ pub struct EngineInfo {
 }
 
 impl EngineInfo {
-    /// A description with these parts.
+    /// Describes a device by its kind, the size of its memory and its number of threads.
     pub fn new(name: impl Into<String>, memory: ByteLen, threads: u32) -> Self {
         Self { name: name.into(), memory, threads }
     }
@@ -58,22 +64,23 @@ impl EngineInfo {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct SinkProgram {
-    /// Which sink is meant, since an executable may hold several.
+    /// The name of the sink to start. One executable may hold several.
     pub name: String,
     /// The executable.
     pub executable: PathBuf,
-    /// Its arguments, after its own name.
+    /// The program's arguments, without its own name.
     pub arguments: Vec<OsString>,
-    /// Its whole environment. By default it has the host's.
+    /// The program's whole environment. By default it inherits the host's.
     pub environment: Option<Environment>,
-    /// The stack of each of its pipelines. By default the backend chooses.
+    /// The size of each pipeline's stack. By default the backend chooses.
     pub stack_size: Option<ByteLen>,
-    /// Whether it writes to the host's standard output and error, as by default, or to nowhere.
+    /// Whether the program writes to the host's standard output and error, as it does by default.
+    /// Otherwise its output is discarded.
     pub shows_output: bool,
-    /// Whether its libraries may use one another's symbols, and may lack those that they never
-    /// call. By default each stands alone.
+    /// Whether the program's libraries may use one another's symbols, and may refer to missing
+    /// functions that they never call. By default each library must be complete.
     pub shares_symbols: bool,
-    /// Whether it is to have an [`Inspector`], on a backend that can provide one.
+    /// Whether the checker wants an [`Inspector`] for the process, if the backend has one.
     pub is_inspected: bool,
 }
 
@@ -100,18 +107,41 @@ impl SinkProgram {
 
 /// A family of devices, as the host sees it.
 ///
+/// The nouns are those of Intel's COI. An *engine* is a device. A *process* is the program that
+/// runs on it, which is also called the *sink*. A *pipeline* is a thread in that process with a
+/// queue of calls.
+///
 /// # Order
 /// A pipeline runs its functions one at a time, in order. Nothing else is ordered, unless work
 /// lists in `after` the events that must fire before it starts. An event fires whether its work
-/// succeeded or failed; only [`wait`](Self::wait) tells which.
+/// succeeded or failed, and [`wait`](Self::wait) or [`poll`](Self::poll) tells which.
+///
+/// offsim's own runtime orders work on host threads: it passes an empty `after`, and it waits
+/// instead of polling. The two are for programs that drive a port directly, as code that was
+/// written for COI does, and for the conformance suite, which needs `poll` to show that blocked
+/// work has not started. A backend must implement `poll`. It may ignore `after` unless it claims
+/// [`Capabilities::event_dependencies`].
 ///
 /// # Death
 /// A process may die at any moment. Every event then fires, and from then on every call that
-/// needs the process gives [`CoiError::ProcessDied`]. No call waits for a dead process.
+/// needs the process returns [`CoiError::ProcessDied`]. No call waits for a dead process.
 ///
 /// # Handles
 /// Libraries, functions, buffers, pipelines and events are used only with the process that made
-/// them, and go with it when it is dropped.
+/// them, and are released when it is dropped.
+///
+/// # Memory safety
+/// Only the methods that use the host's memory are `unsafe`. No misuse of the others may cause
+/// undefined behaviour in the host's process, which puts two duties on a backend:
+///
+/// - A buffer can be cloned, so safe code can destroy it twice, or use it after it is destroyed.
+///   The backend may then refuse, panic, or mix up the contents of the device's buffers. It must
+///   not free or touch memory that the host uses for anything else.
+/// - [`load_library`](Self::load_library) and [`unload_library`](Self::unload_library) run
+///   whatever code an image holds, and [`wrap_memory`](Self::wrap_memory) accepts any address.
+///   That is harmless to the host only while the device is another process. A backend that puts a
+///   device [in the host's process](crate::UnifiedMemory) must make that choice an `unsafe` call,
+///   whose caller promises to load only sound images.
 #[cfg_attr(
     feature = "mock",
     mockall::automock(
@@ -122,25 +152,26 @@ impl SinkProgram {
 pub trait CoiPort: Send + Sync + 'static {
     /// A device.
     type Engine: Send + Sync;
-    /// A program that runs on a device. Dropping it stops it.
+    /// A program that runs on a device. Dropping the handle stops the program.
     type Process: Send + Sync;
     /// A shared library that is loaded in a process.
     type Library: Send + Sync;
     /// A [`RunFunction`](crate::RunFunction) of a process.
     type Function: Send + Sync;
-    /// Memory in a process. A clone is another name for the same memory.
+    /// Memory in a process. A clone is another handle to the same memory.
     type Buffer: Clone + Send + Sync;
     /// A thread in a process, and its queue of calls.
     type Pipeline: Send;
     /// The completion of a copy or a call.
     type Event: Clone + Send + Sync;
 
-    /// What this backend can do.
+    /// Which forms of copies, dependencies and pipelines this backend accepts.
     fn capabilities(&self) -> Capabilities;
 
-    /// The seed from which callers are to delay and reorder the work that they queue, if any.
-    fn reordering_seed(&self) -> Option<u64> {
-        None
+    /// The optional traits that this backend implements. By default there are none.
+    #[inline]
+    fn extensions(&self) -> Extensions<'_, Self::Process> {
+        Extensions::none()
     }
 
     /// The number of devices.
@@ -152,21 +183,16 @@ pub trait CoiPort: Send + Sync + 'static {
     /// Describes a device.
     fn engine_info(&self, engine: &Self::Engine) -> Result<EngineInfo, CoiError>;
 
-    /// Starts `program` on a device, with none of the host's data.
+    /// Starts `program` on a device. The new process has none of the host's data.
     fn create_process(
         &self,
         engine: &Self::Engine,
         program: &SinkProgram,
     ) -> Result<Self::Process, CoiError>;
 
-    /// Whether the process is known to be unusable. It is cheap, and takes no lock.
+    /// Returns an error if the process is known to be unusable. The runtime asks before every
+    /// offload, so this should be cheap and take no lock.
     fn check_process(&self, process: &Self::Process) -> Result<(), CoiError>;
-
-    /// Whether the process is really the host's own, and so has all of its memory and libraries.
-    fn is_unified(&self, process: &Self::Process) -> bool {
-        let _ = process;
-        false
-    }
 
     /// Stops a process, in an orderly way if it is idle, and returns once it is gone. It borrows
     /// the process because a host may exit while its other threads are still offloading.
@@ -208,13 +234,7 @@ pub trait CoiPort: Send + Sync + 'static {
         layout: Layout,
     ) -> Result<Self::Buffer, CoiError>;
 
-    /// A view into a process whose program [asked](SinkProgram::is_inspected) for one.
-    fn inspector(&self, process: &Self::Process) -> Option<Arc<dyn Inspector>> {
-        let _ = process;
-        None
-    }
-
-    /// As [`create_buffer`](Self::create_buffer), but the host may use the buffer's address too.
+    /// Allocates memory that the host and the process can both use, at the same address.
     fn create_shared_buffer(
         &self,
         process: &Self::Process,
@@ -224,8 +244,8 @@ pub trait CoiPort: Send + Sync + 'static {
         Err(CoiError::Unsupported("memory that it shares with the host"))
     }
 
-    /// Names memory that the process has already: a global, a kernel's allocation, or a part of
-    /// another buffer. Destroying the result leaves the memory alone.
+    /// Makes a buffer of memory that the process has already: a global, a kernel's allocation, or
+    /// a part of another buffer. Destroying the result does not free the memory.
     fn wrap_memory(
         &self,
         process: &Self::Process,
@@ -235,14 +255,15 @@ pub trait CoiPort: Send + Sync + 'static {
     /// The address of a buffer's first byte in its process.
     fn buffer_address(&self, buffer: &Self::Buffer) -> DeviceAddr;
 
-    /// Releases a buffer on which no work is pending. Its clones must not be used afterwards.
+    /// Releases a buffer on which no work is pending. Using or destroying one of its clones
+    /// afterwards is a mistake, but [not one that may harm the host](Self#memory-safety).
     fn destroy_buffer(&self, process: &Self::Process, buffer: Self::Buffer);
 
-    /// Starts to copy the bytes of `from`, in order, to those of `to`. The two have one size.
+    /// Starts to copy the bytes of `from`, in order, to those of `to`. Both have the same size.
     ///
     /// # Safety
-    /// `from` stays readable and unchanged until the returned event has fired. If the buffer
-    /// wraps memory, the process has no other use for the bytes of `to` meanwhile.
+    /// `from` must stay readable and unchanged until the returned event has fired. If the buffer
+    /// wraps memory, the process must not use the bytes of `to` meanwhile.
     unsafe fn write(
         &self,
         process: &Self::Process,
@@ -252,10 +273,10 @@ pub trait CoiPort: Send + Sync + 'static {
         after: &[Self::Event],
     ) -> Result<Self::Event, CoiError>;
 
-    /// Starts to copy the bytes of `from`, in order, to those of `to`. The two have one size.
+    /// Starts to copy the bytes of `from`, in order, to those of `to`. Both have the same size.
     ///
     /// # Safety
-    /// `to` stays writable, and is not otherwise used, until the returned event has fired.
+    /// `to` must stay writable, and nothing else may use it, until the returned event has fired.
     unsafe fn read(
         &self,
         process: &Self::Process,
@@ -265,7 +286,7 @@ pub trait CoiPort: Send + Sync + 'static {
         after: &[Self::Event],
     ) -> Result<Self::Event, CoiError>;
 
-    /// Makes a pipeline, which runs beside all others.
+    /// Makes a pipeline, which runs concurrently with all others.
     fn create_pipeline(
         &self,
         process: &Self::Process,
@@ -275,20 +296,13 @@ pub trait CoiPort: Send + Sync + 'static {
     /// Waits for a pipeline's calls, and releases it. Its events stay valid.
     fn destroy_pipeline(&self, process: &Self::Process, pipeline: Self::Pipeline);
 
-    /// Hears that the caller is about to [run](Self::run) one of the user's kernels. A backend that
-    /// injects faults may lose the process here.
-    fn admit_launch(&self, process: &Self::Process) -> Result<(), CoiError> {
-        let _ = process;
-        Ok(())
-    }
-
     /// Queues a call. `input` is copied at once. What the function writes replaces the start of
-    /// `output`. Neither is longer than [`MAX_MESSAGE`].
+    /// `output`. If either is longer than [`MAX_MESSAGE`], the call is refused.
     ///
     /// # Safety
-    /// `output` stays writable, and is not otherwise used, until [`wait`](Self::wait) or
-    /// [`poll`](Self::poll) has seen the returned event fire. `input` meets whatever conditions
-    /// the function has.
+    /// `output` must stay writable, and nothing else may use it, until [`wait`](Self::wait) or
+    /// [`poll`](Self::poll) has seen the returned event fire. `input` must be what the function
+    /// expects, since a function may trust the addresses in it.
     unsafe fn run(
         &self,
         process: &Self::Process,
@@ -299,18 +313,51 @@ pub trait CoiPort: Send + Sync + 'static {
         after: &[Self::Event],
     ) -> Result<Self::Event, CoiError>;
 
-    /// Waits until an event has fired, and gives the outcome of its work. Any thread may wait,
+    /// Waits until an event has fired, and returns the outcome of its work. Any thread may wait,
     /// any number of times.
     fn wait(&self, process: &Self::Process, event: &Self::Event) -> Result<(), CoiError>;
 
     /// The outcome of an event's work, if the event has fired.
     fn poll(&self, process: &Self::Process, event: &Self::Event) -> Option<Result<(), CoiError>>;
 
-    /// Whether the event's work had succeeded by the time that the event was made, so that nobody
-    /// need wait for it. It is for speed alone, and `false` is always right.
+    /// Whether the event's work had already succeeded when the event was made, so that the caller
+    /// can skip the wait. This is only an optimisation, and `false` is always a correct answer.
     #[inline]
     fn was_immediate(&self, event: &Self::Event) -> bool {
         let _ = event;
         false
+    }
+
+    /// The older form of [`FaultInjection::reordering_seed`](crate::FaultInjection). The runtime
+    /// obeys a backend that overrides it.
+    #[deprecated(note = "use `FaultInjection`, from `extensions`")]
+    fn reordering_seed(&self) -> Option<u64> {
+        self.extensions().fault_injection?.reordering_seed()
+    }
+
+    /// The older form of [`FaultInjection::admit_launch`](crate::FaultInjection). The runtime
+    /// obeys a backend that overrides it.
+    #[deprecated(note = "use `FaultInjection`, from `extensions`")]
+    #[inline]
+    fn admit_launch(&self, process: &Self::Process) -> Result<(), CoiError> {
+        match self.extensions().fault_injection {
+            Some(backend) => backend.admit_launch(process),
+            None => Ok(()),
+        }
+    }
+
+    /// The older form of [`UnifiedMemory::is_unified`](crate::UnifiedMemory). The runtime obeys a
+    /// backend that overrides it.
+    #[deprecated(note = "use `UnifiedMemory`, from `extensions`")]
+    #[inline]
+    fn is_unified(&self, process: &Self::Process) -> bool {
+        self.extensions().unified_memory.is_some_and(|backend| backend.is_unified(process))
+    }
+
+    /// The older form of [`Inspection::inspector`](crate::Inspection). The runtime obeys a backend
+    /// that overrides it.
+    #[deprecated(note = "use `Inspection`, from `extensions`")]
+    fn inspector(&self, process: &Self::Process) -> Option<Arc<dyn Inspector>> {
+        self.extensions().inspection?.inspector(process)
     }
 }

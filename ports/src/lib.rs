@@ -7,27 +7,34 @@
 //! - **Requests are validated once, above the port.** A backend reports what callers cannot
 //!   foresee, such as a full or a dead device, and guards its own memory safety.
 //! - **A backend states its [`Capabilities`]**, and shared code makes up for those that it lacks.
+//! - **What only some backends can do is in small optional traits**, listed in [`Extensions`].
 //! - **Work outlives the call that starts it**, so host memory crosses the port as addresses
 //!   that stay valid until an event fires, never as borrowed slices.
 //!
 //! [`Either`] makes one port of two, for a build that chooses its backend at run time.
+//! [`DynPort`] hides a port's type, for a backend that the front ends cannot name.
 //! The `conformance` feature holds the contract as tests, which every backend passes.
 
 #[cfg(feature = "conformance")]
 pub mod conformance;
 mod copy;
 mod death;
+mod dynamic;
 mod either;
 mod error;
+mod extensions;
 mod host;
 mod inspect;
+pub mod query;
 mod sink;
 mod stack;
 
 pub use copy::copy_shaped;
 pub use death::{Access, Blame, Cause, Death};
+pub use dynamic::{DynHandle, DynPipeline, DynPort};
 pub use either::Either;
 pub use error::CoiError;
+pub use extensions::{Extensions, FaultInjection, Inspection, UnifiedMemory};
 #[cfg(feature = "mock")]
 pub use host::MockCoiPort;
 pub use host::{Capabilities, CoiPort, EngineInfo, MAX_MESSAGE, PipelineOptions, SinkProgram};
