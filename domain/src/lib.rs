@@ -34,6 +34,7 @@ pub mod recording;
 pub mod section;
 mod switch;
 pub mod table;
+pub mod variables;
 pub mod wire;
 
 pub use address::{Address, ByteLen, DeviceAddr, HostAddr, Offset, Span};

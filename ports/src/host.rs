@@ -1,10 +1,5 @@
 //! The host's view of a device.
 
-#![cfg_attr(
-    feature = "mock",
-    allow(deprecated, useless_deprecated, reason = "mockall copies each method's attributes")
-)]
-
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -142,13 +137,6 @@ impl SinkProgram {
 ///   That is harmless to the host only while the device is another process. A backend that puts a
 ///   device [in the host's process](crate::UnifiedMemory) must make that choice an `unsafe` call,
 ///   whose caller promises to load only sound images.
-#[cfg_attr(
-    feature = "mock",
-    mockall::automock(
-        type Engine = u32; type Process = u32; type Library = u32; type Function = u32;
-        type Buffer = u32; type Pipeline = u32; type Event = u32;
-    )
-)]
 pub trait CoiPort: Send + Sync + 'static {
     /// A device.
     type Engine: Send + Sync;
@@ -262,8 +250,9 @@ pub trait CoiPort: Send + Sync + 'static {
     /// Starts to copy the bytes of `from`, in order, to those of `to`. Both have the same size.
     ///
     /// # Safety
-    /// `from` must stay readable and unchanged until the returned event has fired. If the buffer
-    /// wraps memory, the process must not use the bytes of `to` meanwhile.
+    /// Until the returned event has fired, `from` must stay readable and unchanged, and the buffer
+    /// must not be destroyed. If the buffer wraps memory, the process must not use the bytes of
+    /// `to` meanwhile.
     unsafe fn write(
         &self,
         process: &Self::Process,
@@ -276,7 +265,8 @@ pub trait CoiPort: Send + Sync + 'static {
     /// Starts to copy the bytes of `from`, in order, to those of `to`. Both have the same size.
     ///
     /// # Safety
-    /// `to` must stay writable, and nothing else may use it, until the returned event has fired.
+    /// Until the returned event has fired, `to` must stay writable, nothing else may use it, and
+    /// the buffer must not be destroyed.
     unsafe fn read(
         &self,
         process: &Self::Process,

@@ -25,6 +25,8 @@ mod error;
 mod extensions;
 mod host;
 mod inspect;
+#[cfg(feature = "mock")]
+mod mock;
 pub mod query;
 mod sink;
 mod stack;
@@ -35,9 +37,9 @@ pub use dynamic::{DynHandle, DynPipeline, DynPort};
 pub use either::Either;
 pub use error::CoiError;
 pub use extensions::{Extensions, FaultInjection, Inspection, UnifiedMemory};
-#[cfg(feature = "mock")]
-pub use host::MockCoiPort;
 pub use host::{Capabilities, CoiPort, EngineInfo, MAX_MESSAGE, PipelineOptions, SinkProgram};
 pub use inspect::{Detection, Inspector, RedZones, SuspectAccess};
+#[cfg(feature = "mock")]
+pub use mock::MockCoiPort;
 pub use sink::{RunFunction, SinkPort};
 pub use stack::{Stack, with_module};

@@ -73,9 +73,7 @@ fn engine() -> (Engine<MockCoiPort>, Arc<Mutex<Ledger>>) {
             });
         }};
     }
-    port.expect_reordering_seed().return_const(None);
     port.expect_was_immediate().return_const(false);
-    port.expect_admit_launch().return_const(Ok(()));
     port.expect_capabilities().return_const(Capabilities::default());
     port.expect_engine_count().return_const(1u32);
     expect!(expect_buffer_address, |book, buffer| book.buffers[buffer]);

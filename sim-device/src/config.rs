@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use offsim_domain::{BadSwitch, ByteLen, read_switch};
+use offsim_domain::{BadSwitch, ByteLen, read_switch, variables};
 
 use crate::{Fault, Faults};
 
@@ -53,12 +53,12 @@ impl Default for Config {
 
 impl Config {
     /// The environment variable that sets the number of devices.
-    pub const DEVICES_VARIABLE: &str = "OFFSIM_DEVICES";
+    pub const DEVICES_VARIABLE: &str = variables::DEVICES;
     /// The environment variable that sets each device's memory.
-    pub const MEMORY_VARIABLE: &str = "OFFSIM_MEMORY";
+    pub const MEMORY_VARIABLE: &str = variables::MEMORY;
 
     /// The environment variable that asks for [unified](crate::Placement::Unified) devices.
-    pub const UNIFIED_VARIABLE: &str = "OFFSIM_UNIFIED";
+    pub const UNIFIED_VARIABLE: &str = variables::UNIFIED;
 
     /// Whether the environment asks for unified devices. Only a front end can provide them.
     pub fn is_unified_wanted() -> Result<bool, ConfigError> {

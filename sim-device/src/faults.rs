@@ -4,6 +4,7 @@ use std::num::NonZeroU64;
 use std::time::Duration;
 
 use offsim_domain::read_count;
+use offsim_domain::variables::Fault;
 
 use crate::ConfigError;
 
@@ -19,34 +20,6 @@ pub struct Faults {
     pub seed: Option<u64>,
     /// How long one kernel may run before its device is ended.
     pub timeout: Option<Duration>,
-}
-
-/// One of the settings of [`Faults`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Fault {
-    /// [`Faults::failed_allocation`].
-    FailAllocation,
-    /// [`Faults::lost_launch`].
-    LoseDevice,
-    /// [`Faults::seed`].
-    Reorder,
-    /// [`Faults::timeout`].
-    Timeout,
-}
-
-impl Fault {
-    const ALL: [Self; 4] = [Self::FailAllocation, Self::LoseDevice, Self::Reorder, Self::Timeout];
-
-    /// The environment variable that sets it.
-    pub fn variable(self) -> &'static str {
-        match self {
-            Self::FailAllocation => "OFFSIM_FAIL_ALLOCATION",
-            Self::LoseDevice => "OFFSIM_LOSE_DEVICE",
-            Self::Reorder => "OFFSIM_REORDER",
-            Self::Timeout => "OFFSIM_TIMEOUT",
-        }
-    }
 }
 
 impl Faults {

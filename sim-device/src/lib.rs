@@ -30,8 +30,9 @@ mod system;
 
 pub use config::{Config, ConfigError};
 pub use device::{SimSink, load_image, report_poisoned_access};
-pub use faults::{Fault, Faults};
+pub use faults::Faults;
 pub use host::{
     Buffer, Event, HostFault, Pipeline, Placement, Process, ResidentSink, Simulator,
     handle_host_faults,
 };
+pub use offsim_domain::variables::Fault;
