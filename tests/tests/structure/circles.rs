@@ -22,7 +22,7 @@ impl Circle {
         let mut text = String::from("these files import each other in a circle:\n");
         for ((from, to), names) in &self.imports {
             let [from, to] = [from, to].map(|file| file.strip_prefix(base).unwrap().display());
-            let names = Vec::from_iter(names.iter().cloned()).join(", ");
+            let names = names.iter().cloned().collect::<Vec<_>>().join(", ");
             writeln!(text, "  {from} -> {to}: {names}").unwrap();
         }
         text

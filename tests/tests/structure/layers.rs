@@ -42,20 +42,20 @@ impl Layer {
     }
 
     fn may_use(self, other: Self) -> bool {
-        match (self, other) {
-            (Self::Tests, _) => true,
-            (Self::Domain, _) => false,
-            (Self::Ports | Self::Linux, _) => other == Self::Domain,
-            (_, Self::Domain | Self::Ports | Self::Linux) => true,
-            (_, Self::Backend) => self == Self::BackendSelection,
-            (Self::Runtime | Self::Backend | Self::Observer | Self::Hooks, _) => false,
-            (Self::BackendSelection, _) => other == Self::Runtime,
-            (Self::Report, _) => other == Self::Observer,
-            (Self::FrontEnd, _) => matches!(
-                other,
-                Self::Runtime | Self::BackendSelection | Self::Observer | Self::FrontEnd
-            ),
-            (Self::Command, _) => other != Self::Tests,
+        let is_base = matches!(other, Self::Domain | Self::Ports | Self::Linux);
+        match self {
+            Self::Domain => false,
+            Self::Ports | Self::Linux => other == Self::Domain,
+            Self::Runtime | Self::Backend | Self::Observer | Self::Hooks => is_base,
+            Self::BackendSelection => is_base || matches!(other, Self::Runtime | Self::Backend),
+            Self::Report => is_base || other == Self::Observer,
+            Self::FrontEnd => {
+                let is_service =
+                    matches!(other, Self::Runtime | Self::BackendSelection | Self::Observer);
+                is_base || is_service || other == Self::FrontEnd
+            }
+            Self::Command => !matches!(other, Self::Backend | Self::Tests),
+            Self::Tests => true,
         }
     }
 }
