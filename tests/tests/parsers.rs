@@ -39,7 +39,7 @@ fn images() {
 
 #[test]
 fn recordings() {
-    let sample = std::fs::read(fixture("recordings/version-1.offsim")).unwrap();
+    let sample = std::fs::read(fixture("formats/version-1.offsim")).unwrap();
     try_inputs("recordings", fuzz::recordings, &sample);
 }
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use offsim_tests::{Outcome, Program, fixture, offsim, run};
 
-const FIXTURE: &str = "recordings/version-1.offsim";
+const FIXTURE: &str = "formats/version-1.offsim";
 
 fn replay(file: &Path) -> Outcome {
     run(offsim(["replay"]).arg(file))

@@ -130,7 +130,7 @@ fn the_ranks_of_a_halo_exchange_are_reported_together_from_outside_or_inside_mpi
 }
 
 fn report(arguments: &str) -> Outcome {
-    run(offsim(["report"]).args(arguments.split(' ')).current_dir(fixture("reports")))
+    run(offsim(["report"]).args(arguments.split(' ')).current_dir(fixture("formats")))
 }
 
 #[test]
@@ -141,7 +141,7 @@ fn stored_reports_merge_and_a_missing_rank_is_named() {
     assert!(merged.stderr.contains("there is no file for ranks 0, 2 of 4"), "{}", merged.stderr);
     let merged: Value = serde_json::from_str(&merged.stdout).unwrap();
     let count =
-        |file| read(&fixture("reports").join(file))["findings"][0]["count"].as_u64().unwrap();
+        |file| read(&fixture("formats").join(file))["findings"][0]["count"].as_u64().unwrap();
     assert_eq!(
         all(&merged["findings"], "count"),
         [count("check-1.rank1.json") + count("check-1.rank3.json")]
@@ -169,7 +169,7 @@ fn a_stored_profile_is_read_whole_and_held_against_new_terms() {
     let again = report("--json /dev/stdout profile-1.json").success().stdout;
     assert_eq!(
         serde_json::from_str::<Value>(&again).unwrap(),
-        read(&fixture("reports/profile-1.json"))
+        read(&fixture("formats/profile-1.json"))
     );
     assert_eq!(report("--max-launches 3 profile-1.json").status.code(), Some(67));
 }
