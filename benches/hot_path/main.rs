@@ -2,6 +2,7 @@
 
 #![allow(missing_docs, clippy::unwrap_used)]
 
+mod common;
 mod scalars;
 
 use std::hint::black_box;
@@ -14,14 +15,8 @@ use offsim_domain::section::{Dim, Shape};
 use offsim_domain::table::Table;
 use offsim_domain::{Address, ByteLen, HostAddr, Span};
 use offsim_ports::copy_shaped;
-use offsim_runtime_host::RawMemory;
 
-const COUNTS: [usize; 3] = [1, 16, 256];
-
-fn memory() -> RawMemory {
-    // SAFETY: the benchmarks read only their own live variables.
-    unsafe { RawMemory::new() }
-}
+use crate::common::{COUNTS, memory};
 
 fn planning(criterion: &mut Criterion) {
     let (mut table, mut plan, mut resolved) =
@@ -73,7 +68,7 @@ fn planning(criterion: &mut Criterion) {
     }
 }
 
-/// Every other run of `RUN` bytes, beside a loop that is written for just that shape.
+/// Copies every other run of `RUN` bytes, and compares that with a loop written for this shape.
 fn copying<const RUN: usize>(criterion: &mut Criterion) {
     const BYTES: usize = 256 << 10;
     let (source, mut target) = (vec![1u8; BYTES], vec![0u8; BYTES]);
@@ -82,7 +77,8 @@ fn copying<const RUN: usize>(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("section copy");
     group.throughput(Throughput::Bytes(shape.bytes().get()));
     group.bench_function(BenchmarkId::new("offsim", RUN), |bencher| {
-        // SAFETY: the shape lies in both arrays.
+        // SAFETY: the shape's last run ends `RUN` bytes before `BYTES`, which is the length of both
+        // vectors, and the two vectors are separate allocations.
         bencher.iter(|| unsafe {
             copy_shaped(source.as_ptr(), &shape, target.as_mut_ptr(), black_box(&shape));
         });

@@ -15,7 +15,7 @@ use offsim_domain::{PlanError, Span};
 use offsim_liboffload_shared::descriptors::{Descriptors, Kind, VarDesc};
 use offsim_runtime_sink::{Kernels, Region, Stopwatch, Tables, answer};
 
-use crate::{COUNTS, memory};
+use crate::common::{COUNTS, memory};
 
 /// A sink whose kernels do nothing with their values.
 struct Sink {
@@ -23,7 +23,8 @@ struct Sink {
     vars: Vec<VarDesc>,
 }
 
-// SAFETY: only one thread uses it.
+// SAFETY: only the raw pointers in `vars` keep the type from being `Sync`. The benchmark calls the
+// sink directly and starts no thread, so they are never used from two threads.
 unsafe impl Sync for Sink {}
 
 impl Kernels for Sink {
@@ -49,7 +50,8 @@ impl Kernels for Sink {
     }
 
     unsafe fn run_region(&self, _: u64, region: &mut Region<'_>) -> Result<(), Failure> {
-        // SAFETY: each variable is a leaked word.
+        // SAFETY: each descriptor points to a leaked `u64` that nothing else uses, so it is valid
+        // for reads and writes for as long as the region lasts.
         unsafe {
             offsim_liboffload_shared::descriptors::enter(region, &self.vars)
                 .and_then(|()| region.leave())
@@ -61,7 +63,7 @@ fn words(count: usize) -> impl Iterator<Item = &'static mut u64> {
     vec![7; count].leak().iter_mut()
 }
 
-/// `planner` is told whether the values go out, or in.
+/// Measures each stage. The second argument of `planner` is true if the values go to the host.
 fn stages(
     group: &mut BenchmarkGroup<'_, WallTime>,
     count: usize,
@@ -74,7 +76,8 @@ fn stages(
     let (mut table, mut plan, mut request) = (Table::default(), Plan::default(), Vec::new());
     let mut make = |plan: &mut Plan, is_out| table.plan(plan, |it| planner(it, is_out)).unwrap();
     let marshal = |plan: &Plan, request: &mut _| write_request(plan, &[], &memory(), request);
-    // SAFETY: the request is the host's, and names no address.
+    // SAFETY: `write_request` wrote the request from a plan of plain values, so it holds no device
+    // address for the sink to follow.
     let serve = |request: &[u8], reply: &mut [u8]| unsafe { answer(&sink, request, reply) };
     let id = |stage| BenchmarkId::new(stage, count);
 
@@ -85,7 +88,8 @@ fn stages(
     group.bench_function(id("gather"), |bencher| {
         bencher.iter(|| {
             serve(black_box(&request), &mut reply);
-            // SAFETY: each result is one leaked word.
+            // SAFETY: `to` is one of the leaked `u64`s that the plan was made from, and `value` is
+            // its 8 bytes in the reply, which is another allocation.
             read_reply(&plan, &reply, |to, value| unsafe {
                 to.start().as_ptr::<u8>().copy_from(value.as_ptr(), value.len());
             })
@@ -111,7 +115,7 @@ fn stages(
     });
 }
 
-/// The safe API's variables.
+/// Measures variables as the safe Rust API describes them.
 pub(crate) fn parameters(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("parameters");
     for count in COUNTS {
@@ -125,7 +129,7 @@ pub(crate) fn parameters(criterion: &mut Criterion) {
     }
 }
 
-/// A compiler's variables.
+/// Measures variables as a compiler describes them to liboffloadmic.
 pub(crate) fn descriptors(criterion: &mut Criterion) {
     let (mut group, functions) = (criterion.benchmark_group("descriptors"), &Arc::default());
     let offload = Offload {
@@ -146,7 +150,8 @@ pub(crate) fn descriptors(criterion: &mut Criterion) {
             words(count).map(var).collect::<Vec<_>>()
         });
         stages(&mut group, count, |planning, is_out| {
-            // SAFETY: each variable is a leaked word.
+            // SAFETY: each descriptor is of the kind `Data`, and points to a leaked `u64` of the
+            // size that it states.
             let vars = unsafe { Descriptors::new(&vars[usize::from(is_out)]) };
             intel::offload(planning, &memory(), &offload, &vars).map(drop)
         });

@@ -26,7 +26,7 @@ pub fn on_llvm(program: impl AsRef<OsStr>) -> Command {
     command
 }
 
-/// What a command prints, which must succeed.
+/// Runs a command that must succeed, and returns what it printed.
 pub fn output(command: &mut Command) -> String {
     let output = command.output().unwrap();
     assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
@@ -50,19 +50,19 @@ pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
     quartiles(values)[1]
 }
 
-/// Two things that were measured in turns, so that both met the same machine.
+/// Two measurements that were taken in turns, so that other load on the machine affects both alike.
 #[derive(Clone, Copy, Debug)]
 pub struct Comparison {
-    /// The median of the first.
+    /// The median of the first measurement.
     pub first: f64,
-    /// The median of the second.
+    /// The median of the second measurement.
     pub second: f64,
-    /// The median of the first over the second.
+    /// The median, over the pairs, of the first measurement divided by the second.
     pub ratio: f64,
 }
 
 impl Comparison {
-    /// Takes seven pairs.
+    /// Measures seven pairs.
     pub fn of(first: impl Fn() -> f64, second: impl Fn() -> f64) -> Self {
         let pairs = [(); 7].map(|()| (first(), second()));
         Self {
@@ -72,7 +72,7 @@ impl Comparison {
         }
     }
 
-    /// Prints the heads of the columns of [`print`](Self::print).
+    /// Prints the column headings of [`print`](Self::print).
     pub fn print_heads([name, first, second, ratio]: [&str; 4]) {
         println!("\n{name:28}{first:>14}{second:>14}{ratio:>10}  goal");
     }
