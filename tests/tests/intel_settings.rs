@@ -89,7 +89,8 @@ fn the_trace_lists_offloads_and_the_timers_add_them_up() {
 
 #[test]
 fn a_rust_host_that_touches_the_device_is_told_so() {
-    with(&[], "trespass").stopped_with(&["the host read device address", "outside any offload"]);
+    with(&[], "read-device-memory")
+        .stopped_with(&["the host read device address", "outside any offload"]);
 }
 
 #[test]

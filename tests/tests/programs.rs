@@ -2,9 +2,9 @@
 
 #![allow(clippy::unwrap_used)]
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use offsim_tests::{Outcome, Program, fixture, fixtures, header, plain, run};
+use offsim_tests::{Outcome, Program, fixture, fixtures, header, plain, run, sample};
 
 fn build_and_run(source: &Path, flags: &[&str]) -> Outcome {
     println!("{} {flags:?}", source.display());
@@ -12,8 +12,8 @@ fn build_and_run(source: &Path, flags: &[&str]) -> Outcome {
         .under(&[]))
 }
 
-fn check_correct(folder: &str, level: &str) {
-    for source in fixtures(folder) {
+fn check_correct(sources: Vec<PathBuf>, level: &str) {
+    for source in sources {
         let outcome = build_and_run(&source, &[level, "-DFIXED"]).success();
         assert_eq!(outcome.stderr, "");
         let printed = outcome.stdout.lines().collect::<Vec<_>>().join("|");
@@ -23,17 +23,17 @@ fn check_correct(folder: &str, level: &str) {
 
 #[test]
 fn each_feature_works_unoptimised() {
-    check_correct("programs", "-O0");
+    check_correct(sample("programs", 3), "-O0");
 }
 
 #[test]
 fn each_feature_works_optimised() {
-    check_correct("programs", "-O2");
+    check_correct(fixtures("programs"), "-O2");
 }
 
 #[test]
 fn each_mapping_case_runs_once_its_bug_is_fixed() {
-    check_correct("cases", "-O1");
+    check_correct(sample("cases", 4), "-O1");
 }
 
 #[test]

@@ -2,11 +2,12 @@
 
 use offsim::{Axis, Error, Runtime, inout, input};
 
-/// The number of devices that have started, each of which has one watcher thread.
+/// Counts the devices that have started. The host has one watcher thread for each.
 fn started_devices() -> usize {
     std::fs::read_dir("/proc/self/task").map_or(0, Iterator::count) - 1
 }
 
+/// Uses 4 KiB of stack for each level of `depth`.
 fn descend(depth: u32) -> u8 {
     let frame = std::hint::black_box([1u8; 4096]);
     if depth == 0 { 0 } else { descend(depth - 1) ^ std::hint::black_box(frame)[0] }
@@ -39,10 +40,11 @@ fn main() -> Result<(), Error> {
             }
             std::process::exit(0);
         }
-        "trespass" => {
+        "read-device-memory" => {
             let address =
                 runtime.device(0)?.offload((inout(&mut [1u8]),), |bytes| bytes.as_ptr().addr())?;
-            // SAFETY: none, which is the point: the read must stop this process.
+            // SAFETY: the read is invalid on purpose. The address lies in the device's range, which
+            // the host maps without access, so the read faults before it can yield a value.
             unsafe { std::ptr::with_exposed_provenance::<u8>(address).read_volatile() };
         }
         _ => {

@@ -1,0 +1,44 @@
+//! C and C++ programs that the `offsim` command builds.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use crate::command::offsim;
+use crate::files::fixture;
+use crate::process::run;
+
+/// An executable or a library, in a temporary folder that lasts as long as this value.
+#[derive(Debug)]
+pub struct Program {
+    /// The path of the built file.
+    pub path: PathBuf,
+    _folder: TempDir,
+}
+
+impl Program {
+    /// Builds `source`, a file under `tests/`, with `offsim cc` or `offsim c++`.
+    pub fn build(source: impl AsRef<Path>, flags: &[&str]) -> Self {
+        let (source, folder) = (fixture(source), tempfile::tempdir().unwrap());
+        let path = folder.path().join(source.file_stem().unwrap());
+        let mut command = offsim([if source.extension().unwrap() == "c" { "cc" } else { "c++" }]);
+        match std::env::var_os("TEST_CLANG") {
+            // conda-forge keeps `omp.h` outside the compiler's own folder.
+            Some(prefix) => command.arg("-idirafter").arg(Path::new(&prefix).join("include")),
+            // GNU ld spends half of a small build in reading libLLVM, which libomptarget needs.
+            // It is tested where a test calls `offsim cc` itself, and by `tests/suites/compilers`.
+            None => command.arg("-fuse-ld=lld"),
+        };
+        command.arg("-I").arg(fixture("include")).arg(source).args(flags).arg("-o").arg(&path);
+        run(&mut command).success();
+        Self { path, _folder: folder }
+    }
+
+    /// The command `offsim run OPTIONS -- PROGRAM`.
+    pub fn under(&self, options: &[&str]) -> Command {
+        let mut command = offsim(["run"]);
+        command.args(options).arg("--").arg(&self.path);
+        command
+    }
+}
