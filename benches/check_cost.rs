@@ -32,7 +32,7 @@ fn main() {
         command.arg(&program.path);
         command
     };
-    // The peers run on LLVM's runtime, as their users have them.
+    // Valgrind and AddressSanitizer run on LLVM's runtime, as they do for their users.
     let tools = || {
         let (mut valgrind, mut asan) = (on_llvm("valgrind"), on_llvm(&sanitized.path));
         valgrind.arg("--quiet").arg(&ordinary.path).env("OMP_WAIT_POLICY", "passive");
@@ -49,7 +49,7 @@ fn main() {
     let heads = ["run (ms, MiB)", "check", "instrumented", "ASan", "Valgrind"];
     println!("\n{:12}{}", "workload", heads.map(|head| format!("{head:>14}")).concat());
     for workload in ["stencil", "stencil-c++", "transfers", "memory"] {
-        // Only on offsim are the two sides apart, so that their memory can be added.
+        // Memory is measured only on offsim, where the host and the device are separate processes.
         let (count, unit) = if workload == "memory" { (3, 1.0 / 1024.0) } else { (5, 1e3) };
         let measure =
             |(mut command, rounds): (Command, &str)| figure(command.args([workload, rounds]));

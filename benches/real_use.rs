@@ -49,7 +49,7 @@ fn compare(programs: &[PathBuf], goal: &str) {
 
 fn main() {
     let built = output(plain(fixture("suites/llvm")).arg("--programs"));
-    // Some need arguments or settings, or fail on purpose.
+    // Some programs need arguments or settings, or fail on purpose, so they are left out.
     let (mut programs, left_out): (Vec<_>, Vec<_>) = (built.lines().map(PathBuf::from))
         .filter(|program| succeeds(LLVM, program))
         .partition(|program| succeeds(OFFSIM, program));
@@ -58,7 +58,7 @@ fn main() {
     }
     compare(&programs, "2");
 
-    // The system's work for one program, which no runtime can shorten, hides the runtimes' own costs.
+    // One program spends long in the operating system on any runtime, which hides the difference.
     programs.sort_by_cached_key(|program| {
         Duration::from_secs_f64(seconds(LLVM, slice::from_ref(program), 1))
     });

@@ -1,5 +1,9 @@
-//! Runs `scaling-bench.c`: beside the machine's limits, in crowded surroundings, and at ten times the
-//! size. Arguments choose among `limits`, `crowds`, `growth` and `memory`.
+//! Runs `scaling-bench.c`. The arguments choose among these parts:
+//!
+//! - `limits` compares offsim with the fastest that the machine allows.
+//! - `contention` compares it with LLVM's runtime when threads compete for cores.
+//! - `growth` compares the cost of an item at two sizes, ten times apart.
+//! - `memory` measures the runtime's own memory.
 
 #![allow(clippy::unwrap_used)]
 
@@ -39,14 +43,14 @@ impl Bench {
         );
     }
 
-    fn crowds(&self) {
+    fn contention(&self) {
         let compare = |surroundings: &str, threads| {
             for workload in ["launch", "small-maps"] {
                 Comparison::of(|| self.llvm(workload, threads), || self.ours(workload, threads))
                     .print(&format!("{workload}, {surroundings}"), 1e6, "");
             }
         };
-        Comparison::print_heads(["in a crowd", "LLVM (µs)", "offsim (µs)", "speed-up"]);
+        Comparison::print_heads(["under contention", "LLVM (µs)", "offsim (µs)", "speed-up"]);
         compare("8 threads", 8);
         thread::scope(|scope| {
             // Programs inherit the cores of the thread that starts them.
@@ -77,7 +81,7 @@ impl Bench {
             ("bytes", 64 * MIB, "KiB, of 64 MiB", 1024e9),
         ] {
             Comparison::of(|| self.ours(workload, 10 * count), || self.ours(workload, count))
-                .print(name, scale, "a logarithm's");
+                .print(name, scale, "logarithmic");
         }
     }
 
@@ -93,7 +97,7 @@ fn main() {
     let bench = Bench(Program::build("../benches/scaling-bench.c", &["-g", "-O2"]));
     for (name, part) in [
         ("limits", Bench::limits as fn(&Bench)),
-        ("crowds", Bench::crowds),
+        ("contention", Bench::contention),
         ("growth", Bench::growth),
         ("memory", Bench::memory),
     ] {

@@ -8,7 +8,7 @@ use std::time::Instant;
 use offsim_benches::{Comparison, figure, is_chosen, on_llvm, output};
 use offsim_tests::{Program, offsim, run};
 
-/// Each with the speed-up that it should reach.
+/// The name of each workload, and the speed-up over LLVM's runtime that it should reach.
 const WORKLOADS: [(&str, &str); 8] = [
     ("start-up", "4"),
     ("launch", "3"),

@@ -67,7 +67,8 @@ fn a_shared_library_offloads_whether_it_is_linked_or_opened() {
         &["-DLINKED", &folder, "-l:library", "-Wl,-rpath,$ORIGIN"],
     );
     let beside = library.path.with_file_name("linked");
-    std::fs::copy(&linked.path, &beside).unwrap();
+    // A copy could not be run while a child that another test starts holds it open for writing.
+    std::fs::hard_link(&linked.path, &beside).unwrap();
     linked.path = beside;
     run(&mut linked.under(&[])).success();
 }
