@@ -27,6 +27,7 @@ mod host;
 mod inspect;
 #[cfg(feature = "mock")]
 mod mock;
+pub mod observer;
 pub mod query;
 mod sink;
 mod stack;

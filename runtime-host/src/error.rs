@@ -1,10 +1,20 @@
 //! Why an operation failed.
 
+use std::fmt;
+
 use offsim_domain::wire::Failure;
 use offsim_domain::{DeviceAddr, HostAddr, MapError, Span};
 use offsim_ports::CoiError;
 
-use crate::intel::StreamId;
+/// The handle of a stream in Intel's model. It is above zero, and no later stream gets it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct StreamId(pub i64);
+
+impl fmt::Display for StreamId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
 
 /// Why an operation failed. The association table is as it was.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -15,15 +25,15 @@ pub enum Error {
     Map {
         /// The position of the item.
         item: usize,
-        /// What is wrong with it.
+        /// What is wrong with the item.
         cause: MapError,
     },
     /// The backend failed.
     #[error("{cause}")]
     Port {
-        /// The position of the item that it was working on, if any.
+        /// The position of the item that the backend was working on, if any.
         item: Option<usize>,
-        /// What it reports.
+        /// What the backend reports.
         cause: CoiError,
     },
     /// The sink gave no results.
@@ -119,7 +129,7 @@ impl From<CoiError> for Error {
     }
 }
 
-/// For operations that have only one item.
+/// The refusal of an operation that has only one item.
 impl From<MapError> for Error {
     fn from(cause: MapError) -> Self {
         Self::Map { item: 0, cause }

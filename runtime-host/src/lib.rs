@@ -1,62 +1,54 @@
-//! offsim's engine: it carries plans out over a [`CoiPort`](offsim_ports::CoiPort).
+//! The host's side of offsim: it carries plans out on any [`CoiPort`](offsim_ports::CoiPort).
 //!
 //! This crate is internal to offsim, and any release may change it.
 //!
-//! An [`Engine`] has the images and starts each [`Device`] at its first use. A device has a
-//! method for each operation of each dialect, and all of them are one planner handed to the one
-//! executor. The design choices:
+//! A [`Platform`] has a backend's devices and the program's images. It starts each [`Device`] at
+//! its first use. On top of that, [`intel`] and [`openmp`] each add the rules of one programming
+//! model. Every operation of either is a planner that is handed to the one executor.
 //!
-//! - **Locks cover planning, not copying.** A thread that meets a mapping in flight waits for
-//!   that mapping alone, and plans again.
-//! - **A failure leaves nothing behind.** Work that was started is waited for, the table is put
-//!   back, and the buffers are released.
-//! - **Each running operation has a lane**: a pipeline, and the storage of its plans and messages.
-//!   Lanes are reused, so a warm offload allocates nothing.
+//! The design choices:
 //!
-//! An [`intel::Host`] adds what only Intel's dialect has: tables of names, tags and handles.
+//! - **Locks cover planning, not copying.** A thread that meets a mapping which another is still
+//!   filling or emptying waits for that mapping alone, and then plans again.
+//! - **A failure leaves nothing behind.** Work that was started is waited for, the association
+//!   table is put back, and the buffers are released.
+//! - **Storage is reused.** Each running operation borrows a workspace, with a pipeline and room
+//!   for its plans and messages, so a warm offload allocates nothing.
+//! - **Observers are only a port.** This crate knows neither the checker nor the profiler, and
+//!   describes nothing while no [`Observer`](offsim_ports::observer::Observer) is interested.
+//! - **Nobody waits without limit for work that may need the dynamic loader**, because a
+//!   library's constructor may offload while it holds the loader's lock.
 //!
-//! Locks, outermost first: the engine's start-up lock, its images, a device's loaded images or its
-//! paired statics, the host's tables, a device's tags or its threads' streams, a stream's last
-//! signal, and then one at a time of all others.
+//! Locks are taken in this order: a device's loaded images or its paired statics, the host's
+//! tables, a device's tags or its threads' streams, a stream's last signal, and then one at a time
+//! of all others.
 
-mod call;
-pub mod check;
 pub mod console;
 mod device;
-mod engine;
 mod error;
 mod executor;
 mod image;
 pub mod intel;
-mod inventory;
-mod lane;
-mod mappings;
 mod memory;
-mod observer;
-mod openmp;
-mod pointer;
-mod profile;
-mod report;
+mod observers;
+mod once;
+pub mod openmp;
+mod platform;
+mod reorder;
 mod reservation;
-mod routines;
-mod shuffle;
 mod signal;
-mod step;
 mod stream;
 mod traffic;
-mod transfer;
 
 pub use device::Device;
-pub use engine::Engine;
 pub use error::Error;
-pub use image::{Code, Image, ImageId, Symbol, SymbolKind};
+pub use image::{Code, Image, Symbol, SymbolKind};
 pub use memory::RawMemory;
-use observer::Phase;
-pub use observer::{Observer, Record, Site};
-pub use pointer::{Array, Pointer};
-pub use report::Reporter;
+pub use observers::Observers;
+pub use offsim_ports::observer::ImageId;
+pub use once::get_or_race;
+pub use platform::Platform;
 pub use reservation::Reservation;
 pub use signal::{Outcome, Signal};
-pub use step::{Edge, Step};
 pub use stream::Stream;
 pub use traffic::Traffic;

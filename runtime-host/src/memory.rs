@@ -9,6 +9,8 @@ use offsim_domain::{ByteLen, HostAddr, HostMemory, Span};
 pub struct RawMemory(());
 
 impl RawMemory {
+    /// A view of this process's memory.
+    ///
     /// # Safety
     /// Every range that is read through the result is readable at that time.
     #[inline]
@@ -20,7 +22,8 @@ impl RawMemory {
 impl HostMemory for RawMemory {
     #[inline]
     fn read(&self, from: HostAddr, bytes: &mut [u8]) {
-        // SAFETY: whoever made `self` vouches for the range.
+        // SAFETY: `new` requires every range that is read to be readable. `bytes` is borrowed
+        // exclusively, so the two do not overlap.
         unsafe { from.as_ptr::<u8>().copy_to_nonoverlapping(bytes.as_mut_ptr(), bytes.len()) };
     }
 
@@ -28,7 +31,8 @@ impl HostMemory for RawMemory {
     fn append(&self, span: Span<HostAddr>, message: &mut Vec<u8>) {
         let len = span.len().as_usize();
         message.reserve(len);
-        // SAFETY: whoever made `self` vouches for the range, and the room is reserved.
+        // SAFETY: `new` requires the range to be readable. `reserve` has made room for `len` more
+        // bytes, and the copy initialises them all.
         unsafe {
             let (from, to) = (span.start().as_ptr::<u8>(), message.as_mut_ptr().add(message.len()));
             // Most values are one word, for which a call of `memcpy` costs more than the copy.
@@ -42,7 +46,7 @@ impl HostMemory for RawMemory {
     }
 
     fn c_string_size(&self, at: HostAddr) -> ByteLen {
-        // SAFETY: whoever made `self` vouches for the string.
+        // SAFETY: `new` requires every range that is read, here the whole string, to be readable.
         ByteLen::of(unsafe { CStr::from_ptr(at.as_ptr()) }.to_bytes_with_nul())
     }
 }

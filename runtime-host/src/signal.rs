@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-use crate::shuffle::Turn;
+use crate::reorder::Ticket;
 use crate::{Error, Traffic};
 
 /// How an offload ended.
@@ -22,8 +22,8 @@ pub struct Signal(Arc<Shared>);
 struct Shared {
     state: Mutex<State>,
     fired: Condvar,
-    turn: OnceLock<Arc<Turn>>,
-    /// What the first callback to panic on the stream's thread panicked with.
+    ticket: OnceLock<Ticket>,
+    /// The payload of the first panic of a callback that ran on the stream's thread.
     panic: Mutex<Option<Box<dyn Any + Send>>>,
 }
 
@@ -37,13 +37,13 @@ struct State {
 impl Signal {
     pub(crate) fn new() -> Self {
         let state = Mutex::new(State { outcome: None, callbacks: Vec::new(), has_ended: false });
-        let (fired, turn, panic) = (Condvar::new(), OnceLock::new(), Mutex::default());
-        Self(Arc::new(Shared { state, fired, turn, panic }))
+        let (fired, ticket, panic) = (Condvar::new(), OnceLock::new(), Mutex::default());
+        Self(Arc::new(Shared { state, fired, ticket, panic }))
     }
 
-    /// The offload's place in its device's shuffle, if it is being held back.
-    pub(crate) fn turn(&self) -> &OnceLock<Arc<Turn>> {
-        &self.0.turn
+    /// The offload's place in the schedule, if asynchronous work is being reordered.
+    pub(crate) fn ticket(&self) -> &OnceLock<Ticket> {
+        &self.0.ticket
     }
 
     /// Runs the callbacks, and only then wakes the waiters, as COI does.
@@ -66,20 +66,20 @@ impl Signal {
         self.0.fired.notify_all();
     }
 
-    /// Whether the offload is over, as its callbacks already know.
+    /// Whether the offload is over. Its callbacks may still be running.
     pub(crate) fn has_ended(&self) -> bool {
         self.0.state.lock().has_ended
     }
 
     /// The outcome, if the offload is over.
     pub fn poll(&self) -> Option<Outcome> {
-        self.turn().get().inspect(|turn| turn.note_poll());
+        self.ticket().get().inspect(|ticket| ticket.note_poll());
         self.0.state.lock().outcome.clone()
     }
 
     /// Waits until the offload is over, and its callbacks have run.
     pub fn wait(&self) -> Outcome {
-        self.turn().get().inspect(|turn| turn.release());
+        self.ticket().get().inspect(|ticket| ticket.release());
         let mut state = self.0.state.lock();
         loop {
             match &state.outcome {
@@ -90,7 +90,8 @@ impl Signal {
     }
 
     /// Calls `callback` when the offload is over: on its stream's thread, or now if it is over
-    /// already. It holds up the stream, so it must not wait for this offload or a later one there.
+    /// already. The callback holds up the stream, so it
+    /// must not wait for this offload or a later one there.
     pub fn on_completion(&self, callback: impl FnOnce(&Outcome) + Send + 'static) {
         let mut state = self.0.state.lock();
         match state.outcome.clone() {
@@ -107,7 +108,7 @@ impl Signal {
         self.0.panic.lock().is_some()
     }
 
-    /// Goes on, once, with the panic of a callback that ran on the stream's thread.
+    /// Resumes, once, the panic of a callback that ran on the stream's thread.
     pub fn pass_on_panic(&self) {
         let panic = self.0.panic.lock().take();
         if let Some(panic) = panic {

@@ -14,37 +14,39 @@ use offsim_domain::CpuMask;
 use offsim_ports::{CoiError, CoiPort, PipelineOptions};
 use parking_lot::Mutex;
 
-use crate::executor::Execution;
+use crate::device::Issued;
+use crate::executor::Process;
+use crate::reorder::StreamKey;
 use crate::reservation::Reserved;
-use crate::shuffle::{Seat, Shuffle};
 use crate::{Device, Error, Signal};
 
 /// A queue of offloads on one device. Each one's copies and kernel are over before the next
 /// starts, whether it succeeded or not. Dropping the stream waits for them all.
 pub struct Stream<P: CoiPort> {
     device: Arc<Device<P>>,
-    /// Taken when the stream is dropped.
+    /// This is `None` only while the stream is being dropped.
     running: Option<Running<P>>,
 }
 
 struct Running<P: CoiPort> {
     jobs: Sender<Job<P>>,
-    /// The signal of the last job. It is held while a job is sent, to keep the two in step.
+    /// The signal of the last job. Its lock is held while a job is sent, so that it is the last.
     last: Mutex<Option<Signal>>,
     /// The first failure that [`Stream::drain`] has not given yet.
     failure: Arc<Mutex<Option<Error>>>,
-    seat: Option<Seat>,
+    /// The stream's key in the scheduler, if asynchronous work is being reordered.
+    key: Option<StreamKey>,
     thread: JoinHandle<()>,
 }
 
 struct Job<P: CoiPort> {
-    execution: Box<Execution<P>>,
+    issued: Issued<P>,
     reserved: Option<Reserved>,
     signal: Signal,
 }
 
 /// A stream's share of its device's threads, for as long as this lives.
-struct Share<P: CoiPort> {
+struct CpuShare<P: CoiPort> {
     device: Arc<Device<P>>,
     cpus: Option<CpuMask>,
 }
@@ -53,18 +55,19 @@ impl<P: CoiPort> Stream<P> {
     /// A stream whose kernels run on `cpus` of the device's threads, or else on any. A backend
     /// that cannot confine a pipeline lets them run on any.
     pub fn new(device: &Arc<Device<P>>, cpus: Option<u32>) -> Result<Self, Error> {
-        device.check()?;
-        let share = Share::take(device, cpus)?;
-        let mut options = PipelineOptions::default();
-        options.cpus = share.cpus.filter(|_| device.port.capabilities().cpu_masks);
-        let pipeline = device.port.create_pipeline(&device.process, &options)?;
+        device.process().check()?;
+        let share = CpuShare::take(device, cpus)?;
+        let (Process { port, handle, .. }, mut options) =
+            (device.process(), PipelineOptions::default());
+        options.cpus = share.cpus.filter(|_| port.capabilities().cpu_masks);
+        let pipeline = port.create_pipeline(handle, &options)?;
         let ((jobs, queue), failure) = (channel(), Arc::new(Mutex::new(None)));
         let noted = Arc::clone(&failure);
         let thread = std::thread::Builder::new().name("offsim-stream".into());
         let thread = thread.spawn(move || work(&share, pipeline, queue, &noted));
         let thread = thread.map_err(|cause| CoiError::system("start a stream's thread", cause))?;
-        let seat = device.shuffle.as_ref().map(Shuffle::seat);
-        let running = Running { jobs, last: Mutex::new(None), failure, seat, thread };
+        let key = device.scheduler().map(|scheduler| scheduler.add_stream());
+        let running = Running { jobs, last: Mutex::new(None), failure, key, thread };
         Ok(Self { device: Arc::clone(device), running: Some(running) })
     }
 
@@ -72,27 +75,27 @@ impl<P: CoiPort> Stream<P> {
         self.running.as_ref().expect("it is taken only on drop")
     }
 
-    /// The device that it is on.
+    /// The device that the stream is on.
     pub(crate) fn device(&self) -> &Arc<Device<P>> {
         &self.device
     }
 
-    /// Queues a plan that its device has issued. `signal` fires once it is over.
+    /// Queues an offload that the stream's device has issued. `signal` fires once it is over.
     ///
     /// # Safety
-    /// The plan is sound to carry out until then.
+    /// The offload's plan is a [valid plan](crate::executor#a-valid-plan) until `signal` fires.
     pub(crate) unsafe fn push(
         &self,
-        execution: Box<Execution<P>>,
+        issued: Issued<P>,
         reserved: Option<Reserved>,
         signal: &Signal,
     ) {
-        let Running { jobs, last, seat, .. } = self.running();
+        let Running { jobs, last, key, .. } = self.running();
         let mut last = last.lock();
-        if let Some(seat) = seat {
-            signal.turn().get_or_init(|| seat.hold());
+        if let Some((scheduler, key)) = self.device.scheduler().zip(*key) {
+            signal.ticket().get_or_init(|| scheduler.hold_on_stream(key));
         }
-        jobs.send(Job { execution, reserved, signal: signal.clone() })
+        jobs.send(Job { issued, reserved, signal: signal.clone() })
             .expect("the thread runs until the stream is dropped");
         *last = Some(signal.clone());
     }
@@ -110,24 +113,24 @@ impl<P: CoiPort> Stream<P> {
     /// Waits for every offload that was queued so far, and gives the first failure since the last
     /// such wait.
     pub(crate) fn drain(&self) -> Result<(), Error> {
-        self.device.check_owner()?;
+        self.device.process().check_owner()?;
         self.pending().inspect(|last| drop(last.wait()));
         self.running().failure.lock().take().map_or(Ok(()), Err)
     }
 }
 
 fn work<P: CoiPort>(
-    Share { device, .. }: &Share<P>,
+    CpuShare { device, .. }: &CpuShare<P>,
     pipeline: P::Pipeline,
     jobs: Receiver<Job<P>>,
     failure: &Mutex<Option<Error>>,
 ) {
     let mut pipeline = Some(pipeline);
-    for Job { execution, reserved, signal } in jobs {
+    for Job { issued, reserved, signal } in jobs {
         let complete = AssertUnwindSafe(|| {
             let _until_now = reserved;
-            // SAFETY: whoever queued the job vouches for it until the signal has fired.
-            unsafe { device.complete(execution, &mut pipeline) }
+            // SAFETY: `push` requires the plan to be valid until the signal fires, which is below.
+            unsafe { device.complete(issued, &mut pipeline) }
         });
         // After a backend's panic, a copy may still hold the user's memory. Firing the signal would
         // hand that memory back, and not firing it would hang its waiters.
@@ -138,13 +141,13 @@ fn work<P: CoiPort>(
             }
             signal.fire(outcome);
         };
-        match signal.turn().get() {
-            Some(turn) => turn.take(carry_out),
+        match signal.ticket().get() {
+            Some(ticket) => ticket.run(carry_out),
             None => carry_out(),
         }
     }
     if let Some(pipeline) = pipeline {
-        device.port.destroy_pipeline(&device.process, pipeline);
+        device.process().port.destroy_pipeline(&device.process().handle, pipeline);
     }
 }
 
@@ -152,14 +155,15 @@ impl<P: CoiPort> Drop for Stream<P> {
     fn drop(&mut self) {
         let Some(Running { jobs, last, thread, .. }) = self.running.take() else { return };
         drop(jobs);
-        // A forked child has no such thread, and a callback cannot wait for its own.
-        if self.device.check_owner().is_err() {
+        // A forked child does not have the stream's thread, and a callback runs on that thread
+        // itself. Neither can wait for it.
+        if self.device.process().check_owner().is_err() {
             return std::mem::forget(thread);
         }
         last.into_inner()
             .as_ref()
-            .and_then(|last| last.turn().get())
-            .inspect(|turn| turn.release());
+            .and_then(|last| last.ticket().get())
+            .inspect(|ticket| ticket.release());
         if thread.thread().id() != std::thread::current().id() {
             let _ = thread.join();
         }
@@ -172,7 +176,7 @@ impl<P: CoiPort> fmt::Debug for Stream<P> {
     }
 }
 
-impl<P: CoiPort> Share<P> {
+impl<P: CoiPort> CpuShare<P> {
     fn take(device: &Arc<Device<P>>, count: Option<u32>) -> Result<Self, Error> {
         let mut pool = device.cpus.lock();
         let available = pool.size();
@@ -181,7 +185,7 @@ impl<P: CoiPort> Share<P> {
     }
 }
 
-impl<P: CoiPort> Drop for Share<P> {
+impl<P: CoiPort> Drop for CpuShare<P> {
     fn drop(&mut self) {
         self.cpus.into_iter().for_each(|mask| self.device.cpus.lock().give_back(mask));
     }

@@ -11,7 +11,7 @@ use offsim_domain::plan::Way;
 use offsim_domain::wire::Reply;
 use offsim_domain::{Address, ByteLen, DeviceAddr, HostAddr, Span};
 use offsim_ports::{Capabilities, CoiError, EngineInfo, MAX_MESSAGE, MockCoiPort, SinkProgram};
-use offsim_runtime_host::{Code, Device, Engine, Error, Image, Stream, Symbol, SymbolKind};
+use offsim_runtime_host::{Code, Device, Error, Image, Platform, Stream, Symbol, SymbolKind};
 use parking_lot::Mutex;
 
 /// What the mock has handed out, and when it will fail.
@@ -62,7 +62,7 @@ fn reply_with_success(room: Span<HostAddr>) {
 }
 
 /// A backend with no capabilities, whose copies are over only when they are waited for.
-fn engine() -> (Engine<MockCoiPort>, Arc<Mutex<Ledger>>) {
+fn platform() -> (Platform<MockCoiPort>, Arc<Mutex<Ledger>>) {
     let (mut port, ledger) = (MockCoiPort::new(), Arc::<Mutex<Ledger>>::default());
     macro_rules! expect {
         ($method:ident, |$book:ident $(, $argument:pat_param)*| $body:expr) => {{
@@ -125,23 +125,23 @@ fn engine() -> (Engine<MockCoiPort>, Arc<Mutex<Ledger>>) {
         book.unawaited_events.remove(event);
         book.call().map(drop)
     });
-    (Engine::new(port, |_| SinkProgram::in_this_executable("mock")), ledger)
+    (Platform::new(port, |_| SinkProgram::in_this_executable("mock")), ledger)
 }
 
 /// Runs `operation` with its first call of the port failing, then its second, and so on until it
 /// succeeds. Returns the number of failures.
 fn fail_each_call(
     set_up: impl Fn(&Device<MockCoiPort>),
-    operation: impl Fn(&Engine<MockCoiPort>) -> Result<(), Error>,
+    operation: impl Fn(&Platform<MockCoiPort>) -> Result<(), Error>,
 ) -> u32 {
     for failures in 0.. {
-        let (engine, ledger) = engine();
-        let device = engine.device(0).unwrap();
+        let (platform, ledger) = platform();
+        let device = platform.device(0).unwrap();
         set_up(device);
         let state = || (device.mapping_count(), ledger.lock().buffers.clone());
         let before = state();
         ledger.lock().calls_until_failure = Some(failures);
-        let outcome = operation(&engine);
+        let outcome = operation(&platform);
         assert!(ledger.lock().unawaited_events.is_empty(), "failure {failures}");
         let Err(error) = outcome else {
             assert!(
@@ -152,7 +152,7 @@ fn fail_each_call(
         };
         assert!(matches!(&error, Error::Port { cause, .. } if *cause == injected()), "{error}");
         assert_eq!(state(), before, "failure {failures}");
-        operation(&engine).unwrap();
+        operation(&platform).unwrap();
     }
     unreachable!()
 }
@@ -172,7 +172,7 @@ fn map(span: Span<HostAddr>, modifiers: Modifiers) -> MapItem {
 
 fn enter(device: &Device<MockCoiPort>, items: &[MapItem]) -> Result<(), Error> {
     // SAFETY: the items are leaked arrays.
-    unsafe { device.enter_data(items, |_, _| {}) }
+    unsafe { device.enter_data(None, items, |_, _| {}) }
 }
 
 const BOTH_WAYS: Modifiers = Modifiers::TO.union(Modifiers::FROM);
@@ -201,10 +201,10 @@ fn a_target_region() {
         (varied_items(present), Kernel { function: DeviceAddr::new(1), thread_limit: 0 });
     let failures = fail_each_call(
         |device| enter(device, &[map(present, Modifiers::TO)]).unwrap(),
-        |engine| {
-            let device = engine.device(0)?;
+        |platform| {
+            let device = platform.device(0)?;
             // SAFETY: the items are leaked arrays, and the mock runs nothing.
-            unsafe { device.target(kernel, &items) }?;
+            unsafe { device.target(None, kernel, &items) }?;
             assert_eq!(device.mapping_count(), 1);
             Ok(())
         },
@@ -216,11 +216,11 @@ fn a_target_region() {
 #[test]
 fn entering_and_leaving_a_data_region() {
     let items = varied_items(array(64));
-    assert!(fail_each_call(|_| {}, |engine| enter(engine.device(0)?, &items)) > 10);
-    let exit = |engine: &Engine<MockCoiPort>| {
+    assert!(fail_each_call(|_| {}, |platform| enter(platform.device(0)?, &items)) > 10);
+    let exit = |platform: &Platform<MockCoiPort>| {
         // SAFETY: the items are leaked arrays.
-        unsafe { engine.device(0)?.exit_data(&items) }?;
-        assert_eq!(engine.device(0)?.mapping_count(), 0);
+        unsafe { platform.device(0)?.exit_data(None, &items) }?;
+        assert_eq!(platform.device(0)?.mapping_count(), 0);
         Ok(())
     };
     assert!(fail_each_call(|device| enter(device, &items).unwrap(), exit) > 5);
@@ -249,7 +249,7 @@ fn an_intel_offload_with_a_long_message() {
                 .unwrap();
         },
         // SAFETY: as above.
-        |engine| unsafe { engine.device(0)?.offload(None, Some(0), &vars) }.map(drop),
+        |platform| unsafe { platform.device(0)?.offload(None, Some(0), &vars) }.map(drop),
     );
     assert!(failures > 25);
 }
@@ -263,8 +263,8 @@ fn a_queued_offload() {
         storage,
     });
     let works_after = |calls| {
-        let (engine, ledger) = engine();
-        let device = engine.device(0).unwrap();
+        let (platform, ledger) = platform();
+        let device = platform.device(0).unwrap();
         ledger.lock().calls_until_failure = Some(calls);
         // SAFETY: the variables are leaked arrays, and the mock runs nothing.
         let outcome = Stream::new(device, Some(2))
@@ -286,16 +286,16 @@ fn a_queued_offload() {
 fn the_memory_routines() {
     let (host, memory) = (array(8), Span::new(DeviceAddr::new(1 << 40), ByteLen::new(8)).unwrap());
     assert_eq!(
-        fail_each_call(|_| {}, |engine| engine.device(0)?.allocate(memory.len()).map(drop)),
+        fail_each_call(|_| {}, |platform| platform.device(0)?.allocate(memory.len()).map(drop)),
         1
     );
     assert_eq!(
-        fail_each_call(|_| {}, |engine| engine.device(0)?.associate(host, memory.start())),
+        fail_each_call(|_| {}, |platform| platform.device(0)?.associate(host, memory.start())),
         2
     );
     // SAFETY: the array is leaked.
-    let copy = |engine: &Engine<_>| unsafe {
-        engine.device(0)?.copy(Way::ToHost, &host.into(), &memory.into())
+    let copy = |platform: &Platform<_>| unsafe {
+        platform.device(0)?.copy(None, Way::ToHost, &host.into(), &memory.into())
     };
     assert_eq!(fail_each_call(|_| {}, copy), 5);
 }
@@ -305,17 +305,17 @@ fn starting_a_device_and_loading_an_image() {
     let (global, kernel) = (array(8), HostAddr::new(1));
     let kinds = [SymbolKind::Variable(global), SymbolKind::Kernel(kernel), SymbolKind::Constructor];
     let works_after = |calls| {
-        let (engine, ledger) = engine();
+        let (platform, ledger) = platform();
         // SAFETY: the mock loads nothing.
-        let image = engine.register(unsafe {
-            Image::new(Ok(b"code"), kinds.map(|kind| Symbol { name: b"name", kind }).into())
+        let image = platform.register(unsafe {
+            Image::new(Ok(b"code"), kinds.map(|kind| Symbol::new("name", kind)).into())
         });
         ledger.lock().calls_until_failure = Some(calls);
-        let works = engine.device(0).is_ok();
+        let works = platform.device(0).is_ok();
         assert_eq!(ledger.lock().buffers.len(), usize::from(works), "failure {calls}");
         ledger.lock().calls_until_failure = None;
-        assert!(engine.device(0).unwrap().kernel(kernel).is_ok());
-        engine.unregister(image, Code::Unload);
+        assert!(platform.device(0).unwrap().kernel(kernel).is_ok());
+        platform.unregister(image, Code::Unload);
         let ledger = ledger.lock();
         assert_eq!((ledger.buffers.len(), ledger.libraries.len()), (0, 0));
         works
@@ -325,13 +325,13 @@ fn starting_a_device_and_loading_an_image() {
 
 #[test]
 fn an_image_that_was_kept_gives_way_to_a_new_one_at_its_address() {
-    let ((engine, ledger), id) = (engine(), HostAddr::new(1));
-    let symbols = vec![Symbol { name: b"kernel", kind: SymbolKind::Kernel(id) }];
+    let ((platform, ledger), id) = (platform(), HostAddr::new(1));
+    let symbols = vec![Symbol::new("kernel", SymbolKind::Kernel(id))];
     // SAFETY: the mock loads nothing.
-    let register = || engine.register(unsafe { Image::new(Ok(b"code"), symbols.clone()) });
-    let kernel = || engine.device(0).unwrap().kernel(id).unwrap();
+    let register = || platform.register(unsafe { Image::new(Ok(b"code"), symbols.clone()) });
+    let kernel = || platform.device(0).unwrap().kernel(id).unwrap();
     let (first, old) = (register(), kernel());
-    engine.unregister(first, Code::Keep);
+    platform.unregister(first, Code::Keep);
     assert_eq!(kernel(), old);
     register();
     assert_ne!(kernel(), old);
@@ -340,7 +340,7 @@ fn an_image_that_was_kept_gives_way_to_a_new_one_at_its_address() {
 
 #[test]
 fn a_backend_without_strided_copies_gets_one_copy_for_each_run() {
-    let (engine, ledger) = engine();
+    let (platform, ledger) = platform();
     let dims = [CeanDim { size: 4, start: 0, length: 1000, stride: 2 }];
     let var = Parameter::Cean {
         array: array(8000),
@@ -349,6 +349,6 @@ fn a_backend_without_strided_copies_gets_one_copy_for_each_run() {
         storage: Storage::Automatic,
     };
     // SAFETY: the array is leaked.
-    let traffic = unsafe { engine.device(0).unwrap().offload(None, None, &[var]) }.unwrap();
+    let traffic = unsafe { platform.device(0).unwrap().offload(None, None, &[var]) }.unwrap();
     assert_eq!((ledger.lock().copies, traffic.sent.get()), (1000, 4000));
 }

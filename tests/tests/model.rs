@@ -14,7 +14,7 @@ use offsim_domain::plan::Way;
 use offsim_domain::wire::{Failure, ReplyWriter, VarReader, Words};
 use offsim_domain::{Address, ByteLen, DeviceAddr, HostAddr, Span};
 use offsim_ports::SinkProgram;
-use offsim_runtime_host::{Engine, Error};
+use offsim_runtime_host::{Error, Platform};
 use offsim_runtime_sink::{Kernels, Stopwatch, serve};
 use offsim_sim_device::{Config, Simulator, sink_constructor};
 use proptest::prelude::*;
@@ -66,8 +66,8 @@ sink_constructor!("model", |sink| serve(sink, &Increment));
 /// Runs `test` on one device for each value, and checks that it frees all that it allocates.
 fn check<S: Strategy>(values: &S, test: impl Fn(&Device, S::Value)) {
     let simulator = Simulator::new(Config::default().with_memory(MEMORY).unwrap());
-    let engine = Engine::new(simulator, |_| SinkProgram::in_this_executable("model"));
-    let device = engine.device(0).unwrap();
+    let platform = Platform::new(simulator, |_| SinkProgram::in_this_executable("model"));
+    let device = platform.device(0).unwrap();
     let config = ProptestConfig {
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
@@ -87,7 +87,8 @@ fn device_bytes(device: &Device, host: &[u8]) -> Vec<u8> {
     let address = device.locate(HostAddr::of(host)).unwrap().unwrap();
     let (mut bytes, memory) = (vec![0; host.len()], Span::new(address, ByteLen::of(host)).unwrap());
     // SAFETY: `bytes` is ours, and no kernel is running.
-    unsafe { device.copy(Way::ToHost, &Span::of_mut(&mut *bytes).into(), &memory.into()) }.unwrap();
+    unsafe { device.copy(None, Way::ToHost, &Span::of_mut(&mut *bytes).into(), &memory.into()) }
+        .unwrap();
     bytes
 }
 
@@ -224,11 +225,11 @@ fn perform(device: &Device, host: &mut [u8], construct: &Construct) -> Result<()
     // SAFETY: every range lies in `host`, and the kernel gets what it expects.
     unsafe {
         match construct {
-            Construct::Enter(clauses) => device.enter_data(&items(clauses), |_, _| {}),
-            Construct::Exit(clauses) => device.exit_data(&items(clauses)),
-            Construct::Target(clauses) => device.target(kernel, &items(clauses)),
+            Construct::Enter(clauses) => device.enter_data(None, &items(clauses), |_, _| {}),
+            Construct::Exit(clauses) => device.exit_data(None, &items(clauses)),
+            Construct::Target(clauses) => device.target(None, kernel, &items(clauses)),
             Construct::Update(way, bytes) => {
-                device.update(&[motion(*way, MotionData::Contiguous(span(bytes)))])
+                device.update(None, &[motion(*way, MotionData::Contiguous(span(bytes)))])
             }
             Construct::HostWrite(bytes, value) => {
                 host[bytes.clone()].fill(*value);
@@ -404,7 +405,7 @@ fn strided_updates_move_exactly_the_named_bytes() {
         let (base, element) = (Span::of_mut(&mut *host).start(), ByteLen::new(array.0));
         let section = MotionData::Strided(StridedSection { base, element, axes: axes.collect() });
         // SAFETY: the section lies in `host`.
-        unsafe { device.update(&[motion(way, section)]) }.unwrap();
+        unsafe { device.update(None, &[motion(way, section)]) }.unwrap();
         let expected = match way {
             Way::ToDevice => (blend(&selected, &new, &old), new),
             Way::ToHost => (old.clone(), blend(&selected, &old, &new)),

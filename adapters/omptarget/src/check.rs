@@ -7,9 +7,9 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use offsim_domain::check::shadow::{AccessHook, Usage};
 use offsim_domain::check::{Directive, Verb};
 use offsim_domain::openmp::{Base, MapItem};
+use offsim_domain::operation::{Clause, Item, Launch, Operation, Purpose};
 use offsim_domain::{Address, HostAddr, HostMemory};
 use offsim_runtime_host::RawMemory;
-use offsim_runtime_host::check::{Item, Operation, Purpose};
 use rustc_hash::FxBuildHasher;
 
 use crate::construct::{Action, Construct};
@@ -47,15 +47,23 @@ impl Construct<'_> {
             variable: self.items.variable(at),
             base,
             purpose,
+            clause: self
+                .items
+                .maps
+                .get(at)
+                .copied()
+                .map(Clause::Map)
+                .or_else(|| self.items.motions.get(at).cloned().map(Clause::Motion)),
         });
         let directive = Directive { verb, location: self.location() };
-        Arc::new(Operation {
-            directive,
-            module: Some(self.module()),
-            items: items.collect(),
-            overhead: 0,
-            is_within_device: false,
-        })
+        let mut operation = Operation::new(directive, items.collect());
+        operation.module = Some(self.module());
+        if let Action::Launch(it) = self.action {
+            let symbol = self.device.kernel_symbol(it.id).unwrap_or_default();
+            operation.launch =
+                Some(Launch { id: it.id, symbol, teams: it.teams, thread_limit: it.thread_limit });
+        }
+        Arc::new(operation)
     }
 }
 

@@ -2,9 +2,9 @@
 
 use offsim_domain::check::Location;
 use offsim_domain::openmp::Kernel;
+use offsim_domain::operation::Operation;
 use offsim_domain::{Address, DeviceAddr, HostAddr};
 use offsim_runtime_host::Error;
-use offsim_runtime_host::check::Operation;
 use offsim_runtime_sink::stdio;
 
 use crate::abi::{Ident, MapArrays, MapType, c_text};
@@ -123,10 +123,8 @@ impl Directive<'_> {
                 _ => items.read_maps(&self.arrays, self.count, memory)?,
             }
             let construct = Construct { directive: self, action, runtime, device, items };
-            let operation = device.wants_operations().then(|| construct.operation());
-            Operation::during(operation.as_ref(), || {
-                runtime.watchers.around(&construct, || construct.carry_out())
-            })
+            let operation = device.is_observed().then(|| construct.operation());
+            runtime.watchers.around(&construct, || construct.carry_out(operation.as_ref()))
         };
         outcome.map_err(|error| {
             let variable = error.item().and_then(|position| items.expression(position));
@@ -169,24 +167,26 @@ impl Construct<'_> {
     /// # Safety
     /// The items describe the program's memory, and suit the kernel.
     #[inline]
-    unsafe fn carry_out(&self) -> Result<(), Error> {
+    unsafe fn carry_out(&self, operation: Option<&std::sync::Arc<Operation>>) -> Result<(), Error> {
         let Self { device, items, .. } = *self;
         // SAFETY: the conditions are the caller's.
         unsafe {
             match self.action {
                 Action::Enter => {
-                    device.enter_data(&items.maps, |at, address| self.answer(at, address))?;
+                    device.enter_data(operation, &items.maps, |at, address| {
+                        self.answer(at, address);
+                    })?;
                     if !self.directive.arrays.names.is_null() {
                         device.label(items.labels());
                     }
                     Ok(())
                 }
-                Action::Exit => device.exit_data(&items.maps),
-                Action::Update => device.update(&items.motions),
+                Action::Exit => device.exit_data(operation, &items.maps),
+                Action::Update => device.update(operation, &items.motions),
                 Action::Launch(Launch { id, thread_limit, .. }) => {
                     stdio::flush_pending();
                     let kernel = Kernel { function: device.kernel(id)?, thread_limit };
-                    device.target(kernel, &items.maps)
+                    device.target(operation, kernel, &items.maps)
                 }
             }
         }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use offsim_domain::MapError;
 use offsim_ports::{Blame, Cause, CoiError};
-use offsim_runtime_host::{Error, check};
+use offsim_runtime_host::Error;
 use offsim_runtime_sink::stdio;
 use offsim_sim_device::{Config, Fault, HostFault};
 
@@ -138,7 +138,7 @@ impl From<Error> for Problem {
 /// program's pointers, so it does not interrupt the allocator at work.
 pub(crate) fn report_fault(fault: HostFault) {
     if let Some(device) = fault.device {
-        check::host_faulted(device, fault.device_address(), fault.access, fault.instruction);
+        offsim_check::host_faulted(device, fault.device_address(), fault.access, fault.instruction);
     }
     let (place, help) = match (Activity::with_current(|it| it.map(|it| (it.place)())), fault.device)
     {

@@ -49,7 +49,7 @@ pub(crate) unsafe fn read(
         Ok(images.map(elf::device_code).reduce(Result::or).map(|code| match symbols {
             Ok(symbols) => {
                 let twins = code.as_deref().map(streams::used_by).unwrap_or_default();
-                Image::new(code, symbols).with_twins(twins)
+                Image::new(code, symbols).with_library_symbols(twins)
             }
             Err(reason) => Image::new(Err(reason), Vec::new()),
         }))
@@ -149,6 +149,6 @@ impl Entry {
                 if is_reference { SymbolKind::Reference(host) } else { SymbolKind::Variable(host) }
             }
         };
-        Ok(Symbol { name, kind })
+        Ok(Symbol::new(name, kind))
     }
 }

@@ -30,7 +30,7 @@ pub(crate) type Handle = Option<Box<JoinHandle<()>>>;
 /// # Safety
 /// As for [`Directive::run`].
 pub(crate) unsafe fn defer(directive: &Directive<'_>, action: Action) -> bool {
-    if reorder::seed().is_some() {
+    if Runtime::get().is_some_and(|it| it.engine.scheduler().is_some()) {
         // SAFETY: the conditions are the caller's.
         return unsafe { run_in_turn(directive, action) };
     }

@@ -4,10 +4,11 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
+use offsim_check::Checker;
 use offsim_domain::HostAddr;
 use offsim_ports::SinkProgram;
-use offsim_runtime_host::check::Checker;
-use offsim_runtime_host::{Code, Engine, Error, ImageId};
+use offsim_profile::{Profiler, Trace};
+use offsim_runtime_host::{Code, Error, ImageId, Observers, Platform};
 use offsim_runtime_sink::stdio;
 use offsim_sim_device::{Config, Placement, Simulator, handle_host_faults};
 use parking_lot::Mutex;
@@ -27,12 +28,13 @@ static RUNTIME: OnceLock<Runtime> = OnceLock::new();
 static IS_EXITING: AtomicBool = AtomicBool::new(false);
 
 pub(crate) struct Runtime {
-    pub(crate) engine: Engine<Simulator>,
+    pub(crate) engine: Platform<Simulator>,
     pub(crate) settings: Settings,
     pub(crate) requirements: Requirements,
     pub(crate) conventions: Conventions,
     pub(crate) watchers: Arc<Watchers>,
     pub(crate) checker: Option<Arc<Checker>>,
+    trace: Option<Arc<Trace>>,
     is_unified_wanted: bool,
     /// By the address of each binary's descriptor.
     images: Mutex<Vec<(HostAddr, ImageId)>>,
@@ -64,12 +66,24 @@ impl Runtime {
             .with_cleanup(libomp::remove_marker_file);
         let watchers = Arc::new(Watchers::from_env());
         let checker = Checker::new(None).unwrap_or_else(|error| Problem::new(error).abort());
-        let engine = Engine::new(simulator, move |_| prepare_device(library.clone()));
+        let granularity = || {
+            diagnostics::setting(
+                "LIBOMPTARGET_PROFILE_GRANULARITY",
+                "a number of microseconds",
+                |text| text.parse().ok(),
+            )
+        };
+        let trace = Trace::from_env(granularity).map(Arc::new);
+        let engine = Platform::new(simulator, move |_| prepare_device(library.clone()));
         Self {
-            engine: engine
-                .with_observer(watchers.clone())
-                .with_checker(checker.clone())
-                .with_profiler_from_env(),
+            engine: engine.with_observers(
+                Observers::default()
+                    .with(Some(watchers.clone()))
+                    .with(checker.clone())
+                    .with(Profiler::from_env())
+                    .with(trace.clone()),
+            ),
+            trace,
             checker,
             settings: Settings::find(),
             images: Mutex::default(),
@@ -175,7 +189,7 @@ impl Runtime {
         if let Some(runtime) = RUNTIME.get() {
             stdio::flush_pending();
             runtime.engine.stop();
-            runtime.watchers.finish();
+            runtime.trace.as_deref().map(Trace::save);
         }
     }
 }

@@ -26,8 +26,7 @@ const C_FUNCTIONS: [&str; 9] = [
 const CXX_STREAMS: [&CStr; 3] = [c"_ZSt4cout", c"_ZSt4cerr", c"_ZSt4clog"];
 const OSTREAM_SIZE: ByteLen = ByteLen::new(272);
 /// The constructor of `std::ios_base::Init`, which sets the streams up and has no use for `this`.
-const CXX_SET_UP: Symbol =
-    Symbol { name: b"_ZNSt8ios_base4InitC1Ev", kind: SymbolKind::Constructor };
+const CXX_SET_UP: &str = "_ZNSt8ios_base4InitC1Ev";
 
 /// The symbols of the streams that the kernels in `code` may use.
 pub(crate) fn used_by(code: &[u8]) -> Vec<Symbol> {
@@ -41,7 +40,7 @@ pub(crate) fn used_by(code: &[u8]) -> Vec<Symbol> {
         name.starts_with("_ZNSo") || (name.starts_with("_ZSt") && name.contains("basic_ostream"))
     };
     if imports.iter().any(is_of_ostream) {
-        symbols.push(CXX_SET_UP);
+        symbols.push(Symbol::new(CXX_SET_UP, SymbolKind::Constructor));
         symbols.extend(CXX_STREAMS.into_iter().filter_map(|name| twin(name, OSTREAM_SIZE)));
     }
     symbols
@@ -51,5 +50,5 @@ fn twin(name: &'static CStr, len: ByteLen) -> Option<Symbol> {
     // SAFETY: the name is a C string.
     let host = HostAddr::of(unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) });
     let host = Span::new(host, len).and_then(Span::check_not_null).ok()?;
-    Some(Symbol { name: name.to_bytes(), kind: SymbolKind::Variable(host) })
+    Some(Symbol::new(name.to_bytes(), SymbolKind::Variable(host)))
 }

@@ -7,8 +7,7 @@ use bytemuck::Pod;
 use offsim_domain::Span;
 use offsim_domain::intel::Parameter;
 use offsim_liboffload_shared::backend::Backend;
-use offsim_runtime_host::Site;
-use offsim_runtime_host::check::Operation;
+use offsim_runtime_host::intel::describe_parameters;
 
 use crate::kernel::describe;
 use crate::traffic::Counters;
@@ -42,9 +41,9 @@ impl Device {
             arguments,
             kernel,
             Span::of_mut(&mut result),
-            |entry, vars| {
+            |operation, entry, vars| {
                 // SAFETY: the entry is the one for these variables, which are borrowed for the call.
-                unsafe { self.inner.offload(Some(place.into()), Some(entry), vars) }
+                unsafe { self.inner.offload(operation, Some(entry), vars) }
             },
         );
         let (moved, overhead) = moved.map_err(|error| error.in_offload(place))?;
@@ -81,8 +80,8 @@ impl Device {
     }
 
     #[inline]
-    pub(crate) fn watched_at(&self, place: &'static Location<'static>) -> Option<Site> {
-        self.inner.wants_operations().then(|| place.into())
+    pub(crate) fn watched_at<'a>(&self, place: &'a Location<'a>) -> Option<&'a Location<'a>> {
+        self.inner.is_observed().then_some(place)
     }
 
     /// Moves, allocates or frees one variable.
@@ -95,12 +94,11 @@ impl Device {
         var: Parameter<'_>,
     ) -> Result<(), Error> {
         let name = |_| Some("a resident".into());
-        let operation =
-            self.watched_at(place).map(|site| Operation::of_parameters(Some(site), &[var], name));
+        let operation = self
+            .watched_at(place)
+            .map(|place| Arc::new(describe_parameters(place.into(), &[var], name)));
         // SAFETY: the conditions are the caller's.
-        let moved = Operation::during(operation.as_ref(), || unsafe {
-            self.inner.offload(Some(place.into()), None, &[var])
-        });
+        let moved = unsafe { self.inner.offload(operation.as_ref(), None, &[var]) };
         self.counters.add(moved.map_err(|error| Error::from(&error).in_offload(place))?, 0);
         Ok(())
     }

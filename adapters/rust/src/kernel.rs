@@ -7,10 +7,10 @@ use std::sync::Arc;
 
 use bytemuck::{Pod, bytes_of, bytes_of_mut};
 use offsim_domain::intel::{Direction, Parameter};
+use offsim_domain::operation::Operation;
 use offsim_domain::wire::{ReplyWriter, VarReader, WireError};
 use offsim_domain::{HostAddr, Span};
-use offsim_runtime_host::Site;
-use offsim_runtime_host::check::Operation;
+use offsim_runtime_host::intel::describe_parameters;
 use offsim_runtime_sink::Stopwatch;
 
 use crate::argument::Vars;
@@ -57,11 +57,15 @@ pub(crate) type Entry =
 /// the arguments' borrows. Each takes any bytes.
 #[inline]
 pub(crate) fn describe<A: Arguments, R: Pod, T>(
-    watched_at: Option<Site>,
+    watched_at: Option<&std::panic::Location<'_>>,
     mut arguments: A,
     kernel: A::Kernel<R>,
     result: Span<HostAddr>,
-    offload: impl FnOnce(u64, &[Parameter<'_>]) -> Result<T, offsim_runtime_host::Error>,
+    offload: impl FnOnce(
+        Option<&Arc<Operation>>,
+        u64,
+        &[Parameter<'_>],
+    ) -> Result<T, offsim_runtime_host::Error>,
 ) -> Result<(T, u64), Error> {
     let entry: Entry = entry::<A, R>;
     let (entry, kernel) = (place_of(entry as *const ())?, place_of(A::address_of(kernel))?);
@@ -70,16 +74,16 @@ pub(crate) fn describe<A: Arguments, R: Pod, T>(
     vars.push_overhead(&kernel);
     vars.push(Parameter::Data { span: result, direction: Direction::Out });
     let name = |position| vars.argument_of(position).map(|it| format!("argument {it}"));
-    let operation = watched_at.map(|site| {
-        let mut operation = Operation::of_parameters(Some(site), &vars.list, name);
-        Arc::make_mut(&mut operation).overhead = vars.overhead;
-        operation
+    let operation = watched_at.map(|place| {
+        let mut operation = describe_parameters(place.into(), &vars.list, name);
+        operation.overhead = vars.overhead;
+        Arc::new(operation)
     });
-    Operation::during(operation.as_ref(), || offload(entry, &vars.list))
-        .map(|value| (value, vars.overhead))
-        .map_err(|error| {
+    offload(operation.as_ref(), entry, &vars.list).map(|value| (value, vars.overhead)).map_err(
+        |error| {
             Error::from(&error).in_argument(error.item().and_then(|item| vars.argument_of(item)))
-        })
+        },
+    )
 }
 
 /// The device's half.

@@ -4,10 +4,11 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use offsim_check::Checker;
 use offsim_liboffload_shared::backend::{self, Backend, Faults};
-use offsim_runtime_host::Reservation;
-use offsim_runtime_host::check::Checker;
+use offsim_profile::Profiler;
 use offsim_runtime_host::intel::{Host, Options, read_settings};
+use offsim_runtime_host::{Observers, Reservation};
 
 use crate::traffic::Counters;
 use crate::{Device, Error, ErrorKind, Finding, executable, raw, sink};
@@ -24,6 +25,7 @@ pub struct Runtime {
 #[derive(Debug)]
 pub(crate) struct Shared {
     pub(crate) host: Host<Backend>,
+    checker: Option<Arc<Checker>>,
     /// By device.
     pub(crate) counters: Box<[Arc<Counters>]>,
 }
@@ -113,12 +115,13 @@ impl Builder {
         let (tables, mut options) = (self.tables.unwrap_or(raw::Tables::new), Options::default());
         options.context = executable::place_of(tables as *const ())?;
         options.reservation.clone_from(&self.reservation);
-        options.checker =
+        let checker =
             Checker::new(self.check).map_err(|cause| Error::new(ErrorKind::Setting, cause))?;
+        options.observers = Observers::default().with(checker.clone()).with(Profiler::from_env());
 
         let backend = backend::open_with(self.devices, self.memory, self.faults)
             .map_err(|cause| Error::new(ErrorKind::Setting, cause))?;
-        backend::explain_faults(offsim_runtime_host::check::host_faulted);
+        backend::explain_faults(offsim_check::host_faulted);
         let mut settings = read_settings(&backend);
         settings.devices.retain(|&engine| self.devices.is_none_or(|count| engine < count));
         let host = Host::new(backend, settings, options, |_| sink::program());
@@ -126,7 +129,7 @@ impl Builder {
         unsafe { host.register_tables(tables().for_host()) };
         host.on_program_start()?;
         let counters = (0..host.device_count()).map(|_| Arc::default()).collect();
-        Ok(Runtime { shared: Arc::new(Shared { host, counters }) })
+        Ok(Runtime { shared: Arc::new(Shared { host, checker, counters }) })
     }
 }
 
@@ -179,12 +182,18 @@ impl Runtime {
     /// # Ok::<(), offsim::Error>(())
     /// ```
     pub fn findings(&self) -> Vec<Finding> {
-        self.shared.host.checker().into_iter().flat_map(Checker::findings).map(Finding).collect()
+        self.shared
+            .checker
+            .as_deref()
+            .into_iter()
+            .flat_map(Checker::findings)
+            .map(Finding)
+            .collect()
     }
 
     /// As [`findings`](Self::findings), for what would leak if the program ended now.
     pub fn leaks(&self) -> Vec<Finding> {
-        self.shared.host.checker().into_iter().flat_map(Checker::leaks).map(Finding).collect()
+        self.shared.checker.as_deref().into_iter().flat_map(Checker::leaks).map(Finding).collect()
     }
 
     /// The lower level, which takes a compiler's variable descriptors.

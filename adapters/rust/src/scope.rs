@@ -92,11 +92,17 @@ impl<'scope> Scope<'scope, '_> {
     ) -> Result<Signal<R>, Error> {
         let place = Location::caller();
         let signal = Signal::new(stream, place, |result| {
-            describe(stream.device.watched_at(place), arguments, kernel, result, |entry, vars| {
-                // SAFETY: the entry is the one for these variables. What they borrow lives for
-                // `'scope`, and the scope keeps the result alive and waits before that ends.
-                unsafe { stream.queue.offload(Some(place.into()), Some(entry), vars) }
-            })
+            describe(
+                stream.device.watched_at(place),
+                arguments,
+                kernel,
+                result,
+                |operation, entry, vars| {
+                    // SAFETY: the entry is the one for these variables. What they borrow lives for
+                    // `'scope`, and the scope keeps the result alive and waits before that ends.
+                    unsafe { stream.queue.offload(operation, Some(entry), vars) }
+                },
+            )
         })?;
         let mut offloads = self.offloads.lock();
         // Pruning only when the list is full keeps its cost constant for each offload.

@@ -5,6 +5,8 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use crate::source::{Directive, Variable};
+
 /// The kinds of mapping bug.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -85,58 +87,6 @@ pub enum Side {
     Device,
 }
 
-/// A place in the user's source.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Location {
-    /// It is empty if only the line is known.
-    pub file: String,
-    /// Counted from 1.
-    pub line: u32,
-    /// In bytes, counted from 1.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub column: Option<u32>,
-    /// The function that it is in.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub function: Option<String>,
-}
-
-impl fmt::Display for Location {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &*self.file {
-            "" => write!(f, "line {}", self.line),
-            file => write!(f, "{file}:{}", self.line),
-        }?;
-        self.column.iter().try_for_each(|column| write!(f, ":{column}"))?;
-        self.function.iter().try_for_each(|function| write!(f, " in `{function}`"))
-    }
-}
-
-/// What a [`Directive`] does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Verb {
-    /// It is an OpenMP target region.
-    Target,
-    /// It starts an OpenMP data region.
-    Enter,
-    /// It ends one.
-    Exit,
-    /// It is a `target update`.
-    Update,
-    /// It is an offload of Intel's dialect.
-    Offload,
-    /// It is a call of one of the runtime's routines, or the loading of an image.
-    Routine,
-}
-
-/// Something that the program asks of a device.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Directive {
-    /// What it does.
-    pub verb: Verb,
-    /// Where it is, if the compiler says.
-    pub location: Option<Location>,
-}
-
 /// An instruction.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Frame {
@@ -144,17 +94,6 @@ pub struct Frame {
     pub module: String,
     /// The address that one of its bytes has in that file.
     pub address: u64,
-}
-
-/// An item of a clause.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Variable {
-    /// As the user wrote it.
-    pub expression: String,
-    /// The line of its declaration, or of the clause.
-    pub line: Option<u32>,
-    /// The executable or library that knows its type.
-    pub module: Option<String>,
 }
 
 /// A load or a store.

@@ -10,10 +10,9 @@ mod wording;
 
 pub use self::bits::Bits;
 pub use self::coherence::{Coherence, Reading, Sight};
-pub use self::finding::{
-    Directive, Entry, Finding, Frame, Kind, Location, Remark, Severity, Side, Touch, Variable, Verb,
-};
+pub use self::finding::{Entry, Finding, Frame, Kind, Remark, Severity, Side, Touch};
 pub use self::wording::Names;
+pub use crate::source::{Directive, Location, Variable, Verb};
 
 /// The environment variable that turns checking on.
 pub const CHECK_VARIABLE: &str = "OFFSIM_CHECK";

@@ -1,185 +1,136 @@
 //! The one executor: every operation of every dialect is a plan that comes through here.
+//!
+//! A plan goes through three stages:
+//!
+//! 1. **Prepare.** The planner runs under the table's lock. Then the new buffers are made, and the
+//!    request for the call is written.
+//! 2. **Carry out.** Data is copied in, pointers are attached, the kernel runs, and data is copied
+//!    out. No lock is held.
+//! 3. **Conclude.** The table keeps the plan's changes or undoes them, and the buffers that nobody
+//!    needs any more are released.
+//!
+//! [`Executor::execute`] does all three at once. A queued offload is [issued](Executor::issue) on
+//! the caller's thread, and [completed](Executor::complete) on the thread of its stream.
+//!
+//! Observers do not change the order of the steps, so what they see is what happens without them.
+//!
+//! # A valid plan
+//!
+//! The `unsafe` functions here ask for a *valid plan*: the host memory that it copies, passes by
+//! value or stores pointers in can be accessed in that way until the plan is concluded, and its
+//! kernel is sound to run with its arguments.
 
-mod stepwise;
+mod call;
+mod copies;
+mod execution;
+mod mappings;
+mod process;
+mod timers;
 
-use std::sync::Arc;
-
-use offsim_domain::plan::{Backing, HostStore, Plan, SlotBuffer, Way};
+use offsim_domain::Address;
+use offsim_domain::plan::{Backing, Plan, SlotBuffer, SlotUse, Transfer, Way};
 use offsim_domain::table::{Planning, Stopped, Table};
-use offsim_domain::{DeviceAddr, PlanError};
+use offsim_domain::{HostAddr, PlanError};
 use offsim_ports::CoiPort;
+use offsim_ports::observer::{Edge, Interest, Phase, Record, Refusal, Step};
+use parking_lot::{Condvar, Mutex};
 
-use crate::call::Messages;
-use crate::check::Operation;
-use crate::observer::Timers;
-use crate::transfer::Copies;
-use crate::{Device, Error, Outcome, Phase, Record, Site, Traffic};
+use self::copies::{Bindings, Copies};
+pub(crate) use self::execution::Execution;
+use self::mappings::Mappings;
+pub(crate) use self::process::{Allocation, Process};
+use crate::Error;
+use crate::observers::Notifier;
 
-/// A plan, and all the storage that carrying it out needs.
-pub(crate) struct Execution<P: CoiPort> {
-    pub(crate) plan: Plan,
-    /// The address of each slot's buffer.
-    pub(crate) addresses: Vec<DeviceAddr>,
-    /// Each slot's buffer, once it is bound.
-    buffers: Vec<Option<P::Buffer>>,
-    /// The values of the plan's pointers, from where they are copied.
-    pointer_values: Vec<u64>,
-    /// The values that the plan has overwritten in the host's pointers.
-    displaced: Vec<u64>,
-    events: Vec<P::Event>,
-    to_release: Vec<P::Buffer>,
-    pub(crate) messages: Messages,
-    timers: Timers,
-    site: Option<Site>,
-    /// Whether the table has the plan's new buffers.
-    is_published: bool,
-    /// Whether the observer is told of each step.
-    is_stepwise: bool,
-    /// Whether it waits its turn between its two halves.
-    is_queued: bool,
-    /// What a queued one is a part of, if an observer wants to know.
-    operation: Option<Arc<Operation>>,
+/// Writes a plan. It is run again if it has met a mapping that another plan has in flight.
+pub(crate) trait Planner: FnMut(&mut Planning<'_>) -> Result<(), PlanError> {}
+
+impl<F: FnMut(&mut Planning<'_>) -> Result<(), PlanError>> Planner for F {}
+
+/// Carries plans out on one device. Any number of threads may use it at once.
+pub(crate) struct Executor<P: CoiPort> {
+    pub(crate) mappings: Mutex<Mappings<P>>,
+    /// Notified when a mapping is no longer in flight, that is, being filled or emptied.
+    settled: Condvar,
+    // The mappings' buffers belong to the process, so it is dropped last.
+    pub(crate) process: Process<P>,
 }
 
-impl<P: CoiPort> Execution<P> {
-    /// # Safety
-    /// The pointers that the plan changes on the host are readable and writable.
-    #[inline]
-    unsafe fn store_host_pointers(&mut self) {
-        self.displaced.clear();
-        for HostStore { at, value } in self.plan.host_stores() {
-            // SAFETY: the conditions are the caller's.
-            unsafe {
-                self.displaced.push(at.as_ptr::<u64>().read_unaligned());
-                at.as_ptr::<u64>().write_unaligned(value.resolve(&self.addresses));
-            }
-        }
+impl<P: CoiPort> Executor<P> {
+    pub(crate) fn new(process: Process<P>) -> Self {
+        Self { mappings: Mutex::default(), settled: Condvar::new(), process }
     }
 
-    /// # Safety
-    /// As for [`Self::store_host_pointers`], which it undoes.
-    unsafe fn restore_host_pointers(&self) {
-        for (store, &earlier) in self.plan.host_stores().iter().zip(&self.displaced).rev() {
-            // SAFETY: the conditions are the caller's.
-            unsafe { store.at.as_ptr::<u64>().write_unaligned(earlier) };
-        }
-    }
-}
-
-/// An execution, and the pipeline for its call, which is made at the first.
-pub(crate) struct Runner<P: CoiPort> {
-    pub(crate) execution: Execution<P>,
-    pub(crate) pipeline: Option<P::Pipeline>,
-}
-
-impl<P: CoiPort> Device<P> {
-    /// [`Self::execute_at`], for an operation with no place in the source.
+    /// Makes a plan with `planner`, and carries it out. Afterwards `execution` has the plan and
+    /// its answers. After a failure, no work is pending and the table is as it was.
     ///
     /// # Safety
-    /// As there.
+    /// The planner makes a [valid plan](self#a-valid-plan).
     #[inline]
     pub(crate) unsafe fn execute(
         &self,
-        runner: &mut Runner<P>,
-        planner: impl FnMut(&mut Planning<'_>) -> Result<(), PlanError>,
+        notifier: &Notifier<'_>,
+        execution: &mut Execution<P>,
+        pipeline: &mut Option<P::Pipeline>,
+        planner: impl Planner,
     ) -> Result<(), Error> {
-        // SAFETY: the conditions are the caller's.
-        unsafe { self.execute_at(None, runner, planner) }
-    }
-
-    /// Makes a plan with `planner`, and carries it out. Afterwards `runner` has the plan and its
-    /// addresses. After a failure, no work is pending and the table is as it was.
-    ///
-    /// # Safety
-    /// The host memory that the plan names is valid for its copies, and its kernel is sound to
-    /// run with its arguments.
-    #[inline]
-    pub(crate) unsafe fn execute_at(
-        &self,
-        site: Option<Site>,
-        runner: &mut Runner<P>,
-        planner: impl FnMut(&mut Planning<'_>) -> Result<(), PlanError>,
-    ) -> Result<(), Error> {
-        // SAFETY: the conditions are the caller's.
-        unsafe { self.execute_with(site, self.step_observer().is_some(), runner, planner) }
-    }
-
-    /// [`Self::execute_at`], which tells the observer of each step only if `is_stepwise`.
-    ///
-    /// # Safety
-    /// As there.
-    #[inline]
-    pub(crate) unsafe fn execute_with(
-        &self,
-        site: Option<Site>,
-        is_stepwise: bool,
-        Runner { execution, pipeline }: &mut Runner<P>,
-        planner: impl FnMut(&mut Planning<'_>) -> Result<(), PlanError>,
-    ) -> Result<(), Error> {
-        execution.is_stepwise = is_stepwise;
-        // SAFETY: the conditions are the caller's.
+        // SAFETY: the plan is valid from now until it is concluded below.
         let outcome = unsafe {
-            self.prepare(site, execution, planner)?;
-            self.carry_out(execution, pipeline).inspect_err(|_| execution.restore_host_pointers())
+            self.prepare(notifier, execution, true, planner)?;
+            self.carry_out(notifier, execution, pipeline)
+                .inspect_err(|_| execution.restore_host_pointers())
         };
-        self.conclude(execution, outcome.is_ok());
-        self.announce(execution, outcome)
+        self.conclude(notifier, execution, outcome.is_ok());
+        announce(notifier, execution, outcome)
     }
 
-    /// The first half of [`Self::execute_at`], for a plan that must wait its turn. Its changes to
-    /// the table are final, so it must be [completed](Self::complete) or [cancelled](Self::cancel).
+    /// Prepares a plan that must wait its turn on a stream. Its changes to the table are final at
+    /// once, so it must be [completed](Self::complete) or [cancelled](Self::cancel).
     ///
     /// # Safety
-    /// The variables that go in by value are readable, and the pointers that change are writable.
+    /// The variables that the plan passes by value are readable, and the host pointers that it
+    /// changes are writable.
     pub(crate) unsafe fn issue(
         &self,
-        site: Option<Site>,
-        planner: impl FnMut(&mut Planning<'_>) -> Result<(), PlanError>,
-    ) -> Result<Box<Execution<P>>, Error> {
-        self.check()?;
-        let mut execution = self.spares.take();
-        (execution.is_stepwise, execution.is_queued) = (self.step_observer().is_some(), true);
-        execution.operation = Operation::current();
-        // SAFETY: the conditions are the caller's.
-        unsafe { self.prepare(site, &mut execution, planner) }?;
-        let Execution { plan, buffers, is_published, .. } = &mut *execution;
-        self.publish(plan, buffers, is_published, Table::commit);
-        Ok(execution)
+        notifier: &Notifier<'_>,
+        execution: &mut Execution<P>,
+        planner: impl Planner,
+    ) -> Result<(), Error> {
+        // SAFETY: without copies, preparing touches only those variables and pointers.
+        unsafe { self.prepare(notifier, execution, false, planner) }?;
+        self.publish(execution, Table::commit);
+        Ok(())
     }
 
-    /// The second half, after [`Self::issue`].
+    /// Carries out a plan that was [issued](Self::issue).
     ///
     /// # Safety
-    /// As for [`Self::execute_at`].
+    /// The plan is a [valid plan](self#a-valid-plan).
     pub(crate) unsafe fn complete(
         &self,
-        mut execution: Box<Execution<P>>,
+        notifier: &Notifier<'_>,
+        execution: &mut Execution<P>,
         pipeline: &mut Option<P::Pipeline>,
-    ) -> Outcome {
-        Operation::during(execution.operation.take().as_ref(), || {
-            // SAFETY: the conditions are the caller's.
-            let outcome = unsafe { self.carry_out(&mut execution, pipeline) };
-            self.retire(execution, outcome)
-        })
+    ) -> Result<(), Error> {
+        // SAFETY: the plan is valid until it is concluded below.
+        let outcome = unsafe { self.carry_out(notifier, execution, pipeline) };
+        self.conclude(notifier, execution, true);
+        announce(notifier, execution, outcome)
     }
 
-    /// Ends an issued plan that cannot be carried out, for this `cause`.
-    pub(crate) fn cancel(&self, execution: Box<Execution<P>>, cause: Error) -> Outcome {
-        self.retire(execution, Err(cause))
-    }
-
-    fn retire(&self, mut execution: Box<Execution<P>>, outcome: Result<(), Error>) -> Outcome {
-        self.conclude(&mut execution, true);
-        let outcome = self.announce(&mut execution, outcome).map(|()| Traffic::of(&execution.plan));
-        self.spares.give_back(execution);
-        outcome
+    /// Ends a plan that was [issued](Self::issue) but cannot run, and passes on the `cause`.
+    pub(crate) fn cancel(
+        &self,
+        notifier: &Notifier<'_>,
+        execution: &mut Execution<P>,
+        cause: Error,
+    ) -> Result<(), Error> {
+        self.conclude(notifier, execution, true);
+        announce(notifier, execution, Err(cause))
     }
 
     /// Whether a plan that `planner` made now might have a call. The table stays as it is.
-    pub(crate) fn might_call(
-        &self,
-        planner: impl FnOnce(&mut Planning<'_>) -> Result<(), PlanError>,
-    ) -> bool {
+    pub(crate) fn might_call(&self, planner: impl Planner) -> bool {
         let (mut mappings, mut plan) = (self.mappings.lock(), Plan::default());
         let outcome = mappings.table.plan(&mut plan, planner);
         let might_call =
@@ -188,42 +139,39 @@ impl<P: CoiPort> Device<P> {
         might_call
     }
 
-    /// Plans, makes the new buffers and marshals. After a failure, nothing is left to conclude.
+    /// The first stage. After a failure, the plan is concluded already.
     ///
     /// # Safety
-    /// As for [`Self::issue`], or for [`Self::execute_at`] if the execution is stepwise.
+    /// The variables that the plan passes by value are readable, and the host pointers that it
+    /// changes are writable. If `may_copy`, the sources of its copies are readable too.
     #[inline]
     unsafe fn prepare(
         &self,
-        site: Option<Site>,
+        notifier: &Notifier<'_>,
         execution: &mut Execution<P>,
-        planner: impl FnMut(&mut Planning<'_>) -> Result<(), PlanError>,
+        may_copy: bool,
+        planner: impl Planner,
     ) -> Result<(), Error> {
-        let is_watched = self.hooks.observer.as_ref().is_some_and(|it| it.is_watching());
-        (execution.site, execution.is_published) = (site, false);
-        execution.timers.start(is_watched);
+        execution.is_published = false;
+        execution.timers.start(notifier.wants(Interest::PLANS));
         if let Err(error) = self.plan(execution, planner) {
-            return self.announce(execution, Err(error));
+            return announce(notifier, execution, Err(error));
         }
         execution.timers.lap(Phase::Plan);
-        let bound = if execution.is_stepwise {
-            // SAFETY: the conditions are the caller's.
-            unsafe { self.bind_stepwise(execution) }
-        } else {
-            self.bind(execution)
-        };
-        if let Err(error) = bound {
-            self.conclude(execution, false);
-            return self.announce(execution, Err(error));
+        // A pointer that the plan stores on the host may be among the bytes that it copies.
+        execution.are_new_buffers_filled = may_copy && execution.plan.host_stores().is_empty();
+        // SAFETY: the flag is set only if `may_copy`, and then the sources are readable.
+        if let Err(error) = unsafe { self.bind(notifier, execution) } {
+            self.conclude(notifier, execution, false);
+            return announce(notifier, execution, Err(error));
         }
-        execution.timers.lap(Phase::Allocate);
-        if is_watched {
+        if execution.timers.are_running() {
             execution.plan.ask_for_times();
         }
-        // SAFETY: the conditions are the caller's.
+        // SAFETY: these touch only the plan's host pointers, and what it passes by value.
         unsafe {
             execution.store_host_pointers();
-            execution.messages.marshal(&execution.plan, &execution.addresses);
+            execution.messages.marshal(&execution.plan, &execution.bindings.addresses);
         }
         execution.timers.lap(Phase::Marshal);
         Ok(())
@@ -232,186 +180,250 @@ impl<P: CoiPort> Device<P> {
     #[inline]
     fn plan(
         &self,
-        Execution { plan, buffers, .. }: &mut Execution<P>,
-        mut planner: impl FnMut(&mut Planning<'_>) -> Result<(), PlanError>,
+        Execution { plan, bindings, .. }: &mut Execution<P>,
+        mut planner: impl Planner,
     ) -> Result<(), Error> {
         let mut mappings = self.mappings.lock();
         while let Err(Stopped { error, item }) = mappings.table.plan(plan, &mut planner) {
             match error {
-                PlanError::InFlight => self.landed.wait(&mut mappings),
+                PlanError::InFlight => self.settled.wait(&mut mappings),
                 PlanError::Refused(cause) => return Err(Error::Map { item, cause }),
             }
         }
-        buffers.clear();
-        buffers.extend(mappings.kept(plan));
+        bindings.buffers.clear();
+        bindings.buffers.extend(mappings.kept(plan));
+        bindings.addresses.clear();
         Ok(())
     }
 
+    /// Gives each of the plan's slots its buffer.
+    ///
+    /// If `are_new_buffers_filled`, a new buffer is filled as soon as it is made, so that the steps
+    /// of one item come together, as OMPT tools expect. No other plan can see that buffer yet, so
+    /// a later failure still leaves everything as it was.
+    ///
     /// # Safety
-    /// As for [`Self::execute_at`].
+    /// If `are_new_buffers_filled`, the sources of the plan's copies to the device are readable.
+    #[inline]
+    unsafe fn bind(
+        &self,
+        notifier: &Notifier<'_>,
+        execution: &mut Execution<P>,
+    ) -> Result<(), Error> {
+        let Execution { plan, bindings, pending_copies, timers, .. } = execution;
+        let early = if execution.are_new_buffers_filled { plan.copies_in() } else { &[] };
+        let mut early = early.iter().filter(|copy| fills_new_buffer(plan, copy)).peekable();
+        Copies::batch(&self.process, notifier, plan, pending_copies, |copies| {
+            for (index, &slot) in plan.slots().iter().enumerate() {
+                let fill = early.peek().copied().filter(|copy| copy.slot.index() == index);
+                self.bind_slot(notifier, bindings, slot, fill)?;
+                timers.lap(Phase::Allocate);
+                while let Some(copy) = early.next_if(|copy| copy.slot.index() <= index) {
+                    // SAFETY: `early` has copies only if their sources are readable.
+                    unsafe { copies.transfer(bindings, Way::ToDevice, copy) }?;
+                    timers.lap(Phase::Send);
+                }
+            }
+            Ok::<(), Error>(())
+        })?;
+        timers.lap(Phase::Send);
+        Ok(())
+    }
+
+    /// Binds the first slot that has no address yet. `fill` is the copy that follows, if any.
+    #[inline]
+    fn bind_slot(
+        &self,
+        notifier: &Notifier<'_>,
+        Bindings { buffers, addresses }: &mut Bindings<P>,
+        SlotUse { buffer: source, item }: SlotUse,
+        fill: Option<&Transfer>,
+    ) -> Result<(), Error> {
+        let (id, backing) = match source {
+            SlotBuffer::Kept(id) => (Some(id), None),
+            SlotBuffer::Keep(id, backing) => (Some(id), Some(backing)),
+            SlotBuffer::Temporary(backing) => (None, Some(backing)),
+        };
+        let id = id.filter(|_| notifier.wants(Interest::STEPS));
+        let entry = id.map(|id| self.mappings.lock().table.entry(id));
+        let (Process { port, handle, .. }, buffer) = (&self.process, &mut buffers[addresses.len()]);
+        let failure = |cause| Error::Port { item: Some(item), cause };
+        match backing {
+            None | Some(Backing::Nothing) => {}
+            Some(Backing::Foreign(memory)) => {
+                *buffer = Some(port.wrap_memory(handle, memory).map_err(failure)?);
+            }
+            Some(Backing::Fresh(layout)) => {
+                let allocation = Allocation {
+                    item: Some(item),
+                    host: entry.map(|entry| entry.host.start()),
+                    len: layout.size(),
+                    is_filled: fill.is_some_and(|it| it.host.shape().bytes() == layout.size()),
+                };
+                let create = |port: &P, handle: &_| port.create_buffer(handle, layout);
+                *buffer =
+                    Some(self.process.allocate(notifier, allocation, create).map_err(failure)?);
+            }
+        }
+        let address = buffer.as_ref().map(|buffer| port.buffer_address(buffer));
+        addresses.push(address.unwrap_or_default());
+        if let Some((entry, address)) = entry.zip(address) {
+            let is_new = backing.is_some();
+            notifier.step(Edge::End, || Step::Reference { item, entry, address, is_new });
+        }
+        Ok(())
+    }
+
+    /// The second stage.
+    ///
+    /// # Safety
+    /// The plan is a [valid plan](self#a-valid-plan).
     unsafe fn carry_out(
         &self,
+        notifier: &Notifier<'_>,
         execution: &mut Execution<P>,
         pipeline: &mut Option<P::Pipeline>,
     ) -> Result<(), Error> {
-        if execution.is_stepwise {
-            // SAFETY: the conditions are the caller's.
-            return unsafe { self.carry_out_stepwise(execution, pipeline) };
-        }
-        let Execution {
-            plan,
-            addresses,
-            buffers,
-            pointer_values,
-            events,
-            messages,
-            timers,
-            is_published,
-            ..
-        } = execution;
-        timers.lap(Phase::Queue);
-        let mut copies = Copies { device: self, buffers, events };
-        // SAFETY: the caller vouches for the plan's host memory, and for its kernel.
-        unsafe {
-            copies.transfer(Way::ToDevice, plan.copies_in())?;
-            copies.store_pointers(plan.pointers(), addresses, pointer_values)?;
-            timers.lap(Phase::Send);
-            if plan.call().is_some() {
-                // Other threads may use the new mappings while the kernel runs.
-                if plan.has_mappings_in_flight() {
-                    self.publish(plan, buffers, is_published, Table::settle);
-                }
-                timers.sink = messages.call(self, pipeline, plan)?;
-                timers.lap(Phase::Call);
+        execution.timers.lap(Phase::Queue);
+        // SAFETY: the sources of a valid plan's copies are readable.
+        unsafe { self.copy_in(notifier, execution) }?;
+        execution.timers.lap(Phase::Send);
+        if execution.plan.call().is_some() {
+            // Other threads may use the new mappings while the kernel runs.
+            if execution.plan.has_mappings_in_flight() {
+                self.publish(execution, Table::settle);
             }
-            copies.transfer(Way::ToHost, plan.copies_out())?;
+            let Execution { plan, bindings: Bindings { addresses, .. }, messages, timers, .. } =
+                execution;
+            // A workspace or a stream keeps its pipeline at one address, which therefore names it.
+            let number = HostAddr::of(pipeline).get();
+            timers.sink = notifier.around_step(
+                || Step::Call { plan, addresses, pipeline: number },
+                // SAFETY: a valid plan's kernel is sound to run, and its results are writable.
+                || unsafe { messages.call(&self.process, pipeline, plan) },
+            )?;
+            timers.lap(Phase::Call);
         }
+        let Execution { plan, bindings, pending_copies, timers, .. } = execution;
+        Copies::batch(&self.process, notifier, plan, pending_copies, |copies| {
+            // SAFETY: the destinations of a valid plan's copies are writable.
+            let copy_out = |copy| unsafe { copies.transfer(bindings, Way::ToHost, copy) };
+            plan.copies_out().iter().try_for_each(copy_out)
+        })?;
         timers.lap(Phase::Receive);
         Ok(())
     }
 
-    /// Makes the plan's new buffers.
+    /// Makes the copies to the device that [`Self::bind`] has left, and then attaches pointers.
+    ///
+    /// # Safety
+    /// The sources of the plan's copies to the device are readable.
     #[inline]
-    fn bind(
+    unsafe fn copy_in(
         &self,
-        Execution { plan, addresses, buffers, .. }: &mut Execution<P>,
+        notifier: &Notifier<'_>,
+        execution: &mut Execution<P>,
     ) -> Result<(), Error> {
-        for (slot, buffer) in plan.slots().iter().zip(buffers.iter_mut()) {
-            let made = match slot.buffer {
-                SlotBuffer::Kept(_) => continue,
-                SlotBuffer::Keep(_, backing) | SlotBuffer::Temporary(backing) => match backing {
-                    Backing::Fresh(layout) => self.port.create_buffer(&self.process, layout),
-                    Backing::Foreign(memory) => self.port.wrap_memory(&self.process, memory),
-                    Backing::Nothing => continue,
-                },
-            };
-            *buffer = Some(made.map_err(|cause| Error::Port { item: Some(slot.item), cause })?);
-        }
-        addresses.clear();
-        let address = |buffer| self.port.buffer_address(buffer);
-        addresses.extend(buffers.iter().map(|it| it.as_ref().map(address).unwrap_or_default()));
-        Ok(())
+        let Execution { plan, bindings, pointer_values, pending_copies, .. } = execution;
+        let is_left =
+            |copy: &&Transfer| !(execution.are_new_buffers_filled && fills_new_buffer(plan, copy));
+        Copies::batch(&self.process, notifier, plan, pending_copies, |copies| {
+            // SAFETY: the source is readable, and the batch is over before this function returns.
+            let copy_in = |copy| unsafe { copies.transfer(bindings, Way::ToDevice, copy) };
+            plan.copies_in().iter().filter(is_left).try_for_each(copy_in)
+        })?;
+        pointer_values.clear();
+        pointer_values
+            .extend(plan.pointers().iter().map(|it| it.value.resolve(&bindings.addresses)));
+        // This is a batch of its own, since a pointer overwrites bytes that were copied above.
+        Ok(Copies::batch(&self.process, notifier, plan, pending_copies, |copies| {
+            let mut pointers = plan.pointers().iter().zip(&*pointer_values);
+            pointers.try_for_each(|(pointer, value)| copies.attach(bindings, pointer, value))
+        })?)
     }
 
-    /// Records the plan's new buffers, takes the table a `step` on, and wakes those who wait.
+    /// Gives the table the plan's new buffers, lets `advance` open its mappings to other plans,
+    /// and wakes the threads that wait for them.
     #[inline]
-    fn publish(
-        &self,
-        plan: &mut Plan,
-        buffers: &[Option<P::Buffer>],
-        is_published: &mut bool,
-        step: fn(&mut Table, &mut Plan),
-    ) {
+    fn publish(&self, execution: &mut Execution<P>, advance: fn(&mut Table, &mut Plan)) {
         let mut mappings = self.mappings.lock();
-        mappings.keep(&self.port, plan, buffers);
-        *is_published = true;
-        step(&mut mappings.table, plan);
+        mappings.keep(&self.process.port, &execution.plan, &execution.bindings.buffers);
+        execution.is_published = true;
+        advance(&mut mappings.table, &mut execution.plan);
         drop(mappings);
-        self.landed.notify_all();
+        self.settled.notify_all();
     }
 
-    /// Ends a plan, keeping its changes to the table or undoing them, and releases what is left.
-    fn conclude(&self, execution: &mut Execution<P>, keeps_changes: bool) {
-        let Execution { plan, buffers, to_release, is_published, is_stepwise, .. } = execution;
+    /// The third stage.
+    fn conclude(&self, notifier: &Notifier<'_>, execution: &mut Execution<P>, keeps_changes: bool) {
+        let Execution { plan, bindings, to_release, is_published, .. } = execution;
         if plan.slots().is_empty() {
             return;
         }
+        let Process { port, handle, .. } = &self.process;
         let mut mappings = self.mappings.lock();
         if !*is_published {
-            mappings.keep(&self.port, plan, buffers);
+            mappings.keep(port, plan, &bindings.buffers);
         }
         mappings.end(plan, keeps_changes, to_release);
         drop(mappings);
-        self.landed.notify_all();
+        self.settled.notify_all();
 
-        let release = |buffer, is_allocated| {
-            if *is_stepwise && is_allocated {
-                self.release_as_step(buffer);
-            } else {
-                self.port.destroy_buffer(&self.process, buffer);
-            }
-        };
-        for (slot, buffer) in plan.slots().iter().zip(buffers.drain(..)) {
-            if let (SlotBuffer::Temporary(backing), Some(buffer)) = (slot.buffer, buffer) {
-                release(buffer, matches!(backing, Backing::Fresh(_)));
+        for (slot, buffer) in plan.slots().iter().zip(bindings.buffers.drain(..)) {
+            match (slot.buffer, buffer) {
+                (SlotBuffer::Temporary(Backing::Fresh(_)), Some(buffer)) => {
+                    self.process.release(notifier, buffer);
+                }
+                (SlotBuffer::Temporary(_), Some(wrapped)) => port.destroy_buffer(handle, wrapped),
+                _ => {}
             }
         }
-        to_release.drain(..).for_each(|buffer| release(buffer, true));
-    }
-
-    /// Tells those who watch about a plan that is concluded, and passes its outcome on.
-    #[inline]
-    fn announce(
-        &self,
-        execution: &mut Execution<P>,
-        outcome: Result<(), Error>,
-    ) -> Result<(), Error> {
-        let Execution { plan, timers, site, .. } = execution;
-        let (site, error) = (*site, outcome.as_ref().err());
-        if let Some(observer) = self.hooks.observer.as_ref().filter(|_| timers.are_running()) {
-            timers.lap(Phase::Release);
-            let (host, sink) = (timers.host, timers.sink);
-            observer.observe(&Record { device: self.index, site, plan, host, sink, error });
-        }
-        if tracing::enabled!(tracing::Level::DEBUG) {
-            self.trace(plan, error);
-        }
-        outcome
-    }
-
-    #[cold]
-    fn trace(&self, plan: &Plan, error: Option<&Error>) {
-        let (sent, received) = plan.traffic();
-        tracing::debug!(
-            device = self.index,
-            buffers = plan.slots().len(),
-            bytes_sent = sent.get(),
-            bytes_received = received.get(),
-            pointers = plan.pointers().len(),
-            kernel = plan.call().is_some(),
-            error = error.map(tracing::field::display),
-            "carried out a plan"
-        );
+        to_release.drain(..).for_each(|buffer| self.process.release(notifier, buffer));
     }
 }
 
-impl<P: CoiPort> Default for Execution<P> {
-    fn default() -> Self {
-        Self {
-            plan: Plan::default(),
-            addresses: Vec::new(),
-            buffers: Vec::new(),
-            pointer_values: Vec::new(),
-            displaced: Vec::new(),
-            events: Vec::new(),
-            to_release: Vec::new(),
-            messages: Messages::default(),
-            timers: Timers::default(),
-            site: None,
-            is_published: false,
-            is_stepwise: false,
-            is_queued: false,
-            operation: None,
-        }
+#[inline]
+fn fills_new_buffer(plan: &Plan, copy: &Transfer) -> bool {
+    matches!(
+        plan.slots()[copy.slot.index()].buffer,
+        SlotBuffer::Keep(_, Backing::Fresh(_)) | SlotBuffer::Temporary(Backing::Fresh(_))
+    )
+}
+
+/// Tells the observers and the log of a plan that is concluded, and passes its outcome on.
+#[inline]
+fn announce<P: CoiPort>(
+    notifier: &Notifier<'_>,
+    Execution { plan, timers, .. }: &mut Execution<P>,
+    outcome: Result<(), Error>,
+) -> Result<(), Error> {
+    let error = outcome.as_ref().err();
+    if timers.are_running() {
+        timers.lap(Phase::Release);
+        let refusal = match error {
+            Some(&Error::Map { item, cause }) => Some(Refusal { item, cause }),
+            _ => None,
+        };
+        let error = error.map(|error| error as _);
+        notifier.plan(&Record { plan, host: timers.host, sink: timers.sink, error, refusal });
     }
+    if tracing::enabled!(tracing::Level::DEBUG) {
+        log(notifier.device(), plan, error);
+    }
+    outcome
+}
+
+#[cold]
+fn log(device: u32, plan: &Plan, error: Option<&Error>) {
+    let (sent, received) = plan.traffic();
+    tracing::debug!(
+        device,
+        buffers = plan.slots().len(),
+        bytes_sent = sent.get(),
+        bytes_received = received.get(),
+        pointers = plan.pointers().len(),
+        kernel = plan.call().is_some(),
+        error = error.map(tracing::field::display),
+        "carried out a plan"
+    );
 }

@@ -11,19 +11,19 @@ use offsim_ports::CoiPort;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
-use super::Host;
 use crate::{Device, Error, Signal, Stream};
 
 pub(super) struct Queues<P: CoiPort> {
     /// A tag stays after its offload is over, as it may be waited for again.
     tags: Mutex<FxHashMap<HostAddr, Signal>>,
-    /// A stream is its owner's only while it is busy, so threads that come and go leave none.
+    /// An idle stream may go to another owner, so threads that come and go leave no streams behind.
     streams: Mutex<Vec<(Owner, Stream<P>)>>,
-    /// Spares a program that signals nothing the lock. Each thread cares only for its own stores.
+    /// Lets a program that signals nothing skip the lock. A thread asks only about its own streams,
+    /// so it needs to see only its own stores.
     has_streams: AtomicBool,
 }
 
-/// Some offloads that keep their order.
+/// Identifies offloads that keep their order: one thread's kernels, or one thread's transfers.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Owner {
     pub(super) thread: u64,
@@ -38,6 +38,11 @@ impl<P: CoiPort> Queues<P> {
             return Err(Error::SignalPending(tag));
         }
         Ok(tags.insert(tag, signal.clone()))
+    }
+
+    /// The signal of the last offload that had this tag.
+    pub(super) fn signal(&self, tag: HostAddr) -> Option<Signal> {
+        self.tags.lock().get(&tag).cloned()
     }
 
     /// Undoes [`set_tag`](Self::set_tag).
@@ -55,7 +60,7 @@ impl<P: CoiPort> Queues<P> {
         streams.iter().find(|(its, _)| *its == owner)?.1.pending()
     }
 
-    /// Lets `queue` push on the stream of `owner`, which no other can take meanwhile.
+    /// Lets `queue` push on the stream of `owner`, which no other owner can take meanwhile.
     pub(super) fn on_stream_of(
         &self,
         device: &Arc<Device<P>>,
@@ -89,18 +94,5 @@ impl<P: CoiPort> Queues<P> {
 impl<P: CoiPort> Default for Queues<P> {
     fn default() -> Self {
         Self { tags: Mutex::default(), streams: Mutex::default(), has_streams: false.into() }
-    }
-}
-
-impl<P: CoiPort> Host<P> {
-    /// The signal of the last offload on a device that had this tag.
-    pub fn signal(&self, device: u32, tag: HostAddr) -> Result<Signal, Error> {
-        let card = self.cards.get(device as usize);
-        let signal = card.and_then(|card| card.queues.tags.lock().get(&tag).cloned());
-        let signal = signal.ok_or(Error::SignalNotSet { tag, device })?;
-        if !signal.has_ended() {
-            self.engine.device(device.into())?.check_owner()?;
-        }
-        Ok(signal)
     }
 }

@@ -8,9 +8,9 @@ use offsim_domain::intel::{Body, Rules};
 use offsim_liboffload_shared::backend::Backend;
 use offsim_liboffload_shared::descriptors::{Descriptors, Flags, VarDesc};
 use offsim_liboffload_shared::libc_support::{array, function, text};
-use offsim_runtime_host::check::Operation;
+use offsim_runtime_host::Error;
+use offsim_runtime_host::intel::describe_variables;
 use offsim_runtime_host::intel::{Clauses, Host, Lease, Started, StreamId};
-use offsim_runtime_host::{Error, Observer};
 use offsim_runtime_sink::stdio;
 use parking_lot::Mutex;
 
@@ -60,7 +60,8 @@ pub(crate) fn acquire(
     let acquire = || {
         let host = Runtime::host()?;
         // An unknown stream is refused by the offload, which names it.
-        let device = (stream != 0).then(|| host.device_of_stream(StreamId(stream)).ok()).flatten();
+        let device =
+            (stream != 0).then(|| host.streams().device_of(StreamId(stream)).ok()).flatten();
         let lease =
             host.acquire(device.map_or_else(|| host.select(number), Ok)?, statement.is_optional)?;
         Ok(Box::new(Handle { host, lease, statement, rules, is_for_any_device: number == -1 }))
@@ -109,11 +110,11 @@ impl Handle {
         let (stream, tags) = unsafe { (request.stream(), array(tags, count)) };
         match (count, stream) {
             (WAIT_FOR_STREAM, Some(stream)) => {
-                host.device_of_stream(stream)?;
-                Ok(host.wait_for_stream(stream))
+                host.streams().device_of(stream)?;
+                Ok(host.streams().wait(stream))
             }
             (WAIT_FOR_STREAM, None) => {
-                Ok(host.wait_for_streams((!self.is_for_any_device).then_some(device)))
+                Ok(host.streams().wait_for_all((!self.is_for_any_device).then_some(device)))
             }
             _ => {
                 let tags = tags.ok_or(Problem::Argument(
@@ -138,8 +139,6 @@ impl Handle {
                 entry if request.is_empty => Body::Transfer(entry),
                 entry => Body::Kernel(entry.ok_or(Problem::Argument("the entry's name is null"))?),
             });
-            let is_watched = self.host.reporter().is_watching() || self.host.wants_operations();
-            offload.site = is_watched.then(|| self.statement.site());
             offload.rules = self.rules;
             offload.frame = (HostAddr::of(request.frame.0), request.frame.1);
             offload.may_share_frame =
@@ -160,13 +159,10 @@ impl Handle {
                 ))
             };
             let vars = Descriptors::new(vars);
-            let operation = self
-                .host
-                .wants_operations()
-                .then(|| Operation::of_variables(offload.site, &vars, name));
-            Ok(Operation::during(operation.as_ref(), || {
-                self.host.offload(self.lease, &offload, &vars)
-            })?)
+            let operation = self.host.is_observed().then(|| {
+                std::sync::Arc::new(describe_variables(self.statement.location(), &vars, name))
+            });
+            Ok(self.host.offload(operation.as_ref(), self.lease, &offload, &vars)?)
         }
     }
 }

@@ -4,12 +4,13 @@ use std::ffi::OsStr;
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
+use offsim_check::Checker;
 use offsim_domain::HostAddr;
 use offsim_liboffload_shared::backend::{self, Backend, BadChoice};
 use offsim_liboffload_shared::libc_support::say;
-use offsim_runtime_host::check::{self, Checker};
+use offsim_profile::Profiler;
 use offsim_runtime_host::intel::{Host, HostTables, Options, TablesId, read_settings};
-use offsim_runtime_host::{ImageId, Reservation};
+use offsim_runtime_host::{ImageId, Observers, Reservation};
 use offsim_runtime_sink::stdio;
 use parking_lot::Mutex;
 
@@ -23,6 +24,7 @@ static EXECUTABLE: Mutex<Option<Executable>> = Mutex::new(None);
 
 pub(crate) struct Runtime {
     pub(crate) host: Host<Backend>,
+    pub(crate) checker: Option<Arc<Checker>>,
     pub(crate) default_device: AtomicI32,
     is_shut_down: AtomicBool,
     /// A forked child leaves the parent's files alone.
@@ -51,7 +53,8 @@ impl Runtime {
         let (settings, mut options) = (read_settings(&backend), Options::default());
         options.reservation =
             settings.reserves.then(|| Arc::new(orsl::Calls) as Arc<dyn Reservation>);
-        options.checker = Checker::new(None)?;
+        let checker = Checker::new(None)?;
+        options.observers = Observers::default().with(checker.clone()).with(Profiler::from_env());
         options.on_start = Some(|engine, process| {
             debugger::announce(
                 engine,
@@ -63,13 +66,14 @@ impl Runtime {
         let folder = own_folder();
         let host = Host::new(backend, settings, options, move |environment| {
             // As late as this, so that a handler from the program's start-up does not hide ours.
-            backend::explain_faults(check::host_faulted);
+            backend::explain_faults(offsim_check::host_faulted);
             stdio::flush_pending();
             sink_program(EXECUTABLE.lock().as_ref(), &folder, environment)
         });
         Ok(Self {
             default_device: host.default_device().try_into().unwrap_or(i32::MAX).into(),
             host,
+            checker,
             is_shut_down: false.into(),
             process: std::process::id(),
             tables: Mutex::default(),
@@ -95,7 +99,7 @@ impl Runtime {
     pub(crate) unsafe fn register_library(&self, key: HostAddr, image: Image) {
         // SAFETY: the conditions are the caller's. Its constructors register its tables.
         let library = unsafe { offsim_runtime_host::Image::new(Ok(image.code), Vec::new()) };
-        let library = library.dispensable(image.name.clone(), |name, cause| {
+        let library = library.optional(image.name.clone(), |name, cause| {
             say("warning", format_args!("a device goes on without `{name}`: {cause}"));
         });
         self.libraries.lock().push((key, image, self.host.register_image(library)));

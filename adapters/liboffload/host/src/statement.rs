@@ -1,14 +1,13 @@
 //! One offload statement of the program: its place, and what it wants done about a failure.
 
-use std::collections::BTreeSet;
 use std::ffi::{c_char, c_int};
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
+use offsim_check::Checker;
+use offsim_domain::source::Location;
 use offsim_liboffload_shared::libc_support::{say, text};
-use offsim_runtime_host::check::Checker;
-use offsim_runtime_host::{Site, Traffic};
-use parking_lot::Mutex;
+use offsim_runtime_host::Traffic;
 
 use crate::exports::debugger;
 use crate::problem::{Code, Problem};
@@ -94,13 +93,8 @@ impl Statement {
             .into_owned()
     }
 
-    /// The place, with a copy of the file's name that outlives the module that has it.
-    pub(crate) fn site(self) -> Site {
-        static FILES: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
-        let (mut files, name) = (FILES.lock(), self.file());
-        let file = files.get(name.as_str()).copied().unwrap_or_else(|| name.leak());
-        files.insert(file);
-        Site { file, line: self.line.try_into().unwrap_or(u32::MAX) }
+    pub(crate) fn location(self) -> Location {
+        Location::new(self.file(), self.line.try_into().unwrap_or(u32::MAX))
     }
 
     /// Reports a failure, and returns only if the program may go on. `name` is that of the
@@ -140,7 +134,7 @@ fn exit() -> ! {
     while IS_EXITING.swap(true, SeqCst) {
         std::thread::park();
     }
-    Runtime::get().ok().and_then(|it| it.host.checker()).map(Checker::abandon);
+    Runtime::get().ok().and_then(|it| it.checker.as_deref()).map(Checker::abandon);
     Runtime::stop();
     std::process::exit(1)
 }

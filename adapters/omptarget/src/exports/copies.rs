@@ -4,7 +4,8 @@ use std::ffi::{c_int, c_void};
 
 use offsim_domain::section::MAX_RANK;
 use offsim_domain::{ByteLen, HostAddr, MapError, Span};
-use offsim_runtime_host::{Array, Error, Pointer};
+use offsim_runtime_host::Error;
+use offsim_runtime_host::openmp::{Array, Pointer};
 use offsim_sim_device::Simulator;
 
 use super::memory::{routine, side, status};

@@ -94,8 +94,8 @@ unsafe extern "C" fn __tgt_target_kernel_replay(
             let words = words.map(|(word, &offset)| word.wrapping_add_signed(offset));
             // The first argument is the launch environment.
             let items: Vec<_> = [u64::MAX].into_iter().chain(words).map(MapItem::Literal).collect();
-            device.copy(Way::ToDevice, &memory.into(), &used.into())?;
-            device.target(Kernel { function: device.kernel(id)?, thread_limit }, &items)?;
+            device.copy(None, Way::ToDevice, &memory.into(), &used.into())?;
+            device.target(None, Kernel { function: device.kernel(id)?, thread_limit }, &items)?;
         }
         if stage.saves_output {
             let name = runtime.engine.symbol_name(id).ok_or(Error::UnknownKernel(id))?;

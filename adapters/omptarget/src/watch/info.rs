@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use offsim_domain::openmp::{MapItem, Mapping, Modifiers, Motion, MotionData, Role};
 use offsim_domain::plan::{Plan, Way, Word};
 use offsim_domain::table::Entry;
-use offsim_runtime_host::{Edge, Step};
+use offsim_ports::observer::{Edge, Step};
 use offsim_runtime_sink::stdio;
 
 use super::{Watcher, name_of};

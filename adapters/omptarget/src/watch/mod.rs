@@ -2,19 +2,17 @@
 
 mod info;
 mod ompt;
-mod profile;
 mod recorder;
 
 use std::sync::OnceLock;
 
 use offsim_domain::table::Entry;
-use offsim_runtime_host::{Edge, Observer, Record, Step};
+use offsim_ports::observer::{Edge, Interest, Observer, Origin, Step};
 
 use self::info::Info;
 pub(crate) use self::info::describe_table;
 use self::ompt::Tool;
 pub(crate) use self::ompt::{Pairing, StartTool};
-use self::profile::Profile;
 use self::recorder::Recorder;
 use crate::abi::c_text;
 use crate::activity::Activity;
@@ -34,18 +32,12 @@ trait Watcher {
 pub(crate) struct Watchers {
     pub(crate) info: Info,
     pub(crate) recorder: Recorder,
-    profile: Option<Profile>,
     tool: OnceLock<Option<Tool>>,
 }
 
 impl Watchers {
     pub(crate) fn from_env() -> Self {
-        Self {
-            info: Info::from_env(),
-            recorder: Recorder::from_env(),
-            profile: Profile::from_env(),
-            tool: OnceLock::new(),
-        }
+        Self { info: Info::from_env(), recorder: Recorder::from_env(), tool: OnceLock::new() }
     }
 
     /// Asks libomp for the program's tool. That starts libomp, so it waits for the first device.
@@ -69,19 +61,15 @@ impl Watchers {
 
     #[inline]
     pub(crate) fn are_on(&self) -> bool {
-        self.info.is_on()
-            || self.recorder.is_on()
-            || self.profile.is_some()
-            || self.tool().is_some()
+        self.info.is_on() || self.recorder.is_on() || self.tool().is_some()
     }
 
     /// Tells each that is on. Those who take times are nearest to the work at both of its edges.
     fn tell(&self, edge: Edge, news: impl Fn(&dyn Watcher)) {
-        let mut all: [Option<&dyn Watcher>; 4] = [
+        let mut all: [Option<&dyn Watcher>; 3] = [
             self.info.is_on().then_some(&self.info),
             self.recorder.is_on().then_some(&self.recorder),
             self.tool().map(|tool| tool as _),
-            self.profile.as_ref().map(|profile| profile as _),
         ];
         if edge == Edge::End {
             all.reverse();
@@ -115,27 +103,14 @@ impl Watchers {
             tool.detach();
         }
     }
-
-    /// The devices have stopped.
-    pub(crate) fn finish(&self) {
-        if let Some(profile) = &self.profile {
-            profile.save();
-        }
-    }
 }
 
 impl Observer for Watchers {
-    fn observe(&self, _: &Record<'_>) {}
-
-    fn is_watching(&self) -> bool {
-        false
+    fn interest(&self) -> Interest {
+        if self.are_on() { Interest::STEPS } else { Interest::empty() }
     }
 
-    fn wants_steps(&self) -> bool {
-        self.are_on()
-    }
-
-    fn step(&self, device: u32, edge: Edge, step: &Step<'_>) {
+    fn step(&self, Origin { device, .. }: Origin<'_>, edge: Edge, step: &Step<'_>) {
         Activity::with_current(|activity| {
             let construct = activity.and_then(|activity| activity.construct);
             self.tell(edge, |watcher| watcher.step(device, edge, step, construct));

@@ -12,7 +12,8 @@ use std::time::Instant;
 use offsim_domain::plan::{Backing, Plan, SlotBuffer};
 use offsim_domain::recording::{FOLDER_VARIABLE, Recording, Region};
 use offsim_domain::{DeviceAddr, HostAddr, Span};
-use offsim_runtime_host::{Edge, Error, Image, Step, SymbolKind};
+use offsim_ports::observer::{Edge, Step};
+use offsim_runtime_host::{Error, Image, SymbolKind};
 use parking_lot::Mutex;
 
 use super::{Watcher, name_of};

@@ -7,7 +7,7 @@ use offsim_liboffload_shared::backend::Backend;
 use offsim_liboffload_shared::descriptors::Descriptors;
 use offsim_ports::CoiError;
 use offsim_runtime_host::Error as EngineError;
-use offsim_runtime_host::check::Operation;
+use offsim_runtime_host::intel::describe_variables;
 use offsim_runtime_host::intel::{self, Lease, StreamId};
 
 use super::{Offload, Status, VarDesc};
@@ -43,8 +43,7 @@ impl<'a> Host<'a> {
     #[inline]
     #[track_caller]
     pub unsafe fn offload(self, offload: &Offload<'_>, vars: &[VarDesc]) -> Result<Status, Error> {
-        let (place, mut inner) = (Location::caller(), offload.inner);
-        inner.site = Some(place.into());
+        let place = Location::caller();
         let on_host = Status { device: None, traffic: Traffic::default() };
         let run = || {
             let Some(lease) = self.acquire(offload)? else { return Ok(on_host) };
@@ -61,11 +60,12 @@ impl<'a> Host<'a> {
             };
             let operation = self
                 .inner()
-                .wants_operations()
-                .then(|| Operation::of_variables(inner.site, &vars, name));
+                .is_observed()
+                .then(|| std::sync::Arc::new(describe_variables(place.into(), &vars, name)));
             // SAFETY: as above.
-            let run = || unsafe { self.inner().offload(lease, &inner, &vars) };
-            let started = match Operation::during(operation.as_ref(), run) {
+            let outcome =
+                unsafe { self.inner().offload(operation.as_ref(), lease, &offload.inner, &vars) };
+            let started = match outcome {
                 Err(EngineError::Port { cause: CoiError::OutOfMemory { .. }, .. })
                     if offload.is_optional =>
                 {
@@ -86,7 +86,7 @@ impl<'a> Host<'a> {
     fn acquire(self, offload: &Offload<'_>) -> Result<Option<Lease>, EngineError> {
         let host = self.inner();
         let device = match offload.inner.stream {
-            Some(stream) => host.device_of_stream(stream),
+            Some(stream) => host.streams().device_of(stream),
             None => host.select(offload.device),
         };
         match device.and_then(|device| host.acquire(device, offload.is_optional)) {
@@ -128,32 +128,32 @@ impl<'a> Host<'a> {
     /// Makes a stream whose kernels run on `threads` of a device's hardware threads, or else on any.
     pub fn create_stream(self, device: i32, threads: Option<u32>) -> Result<StreamHandle, Error> {
         let host = self.inner();
-        Ok(StreamHandle(host.create_stream(host.select(device)?, threads)?))
+        Ok(StreamHandle(host.streams().create(host.device(host.select(device)?)?, threads)?))
     }
 
     /// Ends a stream, after [waiting](Self::wait_for_stream) for it.
     pub fn destroy_stream(self, stream: StreamHandle) -> Result<(), Error> {
-        Ok(self.inner().destroy_stream(stream.0)?)
+        Ok(self.inner().streams().destroy(stream.0)?)
     }
 
     /// Waits for a stream's offloads, and gives the first failure since the last such wait.
     pub fn wait_for_stream(self, stream: StreamHandle) -> Result<(), Error> {
-        Ok(self.inner().wait_for_stream(stream.0)?)
+        Ok(self.inner().streams().wait(stream.0)?)
     }
 
     /// Whether every offload on a stream is over.
     pub fn stream_is_idle(self, stream: StreamHandle) -> Result<bool, Error> {
-        Ok(self.inner().stream_is_idle(stream.0)?)
+        Ok(self.inner().streams().is_idle(stream.0)?)
     }
 
     /// Waits for every stream of one device, or of all, and gives the first failure.
     pub fn wait_for_streams(self, device: Option<i32>) -> Result<(), Error> {
-        Ok(self.inner().wait_for_streams(self.select(device)?)?)
+        Ok(self.inner().streams().wait_for_all(self.select(device)?)?)
     }
 
     /// Whether every offload on every stream of one device, or of all, is over.
     pub fn streams_are_idle(self, device: Option<i32>) -> Result<bool, Error> {
-        Ok(self.inner().streams_are_idle(self.select(device)?))
+        Ok(self.inner().streams().are_idle(self.select(device)?))
     }
 
     fn select(self, device: Option<i32>) -> Result<Option<u32>, EngineError> {

@@ -29,7 +29,7 @@ impl<'a> Host<'a> {
     ) -> Result<Library<'a>, Error> {
         let symbols = statics.iter().map(|&(name, bytes)| {
             let span = Span::new(HostAddr::of(bytes), ByteLen::new(bytes.len() as u64))?;
-            Ok(Symbol { name: name.as_bytes(), kind: SymbolKind::Variable(span) })
+            Ok(Symbol::new(name, SymbolKind::Variable(span)))
         });
         let symbols = symbols.collect::<Result<_, EngineError>>()?;
         // SAFETY: the conditions are the caller's.

@@ -9,7 +9,8 @@ use offsim_domain::section::MAX_RANK;
 use offsim_domain::{Address, ByteLen, DeviceAddr, HostAddr, MapError, Span};
 use offsim_liboffload_shared::backend::Backend;
 use offsim_liboffload_shared::libc_support::{aligned_malloc, array};
-use offsim_runtime_host::{Array, Device, Pointer};
+use offsim_runtime_host::Device;
+use offsim_runtime_host::openmp::{Array, Pointer};
 
 use super::queries::HOST;
 use crate::problem::{Problem, routine};

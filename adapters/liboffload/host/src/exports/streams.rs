@@ -16,7 +16,7 @@ extern "C" fn _Offload_stream_create(device: c_int, threads: c_int) -> i64 {
         let device = host.select(device)?;
         let most = host.device(device)?.thread_count();
         let threads = u32::try_from(threads).ok().filter(|&count| count > 0);
-        Ok(host.create_stream(device, threads.map(|count| count.min(most)))?)
+        Ok(host.streams().create(host.device(device)?, threads.map(|count| count.min(most)))?)
     };
     routine("_Offload_stream_create", create).map_or(0, |stream| stream.0)
 }
@@ -25,9 +25,9 @@ extern "C" fn _Offload_stream_create(device: c_int, threads: c_int) -> i64 {
 extern "C" fn _Offload_stream_delete(stream: i64) -> c_int {
     let delete = || {
         let (host, stream) = (Runtime::host()?, StreamId(stream));
-        host.device_of_stream(stream)?;
+        host.streams().device_of(stream)?;
         // An offload that failed has said so itself.
-        let _ = host.destroy_stream(stream);
+        let _ = host.streams().destroy(stream);
         Ok(())
     };
     routine("_Offload_stream_delete", delete).is_some().into()
@@ -44,9 +44,9 @@ extern "C" fn _Offload_stream_completed(device: c_int, stream: i64) -> c_int {
     let is_idle = || {
         let host = Runtime::host()?;
         Ok(match (stream, device) {
-            (0, -1) => host.streams_are_idle(None),
-            (0, _) => host.streams_are_idle(Some(host.select(device)?)),
-            _ => host.stream_is_idle(StreamId(stream))?,
+            (0, -1) => host.streams().are_idle(None),
+            (0, _) => host.streams().are_idle(Some(host.select(device)?)),
+            _ => host.streams().is_idle(StreamId(stream))?,
         })
     };
     routine("_Offload_stream_completed", is_idle).unwrap_or(true).into()

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use offsim_domain::plan::Way;
 use offsim_domain::{Address, ByteLen, DeviceAddr, HostAddr, Span};
-use offsim_runtime_host::{Edge, Step};
+use offsim_ports::observer::{Edge, Step};
 
 use super::Tool;
 use super::callbacks::{Data, Pointer};
@@ -177,19 +177,19 @@ impl Watcher for Tool {
         let device = device.cast_signed();
         let there = |address: DeviceAddr| (address.get(), device);
         match (*step, edge, construct.map(|construct| construct.action)) {
-            (Step::Start, ..) => self.initialize(device),
+            (Step::Start { .. }, ..) => self.initialize(device),
             (Step::Stop, ..) => self.detach(),
             (Step::Load { image, code }, Edge::End, _) => {
                 let (start, len) = (code.as_ptr().cast(), code.len());
                 if let Some(call) = self.callbacks.load {
                     // SAFETY: these are the callback's parameters, for an image that has no file.
-                    unsafe { call(device, null(), -1, null(), len, start, null(), image.get()) };
+                    unsafe { call(device, null(), -1, null(), len, start, null(), image.0) };
                 }
             }
             (Step::Unload { image }, ..) => {
                 if let Some(call) = self.callbacks.unload {
                     // SAFETY: these are the callback's parameters.
-                    unsafe { call(device, image.get()) };
+                    unsafe { call(device, image.0) };
                 }
             }
             (Step::Allocate { host: original, len, address, .. }, ..) => {

@@ -1,0 +1,94 @@
+//! What an operation needs while it runs, kept for the next operation.
+
+use offsim_domain::openmp::Resolved;
+use offsim_ports::CoiPort;
+use parking_lot::{Condvar, Mutex};
+
+use crate::executor::Execution;
+
+/// The most workspaces in one device's pool. It is half of COI's limit on pipelines.
+const MAX_POOLED: usize = 256;
+/// A burst of queued offloads leaves no more than this many spare executions behind.
+const MAX_SPARE: usize = 16;
+
+/// The storage for one operation's plans, and the pipeline for its call.
+pub(crate) struct Workspace<P: CoiPort> {
+    pub(crate) execution: Execution<P>,
+    /// The first call makes the pipeline.
+    pub(crate) pipeline: Option<P::Pipeline>,
+    pub(crate) resolved: Resolved,
+}
+
+impl<P: CoiPort> Workspace<P> {
+    fn new() -> Self {
+        Self { execution: Execution::default(), pipeline: None, resolved: Resolved::default() }
+    }
+}
+
+/// One device's workspaces.
+///
+/// They are pooled rather than tied to threads. So their number is that of the threads that
+/// offload *at once*, and exit handlers can offload after thread-local storage is gone.
+pub(super) struct Workspaces<P: CoiPort> {
+    /// A program with one thread needs only this one, and takes it with half the locking.
+    first: Mutex<Workspace<P>>,
+    pool: Mutex<Pool<P>>,
+    returned: Condvar,
+    /// The executions of queued offloads that are over. A stream has its own pipeline.
+    #[allow(clippy::vec_box, reason = "executions are large, and move between threads")]
+    spare: Mutex<Vec<Box<Execution<P>>>>,
+}
+
+struct Pool<P: CoiPort> {
+    /// The last one is the most likely to have its thread on the device still awake.
+    #[allow(clippy::vec_box, reason = "workspaces are large, and move in and out all the time")]
+    idle: Vec<Box<Workspace<P>>>,
+    total: usize,
+}
+
+impl<P: CoiPort> Workspaces<P> {
+    pub(super) fn new() -> Self {
+        Self {
+            first: Mutex::new(Workspace::new()),
+            pool: Mutex::new(Pool { idle: Vec::new(), total: 0 }),
+            returned: Condvar::new(),
+            spare: Mutex::default(),
+        }
+    }
+
+    /// Lends a workspace to `body`, after waiting for one if all are in use.
+    #[inline]
+    pub(super) fn with<T>(&self, body: impl FnOnce(&mut Workspace<P>) -> T) -> T {
+        let (mut first, mut other) = (self.first.try_lock(), None);
+        let result = body(match &mut first {
+            Some(workspace) => workspace,
+            None => &mut **other.insert(self.take()),
+        });
+        if let Some(workspace) = other {
+            self.pool.lock().idle.push(workspace);
+            self.returned.notify_one();
+        }
+        result
+    }
+
+    fn take(&self) -> Box<Workspace<P>> {
+        let mut pool = self.pool.lock();
+        self.returned
+            .wait_while(&mut pool, |pool| pool.idle.is_empty() && pool.total == MAX_POOLED);
+        pool.idle.pop().unwrap_or_else(|| {
+            pool.total += 1;
+            Box::new(Workspace::new())
+        })
+    }
+
+    pub(super) fn take_execution(&self) -> Box<Execution<P>> {
+        self.spare.lock().pop().unwrap_or_default()
+    }
+
+    pub(super) fn give_back(&self, execution: Box<Execution<P>>) {
+        let mut spare = self.spare.lock();
+        if spare.len() < MAX_SPARE {
+            spare.push(execution);
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! OpenMP's four constructs on one device, each as one or two plans.
+//!
+//! Each method takes the [`Operation`] that describes the construct, if an observer is watching.
+
+use std::sync::Arc;
+
+use offsim_domain::DeviceAddr;
+use offsim_domain::openmp::{self, Kernel, MapItem, Motion};
+use offsim_domain::operation::Operation;
+use offsim_ports::CoiPort;
+
+use crate::device::{Device, Workspace};
+use crate::observers::Notifier;
+use crate::{Error, RawMemory};
+
+impl<P: CoiPort> Device<P> {
+    /// Runs a target region. It takes two plans, because what comes back depends on the reference
+    /// counts after the kernel.
+    ///
+    /// # Safety
+    /// Each item's memory is valid for its map type, and the kernel is sound to run on the items.
+    #[inline]
+    pub unsafe fn target(
+        &self,
+        operation: Option<&Arc<Operation>>,
+        kernel: Kernel,
+        items: &[MapItem],
+    ) -> Result<(), Error> {
+        self.construct(operation, |notifier, Workspace { execution, pipeline, resolved }| {
+            // SAFETY: the planner reads only the items' pointers. The three plans name only the
+            // items' memory, in the ways that their map types say, and the kernel.
+            unsafe {
+                let (executor, memory) = (&self.executor, RawMemory::new());
+                executor.execute(notifier, execution, pipeline, |planning| {
+                    openmp::launch(planning, &memory, items, resolved, kernel)
+                })?;
+                if execution.plan.slots().is_empty() {
+                    return Ok(());
+                }
+                let left = executor.execute(notifier, execution, pipeline, |planning| {
+                    openmp::leave(planning, items, resolved)
+                });
+                // A failed plan keeps its references, and nobody else would drop the region's.
+                left.inspect_err(|_| {
+                    let _ = executor.execute(notifier, execution, pipeline, |planning| {
+                        openmp::discard(planning, items, resolved)
+                    });
+                })
+            }
+        })
+    }
+
+    /// Enters a data environment. `answer` is given the position and the device address of each
+    /// item that asks for its address, as those of `use_device_ptr` do.
+    ///
+    /// # Safety
+    /// Each item's memory is valid for its map type.
+    pub unsafe fn enter_data(
+        &self,
+        operation: Option<&Arc<Operation>>,
+        items: &[MapItem],
+        mut answer: impl FnMut(usize, DeviceAddr),
+    ) -> Result<(), Error> {
+        self.construct(operation, |notifier, Workspace { execution, pipeline, resolved }| {
+            // SAFETY: the planner reads only the items' pointers. The plan has no kernel, and
+            // copies only the items' memory, in the ways that their map types say.
+            unsafe {
+                let memory = RawMemory::new();
+                self.executor.execute(notifier, execution, pipeline, |planning| {
+                    openmp::enter(planning, &memory, items, resolved)
+                })?;
+            }
+            execution.answers().for_each(|(item, address)| answer(item, address));
+            Ok(())
+        })
+    }
+
+    /// Leaves a data environment.
+    ///
+    /// # Safety
+    /// Each item's memory is valid for its map type.
+    pub unsafe fn exit_data(
+        &self,
+        operation: Option<&Arc<Operation>>,
+        items: &[MapItem],
+    ) -> Result<(), Error> {
+        self.construct(operation, |notifier, Workspace { execution, pipeline, resolved }| {
+            // SAFETY: the plan has no kernel, and writes only to the items that say `from`.
+            unsafe {
+                self.executor.execute(notifier, execution, pipeline, |planning| {
+                    openmp::exit(planning, items, resolved)
+                })
+            }
+        })
+    }
+
+    /// Makes one side's copy of mapped data equal to the other side's.
+    ///
+    /// # Safety
+    /// Each motion's memory is valid for its direction.
+    pub unsafe fn update(
+        &self,
+        operation: Option<&Arc<Operation>>,
+        motions: &[Motion],
+    ) -> Result<(), Error> {
+        self.construct(operation, |notifier, Workspace { execution, pipeline, .. }| {
+            // SAFETY: the plan has no kernel, and copies only the motions, each in its direction.
+            unsafe {
+                self.executor.execute(notifier, execution, pipeline, |planning| {
+                    openmp::update(planning, motions)
+                })
+            }
+        })
+    }
+
+    #[inline]
+    fn construct(
+        &self,
+        operation: Option<&Arc<Operation>>,
+        body: impl FnOnce(&Notifier<'_>, &mut Workspace<P>) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let notifier = self.notifier(operation);
+        notifier.around_operation(|| self.with_workspace(|workspace| body(&notifier, workspace)))
+    }
+}

@@ -1,0 +1,245 @@
+//! Holding asynchronous work back, and running it in an order that a seed chooses.
+//!
+//! A program that forgets to wait then finds its work undone, and two jobs that lack an order are
+//! swapped by some seeds. Each job gets a rank from the seed and from what the job is, so the
+//! order does not depend on how the system schedules threads. Jobs run one at a time, lowest rank
+//! first, and those of one stream keep their order.
+//!
+//! A job on a stream is held until the program waits for it. The waits for an OpenMP task happen
+//! inside the host's OpenMP library, where the runtime cannot see them. So tasks are held until
+//! no other job has arrived or ended for a while.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use offsim_domain::SplitMix64;
+use parking_lot::{Condvar, Mutex};
+
+/// The longest that a stream's job is held, and that any job holds up the next. A correct program
+/// may wait for a callback, or for one kernel inside another, and neither wait shows here.
+const MAX_DELAY: Duration = Duration::from_millis(500);
+/// How long no job must have arrived or ended before a task is released.
+const QUIET_TIME: Duration = Duration::from_millis(25);
+/// Asking this often whether a job is over counts as waiting for it.
+const MAX_POLLS: u32 = 32;
+
+/// Decides when each asynchronous job of a platform may run.
+#[derive(Debug)]
+pub struct Scheduler {
+    seed: u64,
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Debug)]
+struct State {
+    /// Streams and jobs are numbered as they are made.
+    last_number: u64,
+    /// The jobs that are held back, oldest first.
+    held: Vec<Held>,
+    /// The numbers of the jobs that may run, in their order. The first one has its turn.
+    released: VecDeque<u64>,
+    /// When the first released job got its turn.
+    turn_began: Instant,
+    /// When a job last arrived or ended.
+    last_event: Instant,
+}
+
+#[derive(Debug)]
+struct Held {
+    number: u64,
+    rank: u64,
+    stream: Option<StreamKey>,
+}
+
+/// Tells one stream's jobs from another's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct StreamKey(u64);
+
+/// One job's place in the schedule.
+#[derive(Debug)]
+pub(crate) struct Ticket {
+    scheduler: Arc<Scheduler>,
+    number: u64,
+    /// When a stream's job is released even though nobody waits for it. A task has no deadline.
+    deadline: Option<Instant>,
+    polls: AtomicU32,
+}
+
+impl Scheduler {
+    pub(crate) fn new(seed: u64) -> Arc<Self> {
+        let (held, released, now) = (Vec::new(), VecDeque::new(), Instant::now());
+        let state = State { last_number: 0, held, released, turn_began: now, last_event: now };
+        Arc::new(Self { seed, state: Mutex::new(state), changed: Condvar::new() })
+    }
+
+    pub(crate) fn add_stream(&self) -> StreamKey {
+        StreamKey(self.state.lock().next_number())
+    }
+
+    /// Holds back the next job of a stream. Jobs are queued in the program's order, so a job's
+    /// number says what it is.
+    pub(crate) fn hold_on_stream(self: &Arc<Self>, stream: StreamKey) -> Ticket {
+        self.hold(Some(stream), |number| self.rank([number]))
+    }
+
+    /// Runs the `work` of a task when its turn has come. Tasks arrive in any order, so `identity`
+    /// must say what this one is, in words that are the same in every run of the program.
+    pub fn run_task<T>(
+        self: &Arc<Self>,
+        identity: impl IntoIterator<Item = u64>,
+        work: impl FnOnce() -> T,
+    ) -> T {
+        let rank = self.rank(identity);
+        self.hold(None, |_| rank).run(work)
+    }
+
+    fn rank(&self, identity: impl IntoIterator<Item = u64>) -> u64 {
+        identity.into_iter().fold(SplitMix64::new(self.seed), SplitMix64::with).next_u64()
+    }
+
+    fn hold(self: &Arc<Self>, stream: Option<StreamKey>, rank: impl FnOnce(u64) -> u64) -> Ticket {
+        let (mut state, now) = (self.state.lock(), Instant::now());
+        let number = state.next_number();
+        state.held.push(Held { number, rank: rank(number), stream });
+        state.last_event = now;
+        let deadline = stream.map(|_| now + MAX_DELAY);
+        Ticket { scheduler: Arc::clone(self), number, deadline, polls: AtomicU32::new(0) }
+    }
+}
+
+impl State {
+    fn next_number(&mut self) -> u64 {
+        self.last_number += 1;
+        self.last_number
+    }
+
+    fn holds(&self, number: u64) -> bool {
+        self.held.binary_search_by_key(&number, |job| job.number).is_ok()
+    }
+
+    /// Releases the job of the lowest rank among those that follow no other on their stream.
+    fn release_next(&mut self) {
+        let mut streams = Vec::new();
+        let is_first = |job: &Held| match job.stream {
+            Some(stream) if streams.contains(&stream) => false,
+            stream => {
+                streams.extend(stream);
+                true
+            }
+        };
+        let firsts = self.held.iter().map(is_first).zip(0..).filter(|&(is_first, _)| is_first);
+        let Some((_, position)) = firsts.min_by_key(|&(_, at)| self.held[at].rank) else { return };
+        if self.released.is_empty() {
+            self.turn_began = Instant::now();
+        }
+        self.released.push_back(self.held.remove(position).number);
+    }
+
+    /// Lets the next released job run, whether or not the first one is over.
+    fn end_turn(&mut self) {
+        self.released.pop_front();
+        self.turn_began = Instant::now();
+    }
+}
+
+impl Ticket {
+    /// Lets the job run, after those that the seed puts first, since the program waits for it.
+    pub(crate) fn release(&self) {
+        let mut state = self.scheduler.state.lock();
+        while state.holds(self.number) {
+            state.release_next();
+        }
+        self.scheduler.changed.notify_all();
+    }
+
+    /// Notes that the program has asked whether the job is over.
+    pub(crate) fn note_poll(&self) {
+        if self.polls.fetch_add(1, Relaxed) == MAX_POLLS {
+            self.release();
+        }
+    }
+
+    /// Runs the job's `work` when its turn has come.
+    pub(crate) fn run<T>(&self, work: impl FnOnce() -> T) -> T {
+        self.await_turn();
+        let result = work();
+        let mut state = self.scheduler.state.lock();
+        if state.released.front() == Some(&self.number) {
+            state.end_turn();
+            state.last_event = state.turn_began;
+            self.scheduler.changed.notify_all();
+        }
+        result
+    }
+
+    fn await_turn(&self) {
+        let Scheduler { state, changed, .. } = &*self.scheduler;
+        let mut state = state.lock();
+        loop {
+            let is_held = state.holds(self.number);
+            if !is_held && !state.released.iter().skip(1).any(|&number| number == self.number) {
+                return;
+            }
+            let (due, advance): (_, fn(&mut State)) = match self.deadline {
+                Some(deadline) if is_held => (deadline, State::release_next),
+                None if state.released.is_empty() => {
+                    (state.last_event + QUIET_TIME, State::release_next)
+                }
+                _ => (state.turn_began + MAX_DELAY, State::end_turn),
+            };
+            if Instant::now() < due {
+                changed.wait_until(&mut state, due);
+            } else {
+                advance(&mut state);
+                changed.notify_all();
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    /// The order in which two jobs on each of two streams are released. The streams are 1 and 2,
+    /// so the first stream's jobs are 3 and 5, and the second's are 4 and 6.
+    fn order(seed: u64) -> Vec<u64> {
+        let scheduler = Scheduler::new(seed);
+        let streams = [scheduler.add_stream(), scheduler.add_stream()];
+        let tickets = [0, 1, 0, 1].map(|stream| scheduler.hold_on_stream(streams[stream]));
+        assert!(scheduler.state.lock().released.is_empty());
+        tickets.iter().for_each(Ticket::release);
+        scheduler.state.lock().released.clone().into()
+    }
+
+    #[test]
+    fn seeds_reach_every_order_that_keeps_each_stream_s_own() {
+        let orders: BTreeSet<_> = (0..200).map(order).collect();
+        let allowed =
+            [[3, 4, 5, 6], [3, 4, 6, 5], [3, 5, 4, 6], [4, 3, 5, 6], [4, 3, 6, 5], [4, 6, 3, 5]];
+        assert_eq!(orders, allowed.map(Vec::from).into());
+    }
+
+    #[test]
+    fn tasks_are_released_in_one_order_however_they_arrive() {
+        let order = |seed, arrivals: [u64; 3]| {
+            let scheduler = Scheduler::new(seed);
+            for identity in arrivals {
+                scheduler.hold(None, |_| scheduler.rank([identity]));
+            }
+            let mut state = scheduler.state.lock();
+            for _ in arrivals {
+                state.release_next();
+            }
+            state.released.iter().map(|&number| arrivals[number as usize - 1]).collect::<Vec<_>>()
+        };
+        for seed in 0..20 {
+            assert_eq!(order(seed, [10, 20, 30]), order(seed, [30, 10, 20]));
+        }
+    }
+}
