@@ -1,12 +1,10 @@
-//! Addresses, lengths and ranges, as types that cannot be mixed up.
+//! Addresses, lengths and ranges. Each address space has its own type, so they cannot be mixed up.
 
 use std::fmt;
 
-use crate::MapError;
-
 /// A position in some address space.
 ///
-/// There is no `+` or `-`: callers name the overflow behaviour that they want.
+/// Addresses have no `+` or `-`, so that each caller states what should happen on overflow.
 pub trait Address: Copy + Ord + fmt::Display {
     /// The address with this numeric value.
     fn new(value: u64) -> Self;
@@ -14,7 +12,7 @@ pub trait Address: Copy + Ord + fmt::Display {
     /// The numeric value.
     fn get(self) -> u64;
 
-    /// The address `bytes` further on, if there is one.
+    /// The address `bytes` further on, or `None` if that overflows.
     #[inline]
     fn checked_offset(self, bytes: i64) -> Option<Self> {
         self.get().checked_add_signed(bytes).map(Self::new)
@@ -139,7 +137,7 @@ impl fmt::Display for ByteLen {
     }
 }
 
-/// A range of bytes, possibly empty. Its end is an address and its length fits an `i64`.
+/// A range of bytes, which may be empty. Its end does not overflow, and its length fits an `i64`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Span<A> {
     start: A,
@@ -147,22 +145,19 @@ pub struct Span<A> {
 }
 
 impl<A: Address> Span<A> {
-    /// The `len` bytes at `start`.
+    /// The `len` bytes at `start`, which the caller has checked to lie in the address space.
     #[inline]
-    pub fn new(start: A, len: ByteLen) -> Result<Self, MapError> {
-        match i64::try_from(len.get()).ok().and_then(|len| start.checked_offset(len)) {
-            Some(_) => Ok(Self { start, len }),
-            None => Err(MapError::Overflow { start: start.get(), len }),
-        }
+    pub(crate) fn from_parts(start: A, len: ByteLen) -> Self {
+        Self { start, len }
     }
 
-    /// No bytes, at `start`.
+    /// The empty span at `start`.
     #[inline]
     pub fn empty(start: A) -> Self {
         Self { start, len: ByteLen::ZERO }
     }
 
-    /// The bytes from `start` up to `end`, both of which lie in one span.
+    /// The bytes from `start` up to `end`, which are both known to lie in some valid span.
     #[inline]
     pub(crate) fn between(start: A, end: A) -> Self {
         Self { start, len: ByteLen(end.get().saturating_sub(start.get())) }
@@ -174,7 +169,7 @@ impl<A: Address> Span<A> {
         self.start
     }
 
-    /// The address after the last.
+    /// The address just past the last byte.
     #[inline]
     pub fn end(self) -> A {
         A::new(self.start.get() + self.len.get())
@@ -198,13 +193,6 @@ impl<A: Address> Span<A> {
         self.start <= other.start && other.end() <= self.end()
     }
 
-    /// The smallest span that contains both.
-    #[inline]
-    pub(crate) fn hull(self, other: Self) -> Result<Self, MapError> {
-        let start = self.start.min(other.start);
-        Self::new(start, ByteLen(self.end().max(other.end()).get() - start.get()))
-    }
-
     /// The bytes that lie in both spans.
     #[inline]
     #[must_use]
@@ -225,13 +213,6 @@ impl Span<HostAddr> {
     pub fn of_mut<T: ?Sized>(value: &mut T) -> Self {
         let len = ByteLen::of(value);
         Self { start: HostAddr::of(std::ptr::from_mut(value)), len }
-    }
-
-    /// Refuses bytes in the first page, which only a null pointer and an index can name.
-    #[inline]
-    pub fn check_not_null(self) -> Result<Self, MapError> {
-        let is_null = self.start.0 < 4096 && !self.is_empty();
-        if is_null { Err(MapError::NullPointer(self)) } else { Ok(self) }
     }
 }
 

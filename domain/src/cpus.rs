@@ -15,7 +15,7 @@ impl CpuMask {
     }
 }
 
-/// Threads from 1,024 on are left out.
+/// A mask cannot hold threads from 1,024 on, so those are left out.
 impl FromIterator<u32> for CpuMask {
     fn from_iter<I: IntoIterator<Item = u32>>(threads: I) -> Self {
         let mut mask = Self::default();
@@ -43,8 +43,8 @@ impl CpuPool {
         self.users.len() as u32
     }
 
-    /// The `count` least used threads, unless that is none, or more than there are. So streams
-    /// share no thread until the device has run out.
+    /// Takes the `count` least used threads, so that streams share a thread only when no free one
+    /// is left. Returns `None` if `count` is zero or exceeds the number of threads.
     pub fn take(&mut self, count: u32) -> Option<CpuMask> {
         if !(1..=self.size()).contains(&count) {
             return None;
@@ -56,7 +56,7 @@ impl CpuPool {
         Some(mask)
     }
 
-    /// Returns what [`take`](Self::take) gave.
+    /// Gives back the threads of a mask that [`take`](Self::take) returned.
     pub fn give_back(&mut self, mask: CpuMask) {
         mask.threads().for_each(|thread| self.users[thread as usize] -= 1);
     }

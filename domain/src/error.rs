@@ -1,7 +1,9 @@
-//! Why a plan was not made.
+//! The reasons for which a planner refuses an offload.
 
-use crate::section::MAX_RANK;
 use crate::{ByteLen, HostAddr, Span};
+
+/// The most dimensions that a section may have, which is Fortran's limit.
+pub const MAX_RANK: usize = 31;
 
 /// What is wrong with the description of one variable.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -73,7 +75,7 @@ pub enum MapError {
     /// The two sides of a copy are cut into runs that do not fit one another.
     #[error("the source has runs of {0} and the destination of {1}, and neither divides the other")]
     ShapesDiffer(ByteLen, ByteLen),
-    /// A source is smaller than its destination, and ends inside one of that one's rows.
+    /// The source is smaller than a strided destination, and ends in the middle of one of its rows.
     #[error(
         "the source's {0} end inside a row of the destination, which has gaps; cut that to fit"
     )]
@@ -81,18 +83,18 @@ pub enum MapError {
     /// A slice of an array with gaps has another rank than the array.
     #[error("the slice has {slice} dimensions, and its array, which has gaps, has {array}")]
     RanksDiffer {
-        /// The slice's.
+        /// The rank of the slice.
         slice: usize,
-        /// The array's.
+        /// The rank of the array.
         array: usize,
     },
-    /// No bytes are to be allocated, or to be moved by value.
+    /// An allocation, or a variable that moves by value, has a length of zero.
     #[error("the length is zero")]
     ZeroLength,
-    /// An alignment cannot be given.
+    /// The requested alignment is not supported.
     #[error("the alignment {0} is not a power of two up to 2 MiB")]
     Alignment(u64),
-    /// No kind has this number, or it is not one that can stand in this place.
+    /// A descriptor's kind number is unknown, or that kind is not allowed in this position.
     #[error("{0} is not the number of a kind that can stand here")]
     UnknownKind(u32),
     /// A descriptor cannot be read, for this reason.
@@ -111,7 +113,8 @@ pub enum MapError {
         /// The number of pointers.
         wanted: u64,
     },
-    /// A list that goes with an array of pointers has elements that are no integers.
+    /// A list that goes with an array of pointers has elements whose size is not that of an
+    /// integer.
     #[error("{what}: an element has {width} bytes, and must have 1, 2, 4 or 8")]
     ListWidth {
         /// What it lists.
@@ -122,21 +125,22 @@ pub enum MapError {
     /// Bytes would be sent to memory that the kernel has yet to allocate.
     #[error("a `preallocated` pointer with `alloc_if(1)` cannot be `in`")]
     InWithPreallocated,
-    /// Bytes would be moved between a device's memory and a host copy that it does not have.
+    /// A clause moves the bytes of a `targetptr`, which has no copy on the host, without an `into`.
     #[error("a `targetptr` has no copy on the host, so moving its bytes needs an `into`")]
     TargetWithoutInto,
-    /// A variable is in a stack buffer, and no earlier one describes that buffer.
+    /// A variable is in a stack buffer, but no earlier descriptor of the offload describes that
+    /// buffer.
     #[error("the variable is in a stack buffer, and the offload has none")]
     NoFrame,
     /// A transfer that names no entry has a variable that only an entry can reach.
     #[error("the variable moves by value, so the transfer needs an entry")]
     NoEntry,
-    /// A pointer is to get its device address twice, or its own value back without that.
+    /// `use_device_ptr` would translate a pointer twice, or restore one that it has not translated.
     #[error("`use_device_ptr` does not alternate between `in` and `out` for this pointer")]
     UnbalancedUseDevicePtr,
 }
 
-/// Why a planner stopped. The table is as it was.
+/// Why a planner stopped. The table is left unchanged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum PlanError {
     /// Another plan is still filling or emptying a mapping. Plan again when it is done.

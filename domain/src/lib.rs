@@ -3,9 +3,9 @@
 //! This crate is internal to offsim, and any release may change it. Only the types in the signatures
 //! of the backend traits of `offsim-ports` are stable.
 //!
-//! A dialect's planner ([`openmp`], [`intel`]) reads a description of the user's data, updates
-//! the [association table](table::Table) and writes a [`Plan`](plan::Plan). Three choices shape
-//! the crate:
+//! A *dialect* is a way to describe an offload: OpenMP's or Intel's. Its planner ([`openmp`],
+//! [`intel`]) reads a description of the user's data, updates the [association table](table::Table)
+//! and writes a [`Plan`](plan::Plan). Three choices shape the crate:
 //!
 //! - **A plan is data.** It names device memory by slot, so planning needs no device, and one
 //!   executor carries out the plans of every dialect.
@@ -19,10 +19,12 @@
 
 mod address;
 pub mod check;
+mod checked_span;
 mod cpus;
 mod error;
 pub mod intel;
 mod memory;
+mod names;
 pub mod openmp;
 pub mod operation;
 mod ordered;

@@ -1,8 +1,8 @@
-//! The planners' window on the user's memory.
+//! How planners read the user's memory, which this crate cannot do by itself.
 
 use crate::{Address, ByteLen, HostAddr, Span};
 
-/// Reads the host's memory, at addresses that the user's own description names.
+/// Reads the host's memory, but only at addresses that the user's own clauses name.
 pub trait HostMemory {
     /// Fills `bytes` from the memory at `from`.
     fn read(&self, from: HostAddr, bytes: &mut [u8]);

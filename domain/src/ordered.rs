@@ -6,7 +6,8 @@ use std::ops::{Bound, RangeBounds};
 
 use arrayvec::ArrayVec;
 
-/// The most entries in a leaf. All of its keys are fetched at once, and compared with no branch.
+/// The most entries in a leaf. A search fetches all of a leaf's keys at once, and compares them
+/// without branching.
 const LEAF: usize = 32;
 /// The leaf with the lowest keys. It is the only one that may be empty.
 const FIRST: usize = 0;
@@ -19,14 +20,15 @@ const FIRST: usize = 0;
 pub struct OrderedMap<K, V> {
     leaves: Vec<Leaf<K, V>>,
     vacant: Vec<usize>,
-    /// The other leaves than the first, by their floors. This is the next level of the tree.
+    /// The next level of the tree: every leaf but the first, by its *floor*, which is the lowest
+    /// key that the leaf may hold.
     directory: Option<Box<OrderedMap<K, usize>>>,
     last_used: Cell<usize>,
 }
 
 /// The entries from one floor up to the next.
 struct Leaf<K, V> {
-    /// The lowest key that it may have, and the leaf below.
+    /// This leaf's floor, and the leaf below it.
     below: Option<(K, usize)>,
     /// The floor of the leaf above, and that leaf.
     above: Option<(K, usize)>,
@@ -142,7 +144,7 @@ impl<K: Copy + Ord, V: Copy> OrderedMap<K, V> {
         self.directory.get_or_insert_default().insert(floor, upper);
     }
 
-    /// Makes two neighbours one, if that leaves room to spare or either is empty.
+    /// Merges two neighbouring leaves, if the result has spare capacity or one of them is empty.
     #[inline(never)]
     fn join(&mut self, lower: usize, upper: usize) {
         let lens = [lower, upper].map(|index| self.leaves[index].keys.len());

@@ -18,7 +18,7 @@ pub fn read_count(text: &str) -> Option<u64> {
     config.parse_size(ungrouped(text)?).ok().filter(|_| !is_fraction)
 }
 
-/// `text` without the marks between its thousands. What may be a decimal comma is refused.
+/// Removes the separators between thousands. Returns `None` if one could be a decimal comma.
 fn ungrouped(text: &str) -> Option<String> {
     let text = text.trim();
     let groups = text.strip_prefix('+').unwrap_or(text).split([',', '_', ' ']);

@@ -1,4 +1,4 @@
-//! Choices that follow from a seed.
+//! Pseudo-random numbers that a seed reproduces.
 
 /// A sequence of numbers that depends on its seed alone. It is `SplitMix64`, written out here so
 /// that no update of a dependency changes what a user's seed means.
@@ -11,7 +11,7 @@ impl SplitMix64 {
         Self(seed)
     }
 
-    /// Another sequence, which depends on `word` too.
+    /// A sequence that depends on `word` as well as on this one's seed.
     #[must_use]
     pub fn with(mut self, word: u64) -> Self {
         Self(self.next_u64() ^ word)

@@ -32,15 +32,15 @@ pub struct Recording<'a> {
     pub thread_limit: u32,
     /// Where the kernel was on the device.
     pub function: DeviceAddr,
-    /// How long it took.
+    /// How long the kernel took.
     pub time: Duration,
-    /// Its symbol.
+    /// The kernel's symbol.
     pub kernel: &'a str,
-    /// Where it is in the user's source, in words.
+    /// The kernel's place in the user's source, as text to show.
     pub place: &'a str,
-    /// The shared library that has it.
+    /// The shared library that holds the kernel.
     pub image: &'a [u8],
-    /// Its arguments.
+    /// The kernel's arguments.
     pub arguments: Vec<u64>,
     /// The device's buffers, and the image's globals.
     pub regions: Vec<Region<'a>>,
@@ -55,29 +55,30 @@ pub struct Region<'a> {
     after: &'a [u8],
 }
 
-/// Why some bytes are no recording that can be read.
+/// Why a file cannot be read as a recording.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum RecordingError {
-    /// They are something else.
+    /// The file is not a recording.
     #[error("it is not one of offsim's recordings; make one with `offsim run --record DIR`")]
     Foreign,
-    /// They have this version of the format.
+    /// The file has this version of the format, which is not supported.
     #[error(
         "it has version {0} of the format, and this offsim reads version {VERSION}; \
          replay it with the offsim that made it, or record it again"
     )]
     Version(u64),
-    /// They end after this many.
+    /// The file ends early, after this many bytes.
     #[error("it is truncated after {0}; copy it whole, or record it again")]
     Truncated(ByteLen),
-    /// Their parts do not fit together.
+    /// The file's parts are inconsistent.
     #[error("it is damaged; record it again")]
     Damaged,
 }
 
 impl<'a> Region<'a> {
-    /// The memory at `start`, unless its two states differ in size or overflow the addresses.
+    /// The memory at `start`. Returns `None` if `before` and `after` differ in size, or if the
+    /// range overflows the address space.
     pub fn new(
         name: &'a str,
         start: DeviceAddr,
@@ -88,12 +89,12 @@ impl<'a> Region<'a> {
         (before.len() == after.len()).then_some(Self { name, span, before, after })
     }
 
-    /// The variable that it is a copy of. It may be empty.
+    /// The name of the variable that the region is a copy of, or an empty string.
     pub fn name(&self) -> &'a str {
         self.name
     }
 
-    /// Where it was.
+    /// The region's addresses on the device.
     pub fn span(&self) -> Span<DeviceAddr> {
         self.span
     }
@@ -110,7 +111,7 @@ impl<'a> Region<'a> {
 }
 
 impl<'a> Recording<'a> {
-    /// Gives `write` the bytes of the file, in parts.
+    /// Passes the bytes of the file to `write`, a part at a time.
     pub fn write<E>(&self, write: impl FnMut(&[u8]) -> Result<(), E>) -> Result<(), E> {
         let mut len = HEADER_LEN as u64;
         self.write_body(&mut Writer(|part: &[u8]| {

@@ -8,7 +8,7 @@ pub struct BadSwitch {
     value: String,
 }
 
-/// Whether the environment variable that has this `value` is on. A blank one is off.
+/// Reads `value`, which came from the environment `variable`, as on or off. A blank value is off.
 pub fn read_switch(variable: &'static str, value: &str) -> Result<bool, BadSwitch> {
     match value.trim().to_lowercase().as_str() {
         "1" | "true" | "yes" | "on" => Ok(true),

@@ -1,6 +1,6 @@
 //! Finding, allocating and freeing the memory behind a pointer.
 
-use super::data::{Motion, SOMEWHERE};
+use super::motion::{Motion, UNKNOWN_ADDRESS};
 use super::planner::{Planner, pointer_at};
 use super::{Direction, Home, Release, Rules};
 use crate::plan::{Backing, HostStore, Layout, Var, Word};
@@ -9,14 +9,15 @@ use crate::{Address, ByteLen, DeviceAddr, HostAddr, HostMemory, MapError, PlanEr
 
 /// What `alloc_if(1)` asks for.
 pub(super) struct Allocation {
-    /// An association that has this range serves.
+    /// An existing association is used if it contains this range.
     wanted: Span<HostAddr>,
-    /// The range of a new one.
+    /// The range to allocate otherwise.
     whole: Span<HostAddr>,
 }
 
 impl<M: HostMemory> Planner<'_, '_, M> {
-    /// Plans for the bytes behind the pointer at `at`, and says what the sink's pointer becomes.
+    /// Plans for the bytes behind the pointer at `at`, and returns what the sink's pointer is set
+    /// to.
     pub(super) fn behind_pointer(
         &mut self,
         at: HostAddr,
@@ -24,7 +25,7 @@ impl<M: HostMemory> Planner<'_, '_, M> {
     ) -> Result<Var, PlanError> {
         let modifiers = motion.modifiers;
         let (place, origin) = match modifiers.home {
-            Home::Target if modifiers.alloc_if => (self.new_target(at, motion)?, SOMEWHERE),
+            Home::Target if modifiers.alloc_if => (self.new_target(at, motion)?, UNKNOWN_ADDRESS),
             Home::Target | Home::Preallocated => self.target(at, motion)?,
             _ => {
                 let origin = self.read_pointer(at)?;
@@ -47,8 +48,8 @@ impl<M: HostMemory> Planner<'_, '_, M> {
         Ok(Var::Pointer { address, len: ByteLen::ZERO })
     }
 
-    /// Takes and drops the clause's references. Under OpenMP's rules, bytes then move only if
-    /// nobody else has one.
+    /// Takes and drops the clause's references. Under OpenMP's rules, bytes then move only if there
+    /// is no other reference.
     pub(super) fn count(&mut self, place: Place, motion: &mut Motion<'_>) {
         let modifiers = motion.modifiers;
         if modifiers.alloc_if {
@@ -135,15 +136,15 @@ impl<M: HostMemory> Planner<'_, '_, M> {
         motion: &Motion<'_>,
     ) -> Result<Option<Place>, PlanError> {
         pointer_at(at)?;
-        let Allocation { whole, .. } = self.allocation(SOMEWHERE, motion)?;
+        let Allocation { whole, .. } = self.allocation(UNKNOWN_ADDRESS, motion)?;
         let place = if whole.is_empty() {
             None
         } else {
-            let backing = fresh(whole, SOMEWHERE, motion)?;
-            Some(self.planning.create_in(Space::Unaddressed, whole, SOMEWHERE, backing))
+            let backing = fresh(whole, UNKNOWN_ADDRESS, motion)?;
+            Some(self.planning.create_in(Space::Unaddressed, whole, UNKNOWN_ADDRESS, backing))
         };
         self.new_targets.extend(place.map(|place| (at, place)));
-        let value = place.map_or(Word::Literal(0), |place| place.translate(SOMEWHERE));
+        let value = place.map_or(Word::Literal(0), |place| place.translate(UNKNOWN_ADDRESS));
         self.planning.plan.host_stores.push(HostStore { at, value });
         Ok(place)
     }
@@ -158,14 +159,14 @@ impl<M: HostMemory> Planner<'_, '_, M> {
             let origin = self.read_pointer(at)?;
             return Ok((self.associated(Space::Device, origin, motion)?, origin));
         };
-        match motion.needs(SOMEWHERE)? {
-            needed if place.host.contains(needed) => Ok((Some(place), SOMEWHERE)),
+        match motion.needs(UNKNOWN_ADDRESS)? {
+            needed if place.host.contains(needed) => Ok((Some(place), UNKNOWN_ADDRESS)),
             section => Err(MapError::OutsideAllocation { section, allocation: place.host }.into()),
         }
     }
 
-    /// Counts the references to pinned memory, and says whether that was all that the clause
-    /// asks for. No backend needs to be told of it: each copies from any memory.
+    /// Counts the references to pinned memory, and returns whether that is all that the clause asks
+    /// for. Backends are not told of pinning, since each can copy from any memory.
     fn pin(&mut self, origin: HostAddr, motion: &mut Motion<'_>) -> Result<bool, PlanError> {
         let modifiers = motion.modifiers;
         if motion.direction != Direction::NoCopy {

@@ -1,5 +1,6 @@
 //! Which bytes a clause moves, and how they travel.
 
+use super::motion::{Motion, UNKNOWN_ADDRESS};
 use super::planner::{LARGEST_MARSHALLED, Planner, pointer_at};
 use super::{Direction, Extent, Home, Modifiers, Operand, Pattern, Rules, Sides};
 use crate::plan::{Backing, Cell, Layout, Var, Word};
@@ -7,65 +8,8 @@ use crate::section::Section;
 use crate::table::{Place, Space};
 use crate::{Address, ByteLen, HostAddr, HostMemory, MapError, PlanError, Span};
 
-/// Stands for a device address that is not known yet. Any section fits on both sides of it.
-pub(super) const SOMEWHERE: HostAddr = HostAddr::at(1 << 62);
-
 /// The largest value that is copied into the message of a queued offload.
 const LARGEST_QUEUED: ByteLen = ByteLen::new(4 << 30);
-
-/// A clause whose extents are known.
-pub(super) struct Motion<'a> {
-    pub(super) direction: Direction,
-    pub(super) modifiers: &'a Modifiers,
-    /// The first element on the host.
-    host_origin: HostAddr,
-    /// The bytes that move on each side, which have one size.
-    host: Pattern,
-    device: Pattern,
-    /// The bytes that are named on the device. A destination may have more than move.
-    room: Option<Pattern>,
-}
-
-impl Motion<'_> {
-    /// The range that must be on the device, if its first element is at `origin`.
-    pub(super) fn needs(&self, origin: HostAddr) -> Result<Span<HostAddr>, MapError> {
-        let mut needed = self.room.as_ref().unwrap_or(&self.device).at(origin)?.extent();
-        self.for_each_part(origin, |_, part| {
-            needed = needed.hull(part.extent())?;
-            Ok(())
-        })?;
-        Ok(needed)
-    }
-
-    /// Whether all of `memory` is written before the kernel runs.
-    pub(super) fn fills(&self, origin: HostAddr, memory: Span<HostAddr>) -> bool {
-        let is_whole = self.direction.is_in() && self.modifiers.intervals.is_none();
-        is_whole && self.device.at(origin) == Ok(memory.into())
-    }
-
-    fn moves_bytes(&self) -> bool {
-        self.direction != Direction::NoCopy
-            && (self.modifiers.intervals.is_some() || self.host.shape().bytes() != ByteLen::ZERO)
-    }
-
-    /// Visits the bytes that move, on the host and on the device.
-    fn for_each_part(
-        &self,
-        device_origin: HostAddr,
-        mut visit: impl FnMut(Section<HostAddr>, Section<HostAddr>) -> Result<(), MapError>,
-    ) -> Result<(), MapError> {
-        let Some(intervals) = &self.modifiers.intervals else {
-            return visit(self.host.at(self.host_origin)?, self.device.at(device_origin)?);
-        };
-        intervals.iter().try_for_each(|interval| {
-            let within = |origin: HostAddr| {
-                let start = origin.checked_offset(interval.offset);
-                Span::new(start.ok_or(MapError::SectionOverflow)?, interval.len).map(Section::from)
-            };
-            visit(within(self.host_origin)?, within(device_origin)?)
-        })
-    }
-}
 
 impl<M: HostMemory> Planner<'_, '_, M> {
     pub(super) fn data(
@@ -87,18 +31,18 @@ impl<M: HostMemory> Planner<'_, '_, M> {
                 if motion.direction.is_in() {
                     return Err(MapError::InWithPreallocated.into());
                 }
-                self.allocation(SOMEWHERE, &motion)?;
+                self.allocation(UNKNOWN_ADDRESS, &motion)?;
                 self.sink_allocations.0.push((
                     self.planning.item,
                     sides.clone(),
                     modifiers.clone(),
                 ));
                 let address = Var::Value { span: pointer_at(at)?, direction: Direction::Out };
-                return Ok(self.order_sink(cell, address)?);
+                return Ok(self.add_required_step(cell, address)?);
             }
             (Operand::Pointer(..), _) => self.behind_pointer(at, &mut motion)?,
         };
-        self.tell_sink(cell, var);
+        self.add_step(cell, var);
         Ok(())
     }
 
@@ -123,31 +67,33 @@ impl<M: HostMemory> Planner<'_, '_, M> {
             (device, modifiers.home),
             (Operand::Pointer(..), Home::Target | Home::Preallocated)
         );
-        let (host_pattern, device_pattern, room) = match sides {
+        let (host_pattern, device_pattern, destination) = match sides {
             Sides::Same(both, _) => {
                 let pattern = self.source_pattern(both, is_on_host)?;
                 (pattern.clone(), pattern, None)
             }
             Sides::In { host, device } => {
                 let source = self.source_pattern(host, true)?;
-                let (fitted, room) = destination_pattern(device, &source)?;
-                (source, fitted, room.cloned())
+                let (fitted, destination) = destination_pattern(device, &source)?;
+                (source, fitted, destination.cloned())
             }
             Sides::Out { device, host } => {
                 let source = self.source_pattern(device, is_on_host)?;
                 (destination_pattern(host, &source)?.0, source, None)
             }
         };
-        // A target pointer has no bytes on the host, unless they are those of another variable.
+        // A `targetptr` has no bytes on the host, unless an `into` names another variable's.
         let has_host_side = is_on_host || !matches!(sides, Sides::Same(..));
-        let host_origin = if has_host_side { self.origin(host)? } else { SOMEWHERE };
+        let host_origin = if has_host_side { self.origin(host)? } else { UNKNOWN_ADDRESS };
         let (host, device) = (host_pattern, device_pattern);
-        let motion = Motion { direction, modifiers, host_origin, host, device, room };
+        let motion = Motion { direction, modifiers, host_origin, host, device, destination };
         if motion.moves_bytes() {
             if !has_host_side {
                 return Err(MapError::TargetWithoutInto);
             }
-            motion.for_each_part(SOMEWHERE, |host, _| host.extent().check_not_null().map(drop))?;
+            motion.for_each_part(UNKNOWN_ADDRESS, |host, _| {
+                host.extent().check_not_null().map(drop)
+            })?;
         }
         Ok(motion)
     }
@@ -171,7 +117,8 @@ impl<M: HostMemory> Planner<'_, '_, M> {
         }
     }
 
-    /// The bytes go by copies into a static, and otherwise in the messages.
+    /// Plans for the bytes of a variable. Those of a static are copied straight to the sink's
+    /// static, and any others travel in the messages.
     fn in_variable(
         &mut self,
         cell: Cell,
@@ -196,7 +143,7 @@ impl<M: HostMemory> Planner<'_, '_, M> {
 
     fn by_value(&mut self, cell: Cell, at: HostAddr, motion: &Motion<'_>) -> Result<(), MapError> {
         let direction = motion.direction;
-        self.tell_sink(cell, Var::Nothing);
+        self.add_step(cell, Var::Nothing);
         if direction == Direction::NoCopy {
             return Ok(());
         }
@@ -213,19 +160,19 @@ impl<M: HostMemory> Planner<'_, '_, M> {
                 Var::Staged { sections, address: self.stage(&host, direction)?, direction }
             };
             self.planning.plan.strided.push((host, device.shape().clone()));
-            self.order_sink(cell, var)
+            self.add_required_step(cell, var)
         })
     }
 
     /// Plans to copy `host` to and from a buffer of its own, without its gaps.
     fn stage(&mut self, host: &Section<HostAddr>, direction: Direction) -> Result<Word, MapError> {
-        let packed = Span::new(SOMEWHERE, host.shape().bytes())?;
+        let packed = Span::new(UNKNOWN_ADDRESS, host.shape().bytes())?;
         let slot = self.planning.temporary(Backing::Fresh(Layout::new(packed.len())));
         let place = Place { slot, host: packed };
         for way in direction.ways() {
             self.planning.copy_between(way, host.clone(), place, &packed.into());
         }
-        Ok(place.translate(SOMEWHERE))
+        Ok(place.translate(UNKNOWN_ADDRESS))
     }
 
     fn in_frame(&mut self, at: HostAddr, motion: &mut Motion<'_>) -> Result<Var, PlanError> {
@@ -257,22 +204,6 @@ impl<M: HostMemory> Planner<'_, '_, M> {
         self.count(place, motion);
         Ok(())
     }
-
-    /// Plans the copies, after which the motion has nothing left to move.
-    pub(super) fn copy(
-        &mut self,
-        place: Place,
-        origin: HostAddr,
-        motion: &mut Motion<'_>,
-    ) -> Result<(), MapError> {
-        let direction = std::mem::replace(&mut motion.direction, Direction::NoCopy);
-        direction.ways().try_for_each(|way| {
-            motion.for_each_part(origin, |host, device| {
-                self.planning.copy_between(way, host, place, &device);
-                Ok(())
-            })
-        })
-    }
 }
 
 /// The bytes of an `into` that `source` fills, and all that it names.
@@ -282,7 +213,9 @@ fn destination_pattern<'a>(
 ) -> Result<(Pattern, Option<&'a Pattern>), MapError> {
     let (Operand::Variable(_, extent) | Operand::Pointer(_, extent)) = operand;
     match extent {
-        Extent::Pattern(room) => Ok((room.fitted_to(source.shape())?, Some(room))),
+        Extent::Pattern(destination) => {
+            Ok((destination.fitted_to(source.shape())?, Some(destination)))
+        }
         Extent::Text | Extent::AsSource => Ok((Pattern::bytes(source.shape().bytes()), None)),
     }
 }

@@ -14,7 +14,7 @@ pub struct DopeVector {
     pub base: HostAddr,
     /// The size of an element.
     pub element: ByteLen,
-    /// The first varies fastest. A scalar has none.
+    /// The dimensions, of which the first varies fastest. A scalar has none.
     pub dims: SmallVec<[DopeDim; 3]>,
 }
 
@@ -51,7 +51,8 @@ impl DopeVector {
         Ok(Shape::new(self.element, [Dim { count: unsigned(count)?, step }])?.into())
     }
 
-    /// What `dims`, outermost first, select. The array's own steps count, not their sizes.
+    /// What `dims`, outermost first, select. The array's own steps are used, and the sizes in
+    /// `dims` are ignored.
     pub fn slice(&self, dims: &[CeanDim]) -> Result<Pattern, MapError> {
         match dims.len() {
             rank if rank == self.dims.len() => {

@@ -1,6 +1,6 @@
 //! Which of the host's environment variables a device gets.
 //!
-//! With `MIC_ENV_PREFIX=P`, it gets only these, of which the later beat the earlier:
+//! With `MIC_ENV_PREFIX=P`, a device gets only the following. A later row overrides an earlier one.
 //!
 //! | On the host | On the device |
 //! |---|---|
@@ -25,12 +25,12 @@ pub struct Forwarding {
 }
 
 impl Forwarding {
-    pub(super) fn read(host: &Environment, complaints: &mut Vec<BadSetting>) -> Self {
+    pub(super) fn read(host: &Environment, warnings: &mut Vec<BadSetting>) -> Self {
         let get = |name: &str| host.get(OsStr::new(name)).filter(|value| !value.is_empty());
         let prefix = get(PREFIX).map(|prefix| prefix.to_string_lossy());
         let mut forwarding = match prefix.as_deref().map(str::trim) {
             None | Some("") => Self { common: host.clone(), ..Self::default() },
-            Some(prefix) => Self::with_prefix(host, prefix.trim_end_matches('_'), complaints),
+            Some(prefix) => Self::with_prefix(host, prefix.trim_end_matches('_'), warnings),
         };
         // The device's program is built like the host's, so it may need the host's libraries.
         let paths: Vec<&OsStr> =
@@ -41,7 +41,7 @@ impl Forwarding {
         forwarding
     }
 
-    fn with_prefix(host: &Environment, prefix: &str, complaints: &mut Vec<BadSetting>) -> Self {
+    fn with_prefix(host: &Environment, prefix: &str, warnings: &mut Vec<BadSetting>) -> Self {
         let mut forwarding = Self::default();
         for (full_name, value) in host {
             let Some(full_name) = full_name.to_str().filter(|&name| name != PREFIX) else {
@@ -61,7 +61,7 @@ impl Forwarding {
                             own.entry(name).or_insert(value);
                         }
                     }
-                    None => complaints.push(BadSetting {
+                    None => warnings.push(BadSetting {
                         name: full_name.into(),
                         value: value.to_string_lossy().into(),
                         expected: "a list such as `A=1|B=2`",
@@ -74,7 +74,7 @@ impl Forwarding {
                         .or_default()
                         .insert(name.into(), value.clone());
                 }
-                // `MIC_4K_BUFFER_RESERVE_SIZE`, say, is for the host.
+                // Other names, such as `MIC_4K_BUFFER_RESERVE_SIZE`, are settings of the host.
                 _ => {}
             }
         }
@@ -93,7 +93,7 @@ fn is_name(text: &str) -> bool {
         && text.chars().all(|symbol| symbol.is_ascii_alphanumeric() || symbol == '_')
 }
 
-/// `A=1|B="x|y"|C=x\|y`, which may itself be in quotes.
+/// Reads a list such as `A=1|B="x|y"|C=x\|y`, which may itself be in quotes.
 fn read_list(text: &str) -> Option<Vec<(OsString, OsString)>> {
     let text = text.trim();
     let text = text.strip_prefix('"').and_then(|inside| inside.strip_suffix('"')).unwrap_or(text);

@@ -20,7 +20,7 @@ pub struct CeanDim {
 impl CeanDim {
     /// The indices from `first` to `last`, both included, of an array whose first is `lowest`.
     ///
-    /// An empty range ends one step before it starts. One that ends earlier has a negative length.
+    /// An empty range ends one step before it starts. A range that ends earlier still is an error.
     pub fn between(
         size: i64,
         lowest: i64,
@@ -42,7 +42,8 @@ pub(super) fn unsigned(length: i64) -> Result<u64, MapError> {
     u64::try_from(length).map_err(|_| MapError::NegativeLength(length))
 }
 
-/// A section with no array: where its bytes lie, counted from the array's first element.
+/// A section that is not yet applied to an array. Its positions count from the array's first
+/// element.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Pattern {
     start: i64,
@@ -66,7 +67,7 @@ impl Pattern {
     /// What `dims`, outermost first, select.
     pub fn cean(dims: &[CeanDim]) -> Result<Self, MapError> {
         let element = dims.last().map_or(ByteLen::ZERO, |dim| ByteLen::new(dim.size));
-        // A size that overflows saturates, and is refused if it is ever taken.
+        // A size that overflows saturates, and is refused later if the section steps by it.
         let size = |dim: &CeanDim| i64::try_from(dim.size).unwrap_or(i64::MAX);
         Self::indexed(element, dims.iter().rev().map(|dim| (dim, size(dim))))
     }
@@ -103,9 +104,9 @@ impl Pattern {
 
     /// The pattern cut to the size of `source`, which is to be copied into it.
     pub(super) fn fitted_to(&self, source: &Shape) -> Result<Self, MapError> {
-        let (wanted, room) = (source.bytes(), self.shape.bytes());
-        if wanted > room {
-            return Err(MapError::SizesDiffer(wanted, room));
+        let (wanted, available) = (source.bytes(), self.shape.bytes());
+        if wanted > available {
+            return Err(MapError::SizesDiffer(wanted, available));
         }
         let shape = self.shape.prefix(wanted).ok_or(MapError::PartOfRow(wanted))?;
         let runs = [source.run().get(), shape.run().get()];

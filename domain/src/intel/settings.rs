@@ -1,40 +1,21 @@
 //! The environment variables of Intel's runtime.
 
-use std::collections::BTreeMap;
-use std::ffi::OsString;
-
-use super::Forwarding;
+use super::{BadSetting, Environment, Forwarding};
 use crate::ByteLen;
-
-/// A process's environment.
-pub type Environment = BTreeMap<OsString, OsString>;
-
-/// A variable whose value cannot be used. It counts as unset.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{name}: {value:?} is ignored, as it is not {expected}")]
-#[non_exhaustive]
-pub struct BadSetting {
-    /// The variable.
-    pub name: String,
-    /// Its value, or the part of it that is at fault.
-    pub(super) value: String,
-    /// What it should be.
-    pub(super) expected: &'static str,
-}
 
 /// When devices start (`OFFLOAD_INIT`).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Init {
-    /// Each at its first use.
+    /// Each device starts at its first use.
     #[default]
     OnOffload,
-    /// All at the first use of any.
+    /// All devices start at the first use of any of them.
     OnOffloadAll,
-    /// All as the runtime starts.
+    /// All devices start when the runtime does.
     OnStart,
 }
 
-/// How much is printed about each offload. Zero is nothing.
+/// How much is printed about each offload. Level zero prints nothing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Verbosity {
     /// `OFFLOAD_REPORT`, up to 3.
@@ -57,7 +38,7 @@ pub struct Settings {
     pub default_device: u32,
     /// When devices start.
     pub init: Init,
-    /// The stack of a kernel (`MIC_STACKSIZE`).
+    /// The size of a kernel's stack (`MIC_STACKSIZE`).
     pub stack_size: Option<ByteLen>,
     /// Whether kernels' output is shown (`MIC_PROXY_IO`).
     pub shows_output: bool,
@@ -70,8 +51,9 @@ pub struct Settings {
 const NUMBER: &str = "a whole number from 0 up";
 const SIZE: &str = "a size such as `64K` or `2M`";
 
-/// These tune Intel's cards and their driver. They are checked, and have no effect.
-const IDLE_SIZES: [&str; 7] = [
+/// These variables tune Intel's cards and their driver. Their values are checked, but have no
+/// effect.
+const IGNORED_SIZES: [&str; 7] = [
     "MIC_BUFFERSIZE",
     "MIC_4K_BUFFER_RESERVE_SIZE",
     "MIC_2M_BUFFER_RESERVE_SIZE",
@@ -80,7 +62,7 @@ const IDLE_SIZES: [&str; 7] = [
     "MIC_USE_ASYNC_BUFFER_WRITE",
     "MIC_USE_COI_MULTI_D",
 ];
-const IDLE_NUMBERS: [&str; 4] = [
+const IGNORED_NUMBERS: [&str; 4] = [
     "OFFLOAD_ACTIVE_WAIT",
     "OFFLOAD_ALWAYS_WAIT",
     "OFFLOAD_DMA_CHANNEL_COUNT",
@@ -90,7 +72,7 @@ const IDLE_NUMBERS: [&str; 4] = [
 impl Settings {
     /// The settings for a backend with `engines` devices, and the values that were ignored.
     pub fn read(environment: &Environment, engines: u32) -> (Self, Vec<BadSetting>) {
-        let mut reader = Reader { environment, complaints: Vec::new() };
+        let mut reader = Reader { environment, warnings: Vec::new() };
         let report = |text: &str| number(text).filter(|&level| level <= 3);
         let verbosity = Verbosity {
             report: reader.get("OFFLOAD_REPORT", "a level from 0 to 3", report).unwrap_or(0) as u8,
@@ -109,23 +91,24 @@ impl Settings {
             stack_size: reader.get("MIC_STACKSIZE", "a multiple of 4K from 16K up", stack),
             shows_output: reader.get("MIC_PROXY_IO", NUMBER, number) != Some(0),
             reserves: reader.get("OFFLOAD_ENABLE_ORSL", NUMBER, number).is_some_and(|on| on != 0),
-            forwarding: Forwarding::read(environment, &mut reader.complaints),
+            forwarding: Forwarding::read(environment, &mut reader.warnings),
         };
-        // The sink reads this one, and has nobody to warn.
+        // Only the sink uses this variable, but it cannot warn of a bad value, so the host checks
+        // it.
         reader.get("SEP_MONITOR", NUMBER, number);
-        for name in IDLE_SIZES {
+        for name in IGNORED_SIZES {
             reader.get(name, SIZE, size);
         }
-        for name in IDLE_NUMBERS {
+        for name in IGNORED_NUMBERS {
             reader.get(name, NUMBER, number);
         }
-        (settings, reader.complaints)
+        (settings, reader.warnings)
     }
 }
 
 struct Reader<'a> {
     environment: &'a Environment,
-    complaints: Vec<BadSetting>,
+    warnings: Vec<BadSetting>,
 }
 
 impl Reader<'_> {
@@ -140,7 +123,7 @@ impl Reader<'_> {
         let text = Some(text.trim()).filter(|text| !text.is_empty())?;
         let value = parse(text);
         if value.is_none() {
-            self.complaints.push(BadSetting { name: name.into(), value: text.into(), expected });
+            self.warnings.push(BadSetting { name: name.into(), value: text.into(), expected });
         }
         value
     }
@@ -159,7 +142,7 @@ impl Reader<'_> {
         let Some(listed) = self.get(NAME, "`none` or a list such as `0,2`", list) else {
             return (0..engines).collect();
         };
-        self.complaints.extend(listed.iter().filter(|&&index| index >= engines).map(|index| {
+        self.warnings.extend(listed.iter().filter(|&&index| index >= engines).map(|index| {
             BadSetting {
                 name: NAME.into(),
                 value: index.to_string(),

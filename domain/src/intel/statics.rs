@@ -3,10 +3,10 @@
 use crate::table::{Planning, Space};
 use crate::{Address, ByteLen, DeviceAddr, HostAddr, PlanError, Span, openmp};
 
-/// A static of the host's.
+/// A static variable on the host.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Static {
-    /// The name that the sink's has too.
+    /// The name that both sides know it by.
     pub name: Box<[u8]>,
     /// Its address.
     pub address: HostAddr,
@@ -32,7 +32,7 @@ pub fn pair(
     Ok(())
 }
 
-/// What the table has on some of the host's memory.
+/// What the table records about some of the host's memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Found {

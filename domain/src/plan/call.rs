@@ -1,25 +1,26 @@
 //! A plan's call, and what the sink does with each variable.
 
-use super::{Direction, Word};
-use crate::intel::Kinds;
+use super::{Direction, Kinds, Word};
 use crate::{ByteLen, DeviceAddr, HostAddr, Span};
 
 /// A kernel, and the convention by which it takes its arguments.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Call {
-    /// A C function of machine words, as OpenMP compilers emit.
+    /// A C function whose arguments are all machine words, as OpenMP compilers emit.
     Words {
         /// The function.
         function: DeviceAddr,
         /// The most threads that it may use, or zero for no limit.
         thread_limit: u32,
     },
-    /// An entry that takes each variable in turn, as a parameter.
+    /// An *entry* (a function on the sink) that takes each variable as a parameter, as Rust kernels
+    /// do.
     Vars {
         /// A number by which the sink knows the entry.
         entry: u64,
     },
-    /// An entry that the sink knows by name, and that lists variables of its own to be filled.
+    /// An entry that the sink knows by name, and that lists its own variables for the sink to fill,
+    /// as Intel's compiler emits.
     Entry,
 }
 
@@ -32,26 +33,27 @@ pub(crate) enum Var {
     Pointer { address: Word, len: ByteLen },
     /// A value with gaps, or with another shape on each side. The plan has its sections.
     Strided { sections: usize, direction: Direction },
-    /// A large value, which copies take to and from `address`. The plan has its sections.
+    /// A large value, which is copied through a buffer at `address`. The plan has its sections.
     Staged { sections: usize, address: Word, direction: Direction },
     /// The function pointer `at` an address, which had this `value`. It travels as a name.
     Function { at: HostAddr, value: HostAddr, direction: Direction },
-    /// Only the kinds are checked.
+    /// Nothing moves. The sink only checks that both sides agree on the variable's kinds.
     Nothing,
 }
 
-/// Some bytes of the sink's, and how they are reached from a variable that its entry lists.
+/// A place in the sink's memory, given as the path to it from one of the variables that the entry
+/// lists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Cell {
     /// The variable's position in the list.
     pub variable: u32,
     /// The kinds that it must have.
     pub kinds: Kinds,
-    /// Whether the way starts at its `into`.
+    /// Whether the path starts at the variable's `into` operand.
     pub is_into: bool,
     /// The number of pointers to follow from there.
     pub indirections: u8,
-    /// The distance to go after that.
+    /// The number of bytes to add after the last pointer.
     pub offset: i64,
 }
 

@@ -1,8 +1,8 @@
-//! Where in device memory a new buffer may lie.
+//! The size and the alignment of a new buffer.
 
 use crate::{Address, ByteLen, HostAddr, MapError, Span};
 
-/// The size and the position of an allocation.
+/// The size of an allocation, and what its address must be modulo its alignment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Layout {
     len: ByteLen,
@@ -13,11 +13,12 @@ pub struct Layout {
 }
 
 impl Layout {
-    /// Every allocation keeps its place in a cache line, which is all that vector code assumes.
+    /// Every copy has the same offset in a cache line as its original, which is all that vector
+    /// code assumes.
     const MIN_ALIGN: u64 = 64;
     /// The largest alignment of a type that is kept on the device.
     const MAX_ALIGN: u64 = 2 << 20;
-    /// The largest that is kept for a struct of which only some members are mapped.
+    /// The largest alignment that is kept for a struct of which only some members are mapped.
     const MAX_STRUCT_ALIGN: u64 = Self::PAGE;
     const PAGE: u64 = 4096;
 
@@ -36,25 +37,27 @@ impl Layout {
         }
     }
 
-    /// Room for a copy of `host`, aligned as the original is.
+    /// A layout for a copy of `host`, aligned as the original is.
     ///
-    /// Nobody tells us the type, but its alignment divides both its address and its size.
+    /// The runtime is not told the object's type, but the type's alignment must divide both the
+    /// object's address and its size.
     #[inline]
     pub fn mirroring(host: Span<HostAddr>) -> Self {
         let type_align = lowest_bit(host.start().get() | host.len().get(), Self::MAX_ALIGN);
         Self::congruent(host, type_align)
     }
 
-    /// Room for a copy of `members`, placed so that their struct at `base` stays aligned.
+    /// A layout for a copy of `members`, placed so that their struct at `base` stays aligned.
     #[inline]
     pub fn mirroring_members(members: Span<HostAddr>, base: HostAddr) -> Self {
         let struct_align = lowest_bit(base.get(), Self::MAX_STRUCT_ALIGN);
         Self::congruent(members, struct_align.max(Self::mirroring(members).align()))
     }
 
-    /// Room for a copy of `host` under Intel's `align`, where 0 asks for the default.
+    /// A layout for a copy of `host` under Intel's `align`, where 0 asks for the default.
     ///
-    /// If the original is so aligned, the copy has the same place in its page, which suits DMA.
+    /// If the original has that alignment, the copy gets the same offset in its page, which suits
+    /// DMA.
     pub(crate) fn requested(host: Span<HostAddr>, align: u64) -> Result<Self, MapError> {
         if align == 0 {
             Ok(Self::aligned(host.len(), Self::mirroring(host).align().min(Self::PAGE)))
@@ -67,8 +70,9 @@ impl Layout {
         }
     }
 
-    /// Notes that the bytes are of an object at `base`. No code can count on more alignment than
-    /// that has, and than their type has.
+    /// Notes that the bytes belong to an object at `base`. A kernel cannot rely on more alignment
+    /// than that address and the bytes' type have, which lowers
+    /// [`needed_align`](Self::needed_align).
     #[inline]
     #[must_use]
     pub fn within_object_at(self, base: HostAddr) -> Self {
@@ -105,7 +109,7 @@ impl Layout {
         self.len
     }
 
-    /// A power of two, at least 64.
+    /// The alignment, which is a power of two and at least 64.
     #[inline]
     pub fn align(self) -> u64 {
         self.align.into()

@@ -1,6 +1,6 @@
 //! A plan: what one offload does to a device, as data.
 //!
-//! An executor takes its steps in this order:
+//! The executor carries out a plan's steps in this order:
 //!
 //! 1. bind a buffer to each of the [`slots`](Plan::slots), and make the
 //!    [`host_stores`](Plan::host_stores);
@@ -10,20 +10,31 @@
 //! 5. make the [`copies_out`](Plan::copies_out);
 //! 6. release the buffers that the plan owns, and those that the table gives up.
 
+mod association;
 mod call;
+mod journal;
+mod kind;
 mod layout;
+mod slot;
+mod transfer;
 
 use std::sync::Arc;
 
+pub use self::association::AssociationId;
+pub(crate) use self::association::Counts;
 pub(crate) use self::call::Var;
 pub use self::call::{Call, Cell};
+pub(crate) use self::journal::{Attachment, Claim, Journal};
+pub use self::kind::{Kind, Kinds};
 pub use self::layout::Layout;
-use crate::intel::Names;
+pub use self::slot::{Backing, Slot, SlotBuffer, SlotUse, Word};
+pub use self::transfer::{Direction, HostStore, PointerStore, Transfer, Way};
+use crate::names::Names;
 use crate::section::{Section, Shape};
-use crate::table::{AssociationId, Journal};
-use crate::{Address, ByteLen, DeviceAddr, HostAddr, Offset, Span};
+use crate::{ByteLen, HostAddr};
 
-/// The steps of one offload. It keeps its storage from one use to the next.
+/// The steps of one offload. A plan is reused, and keeps its storage, so planning does not
+/// allocate.
 #[derive(Debug, Default)]
 pub struct Plan {
     pub(crate) slots: Vec<SlotUse>,
@@ -44,7 +55,7 @@ pub struct Plan {
     pub(crate) answers: Vec<(usize, Word)>,
     pub(crate) journal: Journal,
     pub(crate) is_timed: bool,
-    /// Whether its call only lets the sink take part in a transfer.
+    /// Whether the call runs no kernel, and only lets the sink update its variables in a transfer.
     pub(crate) is_transfer: bool,
 }
 
@@ -91,13 +102,14 @@ impl Plan {
         &self.host_stores
     }
 
-    /// The values that the caller asked for, each with the position of the item that asked.
+    /// The device addresses that the caller asked for, as with `use_device_ptr`. Each comes with
+    /// the position of the item that asked.
     #[inline]
     pub fn answers(&self) -> &[(usize, Word)] {
         &self.answers
     }
 
-    /// Asks the sink to time the phases of the call, if that is one of Intel's dialect.
+    /// Asks the sink to time the phases of the call, if it is a call in Intel's dialect.
     #[inline]
     pub fn ask_for_times(&mut self) {
         self.is_timed = matches!(self.call, Some(Call::Vars { .. } | Call::Entry));
@@ -109,7 +121,7 @@ impl Plan {
         self.journal.has_exclusive_claim()
     }
 
-    /// Whether it has a call, and that runs a kernel of the user's.
+    /// Whether the plan runs one of the user's kernels.
     pub fn runs_kernel(&self) -> bool {
         self.call.is_some() && !self.is_transfer
     }
@@ -174,143 +186,5 @@ impl Plan {
         answers.clear();
         journal.clear();
         (*is_timed, *is_transfer) = (false, false);
-    }
-}
-
-/// A plan's name for a buffer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Slot(pub(crate) u32);
-
-impl Slot {
-    /// The position in [`Plan::slots`].
-    #[inline]
-    pub fn index(self) -> usize {
-        self.0 as usize
-    }
-}
-
-/// The buffer behind a [`Slot`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct SlotUse {
-    /// Where the buffer comes from, and how long it lives.
-    pub buffer: SlotBuffer,
-    /// The position of the first item that needs it.
-    pub item: usize,
-}
-
-/// Where a slot's buffer comes from, and how long it lives.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum SlotBuffer {
-    /// An earlier plan made it for this association.
-    Kept(AssociationId),
-    /// Make it, and keep it until the table gives up this association.
-    Keep(AssociationId, Backing),
-    /// Make it, and release it when the plan ends.
-    Temporary(Backing),
-}
-
-/// The memory of a new buffer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Backing {
-    /// Newly allocated memory.
-    Fresh(Layout),
-    /// Memory that someone else owns: an image's global, say.
-    Foreign(Span<DeviceAddr>),
-    /// None. The slot has no buffer, and no step names it.
-    Nothing,
-}
-
-/// A copy between the host and a buffer. Both sections have the same number of bytes, above zero.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Transfer {
-    /// The bytes on the host.
-    pub host: Section<HostAddr>,
-    /// The buffer.
-    pub slot: Slot,
-    /// The bytes in the buffer.
-    pub device: Section<Offset>,
-}
-
-/// Which way a [`Transfer`] goes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Way {
-    /// From the host to the device.
-    ToDevice,
-    /// From the device to the host.
-    ToHost,
-}
-
-/// A machine word whose value may depend on where a buffer is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Word {
-    /// These bits.
-    Literal(u64),
-    /// The device address of a buffer, plus a distance that may lead outside it.
-    Address(Slot, i64),
-}
-
-impl Word {
-    /// The value, given the address of each slot's buffer.
-    #[inline]
-    pub fn resolve(self, addresses: &[DeviceAddr]) -> u64 {
-        match self {
-            Self::Literal(bits) => bits,
-            Self::Address(slot, offset) => addresses[slot.index()].wrapping_offset(offset).get(),
-        }
-    }
-}
-
-/// A pointer to store in a buffer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct PointerStore {
-    /// The buffer.
-    pub slot: Slot,
-    /// The bytes of the pointer.
-    pub at: Span<Offset>,
-    /// Its value.
-    pub value: Word,
-}
-
-/// A value for one of the host's pointers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct HostStore {
-    /// The pointer's address.
-    pub at: HostAddr,
-    /// Its value.
-    pub value: Word,
-}
-
-/// Which way a variable's bytes move.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Direction {
-    /// Neither way.
-    NoCopy,
-    /// To the device, before the kernel.
-    In,
-    /// To the host, after the kernel.
-    Out,
-    /// Both ways.
-    InOut,
-}
-
-impl Direction {
-    /// Whether the bytes go to the device.
-    #[inline]
-    pub fn is_in(self) -> bool {
-        matches!(self, Self::In | Self::InOut)
-    }
-
-    /// Whether the bytes come back.
-    #[inline]
-    pub fn is_out(self) -> bool {
-        matches!(self, Self::Out | Self::InOut)
-    }
-
-    #[inline]
-    pub(crate) fn ways(self) -> impl Iterator<Item = Way> {
-        self.is_in()
-            .then_some(Way::ToDevice)
-            .into_iter()
-            .chain(self.is_out().then_some(Way::ToHost))
     }
 }

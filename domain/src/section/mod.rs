@@ -1,18 +1,16 @@
-//! The section algebra: any regular pattern of bytes, in closed form.
+//! Sections: regular patterns of bytes, described by counts and steps instead of lists of ranges.
 //!
-//! CEAN sections, dope vectors, OpenMP's strided updates and rectangular copies all become a
-//! [`Section`]. A section is also a *stream*: its bytes in order, innermost dimension first.
-//! [`stripes()`] pairs two streams of any shapes.
+//! Intel's array notation, Fortran's array descriptors, OpenMP's strided updates and rectangular
+//! copies all become a [`Section`]. The bytes of a section have an order, with the innermost
+//! dimension varying fastest. [`stripes()`] pairs the bytes of two shapes in that order.
 
 mod stripes;
 
 use smallvec::SmallVec;
 
 pub use self::stripes::{Stripe, Stripes, paired_runs, stripes};
+pub use crate::error::MAX_RANK;
 use crate::{Address, ByteLen, MapError, Span};
-
-/// The most dimensions that a section may have, which is Fortran's limit.
-pub const MAX_RANK: usize = 31;
 
 /// One dimension: everything inside it, repeated `count` times, `step` bytes apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,8 +23,8 @@ pub struct Dim {
 
 /// A pattern of bytes with no position: a contiguous run, repeated along some dimensions.
 ///
-/// Dimensions that continue each other are folded into one, or into the run, so a contiguous
-/// shape has none.
+/// A dimension that continues the one inside it without a gap is merged with it, or with the run.
+/// So a contiguous shape has no dimensions.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Shape {
     run: ByteLen,
@@ -99,7 +97,8 @@ impl Shape {
         ByteLen::new(self.dims.iter().fold(self.run.get(), |bytes, dim| bytes * dim.count))
     }
 
-    /// The first `len` bytes, if there are as many and they are whole rows of some dimension.
+    /// The shape of the first `len` bytes. Returns `None` if there are fewer, or if they are not a
+    /// whole number of rows of some dimension.
     pub fn prefix(&self, len: ByteLen) -> Option<Self> {
         if len <= self.run {
             return Some(Self::contiguous(len));
@@ -161,7 +160,8 @@ impl<A: Address> Section<A> {
 
     /// A box in a row-major array at `array`. `axes` are outermost first.
     ///
-    /// The extents only give the steps. As in other runtimes, the box may reach past them.
+    /// The extents are used only to compute the steps. As in other runtimes, the box may reach past
+    /// them.
     pub fn of_box(array: A, element: ByteLen, axes: &[BoxAxis]) -> Result<Self, MapError> {
         let times = |step: i64, count: u64| step.checked_mul(i64::try_from(count).ok()?);
         let mut dims = SmallVec::<[Dim; 4]>::new();
@@ -196,7 +196,7 @@ impl<A: Address> Section<A> {
         Span::between(start, start.wrapping_offset(len.get().cast_signed()))
     }
 
-    /// Checks that a copy between this section and `other` uses up both.
+    /// Checks that this section and `other` have the same number of bytes.
     #[inline]
     pub fn check_same_size<B: Address>(&self, other: &Section<B>) -> Result<(), MapError> {
         match (self.shape.bytes(), other.shape.bytes()) {
@@ -205,16 +205,12 @@ impl<A: Address> Section<A> {
         }
     }
 
-    /// The same bytes, with their positions counted from `origin`, which is not above them.
+    /// The same bytes, with their positions counted from `origin`, which must not be above any of
+    /// them.
     #[inline]
     pub(crate) fn relative_to<B: Address>(&self, origin: A) -> Section<B> {
         debug_assert!(origin <= self.extent().start());
         Section { start: B::new(self.start.get() - origin.get()), shape: self.shape.clone() }
-    }
-
-    /// Each contiguous run, in order. It is for the few cases that cannot take a section whole.
-    pub fn runs(&self) -> impl Iterator<Item = Span<A>> + use<A> {
-        paired_runs(self, self).map(|(run, _)| run)
     }
 }
 

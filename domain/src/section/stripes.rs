@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::{Dim, Section, Shape};
 use crate::{Address, ByteLen, Span};
 
-/// Evenly spaced pieces of one size on both sides of a copy: the work of one tight loop.
+/// The part of a copy that one tight loop can do: pieces of one size, evenly spaced on both sides.
 ///
 /// Positions are relative to each side's first byte.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,7 +33,7 @@ impl Stripe {
 pub fn stripes(first: &Shape, second: &Shape) -> Stripes {
     let piece = gcd(first.run.get(), second.run.get());
     let is_empty = first.run == ByteLen::ZERO || second.run == ByteLen::ZERO;
-    let sides = (!is_empty).then(|| (Odometer::new(first, piece), Odometer::new(second, piece)));
+    let sides = (!is_empty).then(|| (Cursor::new(first, piece), Cursor::new(second, piece)));
     Stripes { piece: ByteLen::new(piece), sides }
 }
 
@@ -53,11 +53,18 @@ pub fn paired_runs<A: Address, B: Address>(
     })
 }
 
+impl<A: Address> Section<A> {
+    /// Each contiguous run, in order. This is for the few callers that cannot take a section whole.
+    pub fn runs(&self) -> impl Iterator<Item = Span<A>> + use<A> {
+        paired_runs(self, self).map(|(run, _)| run)
+    }
+}
+
 /// The iterator that [`stripes`] returns.
 #[derive(Debug)]
 pub struct Stripes {
     piece: ByteLen,
-    sides: Option<(Odometer, Odometer)>,
+    sides: Option<(Cursor, Cursor)>,
 }
 
 impl Iterator for Stripes {
@@ -71,7 +78,7 @@ impl Iterator for Stripes {
             piece: self.piece,
             count,
             starts: (first.position, second.position),
-            steps: (first.wheels[0].dim.step, second.wheels[0].dim.step),
+            steps: (first.levels[0].dim.step, second.levels[0].dim.step),
         };
         if !(first.advance(count) && second.advance(count)) {
             self.sides = None;
@@ -82,35 +89,36 @@ impl Iterator for Stripes {
 
 /// A position in a shape whose runs are cut into pieces.
 #[derive(Debug)]
-struct Odometer {
+struct Cursor {
     /// Innermost first, and never empty.
-    wheels: SmallVec<[Wheel; 4]>,
+    levels: SmallVec<[Level; 4]>,
     position: i64,
 }
 
 #[derive(Debug)]
-struct Wheel {
+struct Level {
     dim: Dim,
     index: u64,
 }
 
-impl Odometer {
+impl Cursor {
     fn new(shape: &Shape, piece: u64) -> Self {
         let within_run = Dim { count: shape.run.get() / piece, step: piece.cast_signed() };
         let within_run = (within_run.count > 1 || shape.is_contiguous()).then_some(within_run);
         let dims = within_run.into_iter().chain(shape.dims.iter().copied());
-        Self { wheels: dims.map(|dim| Wheel { dim, index: 0 }).collect(), position: 0 }
+        Self { levels: dims.map(|dim| Level { dim, index: 0 }).collect(), position: 0 }
     }
 
     #[inline]
     fn left_in_row(&self) -> u64 {
-        self.wheels[0].dim.count - self.wheels[0].index
+        self.levels[0].dim.count - self.levels[0].index
     }
 
-    /// Moves on by `pieces`, at most to the end of the row, and says whether any are left.
+    /// Moves on by `pieces`, at most to the end of the row, and returns whether any pieces are
+    /// left.
     #[inline]
     fn advance(&mut self, mut pieces: u64) -> bool {
-        for Wheel { dim, index } in &mut self.wheels {
+        for Level { dim, index } in &mut self.levels {
             if *index + pieces < dim.count {
                 *index += pieces;
                 self.position += dim.step * pieces.cast_signed();

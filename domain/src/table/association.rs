@@ -4,58 +4,8 @@ use std::num::{NonZeroU32, NonZeroU64};
 use std::ops::{Index, IndexMut};
 
 use super::Space;
-use crate::plan::Slot;
+use crate::plan::{AssociationId, Counts, Slot};
 use crate::{HostAddr, Span};
-
-/// The identity of an association. A later one in the same place has another.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct AssociationId {
-    pub(super) index: u32,
-    generation: NonZeroU32,
-}
-
-impl AssociationId {
-    /// A small number that no other live association has: a place to keep its buffer.
-    #[inline]
-    pub fn index(self) -> usize {
-        self.index as usize
-    }
-}
-
-/// The reasons for which an association lives on.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Counts {
-    /// Ordinary references.
-    pub(crate) dynamic: u32,
-    /// References that `delete` cannot take away (`ompx_hold`).
-    pub(crate) hold: u32,
-    /// It lives until it is ended explicitly, whatever the counts.
-    pub(crate) permanent: bool,
-    /// Though it is permanent, its references decide when bytes move.
-    pub(crate) is_linked: bool,
-}
-
-impl Counts {
-    #[inline]
-    pub(crate) fn is_referenced(self) -> bool {
-        self.permanent || self.dynamic > 0 || self.hold > 0
-    }
-
-    /// Whether there is one reference, and no other reason to live.
-    pub(crate) fn is_sole(self) -> bool {
-        self.dynamic == 1 && (self.is_linked || !self.permanent)
-    }
-
-    /// Takes back the change from `before` to `after`, and keeps what others have changed since.
-    pub(super) fn revert(&mut self, before: Self, after: Self) {
-        let revert = |now: u32, before, after| now.saturating_add(before).saturating_sub(after);
-        self.dynamic = revert(self.dynamic, before.dynamic, after.dynamic);
-        self.hold = revert(self.hold, before.hold, after.hold);
-        if before.permanent != after.permanent {
-            self.permanent = before.permanent;
-        }
-    }
-}
 
 #[derive(Debug)]
 pub(super) struct Association {
@@ -64,12 +14,13 @@ pub(super) struct Association {
     /// The start of the whole object, of which `host` may be a part.
     pub(super) base: HostAddr,
     pub(super) counts: Counts,
-    /// The number of unfinished plans that use the buffer. It outlives them all.
+    /// The number of unfinished plans that use the buffer. The buffer is not freed before they end.
     pub(super) users: u32,
-    /// Its place in the plan that is being made, if it has one.
+    /// Its slot in the plan that is being made, if it has one.
     pub(super) slot: Option<Slot>,
     pub(super) state: State,
-    /// Whether a pointer in it was ever attached, which spares the others a search.
+    /// Whether a pointer in the range was ever attached. If not, copies skip the search for
+    /// pointers.
     pub(super) holds_pointers: bool,
     /// Whether it has only some members of the struct at `base`.
     pub(super) is_members: bool,
@@ -83,11 +34,11 @@ pub(super) enum State {
     /// One plan is filling or emptying it, and no other may use it.
     InFlight,
     Ready,
-    /// It can no longer be found. Its buffer goes with its last user.
+    /// Lookups no longer find it. Its buffer is freed when the last plan that uses it ends.
     Ended,
 }
 
-/// The records of all associations, with the places of ended ones reused.
+/// The records of all associations. A new one reuses the place of one that has ended.
 #[derive(Debug, Default)]
 pub(super) struct Associations {
     records: Vec<Association>,

@@ -1,4 +1,4 @@
-//! Associations, as those who watch a table see them.
+//! A read-only view of associations, for observers and for messages.
 
 use std::num::NonZeroU64;
 
@@ -15,16 +15,16 @@ pub struct Entry {
     pub host: Span<HostAddr>,
     /// The number of its ordinary references.
     pub dynamic: u32,
-    /// The number of those that `delete` leaves alone.
+    /// The number of its `ompx_hold` references, which `delete` leaves alone.
     pub hold: u32,
     /// Whether it lives until it is ended explicitly.
     pub is_permanent: bool,
-    /// Where the front end has a name for it, if that has said so.
+    /// The address at which the front end keeps the variable's name, if it has given one.
     pub label: Option<HostAddr>,
 }
 
 impl Entry {
-    /// Whether it has any reason to live on.
+    /// Whether anything still keeps the association alive.
     pub fn is_referenced(&self) -> bool {
         self.is_permanent || self.dynamic > 0 || self.hold > 0
     }
@@ -36,7 +36,7 @@ impl Table {
         self.indices.of_host().map(|index| self.entry(self.associations.id_at(index)))
     }
 
-    /// An association whose buffer is alive.
+    /// Describes an association whose buffer has not been freed.
     pub fn entry(&self, id: AssociationId) -> Entry {
         let association = &self.associations[id];
         Entry {

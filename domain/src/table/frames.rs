@@ -1,89 +1,31 @@
-//! The device's copies of callers' locals: a stack of frames for each host thread.
-//!
-//! Nobody says when a function returns. But stacks grow down, so a frame that lies below the one
-//! in hand on the same stack is stale, and so is another function's in the same place.
+//! The device's copies of host functions' local variables, which Intel's dialect calls stack
+//! buffers. Each host thread has a stack of such frames.
 
 use std::collections::BTreeMap;
 
-use super::{AssociationId, Place, Planning, Space};
-use crate::plan::{Backing, Layout};
-use crate::{HostAddr, PlanError, Span};
+use crate::HostAddr;
+use crate::plan::AssociationId;
 
 /// The call of a host function that offloads.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Caller {
-    /// Tells apart the stacks that are in use. A new thread may get that of a dead one.
+    /// Identifies the thread's stack. A new thread may get the stack of one that has ended.
     pub stack: u64,
-    /// Tells apart all threads, living and dead.
+    /// Identifies the thread. No other thread ever has the same number.
     pub thread: u64,
     /// The call's place on its stack.
     pub position: HostAddr,
-    /// Tells apart the functions that may be there.
+    /// Identifies the function, since several may run at one position in turn.
     pub routine: i32,
-    /// The call may be another thread's, whose locals this one shares, as an OpenMP team does.
+    /// Whether the locals may belong to a call on another thread, as in an OpenMP team.
     pub may_be_shared: bool,
 }
 
-/// A record outlives its association until it is next seen, so a failed plan has none to undo.
+/// The frames of all threads. The record of an association that has ended is removed when it is
+/// next seen, so a failed plan has nothing to undo here.
 #[derive(Debug, Default)]
-pub(super) struct Frames(BTreeMap<Key, (Caller, AssociationId)>);
+pub(super) struct Frames(pub(super) BTreeMap<Key, (Caller, AssociationId)>);
 
-/// The stack, the position and the association's index. A failed replacement leaves two in a place.
+/// The stack, the position and the association's index. The index is needed because a plan that
+/// fails while it replaces a frame leaves two records at one position.
 type Key = (u64, HostAddr, usize);
-
-impl Planning<'_> {
-    /// The copy of the caller's `locals`, which is made on the first entry. Stale frames are
-    /// released.
-    pub(crate) fn enter_frame(
-        &mut self,
-        caller: Caller,
-        locals: Span<HostAddr>,
-    ) -> Result<Place, PlanError> {
-        let super::Table { associations, frames: Frames(frames), .. } = &mut *self.table;
-        let is_this_call = |&(earlier, id): &(Caller, AssociationId)| {
-            (earlier.position, earlier.routine) == (caller.position, caller.routine)
-                && associations.is_live(id)
-                && associations[id].host == locals
-        };
-        if caller.may_be_shared
-            && let Some(&(_, id)) =
-                frames.values().find(|frame| frame.0.stack != caller.stack && is_this_call(frame))
-        {
-            return self.claim(id);
-        }
-
-        let on_stack =
-            |top| (caller.stack, HostAddr::default(), 0)..=(caller.stack, top, usize::MAX);
-        let all = on_stack(HostAddr::at(u64::MAX));
-        let highest = frames.range(all.clone()).rfind(|(_, frame)| associations.is_live(frame.1));
-        let is_inherited = highest.is_some_and(|(_, frame)| frame.0.thread != caller.thread);
-        let reach = if is_inherited { all } else { on_stack(caller.position) };
-        frames
-            .extract_if(reach.clone(), |_, &mut (_, id)| !associations.is_live(id))
-            .for_each(drop);
-        let is_reused =
-            |frame: &(Caller, _)| frame.0.thread == caller.thread && is_this_call(frame);
-        let below: smallvec::SmallVec<[_; 4]> =
-            frames.range(reach).map(|(_, frame)| (frame.1, is_reused(frame))).collect();
-
-        let mut reused = None;
-        for (id, is_reused) in below {
-            let place = self.claim(id)?;
-            if is_reused {
-                reused = Some(place);
-            } else {
-                self.release_all_at_end(place);
-            }
-        }
-        Ok(reused.unwrap_or_else(|| self.push_frame(caller, locals)))
-    }
-
-    fn push_frame(&mut self, caller: Caller, locals: Span<HostAddr>) -> Place {
-        let layout = Layout::mirroring_members(locals, locals.start()).with_zeroed(true);
-        let place = self.create_in(Space::Frame, locals, locals.start(), Backing::Fresh(layout));
-        self.retain(place);
-        let id = self.claim_of(place).id;
-        self.table.frames.0.insert((caller.stack, caller.position, id.index()), (caller, id));
-        place
-    }
-}

@@ -1,30 +1,30 @@
-//! The association table: which host ranges have a copy on a device.
+//! The association table, which records the host ranges that have a copy on a device. OpenMP calls
+//! it the device data environment.
 //!
-//! A plan goes through [`Table::plan`], then [`Table::settle`] once its data is on the device,
-//! and last [`Table::finish`] or [`Table::abandon`]. Only these calls need a lock; the copies
-//! and the kernel between them do not. What a plan is filling or emptying is *in flight*, and a
-//! planner that meets it stops with [`PlanError::InFlight`], holding nothing, to try again later.
+//! A plan goes through [`Table::plan`], then [`Table::settle`] once its data is on the device, and
+//! last [`Table::finish`] or [`Table::abandon`]. Only these calls need a lock; the copies and the
+//! kernel between them do not. An association that a plan is filling or emptying is *in flight*. A
+//! planner that meets one stops with [`InFlight`](crate::PlanError::InFlight), holds nothing, and
+//! tries again later.
 
 mod association;
+mod enter_frame;
 mod entry;
 mod frames;
-mod journal;
 mod planning;
 mod space;
 
-pub use self::association::AssociationId;
 use self::association::{Associations, State};
 pub use self::entry::Entry;
 pub use self::frames::Caller;
 use self::frames::Frames;
-pub(crate) use self::journal::Journal;
-use self::journal::{Attachment, Claim};
-pub use self::planning::Planning;
 pub(crate) use self::planning::{Counter, Place};
+pub use self::planning::{Planning, Stopped};
 use self::space::Indices;
 pub(crate) use self::space::Space;
-use crate::plan::Plan;
-use crate::{Address, HostAddr, OrderedMap, PlanError, Span};
+pub use crate::plan::AssociationId;
+use crate::plan::{Attachment, Claim, Journal, Plan};
+use crate::{Address, DeviceAddr, HostAddr, OrderedMap, Span};
 
 /// Disjoint host ranges, each associated with a buffer on one device.
 #[derive(Debug, Default)]
@@ -32,7 +32,7 @@ pub struct Table {
     associations: Associations,
     indices: Indices,
     frames: Frames,
-    /// By the address of the pointer.
+    /// The attached pointers, by their own addresses on the host.
     attachments: OrderedMap<HostAddr, Attachment>,
 }
 
@@ -42,15 +42,6 @@ pub(crate) enum Lookup {
     Absent,
     Inside(AssociationId),
     Overlaps(AssociationId),
-}
-
-/// A planner's refusal, with the position of the item that it was working on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Stopped {
-    /// Why it stopped.
-    pub error: PlanError,
-    /// The position of the item in the planner's input.
-    pub item: usize,
 }
 
 impl Table {
@@ -64,26 +55,21 @@ impl Table {
         self.len() == 0
     }
 
-    /// Lets `planner` write `plan` anew and change the table to suit. If the planner stops, the
-    /// table is as it was and the plan is empty. If not, the plan must be finished or abandoned.
+    /// Tells the table where a new buffer is. Memory with no host copy is found by that address.
     #[inline]
-    pub fn plan(
-        &mut self,
-        plan: &mut Plan,
-        planner: impl FnOnce(&mut Planning<'_>) -> Result<(), PlanError>,
-    ) -> Result<(), Stopped> {
-        plan.clear();
-        let mut planning = Planning::new(self, plan);
-        let outcome = planner(&mut planning);
-        let item = planning.close();
-        outcome.map_err(|error| {
-            self.abandon(plan, drop);
-            plan.clear();
-            Stopped { error, item }
-        })
+    pub fn note_address(&mut self, id: AssociationId, address: DeviceAddr) {
+        let association = &mut self.associations[id];
+        if association.space == Space::Unaddressed
+            && let Ok(range) = Span::new(HostAddr::new(address.get()), association.host.len())
+        {
+            let base = association.base.offset_from(association.host.start());
+            (association.host, association.base) = (range, range.start().wrapping_offset(base));
+            association.space = Space::Device;
+            self.indices.insert(Space::Device, range.start(), id);
+        }
     }
 
-    /// Opens to other plans the associations that `plan` has now filled.
+    /// Lets other plans use the associations that `plan` has now filled.
     #[inline]
     pub fn settle(&mut self, plan: &mut Plan) {
         for claim in plan.journal.claims.iter_mut().flatten() {
@@ -94,15 +80,16 @@ impl Table {
         }
     }
 
-    /// Ends a plan that succeeded. `release` gets each association whose buffer must now go.
+    /// Ends a plan that succeeded. `release` is called with each association whose buffer must now
+    /// be freed.
     #[inline]
     pub fn finish(&mut self, plan: &mut Plan, release: impl FnMut(AssociationId)) {
-        self.let_go(&mut plan.journal, release);
+        self.release_claims(&mut plan.journal, release);
     }
 
     /// Makes all of a plan's changes final before it is carried out, as a queued offload needs:
     /// later plans see the table as it will be afterwards. The plan keeps its buffers alive, and
-    /// must be [finished](Self::finish) whatever becomes of it.
+    /// must be [finished](Self::finish) whether it succeeds or fails.
     pub fn commit(&mut self, plan: &mut Plan) {
         plan.journal.claims.iter_mut().flatten().for_each(|claim| self.close(claim));
     }
@@ -121,12 +108,12 @@ impl Table {
         }
     }
 
-    /// Ends a plan that failed, and undoes its changes. `release` is as for
-    /// [`finish`](Self::finish), and also gets associations whose buffers were never made.
+    /// Ends a plan that failed, and undoes its changes. `release` is called with each association
+    /// that is gone, including any whose buffer was never made.
     pub fn abandon(&mut self, plan: &mut Plan, release: impl FnMut(AssociationId)) {
         for &(pointer, earlier) in plan.journal.attachments.iter().rev() {
             match earlier {
-                // The pointer's holder may have ended while the kernel ran.
+                // The association that holds the pointer may have ended while the kernel ran.
                 Some(earlier) if self.attachments.get(pointer).is_some() => {
                     self.attachments.insert(pointer, earlier)
                 }
@@ -137,11 +124,11 @@ impl Table {
             claim.drops_at_end = 0;
             self.associations[claim.id].counts.revert(claim.before, claim.after);
         }
-        self.let_go(&mut plan.journal, release);
+        self.release_claims(&mut plan.journal, release);
     }
 
     #[inline]
-    fn let_go(&mut self, journal: &mut Journal, mut release: impl FnMut(AssociationId)) {
+    fn release_claims(&mut self, journal: &mut Journal, mut release: impl FnMut(AssociationId)) {
         for claim in journal.claims.iter_mut().flatten() {
             self.close(claim);
             let association = &mut self.associations[claim.id];
@@ -166,7 +153,8 @@ impl Table {
         }
     }
 
-    /// Where `span`, which is not empty, lies. Of several overlaps, the lowest is reported.
+    /// How `span`, which is not empty, relates to the table. Of several overlaps, it reports the
+    /// lowest.
     fn lookup(&self, space: Space, span: Span<HostAddr>) -> Lookup {
         let reaching_in = |at| {
             let id = self.associations.id_at(self.indices.at_or_below(space, at)?);

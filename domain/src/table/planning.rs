@@ -1,18 +1,20 @@
-//! The vocabulary in which every dialect's planner writes a plan.
+//! The operations with which every dialect's planner writes a plan and changes the table.
 
-use super::association::{AssociationId, Counts, State};
-use super::journal::{Attachment, Claim};
+use super::association::State;
 use super::{Lookup, Space, Table};
-use crate::plan::{Backing, Plan, PointerStore, Slot, SlotBuffer, SlotUse, Transfer, Way, Word};
+use crate::plan::{
+    AssociationId, Attachment, Backing, Claim, Counts, Plan, PointerStore, Slot, SlotBuffer,
+    SlotUse, Transfer, Way, Word,
+};
 use crate::section::Section;
 use crate::{Address, ByteLen, HostAddr, MapError, Offset, PlanError, Span};
 
-/// A plan in the making, and the table that it changes. See [`Table::plan`].
+/// A plan that is being written, and the table that it changes. See [`Table::plan`].
 #[derive(Debug)]
 pub struct Planning<'a> {
     pub(super) table: &'a mut Table,
     pub(crate) plan: &'a mut Plan,
-    /// The position of the item in hand, which is blamed for what goes wrong.
+    /// The position of the item that is being planned. An error is reported against it.
     pub(crate) item: usize,
 }
 
@@ -30,7 +32,7 @@ impl Place {
         Word::Address(self.slot, address.offset_from(self.host.start()))
     }
 
-    /// Where in the buffer `span` is, which lies in the range.
+    /// The offsets in the buffer of `span`, which must lie in the range.
     #[inline]
     fn offsets(self, span: Span<HostAddr>) -> Span<Offset> {
         let offset = |address: HostAddr| Offset::new(address.get() - self.host.start().get());
@@ -55,15 +57,46 @@ impl Counter {
     }
 }
 
+/// A planner's refusal, with the position of the item that it was working on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stopped {
+    /// Why it stopped.
+    pub error: PlanError,
+    /// The position of the item in the planner's input.
+    pub item: usize,
+}
+
+impl Table {
+    /// Lets `planner` write `plan` anew and change the table to suit. If the planner stops, the
+    /// table is as it was and the plan is empty. If not, the plan must be finished or abandoned.
+    #[inline]
+    pub fn plan(
+        &mut self,
+        plan: &mut Plan,
+        planner: impl FnOnce(&mut Planning<'_>) -> Result<(), PlanError>,
+    ) -> Result<(), Stopped> {
+        plan.clear();
+        let mut planning = Planning::new(self, plan);
+        let outcome = planner(&mut planning);
+        let item = planning.close();
+        outcome.map_err(|error| {
+            self.abandon(plan, drop);
+            plan.clear();
+            Stopped { error, item }
+        })
+    }
+}
+
 impl<'a> Planning<'a> {
     #[inline]
-    pub(super) fn new(table: &'a mut Table, plan: &'a mut Plan) -> Self {
+    fn new(table: &'a mut Table, plan: &'a mut Plan) -> Self {
         Self { table, plan, item: 0 }
     }
 
-    /// Writes the new counts into the table, and returns the last item.
+    /// Writes the new counts into the table, and returns the position of the last item that was
+    /// planned.
     #[inline]
-    pub(super) fn close(self) -> usize {
+    fn close(self) -> usize {
         for claim in self.plan.journal.claims.iter_mut().flatten() {
             let association = &mut self.table.associations[claim.id];
             association.slot = None;
@@ -79,7 +112,7 @@ impl<'a> Planning<'a> {
 
 /// Finding and making buffers.
 impl Planning<'_> {
-    /// Where `span` lies. An empty span stands for a bare pointer.
+    /// How `span` relates to the table. An empty span stands for a bare pointer.
     #[inline]
     pub(crate) fn lookup(&self, span: Span<HostAddr>) -> Lookup {
         self.lookup_in(Space::Host, span)
@@ -94,7 +127,8 @@ impl Planning<'_> {
         }
     }
 
-    /// Brings the association that has all of `span` into the plan. None may have only a part.
+    /// Adds the association that contains `span` to the plan, if there is one. A partial overlap is
+    /// an error.
     #[inline]
     pub(crate) fn find(
         &mut self,
@@ -121,7 +155,8 @@ impl Planning<'_> {
         self.table.associations.is_live(id)
     }
 
-    /// Why `wanted` cannot be mapped over the association `id`, unless that is about to change.
+    /// The error for mapping `wanted` over the association `id`. If that association is in flight
+    /// it may be about to end, so the planner should only try again.
     pub(crate) fn overlap(&self, wanted: Span<HostAddr>, id: AssociationId) -> PlanError {
         match &self.table.associations[id] {
             other if other.state == State::InFlight => PlanError::InFlight,
@@ -129,7 +164,7 @@ impl Planning<'_> {
         }
     }
 
-    /// Brings an association into the plan.
+    /// Adds an association to the plan, unless another plan has it in flight.
     #[inline]
     pub(crate) fn claim(&mut self, id: AssociationId) -> Result<Place, PlanError> {
         let association = &self.table.associations[id];
@@ -227,7 +262,7 @@ impl Planning<'_> {
     }
 }
 
-/// Counting references. Every place here is that of an association.
+/// Counting references. Each `place` must belong to an association, not to a temporary buffer.
 impl Planning<'_> {
     #[inline]
     pub(super) fn claim_of(&mut self, place: Place) -> &mut Claim {
@@ -280,8 +315,8 @@ impl Planning<'_> {
 
 /// Moving bytes and attaching pointers.
 impl Planning<'_> {
-    /// Copies `span`, which lies in the place's range. Attached pointers are left out, so that
-    /// each side keeps its own value at every moment.
+    /// Copies `span`, which lies in the place's range. Attached pointers are left out, so that each
+    /// side keeps its own value of them at every moment.
     #[inline]
     pub(crate) fn copy_span(
         &mut self,
@@ -376,8 +411,8 @@ impl Planning<'_> {
         self.plan.pointers.push(PointerStore { slot: holder.slot, at, value });
     }
 
-    /// Changes the number of references that an attached pointer has to its own holder, by at
-    /// most the number that it has.
+    /// Changes the number of references that were taken on `holder`, the association that contains
+    /// an attached pointer, only to attach it. That number does not go below zero.
     pub(crate) fn count_for_pointer(&mut self, holder: Place, pointer: HostAddr, change: i32) {
         let Some(earlier) = self.table.attachments.get(pointer) else { return };
         let references = earlier.references.saturating_add_signed(change);
@@ -388,7 +423,8 @@ impl Planning<'_> {
         }
     }
 
-    /// Whether the pointer at this address has references to its own holder.
+    /// Whether attaching the pointer at this address took references on the association that
+    /// contains it.
     #[inline]
     pub(crate) fn pointer_is_counted(&self, pointer: HostAddr) -> bool {
         self.table.attachments.get(pointer).is_some_and(|attachment| attachment.references > 0)

@@ -1,38 +1,38 @@
-//! The separate ways in which associations are found.
+//! The separate address spaces in which associations are looked up.
 
-use super::{AssociationId, Table};
-use crate::{Address, DeviceAddr, HostAddr, OrderedMap, Span};
+use crate::plan::AssociationId;
+use crate::{HostAddr, OrderedMap};
 
-/// What an association's range means. Ranges in different spaces never meet.
+/// What an association's range means. Ranges in different spaces never overlap.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Space {
     /// Host memory that has a copy.
     Host,
-    /// Device memory that has no host copy, by the device addresses that the host's pointers hold.
+    /// Device memory that has no host copy (`targetptr`). It is looked up by its device address.
     Device,
     /// Host variables whose copies are locals of the entries that this thread runs. Only their
     /// references are counted.
     Automatic(u32),
     /// Host memory that is pinned.
     Pinned,
-    /// Host pointers that hold a device address for now.
-    Lent,
-    /// Device memory that is yet to be allocated. It cannot be found.
+    /// Host pointers to which `use_device_ptr` has given a device address for the time being.
+    Translated,
+    /// Device memory with no host copy that is not allocated yet, and so has no address to look up.
     Unaddressed,
-    /// A caller's locals. Only its frame finds them.
+    /// A function's locals, which are found only through its frame.
     Frame,
 }
 
 /// The index of each association that can be found, by its first address.
 #[derive(Debug, Default)]
 pub(super) struct Indices {
-    /// Nearly all are here, so their keys are kept short.
+    /// Nearly all associations are of host memory, so those get a map with shorter keys.
     host: OrderedMap<HostAddr, u32>,
     others: OrderedMap<(Space, HostAddr), u32>,
 }
 
 impl Indices {
-    /// The last that starts at or below `address`.
+    /// The last association that starts at or below `address`.
     #[inline]
     pub(super) fn at_or_below(&self, space: Space, address: HostAddr) -> Option<u32> {
         if space == Space::Host {
@@ -42,7 +42,7 @@ impl Indices {
         found.filter(|(key, _)| key.0 == space).map(|(_, index)| index)
     }
 
-    /// The first that starts at or above `address`.
+    /// The first association that starts at or above `address`.
     pub(super) fn at_or_above(&self, space: Space, address: HostAddr) -> Option<u32> {
         if space == Space::Host {
             return self.host.range(address..).next().map(|(_, index)| index);
@@ -51,7 +51,7 @@ impl Indices {
         found.filter(|(key, _)| key.0 == space).map(|(_, index)| index)
     }
 
-    /// Those of host memory, in order.
+    /// The associations of host memory, in order of address.
     pub(super) fn of_host(&self) -> impl Iterator<Item = u32> {
         self.host.range(..).map(|(_, index)| index)
     }
@@ -69,25 +69,10 @@ impl Indices {
     pub(super) fn remove(&mut self, space: Space, start: HostAddr, id: AssociationId) {
         if space == Space::Host {
             self.host.remove(start);
-        // New device memory displaces what a kernel had there and has freed behind our back.
+        // A kernel may free memory without telling the host. A newer association may then have
+        // taken this address, and its entry must stay.
         } else if self.others.get((space, start)) == Some(id.index) {
             self.others.remove((space, start));
-        }
-    }
-}
-
-impl Table {
-    /// Tells the table where a new buffer is. Memory with no host copy is found by that address.
-    #[inline]
-    pub fn note_address(&mut self, id: AssociationId, address: DeviceAddr) {
-        let association = &mut self.associations[id];
-        if association.space == Space::Unaddressed
-            && let Ok(range) = Span::new(HostAddr::new(address.get()), association.host.len())
-        {
-            let base = association.base.offset_from(association.host.start());
-            (association.host, association.base) = (range, range.start().wrapping_offset(base));
-            association.space = Space::Device;
-            self.indices.insert(Space::Device, range.start(), id);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The messages between the host and the sink.
+//! The messages between the host and the *sink*, which is the program that runs on a device.
 //!
 //! Both sides come from one build and run on one architecture, so the format is native-endian
 //! and has no version. Each side still checks all that it reads.
@@ -13,6 +13,7 @@
 //! | forwarded request | a header, then where a request and its reply lie in device memory |
 //! | reply | a header (status, length), then the outgoing bytes and any times, or a failure's text |
 
+mod header;
 mod reply;
 mod request;
 mod setup;

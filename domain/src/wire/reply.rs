@@ -10,10 +10,10 @@ use crate::{Address, HostAddr, Span};
 const DONE: u64 = 1;
 const PANICKED: u64 = 2;
 const REFUSED: u64 = 3;
-/// The refusal of a variable has its position added to this.
+/// The status that refuses a variable is this plus the variable's position.
 const FIRST_VARIABLE: u64 = 1 << 32;
 
-/// Every reply has room for this much of a failure's text.
+/// Every reply's buffer can hold this much of a failure's text.
 const TEXT_CAPACITY: usize = 1024;
 
 #[derive(FromBytes, IntoBytes, Immutable)]
@@ -59,15 +59,15 @@ pub enum Failure {
 }
 
 impl Failure {
-    /// The sink's function of this name cannot be given to the host.
+    /// The failure for a function pointer from the sink whose name the host does not know.
     pub fn unknown_function(name: &[u8]) -> Self {
         let name = String::from_utf8_lossy(name);
         Self::Refused(format!("the function `{name}` is not in the host's function table"))
     }
 }
 
-/// The room that a function's name gets in a reply. Zeros fill what it leaves.
-pub(super) fn name_room(plan: &Plan) -> usize {
+/// The number of bytes that a function's name gets in a reply. A shorter name is padded with zeros.
+pub(super) fn name_capacity(plan: &Plan) -> usize {
     plan.functions.as_ref().map_or(0, |functions| functions.longest())
 }
 
@@ -79,7 +79,7 @@ fn result_len(plan: &Plan, var: &Var) -> usize {
         Var::Strided { sections, direction } if direction.is_out() => {
             plan.strided[sections].1.bytes().as_usize()
         }
-        Var::Function { direction, .. } if direction.is_out() => name_room(plan),
+        Var::Function { direction, .. } if direction.is_out() => name_capacity(plan),
         _ => 0,
     }
 }
@@ -90,7 +90,7 @@ fn results_len(plan: &Plan) -> usize {
     times + plan.vars.iter().map(|var| result_len(plan, var)).sum::<usize>()
 }
 
-/// The room that the reply to the plan's call needs.
+/// The size of a buffer for the reply to the plan's call.
 #[inline]
 pub fn reply_capacity(plan: &Plan) -> usize {
     capacity(results_len(plan))
@@ -128,7 +128,8 @@ pub fn read_reply(
     store: impl FnMut(&Section<HostAddr>, &[u8]),
 ) -> Result<SinkTimes, Failure> {
     let body = results(reply, results_len(plan))?;
-    // The name of a function is all that can still be wrong.
+    // Only a function's name can still be wrong, so a dry run checks those before anything is
+    // stored.
     if plan.functions.is_some() {
         scatter(plan, body, |_, _| {})?;
     }
@@ -161,10 +162,10 @@ fn scatter(
     Ok(take(&mut body).unwrap_or_default())
 }
 
-/// A reply in the making, in the room that the host has left for it.
+/// A reply that is being written into the buffer that the host has provided.
 #[derive(Debug)]
 pub struct Reply<'a> {
-    room: &'a mut [u8],
+    buffer: &'a mut [u8],
     /// The header comes first, and is written last.
     end: usize,
 }
@@ -172,14 +173,14 @@ pub struct Reply<'a> {
 impl<'a> Reply<'a> {
     /// A reply with no results yet.
     #[inline]
-    pub fn new(room: &'a mut [u8]) -> Self {
-        Self { room, end: size_of::<Header>() }
+    pub fn new(buffer: &'a mut [u8]) -> Self {
+        Self { buffer, end: size_of::<Header>() }
     }
 
-    /// The way to add results.
+    /// A writer that adds results to this reply.
     #[inline]
     pub fn results(&mut self) -> ReplyWriter<'_> {
-        ReplyWriter { room: self.room, end: &mut self.end }
+        ReplyWriter { buffer: self.buffer, end: &mut self.end }
     }
 
     /// Completes the reply, and returns its length. A failure replaces the results, and its text
@@ -196,11 +197,11 @@ impl<'a> Reply<'a> {
             Err(Failure::Malformed(error)) => self.replace_results(REFUSED, &error.to_string()),
         };
         let header = Header { status, len: (self.end - size_of::<Header>()) as u64 };
-        header.write_to_prefix(self.room).map_or(0, |()| self.end)
+        header.write_to_prefix(self.buffer).map_or(0, |()| self.end)
     }
 
     fn replace_results(&mut self, status: u64, text: &str) -> u64 {
-        let body = self.room.get_mut(size_of::<Header>()..).unwrap_or_default();
+        let body = self.buffer.get_mut(size_of::<Header>()..).unwrap_or_default();
         let len = text.floor_char_boundary(body.len());
         body[..len].copy_from_slice(&text.as_bytes()[..len]);
         self.end = size_of::<Header>() + len;
@@ -211,22 +212,22 @@ impl<'a> Reply<'a> {
 /// Adds results to a [`Reply`].
 #[derive(Debug)]
 pub struct ReplyWriter<'a> {
-    room: &'a mut [u8],
+    buffer: &'a mut [u8],
     end: &'a mut usize,
 }
 
 impl ReplyWriter<'_> {
-    /// Gathers the next result.
+    /// Appends the next result.
     #[inline]
     pub fn result(&mut self, value: &[u8]) -> Result<(), WireError> {
-        self.room_for(value.len()).map(|room| room.copy_from_slice(value))
+        self.room_for(value.len()).map(|buffer| buffer.copy_from_slice(value))
     }
 
-    /// The place of the next result, which has `len` bytes.
+    /// Appends a result of `len` bytes, and returns those bytes for the caller to fill.
     #[inline]
     pub fn room_for(&mut self, len: usize) -> Result<&mut [u8], WireError> {
-        let room = self.room.get_mut(*self.end..).and_then(|rest| rest.get_mut(..len));
-        room.inspect(|_| *self.end += len).ok_or(WireError::ResultSize)
+        let buffer = self.buffer.get_mut(*self.end..).and_then(|rest| rest.get_mut(..len));
+        buffer.inspect(|_| *self.end += len).ok_or(WireError::ResultSize)
     }
 
     /// Adds the sink's times, after the last result.

@@ -1,37 +1,10 @@
 //! From the host to the sink: a call and its arguments.
 
-use zerocopy::{FromBytes, Immutable, IntoBytes};
-
+use super::header::{ENTRY, FORWARDED, GREETING, Header, STATICS, TIMED, VARS, WORDS, start};
 use super::vars::{write_cell, write_var};
 use super::{Greeting, StaticNames, VarReader, WireError, put, put_name, take, take_name};
 use crate::plan::{Call, Plan};
 use crate::{Address, ByteLen, DeviceAddr, HostMemory, Span};
-
-const WORDS: u32 = 1;
-const VARS: u32 = 2;
-const FORWARDED: u32 = 3;
-const ENTRY: u32 = 4;
-pub(super) const GREETING: u32 = 5;
-pub(super) const STATICS: u32 = 6;
-/// Added to a convention to ask for the sink's times.
-const TIMED: u32 = 1 << 8;
-
-/// It is kept small so that a launch with few arguments fits one cache line.
-#[derive(FromBytes, IntoBytes, Immutable)]
-#[repr(C)]
-struct Header {
-    convention: u32,
-    /// The thread limit of a `Words` call, whose arguments fill the rest of the message, or the
-    /// number of variables of any other.
-    detail: u32,
-    kernel: u64,
-}
-
-/// Replaces `message` with the start of one that is no call.
-pub(super) fn start(message: &mut Vec<u8>, convention: u32) {
-    message.clear();
-    put(message, &Header { convention, detail: 0, kernel: 0 });
-}
 
 /// Marshals the plan's call into `message`, given the address of each slot's buffer.
 #[inline]
@@ -76,12 +49,12 @@ pub fn write_request(
 pub struct Forwarded {
     /// The real request.
     pub request: Span<DeviceAddr>,
-    /// The room for its reply.
+    /// The space for its reply.
     pub reply: Span<DeviceAddr>,
 }
 
 impl Forwarded {
-    /// Replaces `message` with one that sends the sink to these places.
+    /// Replaces `message` with one that tells the sink where the real request and reply are.
     pub fn write(self, message: &mut Vec<u8>) {
         start(message, FORWARDED);
         for span in [self.request, self.reply] {
@@ -123,13 +96,13 @@ pub enum Request<'a> {
     },
     /// The real request is elsewhere.
     Forwarded(Forwarded),
-    /// The sink is told who it is. The reply has its process's number.
+    /// Tells the sink which device it is. The reply has the sink's process id.
     Greeting(Greeting),
     /// The reply has the address of each of these statics, or 0 if the sink lacks it.
     Statics(StaticNames<'a>),
 }
 
-/// A call of a C function of machine words.
+/// A call of a C function whose arguments are all machine words.
 #[derive(Clone, Copy, Debug)]
 pub struct Words<'a> {
     /// The function.

@@ -2,7 +2,7 @@
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use super::request::{GREETING, STATICS, start};
+use super::header::{GREETING, STATICS, start};
 use super::{Failure, WireError, put, put_name, reply, take_name};
 
 /// What a sink is told once it has started.
@@ -13,12 +13,12 @@ pub struct Greeting {
     pub index: u32,
     /// The number of devices that the program has.
     pub count: u32,
-    /// A word from the front end's host side to its sink side.
+    /// A value that the front end's host side passes to its sink side.
     pub context: u64,
 }
 
 impl Greeting {
-    /// Replaces `message` with this.
+    /// Replaces `message` with this greeting.
     pub fn write(self, message: &mut Vec<u8>) {
         start(message, GREETING);
         put(message, &self);
@@ -45,7 +45,7 @@ impl<'a> Iterator for StaticNames<'a> {
     }
 }
 
-/// The room that a reply of `count` words needs.
+/// The size of a buffer for a reply of `count` words.
 pub fn words_capacity(count: usize) -> usize {
     reply::capacity(count * size_of::<u64>())
 }

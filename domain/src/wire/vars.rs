@@ -3,10 +3,9 @@
 use smallvec::SmallVec;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use super::reply::name_room;
+use super::reply::name_capacity;
 use super::{WireError, put, put_name, take, take_bytes, take_name};
-use crate::intel::{Kind, Kinds};
-use crate::plan::{Cell, Direction, Plan, Var};
+use crate::plan::{Cell, Direction, Kind, Kinds, Plan, Var};
 use crate::section::{Dim, Section, Shape};
 use crate::{Address, ByteLen, DeviceAddr, HostAddr, HostMemory, Span};
 
@@ -106,7 +105,7 @@ fn write_shape(tag: u16, shape: &Shape, direction: Direction, message: &mut Vec<
 }
 
 fn write_function(plan: &Plan, value: HostAddr, direction: Direction, message: &mut Vec<u8>) {
-    put(message, &Header::new(FUNCTION, direction, ByteLen::new(name_room(plan) as u64)));
+    put(message, &Header::new(FUNCTION, direction, ByteLen::new(name_capacity(plan) as u64)));
     let functions = plan.functions.as_ref().filter(|_| direction.is_in());
     let name = functions.and_then(|functions| functions.name_of_pointer(value.get()));
     put_name(message, name.unwrap_or_default());
@@ -121,35 +120,35 @@ pub enum Action<'a> {
     Pointer(DeviceAddr),
     /// Move some bytes.
     Value {
-        /// Their number.
+        /// The number of bytes.
         len: usize,
-        /// Where they lie from the cell on, if they have gaps.
+        /// Their pattern, starting at the cell, if they have gaps.
         shape: Option<Box<Shape>>,
-        /// The bytes to scatter first.
+        /// The bytes to store before the kernel runs.
         incoming: Option<&'a [u8]>,
-        /// Whether to gather them afterwards.
+        /// Whether to send them back afterwards.
         is_out: bool,
     },
-    /// Move some bytes by way of the device's memory.
+    /// Move some bytes through a buffer in the device's memory.
     Staged {
-        /// Where they wait, without gaps.
+        /// The buffer, which holds them without gaps.
         packed: DeviceAddr,
-        /// Where they lie from the cell on.
+        /// Their pattern, starting at the cell.
         shape: Box<Shape>,
-        /// Whether to scatter them first, and whether to gather them afterwards.
+        /// Whether to unpack them before the kernel runs, and whether to pack them afterwards.
         direction: Direction,
     },
     /// Move a function pointer.
     Function {
         /// The name of the function to store first.
         incoming: Option<&'a [u8]>,
-        /// If a name is to be gathered afterwards, the room that it gets.
+        /// If a name is to be sent back afterwards, the number of bytes that it gets.
         room: Option<usize>,
     },
 }
 
 impl Action<'_> {
-    /// Whether the host waits for something from it.
+    /// Whether the action sends something back to the host.
     pub fn has_result(&self) -> bool {
         match self {
             Self::Nothing | Self::Pointer(_) => false,
@@ -175,7 +174,8 @@ impl<'a> VarReader<'a> {
         Self { message, count, position: 0 }
     }
 
-    /// Scatters the next variable, which travels by value, into `value` if it comes in.
+    /// Reads the next variable, which must travel by value. If it is an input, it is copied to
+    /// `value`.
     #[inline]
     pub fn value(&mut self, value: &mut [u8]) -> Result<Direction, WireError> {
         let (position, Header { tag, rank, len, .. }, direction) = self.next_header()?;

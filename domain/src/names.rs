@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-/// Names, and the address that each has in one process. Of two alike, the first counts.
+/// Names, and the address that each has in one process. If a name or an address occurs twice, the
+/// first entry wins.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Names {
     by_name: BTreeMap<Box<[u8]>, u64>,
@@ -17,7 +18,7 @@ impl Names {
         self.by_name.get(name).copied()
     }
 
-    /// The name of a function pointer's value. That of a null pointer is empty.
+    /// The name of the function at `address`. A null pointer has the empty name.
     pub fn name_of_pointer(&self, address: u64) -> Option<&[u8]> {
         if address == 0 { Some(&[]) } else { self.by_address.get(&address).map(|name| &**name) }
     }

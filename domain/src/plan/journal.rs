@@ -1,14 +1,14 @@
 //! What a plan did to the table, so that it can be completed or undone.
 
-use super::association::{AssociationId, Counts};
+use super::{AssociationId, Counts};
 use crate::HostAddr;
 
 #[derive(Debug, Default)]
 pub(crate) struct Journal {
     /// One for each of the plan's slots. A temporary buffer has no claim.
-    pub(super) claims: Vec<Option<Claim>>,
+    pub(crate) claims: Vec<Option<Claim>>,
     /// Each pointer whose record changed, with the record that it had.
-    pub(super) attachments: Vec<(HostAddr, Option<Attachment>)>,
+    pub(crate) attachments: Vec<(HostAddr, Option<Attachment>)>,
 }
 
 impl Journal {
@@ -24,26 +24,27 @@ impl Journal {
     }
 }
 
-/// A plan's use of an association.
+/// A plan's use of an association, with the reference counts before and after the plan.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Claim {
-    pub(super) id: AssociationId,
-    pub(super) before: Counts,
-    pub(super) after: Counts,
+pub(crate) struct Claim {
+    pub(crate) id: AssociationId,
+    pub(crate) before: Counts,
+    pub(crate) after: Counts,
     /// References to drop when the plan has succeeded.
-    pub(super) drops_at_end: u32,
-    /// Which of the counts the construct has changed already, as bits.
-    pub(super) counted: u8,
-    /// This plan has the association in flight.
-    pub(super) exclusive: bool,
+    pub(crate) drops_at_end: u32,
+    /// A bit for each count that the construct has changed already. A construct counts only once,
+    /// however many of its items name the association.
+    pub(crate) counted: u8,
+    /// This plan is filling or emptying the association, so other plans must wait.
+    pub(crate) exclusive: bool,
 }
 
 /// A pointer whose device copy points at the device copy of its target.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Attachment {
+pub(crate) struct Attachment {
     /// The pointer's value on the host.
-    pub(super) value: HostAddr,
-    pub(super) target: Option<AssociationId>,
+    pub(crate) value: HostAddr,
+    pub(crate) target: Option<AssociationId>,
     /// The references to the pointer's own association that were taken only to attach it.
-    pub(super) references: u32,
+    pub(crate) references: u32,
 }
