@@ -8,24 +8,26 @@ use offsim_domain::section::{Shape, Stripe, stripes};
 /// shape `to` at `target`, until either ends.
 ///
 /// # Safety
-/// Every byte of the first is readable, and every byte of the second is writable.
+/// Every byte of `from` at `source` must be readable, and every byte of `to` at `target` writable.
 #[inline]
 pub unsafe fn copy_shaped(source: *const u8, from: &Shape, target: *mut u8, to: &Shape) {
     if from.is_contiguous() && to.is_contiguous() {
-        // SAFETY: each side is one run of at least this length, which the caller vouches for.
+        // SAFETY: each shape is one run of at least this length, so the first is readable and the
+        // second writable that far. `copy` allows them to overlap.
         unsafe { copy(source, target, from.run().min(to.run()).as_usize()) };
     } else {
-        // SAFETY: the conditions are the caller's.
+        // SAFETY: the pointers and shapes are those that our caller keeps readable and writable.
         unsafe { copy_strided(source, from, target, to) };
     }
 }
 
 /// # Safety
-/// As for [`copy_shaped`].
+/// Every byte of `from` at `source` must be readable, and every byte of `to` at `target` writable.
 unsafe fn copy_strided(source: *const u8, from: &Shape, target: *mut u8, to: &Shape) {
     for stripe in stripes(from, to) {
         // A constant length turns the call of `memmove` into a load and a store.
-        // SAFETY: the stripes of two shapes name only bytes of those shapes.
+        // SAFETY: a stripe's pieces lie within the two shapes, whose bytes our caller keeps
+        // readable and writable, and each arm passes the length of a piece.
         unsafe {
             match stripe.piece.as_usize() {
                 1 => copy_stripe(source, target, stripe, 1),
@@ -42,12 +44,14 @@ unsafe fn copy_strided(source: *const u8, from: &Shape, target: *mut u8, to: &Sh
 }
 
 /// # Safety
-/// `len` bytes of each piece are readable on the first side, and writable on the second.
+/// At each of the stripe's positions, `len` bytes must be readable from `source` and writable from
+/// `target`.
 #[inline(always)]
 #[allow(clippy::inline_always, reason = "each caller's constant length must reach the loop")]
 unsafe fn copy_stripe(source: *const u8, target: *mut u8, stripe: Stripe, len: usize) {
     for (from, to) in stripe.pieces() {
-        // SAFETY: the caller vouches for each piece.
+        // SAFETY: these are the positions of one of the stripe's pieces, at which our caller keeps
+        // `len` bytes readable and writable.
         unsafe { copy(source.offset(from as isize), target.offset(to as isize), len) };
     }
 }

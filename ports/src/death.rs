@@ -12,12 +12,12 @@ use offsim_domain::{DeviceAddr, HostAddr};
 pub struct Death {
     /// What happened.
     pub cause: Cause,
-    /// Whose doing it was.
+    /// Which call caused it.
     pub blame: Blame,
 }
 
 impl Death {
-    /// A death with these parts.
+    /// The death that had this cause, seen from a call that relates to it in this way.
     pub fn new(cause: Cause, blame: Blame) -> Self {
         Self { cause, blame }
     }
@@ -27,21 +27,21 @@ impl Death {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Cause {
-    /// It touched an address that is valid on the host only.
+    /// The process touched an address that is valid only on the host.
     HostAccess(Access, HostAddr),
-    /// It touched an address that is valid on neither side.
+    /// The process touched an address that is valid on neither side.
     BadAccess(Access, DeviceAddr),
-    /// The signal with this number.
+    /// The signal with this number ended the process.
     Signal(i32),
-    /// It exited with this status.
+    /// The process exited with this status.
     Exit(i32),
     /// A kernel ran for longer than this limit.
     Overdue(Duration),
-    /// It was asked to be lost at the launch with this number.
+    /// The user asked for the device to be lost at the launch with this number.
     Lost(u64),
-    /// It overwrote the memory that carries its calls.
+    /// The process overwrote the memory that carries its calls.
     Garbled,
-    /// The host stopped it.
+    /// The host stopped the process.
     Stopped,
     /// The backend cannot tell.
     Unknown,
@@ -109,7 +109,7 @@ impl fmt::Display for Cause {
     }
 }
 
-/// By Linux's numbers.
+/// Describes a signal, by its number on Linux.
 fn describe_signal(number: i32) -> Option<&'static str> {
     Some(match number {
         4 => "crashed on an illegal instruction or a trap",

@@ -52,7 +52,7 @@ pub enum CoiError {
         /// The most that there may be.
         limit: usize,
     },
-    /// The backend lacks this.
+    /// The backend lacks the feature that this names.
     #[error("the device has no {0}")]
     Unsupported(&'static str),
     /// The library under the backend refused a call.
@@ -60,7 +60,7 @@ pub enum CoiError {
     Refused {
         /// The library's function.
         function: &'static str,
-        /// What it returned. The backend has a type for these.
+        /// What it returned. The backend's crate has a type for these codes.
         code: u32,
         /// What that means.
         meaning: &'static str,

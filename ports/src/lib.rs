@@ -1,12 +1,13 @@
 //! The two traits between offsim and a device.
 //!
-//! [`CoiPort`] is the host's view of a device and [`SinkPort`] the device's view of the host.
-//! Their nouns are those of Intel's COI. The design choices:
+//! [`CoiPort`] is the host's view of a device and [`SinkPort`] the device's view of the host. A
+//! *backend* implements both. Their nouns are those of COI, Intel's Coprocessor Offload
+//! Infrastructure. The design choices:
 //!
 //! - **Handles are associated types**, so dispatch is static and a backend picks their size.
 //! - **Requests are validated once, above the port.** A backend reports what callers cannot
 //!   foresee, such as a full or a dead device, and guards its own memory safety.
-//! - **A backend states its [`Capabilities`]**, and shared code makes up for those that it lacks.
+//! - **A backend states its [`Capabilities`]**, and the runtime works around those that it lacks.
 //! - **What only some backends can do is in small optional traits**, listed in [`Extensions`].
 //! - **Work outlives the call that starts it**, so host memory crosses the port as addresses
 //!   that stay valid until an event fires, never as borrowed slices.

@@ -7,7 +7,7 @@ use std::fmt;
 pub struct RunFunction<'a> {
     /// The name by which the host finds it.
     pub name: &'a str,
-    /// Takes the call's input and the room for its output, and returns the output's length.
+    /// Takes the call's input and a buffer for its output, and returns the output's length.
     #[allow(clippy::type_complexity, reason = "an alias would hide the signature")]
     pub body: &'a (dyn Fn(&[u8], &mut [u8]) -> usize + Sync),
 }
@@ -18,7 +18,11 @@ impl fmt::Debug for RunFunction<'_> {
     }
 }
 
-/// The connection of a device's process to its host.
+/// The connection of a device's process, which COI calls the *sink*, to its host.
+///
+/// A run function may trust the addresses in its input, and any type can implement this trait. So
+/// whatever hands such functions to a `SinkPort` is `unsafe`, and its caller promises that the port
+/// passes on only what the host gave to [`CoiPort::run`](crate::CoiPort::run).
 pub trait SinkPort {
     /// The index of the engine on which this process runs.
     fn engine_index(&self) -> u32;
@@ -27,6 +31,6 @@ pub trait SinkPort {
     fn engine_count(&self) -> u32;
 
     /// Runs the host's calls, each pipeline on a thread of its own. When the host stops the
-    /// process, it exits as C's `exit` does.
+    /// process, this exits as C's `exit` does.
     fn serve(self, functions: &[RunFunction<'_>]) -> !;
 }

@@ -49,7 +49,7 @@ pub fn buffers_are_aligned_and_disjoint<P: CoiPort>(subject: &Subject<P>) {
     }
 }
 
-/// Even when their memory was used before.
+/// A zeroed buffer holds zeros, even if its memory was used before.
 pub fn zeroed_buffers_hold_zeros<P: CoiPort>(subject: &Subject<P>) {
     let device = subject.start(0);
     for len in [40, 100_000, 5 << 20] {
@@ -60,7 +60,8 @@ pub fn zeroed_buffers_hold_zeros<P: CoiPort>(subject: &Subject<P>) {
     }
 }
 
-/// A refusal harms no buffer, and destroyed buffers make room.
+/// An allocation that does not fit is refused and harms no buffer. Destroying a buffer frees its
+/// memory.
 pub fn a_full_device_refuses_and_recovers<P: CoiPort>(subject: &Subject<P>) {
     let device = subject.start(0);
     let memory = device.port.engine_info(&device.port.engine(0).unwrap()).unwrap().memory.get();
@@ -75,7 +76,7 @@ pub fn a_full_device_refuses_and_recovers<P: CoiPort>(subject: &Subject<P>) {
     assert_eq!(device.read(&kept, 0, 16).unwrap(), [5; 16]);
 }
 
-/// No byte of such a copy moves.
+/// A copy that leaves its buffer is refused, and none of its bytes move.
 pub fn a_copy_outside_its_buffer_is_refused<P: CoiPort>(subject: &Subject<P>) {
     let device = subject.start(0);
     let buffer = device.buffer_of(&[1; 100]);
@@ -86,7 +87,7 @@ pub fn a_copy_outside_its_buffer_is_refused<P: CoiPort>(subject: &Subject<P>) {
     assert_eq!(device.read(&buffer, 0, 100).unwrap(), [1; 100]);
 }
 
-/// The two sides may have different shapes, and steps may be negative.
+/// The two sides of a copy may have different shapes, and steps may be negative.
 pub fn sections_move_their_bytes_and_no_others<P: CoiPort>(subject: &Subject<P>) {
     let device = subject.start(0);
     let (port, process) = (device.port, &device.process);
@@ -105,7 +106,8 @@ pub fn sections_move_their_bytes_and_no_others<P: CoiPort>(subject: &Subject<P>)
     for (part, bytes) in parts {
         let from = Span::of(&sent[bytes.clone()]).into();
         let to = Span::of_mut(&mut received[bytes]).into();
-        // SAFETY: both arrays are left alone until each wait is over.
+        // SAFETY: `sent` and `received` hold these ranges, and nothing touches them or destroys the
+        // buffer before each copy has been waited for.
         unsafe {
             device.wait(&port.write(process, &buffer, &part, &from, &[]).unwrap()).unwrap();
             device.wait(&port.read(process, &buffer, &part, &to, &[]).unwrap()).unwrap();
@@ -117,7 +119,7 @@ pub fn sections_move_their_bytes_and_no_others<P: CoiPort>(subject: &Subject<P>)
     assert_eq!(received[..], sent);
 }
 
-/// A wrapper over a part of a buffer is a second way to the same bytes.
+/// A wrapper over a part of a buffer reaches the same bytes, and destroying it does not free them.
 pub fn wrapped_memory_is_shared_and_not_freed<P: CoiPort>(subject: &Subject<P>) {
     let device = subject.start(0);
     let buffer = device.buffer_of(&[1; 8]);

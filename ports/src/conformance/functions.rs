@@ -13,7 +13,24 @@ __attribute__((constructor)) static void construct(void) { constructed = 7; }
 ";
 
 /// The functions that a backend's test sink must serve.
-pub const FUNCTIONS: &[RunFunction<'static>] = &[
+///
+/// # Safety
+/// One of them writes to the address in its input. They must be given only the inputs that the
+/// suite's tests pass to the same backend's port, so safe code cannot get at them:
+///
+/// ```compile_fail,E0133
+/// let increment = offsim_ports::conformance::functions()[2];
+/// (increment.body)(&[1; 16], &mut []);
+/// ```
+pub const unsafe fn functions() -> &'static [RunFunction<'static>] {
+    ALL
+}
+
+/// The same functions as [`functions`] returns, with the same conditions.
+#[deprecated(note = "it lets safe code write to any address; use the `unsafe` call `functions()`")]
+pub const FUNCTIONS: &[RunFunction<'static>] = ALL;
+
+const ALL: &[RunFunction<'static>] = &[
     RunFunction { name: "echo", body: &echo },
     RunFunction { name: "count", body: &count },
     RunFunction { name: "increment", body: &increment },
@@ -39,7 +56,8 @@ fn count(_: &[u8], output: &mut [u8]) -> usize {
 /// Takes an address and a length, and adds one to each byte there.
 fn increment(input: &[u8], _: &mut [u8]) -> usize {
     let [address, len] = [0, 1].map(|at| usize::from_ne_bytes(input.as_chunks().0[at]));
-    // SAFETY: the suite passes a live buffer, on which it has no other work pending.
+    // SAFETY: whoever called `functions` passes on only the suite's inputs, and the suite names a
+    // live buffer of this length, on which it has no other work pending.
     let bytes = unsafe { std::slice::from_raw_parts_mut(address as *mut u8, len) };
     for byte in bytes {
         *byte = byte.wrapping_add(1);
@@ -59,7 +77,7 @@ fn open_gate(_: &[u8], _: &mut [u8]) -> usize {
     0
 }
 
-/// Returns the number of hardware threads that it may use.
+/// Returns the number of hardware threads that the calling pipeline may use.
 fn parallelism(_: &[u8], output: &mut [u8]) -> usize {
     echo(&std::thread::available_parallelism().unwrap().get().to_ne_bytes(), output)
 }

@@ -50,7 +50,7 @@ impl<P: CoiPort> Device<'_, P> {
 
     pub(super) fn write(&self, buffer: &P::Buffer, at: u64, bytes: &[u8]) -> Result<(), CoiError> {
         let (to, from) = (range(at, bytes.len()), Span::of(bytes).into());
-        // SAFETY: `bytes` is borrowed until the wait is over.
+        // SAFETY: `bytes` and `buffer` stay borrowed until this function has waited for the copy.
         self.wait(&unsafe { self.port.write(&self.process, buffer, &to, &from, &[]) }?)
     }
 
@@ -62,7 +62,8 @@ impl<P: CoiPort> Device<'_, P> {
     ) -> Result<Vec<u8>, CoiError> {
         let mut bytes = vec![0xEE; len];
         let to = Span::of_mut(&mut *bytes).into();
-        // SAFETY: `bytes` is left alone until the wait is over.
+        // SAFETY: `bytes` is our own, and neither it nor `buffer` is touched until the copy has
+        // been waited for.
         self.wait(&unsafe { self.port.read(&self.process, buffer, &range(at, len), &to, &[]) }?)?;
         Ok(bytes)
     }
@@ -90,7 +91,8 @@ impl<P: CoiPort> Device<'_, P> {
     ) -> Result<(), CoiError> {
         let function = self.port.find_function(&self.process, name)?;
         let output = Span::of_mut(output);
-        // SAFETY: `output` is borrowed until the wait is over.
+        // SAFETY: `output` stays borrowed until this function has waited for the call, and the
+        // tests pass each function the input that it needs.
         self.wait(&unsafe {
             self.port.run(&self.process, pipeline, &function, input, output, &[])
         }?)

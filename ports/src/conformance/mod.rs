@@ -1,6 +1,6 @@
-//! The contract of [`CoiPort`], as tests.
+//! The contract of [`CoiPort`](crate::CoiPort), as tests.
 //!
-//! A backend's test executable serves [`FUNCTIONS`] on its sink, and calls
+//! A backend's test executable serves the suite's [`functions`] on its sink, and calls
 //! [`conformance_tests!`](crate::conformance_tests) with a way to make a [`Subject`]:
 //!
 //! ```text
@@ -8,7 +8,8 @@
 //! ```
 //!
 //! The subject needs at least two engines, each with at least 16 MiB. No test depends on timing,
-//! and none is skipped: where a capability is absent, the test does what shared code would do.
+//! and none is skipped: where a capability is absent, the test works around it as the runtime
+//! would.
 
 #![allow(clippy::missing_panics_doc, clippy::unwrap_used, reason = "these functions are tests")]
 
@@ -17,27 +18,15 @@ mod functions;
 mod harness;
 pub mod pipelines;
 pub mod processes;
+mod subject;
 
-pub use self::functions::{FUNCTIONS, LIBRARY_SOURCE};
-use crate::{CoiPort, SinkProgram};
+#[expect(deprecated, reason = "released backends use it")]
+pub use self::functions::FUNCTIONS;
+pub use self::functions::{LIBRARY_SOURCE, functions};
+pub use self::subject::Subject;
 
-/// A backend under test.
-#[derive(Debug)]
-pub struct Subject<P> {
-    port: P,
-    program: SinkProgram,
-    library: Vec<u8>,
-}
-
-impl<P: CoiPort> Subject<P> {
-    /// `program` serves [`FUNCTIONS`], and `library` is [`LIBRARY_SOURCE`] built for the device.
-    pub fn new(port: P, program: SinkProgram, library: Vec<u8>) -> Self {
-        Self { port, program, library }
-    }
-}
-
-/// Defines a `#[test]` for each rule of the contract. The argument makes a
-/// [`Subject`], and is evaluated once for each.
+/// Defines a `#[test]` for each rule of the contract. The argument makes a [`Subject`], and is
+/// evaluated once for each test.
 #[macro_export]
 macro_rules! conformance_tests {
     ($subject:expr) => {

@@ -6,7 +6,7 @@ use super::Subject;
 use super::harness::{pattern, range};
 use crate::{CoiError, CoiPort, MAX_MESSAGE, PipelineOptions};
 
-/// Input and output, from none up to [`MAX_MESSAGE`].
+/// Inputs and outputs of any size from zero up to [`MAX_MESSAGE`] arrive whole.
 pub fn messages_of_every_size_arrive<P: CoiPort>(subject: &Subject<P>) {
     let device = subject.start(0);
     let mut pipeline = device.pipeline();
@@ -17,7 +17,8 @@ pub fn messages_of_every_size_arrive<P: CoiPort>(subject: &Subject<P>) {
     }
 }
 
-/// The function does not run, and the pipeline goes on.
+/// A call with a longer message is refused. Its function does not run, and the pipeline stays
+/// usable.
 pub fn an_oversized_message_is_refused<P: CoiPort>(subject: &Subject<P>) {
     let device = subject.start(0);
     let mut pipeline = device.pipeline();
@@ -32,7 +33,8 @@ pub fn an_oversized_message_is_refused<P: CoiPort>(subject: &Subject<P>) {
     assert_eq!(device.count(&mut pipeline), 0);
 }
 
-/// However many calls are queued, and in whatever order they are waited for.
+/// A pipeline runs its calls in order, however many are queued, and in whatever order they are
+/// waited for.
 pub fn a_pipeline_keeps_its_order<P: CoiPort>(subject: &Subject<P>) {
     let device = subject.start(0);
     let mut pipeline = device.pipeline();
@@ -40,7 +42,8 @@ pub fn a_pipeline_keeps_its_order<P: CoiPort>(subject: &Subject<P>) {
     let mut counts = [u64::MAX; 300];
     let queue = |output: &mut u64| {
         let output = Span::of_mut(output);
-        // SAFETY: `counts` is left alone until every wait is over.
+        // SAFETY: each call has its own element of `counts`, which nothing touches until every call
+        // has been waited for. `count` takes no input.
         unsafe { device.port.run(&device.process, &mut pipeline, &count, &[], output, &[]) }
     };
     let events = counts.iter_mut().map(queue).collect::<Result<Vec<_>, _>>().unwrap();
@@ -84,11 +87,12 @@ pub fn dependencies_order_copies_and_calls<P: CoiPort>(subject: &Subject<P>) {
         Vec::new()
     };
     let gate = device.start(&mut pipelines[0], "wait_for_gate", &[], &[]).unwrap();
-    // SAFETY: `sent` outlives the last wait, which follows this copy.
+    // SAFETY: `sent` and the buffer stay unchanged until the last wait, whose read comes after this
+    // copy.
     let write = unsafe { port.write(process, &buffer, &all, &from, &after(gate)) }.unwrap();
     let first = device.start(&mut pipelines[1], "increment", &increment, &after(write)).unwrap();
     let second = device.start(&mut pipelines[2], "increment", &increment, &after(first)).unwrap();
-    // SAFETY: `received` is left alone until the wait is over.
+    // SAFETY: nothing touches `received` or destroys the buffer until the read has been waited for.
     let read = unsafe { port.read(process, &buffer, &all, &to, &after(second)) }.unwrap();
     if is_deferred {
         assert_eq!(port.poll(process, &read), None);
@@ -99,7 +103,7 @@ pub fn dependencies_order_copies_and_calls<P: CoiPort>(subject: &Subject<P>) {
     assert_eq!(received, [12; 4]);
 }
 
-/// Its calls all run, and any number of pipelines may come and go.
+/// Destroying a pipeline waits for all of its calls, and any number of pipelines may come and go.
 pub fn destroying_a_pipeline_drains_it<P: CoiPort>(subject: &Subject<P>) {
     let device = subject.start(0);
     let buffer = device.buffer_of(&[0]);
@@ -113,7 +117,8 @@ pub fn destroying_a_pipeline_drains_it<P: CoiPort>(subject: &Subject<P>) {
     }
 }
 
-/// Neither a pipeline beside it, nor one that is made after it is destroyed.
+/// A mask confines its own pipeline. It affects neither a pipeline that runs beside it, nor one
+/// that is made after it is destroyed.
 pub fn a_mask_confines_its_pipeline_and_no_other<P: CoiPort>(subject: &Subject<P>) {
     let device = subject.start(0);
     let (port, process) = (device.port, &device.process);
@@ -132,7 +137,8 @@ pub fn a_mask_confines_its_pipeline_and_no_other<P: CoiPort>(subject: &Subject<P
     assert_eq!([parallelism(&mut free), parallelism(&mut device.pipeline())], [all; 2]);
 }
 
-/// Each on a pipeline of its own, with buffers that come and go.
+/// Many threads can offload at once, each on its own pipeline, while they create and destroy
+/// buffers.
 pub fn many_threads_offload_at_once<P: CoiPort>(subject: &Subject<P>) {
     let device = &subject.start(0);
     std::thread::scope(|scope| {

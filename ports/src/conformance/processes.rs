@@ -30,7 +30,7 @@ pub fn each_process_has_memory_of_its_own<P: CoiPort>(subject: &Subject<P>) {
     assert_eq!(COUNTER.load(SeqCst), 1000);
 }
 
-/// The error names the function, and the process goes on.
+/// Looking up an unknown function gives an error that names it, and the process stays usable.
 pub fn an_unknown_function_is_refused<P: CoiPort>(subject: &Subject<P>) {
     let device = subject.start(0);
     let error = device.port.find_function(&device.process, "absent").err();
@@ -38,14 +38,14 @@ pub fn an_unknown_function_is_refused<P: CoiPort>(subject: &Subject<P>) {
     assert_eq!(device.count(&mut device.pipeline()), 0);
 }
 
-/// The error names the program.
+/// Starting a program that does not exist gives an error that names it.
 pub fn a_missing_program_is_refused<P: CoiPort>(Subject { port, .. }: &Subject<P>) {
     let program = SinkProgram::new("any", "/no/such/sink".into(), Vec::new());
     let error = port.create_process(&port.engine(0).unwrap(), &program).err().unwrap();
     assert!(error.to_string().contains("/no/such/sink"), "{error}");
 }
 
-/// Each load has globals of its own, which are initialised and can be wrapped.
+/// Each load of a library has globals of its own, which are initialised and can be wrapped.
 pub fn a_library_gives_its_symbols<P: CoiPort>(subject: &Subject<P>) {
     let device = subject.start(0);
     let (port, process) = (device.port, &device.process);
@@ -69,7 +69,7 @@ pub fn a_library_gives_its_symbols<P: CoiPort>(subject: &Subject<P>) {
     }
 }
 
-/// The process goes on, and can load a sound library.
+/// A malformed library is refused, and the process can still load a valid one.
 pub fn a_malformed_library_is_refused<P: CoiPort>(subject: &Subject<P>) {
     let device = subject.start(0);
     for image in [&b"not a library"[..], &subject.library[..40], &[]] {
