@@ -14,6 +14,7 @@
 //!   function while it holds a lock that offloading needs.
 
 pub mod asan;
+pub mod interpose;
 pub mod library;
 pub mod mapping;
 pub mod memory;

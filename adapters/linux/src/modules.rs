@@ -45,6 +45,11 @@ impl<'a> Module<'a> {
         self.segments_with(libc::PF_X).reduce(|low, high| low.start..high.end).unwrap_or_default()
     }
 
+    /// The module's program headers.
+    pub(crate) fn segments(&self) -> &'a [libc::Elf64_Phdr] {
+        self.segments
+    }
+
     /// The addresses of the loaded segments that have all of `flags`, in rising order.
     fn segments_with(&self, flags: u32) -> impl Iterator<Item = Range<u64>> {
         let is_wanted = move |segment: &&libc::Elf64_Phdr| {

@@ -34,6 +34,16 @@ impl Stack {
         Self::outwards_from(address, address.wrapping_sub(1))
     }
 
+    /// This thread's stack from its innermost call into the module that this crate is linked into.
+    pub fn of_caller() -> Option<Self> {
+        let mut stack = Self { addresses: [0; DEPTH], len: 0 };
+        let mut buffer = [null_mut(); 128];
+        for (place, address) in stack.addresses.iter_mut().zip(outside_this_module(&mut buffer)) {
+            (*place, stack.len) = (address.wrapping_sub(1), stack.len + 1);
+        }
+        (stack.len > 0).then_some(stack)
+    }
+
     /// `first`, and then the calls that the unwinder lists after `listed`.
     fn outwards_from(listed: u64, first: u64) -> Self {
         let mut buffer = [null_mut(); 2 * DEPTH];
@@ -54,16 +64,20 @@ impl Stack {
 /// Where this thread's innermost call into the module that this crate is linked into will return
 /// to. It walks the stack, which takes microseconds.
 pub fn caller_of_this_module() -> Option<u64> {
+    outside_this_module(&mut [null_mut(); 128]).next()
+}
+
+/// The return addresses on this thread's stack, from the innermost call into this module outwards.
+fn outside_this_module(buffer: &mut [*mut c_void]) -> impl Iterator<Item = u64> {
     unsafe extern "C" {
         // The linker defines these two at the start of each module and at the end of its code.
         static __ehdr_start: u8;
         static _etext: u8;
     }
-    let ours = (&raw const __ehdr_start).addr() as u64..(&raw const _etext).addr() as u64;
-    let mut buffer = [null_mut(); 128];
+    let (start, end) = ((&raw const __ehdr_start).addr() as u64, (&raw const _etext).addr() as u64);
+    let is_ours = move |frame: &u64| (start..end).contains(frame);
     // A sanitizer's wrapper of `backtrace` may come first.
-    let mut frames = return_addresses(&mut buffer).skip_while(|frame| !ours.contains(frame));
-    frames.find(|frame| !ours.contains(frame))
+    return_addresses(buffer).skip_while(move |frame| !is_ours(frame)).skip_while(is_ours)
 }
 
 /// The return addresses on this thread's stack, innermost first, as far as `buffer` holds them.
