@@ -7,7 +7,7 @@ use offsim_domain::check::{Bits, Kind, Touch};
 use offsim_domain::{Address, ByteLen, DeviceAddr, Span};
 
 use crate::buffers::Buffer;
-use crate::log::Draft;
+use crate::draft::Draft;
 use crate::memory::{Marks, addresses};
 
 /// The most bytes on each side that are watched for stores.

@@ -10,7 +10,7 @@ use offsim_domain::{Address, DeviceAddr, HostAddr, Span};
 use offsim_ports::{Inspector, RedZones};
 use parking_lot::Mutex;
 
-use crate::log::Draft;
+use crate::draft::Draft;
 use crate::{Item, Operation, Purpose};
 use offsim_ports::observer::ImageId;
 

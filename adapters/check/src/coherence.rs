@@ -12,7 +12,7 @@ use offsim_domain::{Address, ByteLen, HostAddr};
 use offsim_ports::Stack;
 
 use crate::buffers::Buffer;
-use crate::log::Draft;
+use crate::draft::Draft;
 use crate::memory::{HostMarks, addresses};
 use crate::piece::{Phase, Piece};
 use crate::pieces::{Key, Pieces, blocks};

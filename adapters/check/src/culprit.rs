@@ -6,7 +6,7 @@ use offsim_domain::check::Kind;
 use offsim_domain::{Address, DeviceAddr, HostAddr};
 
 use crate::buffers::{Buffer, Buffers};
-use crate::log::Draft;
+use crate::draft::Draft;
 use crate::{Kernel, Purpose};
 
 /// The most bytes of device memory that are searched for pointers.

@@ -12,6 +12,7 @@ mod bounds;
 mod buffers;
 mod coherence;
 mod culprit;
+mod draft;
 mod lifetimes;
 mod log;
 mod memory;
@@ -25,20 +26,18 @@ mod traps;
 use std::cell::Cell;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
-use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Once, OnceLock, Weak};
 
-use offsim_domain::check::{
-    CHECK_VARIABLE, Finding, Frame, Kind, LOG_VARIABLE, Remark, STRICT_VARIABLE, Touch,
-};
+use offsim_domain::check::{CHECK_VARIABLE, Finding, Frame, Kind, Remark, STRICT_VARIABLE, Touch};
 use offsim_domain::{Address, BadSwitch, DeviceAddr, HostAddr, read_switch};
 use offsim_ports::{Access, Inspector, Stack};
 use parking_lot::Mutex;
 
 use crate::buffers::{Buffer, Buffers};
 use crate::coherence::Watch;
-use crate::log::{Draft, Log};
+use crate::draft::Draft;
+use crate::log::Log;
 use crate::memory::HostMarks;
 use crate::objects::Objects;
 use offsim_domain::operation::{Item, Operation, Purpose};
@@ -136,7 +135,6 @@ impl Checker {
         }
         // SAFETY: the handler only sets a flag.
         AT_FORK.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(in_child)) });
-        let folder = std::env::var_os(LOG_VARIABLE).filter(|it| !it.is_empty()).map(PathBuf::from);
         let is_strict = switch(STRICT_VARIABLE)?;
         let checker = Arc::new_cyclic(|this| Self {
             this: this.clone(),
@@ -144,7 +142,7 @@ impl Checker {
             marks: OnceLock::new(),
             objects: Objects::default(),
             state: Mutex::default(),
-            log: Mutex::new(Log::new(folder, is_wanted.is_none())),
+            log: Mutex::new(Log::new(is_wanted.is_none())),
             is_abandoned: AtomicBool::new(false),
         });
         let mut all = ALL.lock();
@@ -244,6 +242,7 @@ impl Checker {
             self.leaks_of(|index| index == device)
                 .into_iter()
                 .for_each(|leak| _ = self.report(Some(leak)));
+            self.with_log(Log::end);
         }
         self.with_log(Log::write_counts);
     }

@@ -8,7 +8,7 @@ use offsim_domain::check::shadow::{GRANULE, object_end};
 use offsim_domain::{Address, HostAddr, Span};
 use parking_lot::Mutex;
 
-use crate::log::frame_at;
+use crate::draft::frame_at;
 use crate::memory::{HostMarks, Marks, addresses};
 
 /// The variables of each module that has had one mapped, by the addresses that they have there.

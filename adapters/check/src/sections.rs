@@ -8,7 +8,7 @@ use offsim_domain::{Address, ByteLen, HostAddr, MapError, Span};
 use offsim_ports::observer::Origin;
 
 use crate::buffers::Buffer;
-use crate::log::Draft;
+use crate::draft::Draft;
 use crate::{Checker, Operation};
 
 /// A finding that `operation` itself is at fault for, by naming `wanted`.

@@ -10,7 +10,7 @@ use offsim_domain::{Address, DeviceAddr, HostAddr};
 use offsim_ports::{Detection, Stack, SuspectAccess};
 
 use crate::buffers::Buffer;
-use crate::log::{Draft, frame_at};
+use crate::draft::{Draft, frame_at};
 use crate::memory::{Marks, addresses};
 use crate::{Checker, State, culprit, pieces};
 

@@ -34,10 +34,8 @@ pub(crate) enum Error {
     Replay(Cause),
     #[error(transparent)]
     Switch(#[from] offsim_domain::BadSwitch),
-    #[error(
-        "cannot keep the program's log in a temporary folder: {0}; set TMPDIR to one that is writable"
-    )]
-    Log(io::Error),
+    #[error("cannot watch over the program: {0}")]
+    Supervise(io::Error),
     #[error("cannot write `{}`: {cause}", file.display())]
     Write { file: PathBuf, cause: io::Error },
     #[error(transparent)]

@@ -34,7 +34,11 @@ impl Formats {
     /// Prepares the files for the report of one run, which may be one rank of a job.
     pub(crate) fn prepare_for_run(&self) -> Result<ReportFiles, Error> {
         let json = self.json.as_deref().or(rank::default_file("offsim-check.json"));
-        self.prepare(json, Output::prepare_for_rank)
+        let mut files = self.prepare(json, Output::prepare_for_rank)?;
+        if let Some(json) = &mut files.json {
+            json.reserve(|rank| Report::unfinished(rank).to_json())?;
+        }
+        Ok(files)
     }
 
     /// Prepares the files for a merged report.
@@ -56,13 +60,15 @@ impl Formats {
 }
 
 impl ReportFiles {
-    /// Prints the report, and writes its files.
+    /// Writes the report's files, and prints it.
     pub(crate) fn write(self, report: &Report) -> Result<(), Error> {
-        output::show(&report.to_text());
-        output::all_written([
+        // The files come first, since a launcher that ends a job may leave little time.
+        let written = output::all_written([
             self.json.map(|file| file.write(&report.to_json())),
             self.sarif.map(|file| file.write(&report.to_sarif())),
             self.junit.map(|file| file.write(&report.to_junit())),
-        ])
+        ]);
+        output::show(&report.to_text());
+        written
     }
 }

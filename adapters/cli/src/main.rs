@@ -6,6 +6,7 @@
 mod check;
 mod compiler;
 mod doctor;
+mod environment;
 mod error;
 mod formats;
 mod instrument;

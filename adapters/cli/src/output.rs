@@ -1,8 +1,11 @@
 //! The files that the command writes.
 
-use std::fs::OpenOptions;
-use std::io::Write;
+use std::fs::{File, OpenOptions};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+
+use offsim_domain::Rank;
+use offsim_linux::job::own_rank;
 
 use crate::error::Error;
 use crate::rank;
@@ -13,7 +16,13 @@ const STDOUT: &str = "-";
 /// A file that was found to be writable before the run, so that a long run does not end with
 /// nowhere to put its report. The file keeps its contents until it is written.
 #[derive(Debug)]
-pub(crate) struct Output(PathBuf);
+pub(crate) struct Output {
+    path: PathBuf,
+    /// The rank that has this file to itself, if any does.
+    rank: Option<Rank>,
+    /// The file, while it is locked to tell `offsim report` that its contents are still to come.
+    lock: Option<File>,
+}
 
 impl Output {
     /// Makes the file's folder, and tests that the file can be written.
@@ -27,9 +36,9 @@ impl Output {
             OpenOptions::new().create(true).append(true).open(path)?;
             if is_new { std::fs::remove_file(path) } else { Ok(()) }
         };
-        probe()
-            .map(|()| Self(path.to_owned()))
-            .map_err(|cause| Error::Write { file: path.to_owned(), cause })
+        let output = Self { path: path.to_owned(), rank: None, lock: None };
+        probe().map_err(|cause| output.failure(cause))?;
+        Ok(output)
     }
 
     /// Does as [`Self::prepare`], with the command's rank in the file's name if it has a rank.
@@ -38,18 +47,38 @@ impl Output {
         let is_stream =
             path == STDOUT || path.starts_with("/dev/fd") || path.parent() == Some("/dev".as_ref());
         let is_file = !is_stream && (path.is_file() || !path.exists());
-        let Some(rank) = rank::own().filter(|_| is_file) else { return Self::prepare(path) };
+        let Some(rank) = own_rank().filter(|_| is_file) else { return Self::prepare(path) };
         let path = rank::file_of(rank, path);
         // The launcher may kill this rank, and an earlier run's file must not stand in for it.
         let _ = std::fs::remove_file(&path);
-        Self::prepare(&path)
+        Ok(Self { rank: Some(rank), ..Self::prepare(&path)? })
+    }
+
+    /// If the file is a rank's own, puts a `placeholder` in it and locks it until it is written.
+    pub(crate) fn reserve(
+        &mut self,
+        placeholder: impl FnOnce(Rank) -> String,
+    ) -> Result<(), Error> {
+        let Some(rank) = self.rank else { return Ok(()) };
+        let mut file = File::create(&self.path).map_err(|cause| self.failure(cause))?;
+        // On a file system that has no locks, a merge that comes too early reads the placeholder.
+        let _ = file.try_lock();
+        file.write_all(placeholder(rank).as_bytes()).map_err(|cause| self.failure(cause))?;
+        self.lock = Some(file);
+        Ok(())
     }
 
     pub(crate) fn write(self, text: &str) -> Result<(), Error> {
-        if self.0 == Path::new(STDOUT) {
-            return std::io::stdout().write_all(text.as_bytes()).map_err(Error::Output);
+        if self.path == Path::new(STDOUT) {
+            let mut stdout = io::stdout();
+            let written = stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush());
+            return written.map_err(Error::Output);
         }
-        std::fs::write(&self.0, text).map_err(|cause| Error::Write { file: self.0, cause })
+        std::fs::write(&self.path, text).map_err(|cause| self.failure(cause))
+    }
+
+    fn failure(&self, cause: io::Error) -> Error {
+        Error::Write { file: self.path.clone(), cause }
     }
 }
 

@@ -1,19 +1,18 @@
 //! `offsim profile`: runs the program with the profiler on, and shows its processes' figures.
 
-use std::io;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Args;
 use offsim_domain::profile::{LOG_VARIABLE, Link};
 use offsim_domain::{read_count, read_size};
+use offsim_linux::job::own_rank;
 use offsim_report::Verdict;
 use offsim_report::profile::{Accounts, Budgets, Profile};
-use tempfile::TempDir;
 
 use crate::error::Error;
 use crate::output::{self, Output};
-use crate::{rank, run, status, supervise};
+use crate::{environment, rank, run, status, supervise};
 
 #[derive(Debug, Args)]
 pub(crate) struct Options {
@@ -26,6 +25,9 @@ pub(crate) struct Options {
     /// Write one page with a timeline, the devices' memory and the table
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
+    /// Exit with 68 if no process uses a device
+    #[arg(long)]
+    require_offload: bool,
     #[command(flatten)]
     assessment: Assessment,
     #[command(flatten)]
@@ -86,34 +88,28 @@ pub(crate) fn profile(options: &Options) -> Result<ExitCode, Error> {
     let prepare = |path: Option<&Path>| path.map(Output::prepare_for_rank).transpose();
     let json = prepare(options.json.as_deref().or(rank::default_file("offsim-profile.json")))?;
     let (trace, html) = (prepare(options.trace.as_deref())?, prepare(options.html.as_deref())?);
-    let folder = new_folder().map_err(Error::Log)?;
 
-    let mut command = options.run.command()?;
-    command.env(LOG_VARIABLE, std::path::absolute(folder.path()).map_err(Error::Log)?);
-    let status = supervise::run_to_end(command)?;
+    // Under another `offsim profile`, both commands count the work.
+    let (outer, mut accounts) = (environment::value(LOG_VARIABLE), Accounts::default());
+    let (command, collect) = (options.run.command()?, |log| accounts.add(log));
+    let status = supervise::run_to_end(command, LOG_VARIABLE, outer.as_deref(), collect)?.status;
 
-    let accounts = Accounts::read(folder.path()).map_err(Error::Log)?;
-    drop(folder);
-    let mut profile = Profile::new(&accounts, rank::own(), status);
+    let mut profile = Profile::new(&accounts, own_rank(), status);
     options.assessment.apply(&mut profile);
+    if options.require_offload {
+        profile.require_offload();
+    }
     output::show(&profile.to_text());
     output::all_written([
         json.map(|file| file.write(&profile.to_json())),
         trace.map(|file| file.write(&accounts.to_trace())),
         html.map(|file| file.write(&profile.to_html(accounts))),
     ])?;
-    // A failed program's figures say little, so its own status comes first.
     Ok(match profile.verdict() {
-        Verdict::Failed if status.success() => status::OVER_BUDGET.into(),
-        _ => supervise::end_as(status),
+        // A failed program's figures say little, so its own status comes first.
+        _ if !status.success() => supervise::end_as(status),
+        Verdict::Failed => status::OVER_BUDGET.into(),
+        Verdict::Incomplete if profile.has_gaps() => status::INCOMPLETE.into(),
+        Verdict::Incomplete | Verdict::Passed => ExitCode::SUCCESS,
     })
-}
-
-/// Makes a folder for a run's accounts. Under another `offsim profile`, the folder lies in that
-/// command's folder and stays there, so that both count the work.
-fn new_folder() -> io::Result<TempDir> {
-    let outer = std::env::var_os(LOG_VARIABLE).filter(|folder| !folder.is_empty());
-    let mut builder = tempfile::Builder::new();
-    builder.prefix("offsim-profile-").disable_cleanup(outer.is_some());
-    builder.tempdir_in(outer.map_or_else(std::env::temp_dir, PathBuf::from))
 }

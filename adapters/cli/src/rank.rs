@@ -3,16 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use offsim_domain::Rank;
-
-/// The rank of this command itself, if a launcher has started it.
-pub(crate) fn own() -> Option<Rank> {
-    Rank::find(|name| std::env::var(name).ok())
-}
+use offsim_linux::job::own_rank;
 
 /// Returns `name` if this command is a rank. A rank writes its JSON file without being asked,
 /// because the output of many ranks is of little use until it is merged.
 pub(crate) fn default_file(name: &str) -> Option<&Path> {
-    own().map(|_| Path::new(name))
+    own_rank().map(|_| Path::new(name))
 }
 
 /// Puts the rank in a file's name: `out/check.json` becomes `out/check.rank3.json` for rank 3.

@@ -18,6 +18,9 @@ use crate::status;
 pub(crate) struct Options {
     #[command(flatten)]
     formats: Formats,
+    /// Exit with 68 if no process in any of the files has used a device
+    #[arg(long)]
+    require_offload: bool,
     #[command(flatten, next_help_heading = "For profiles")]
     assessment: Assessment,
     /// The JSON files of `offsim check`, or else those of `offsim profile`
@@ -28,7 +31,7 @@ pub(crate) struct Options {
 pub(crate) fn merge(options: &Options) -> Result<ExitCode, Error> {
     refuse_own_output(options)?;
     let (verdict, failure) = match offsim_report::merge(&options.files)? {
-        Merged::Check(report) => (write_report(options, &report)?, status::FOUND),
+        Merged::Check(report) => (write_report(options, report)?, status::FOUND),
         Merged::Profile(profile) => (write_profile(options, profile)?, status::OVER_BUDGET),
     };
     Ok(match verdict {
@@ -47,12 +50,15 @@ fn refuse_own_output(options: &Options) -> Result<(), Error> {
     own.map_or(Ok(()), |file| Err(Error::MergesOwnOutput(file.clone())))
 }
 
-fn write_report(options: &Options, report: &Report) -> Result<Verdict, Error> {
+fn write_report(options: &Options, mut report: Report) -> Result<Verdict, Error> {
     if options.assessment.is_wanted() {
         let options = "--link and the budgets";
         return Err(Error::OptionsOfOtherFormat { options, command: "profile" });
     }
-    options.formats.prepare_for_merge()?.write(report)?;
+    if options.require_offload {
+        report.require_offload();
+    }
+    options.formats.prepare_for_merge()?.write(&report)?;
     Ok(report.verdict())
 }
 
@@ -63,6 +69,9 @@ fn write_profile(options: &Options, mut profile: Profile) -> Result<Verdict, Err
     };
     let json = json.as_deref().map(Output::prepare).transpose()?;
     options.assessment.apply(&mut profile);
+    if options.require_offload {
+        profile.require_offload();
+    }
     output::show(&profile.to_text());
     json.map(|file| file.write(&profile.to_json())).transpose()?;
     Ok(profile.verdict())

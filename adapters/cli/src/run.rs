@@ -13,6 +13,7 @@ use offsim_sim_device::{Config, Fault};
 use rustix::fs::{Access, access};
 use rustix::process::{getgid, getuid};
 
+use crate::environment;
 use crate::error::Error;
 use crate::libdir::{self, REDIRECT, RUNTIMES};
 
@@ -68,8 +69,7 @@ impl Options {
         if self.unified || Config::is_unified_wanted()? {
             command.env(Config::UNIFIED_VARIABLE, "1");
         }
-        let inherited = std::env::var_os(FOLDER_VARIABLE);
-        let inherited = inherited.filter(|folder| !folder.as_bytes().trim_ascii().is_empty());
+        let inherited = environment::value(FOLDER_VARIABLE);
         if let Some(folder) = self.record.clone().or(inherited.map(PathBuf::from)) {
             let made = writable_folder(&folder).map_err(|cause| Error::Record { folder, cause })?;
             command.env(FOLDER_VARIABLE, made);

@@ -15,9 +15,12 @@
 
 pub mod asan;
 pub mod interpose;
+pub mod job;
 pub mod library;
+pub mod log_channel;
 pub mod mapping;
 pub mod memory;
 pub mod modules;
 pub mod process;
 pub mod stack;
+pub mod supervision;

@@ -54,6 +54,19 @@ impl Mapping {
         Ok(mapping)
     }
 
+    /// Maps the first `len` bytes of `file` wherever there is room. As with [`Self::shared`], the
+    /// pages stay out of a forked child and out of a core dump.
+    pub fn shared_anywhere(file: BorrowedFd, len: u64) -> io::Result<Self> {
+        let flags = MapFlags::SHARED | MapFlags::NORESERVE;
+        // SAFETY: the kernel chooses the address, so no existing mapping is replaced.
+        let start =
+            unsafe { mm::mmap(std::ptr::null_mut(), len as usize, READ_WRITE, flags, file, 0) }?;
+        let mapping = Self::own(start, len, start.addr() as u64)?;
+        mapping.advise(Advice::LinuxDontFork)?;
+        mapping.keep_sparse();
+        Ok(mapping)
+    }
+
     /// Maps `len` bytes of zeros at exactly `address`, to be read and written.
     pub fn zeroed(address: u64, len: u64) -> io::Result<Self> {
         Self::anonymous(address, len, READ_WRITE)

@@ -80,8 +80,7 @@ impl Runtime {
                 Observers::default()
                     .with(Some(watchers.clone()))
                     .with(checker.clone())
-                    .with(Profiler::from_env())
-                    .with(trace.clone()),
+                    .with(Profiler::with_trace(trace.clone())),
             ),
             trace,
             checker,

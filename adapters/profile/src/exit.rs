@@ -2,24 +2,25 @@
 
 use std::sync::{Arc, Once, Weak};
 
+use offsim_linux::process::at_exit;
 use parking_lot::Mutex;
 
-use super::Profiler;
+use crate::account::AccountKeeper;
 
-static ALL: Mutex<Vec<Weak<Profiler>>> = Mutex::new(Vec::new());
+static ALL: Mutex<Vec<Weak<AccountKeeper>>> = Mutex::new(Vec::new());
 
-/// Has `profiler` finish when the process exits, if it is still there.
-pub(super) fn finish_then(profiler: &Arc<Profiler>) {
-    static AT_EXIT: Once = Once::new();
-    extern "C" fn finish_all() {
-        // A forked child may have inherited the lock from a thread that it lacks.
-        if let Some(all) = ALL.try_lock() {
-            all.iter().filter_map(Weak::upgrade).for_each(|profiler| profiler.finish());
-        }
-    }
-    // SAFETY: libc runs the handler before it unloads the module that has it.
-    AT_EXIT.call_once(|| _ = unsafe { libc::atexit(finish_all) });
+/// Finishes the account of `keeper` when the process exits, if the keeper still exists then.
+pub(crate) fn finish_at_exit(keeper: &Arc<AccountKeeper>) {
+    static REGISTRATION: Once = Once::new();
+    REGISTRATION.call_once(|| at_exit(finish_all));
     let mut all = ALL.lock();
     all.retain(|other| other.strong_count() > 0);
-    all.push(Arc::downgrade(profiler));
+    all.push(Arc::downgrade(keeper));
+}
+
+extern "C" fn finish_all() {
+    // A forked child may have inherited the lock from a thread that it lacks.
+    if let Some(all) = ALL.try_lock() {
+        all.iter().filter_map(Weak::upgrade).for_each(|keeper| keeper.finish());
+    }
 }

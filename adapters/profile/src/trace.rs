@@ -1,136 +1,109 @@
 //! The trace that `LIBOMPTARGET_PROFILE` asks for, in the JSON that Chrome and Perfetto open.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use offsim_domain::operation::Operation;
 use offsim_domain::plan::Way;
-use offsim_ports::observer::{Edge, Interest, Observer, Origin, Step};
+use offsim_domain::profile::{Event, EventKind};
+use offsim_linux::process::Owner;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-/// Writes the trace that `LIBOMPTARGET_PROFILE` asks for.
+const FILE_VARIABLE: &str = "LIBOMPTARGET_PROFILE";
+/// The granularity in microseconds, unless the user sets one.
+const DEFAULT_GRANULARITY: u64 = 500;
+
+/// The output that has a bar for each long directive or step, and one for each sort's total time.
 #[derive(Debug)]
 pub struct Trace {
     file: PathBuf,
-    /// Shorter spans count only in the totals.
-    granularity: Duration,
-    start: Instant,
+    /// Work that takes fewer nanoseconds than this counts only in the totals.
+    granularity: u64,
     /// A forked child leaves the file to its parent.
-    process: u32,
-    log: Mutex<Log>,
+    owner: Owner,
+    recorded: Mutex<Recorded>,
 }
 
 #[derive(Debug, Default)]
-struct Log {
-    /// When each span that is not over began, by thread and name.
-    open: HashMap<(i32, &'static str), Instant>,
-    events: Vec<Value>,
-    /// The number of spans of each name, and their time.
-    totals: BTreeMap<&'static str, (u64, Duration)>,
+struct Recorded {
+    bars: Vec<Value>,
+    /// For each name, the number of events and their nanoseconds.
+    totals: BTreeMap<&'static str, (u64, u64)>,
 }
 
 impl Trace {
-    /// A trace, if the environment names its file. `granularity` is asked for its microseconds.
+    /// A trace, if the environment names its file. Only then is `granularity` called, for the
+    /// microseconds below which work gets no bar of its own.
     pub fn from_env(granularity: impl FnOnce() -> Option<u64>) -> Option<Self> {
-        let file = std::env::var_os("LIBOMPTARGET_PROFILE").filter(|file| !file.is_empty())?;
+        let file = std::env::var_os(FILE_VARIABLE).filter(|file| !file.is_empty())?;
         Some(Self {
             // The program may change its directory.
             file: std::path::absolute(&file).unwrap_or_else(|_| file.into()),
-            granularity: Duration::from_micros(granularity().unwrap_or(500)),
-            start: Instant::now(),
-            process: std::process::id(),
-            log: Mutex::default(),
+            granularity: granularity().unwrap_or(DEFAULT_GRANULARITY).saturating_mul(1000),
+            owner: Owner::this_process(),
+            recorded: Mutex::default(),
         })
     }
 
-    fn note(&self, edge: Edge, name: &'static str, details: impl FnOnce() -> Value) {
-        // SAFETY: it has no conditions.
-        let (now, thread) = (Instant::now(), unsafe { libc::gettid() });
-        let mut log = self.log.lock();
-        if edge == Edge::Begin {
-            log.open.insert((thread, name), now);
+    pub(crate) fn enter(&self, event: &Event<'_>) {
+        let Some((name, bytes)) = describe(event).filter(|_| self.owner.is_this_process()) else {
             return;
-        }
-        let began = log.open.remove(&(thread, name)).unwrap_or(now);
-        let (count, total) = log.totals.entry(name).or_default();
-        (*count, *total) = (*count + 1, *total + (now - began));
-        drop(log);
-        if now - began >= self.granularity {
-            let event =
-                self.event(name, thread.into(), began - self.start, now - began, &details());
-            self.log.lock().events.push(event);
-        }
-    }
-
-    fn event(
-        &self,
-        name: &str,
-        thread: i64,
-        at: Duration,
-        len: Duration,
-        details: &Value,
-    ) -> Value {
-        let [at, len] = [at, len].map(|time| time.as_secs_f64() * 1e6);
-        json!({
-            "name": name, "ph": "X", "pid": self.process, "tid": thread,
-            "ts": at, "dur": len, "args": details,
-        })
-    }
-
-    /// Writes the file.
-    pub fn save(&self) {
-        if std::process::id() != self.process {
-            return;
-        }
-        let log = self.log.lock();
-        // Each total is a bar of its own, on a thread that does not exist.
-        let totals = log.totals.iter().zip(1..).map(|((name, &(count, total)), row): (_, i64)| {
-            let details = json!({ "count": count });
-            self.event(&format!("Total {name}"), -row, Duration::ZERO, total, &details)
+        };
+        let nanoseconds = event.time.end - event.time.start;
+        let bar = (nanoseconds >= self.granularity).then(|| {
+            let details = if matches!(event.kind, EventKind::Directive) {
+                json!({"device": event.device, "place": event.directive.place()})
+            } else {
+                json!({"device": event.device, "name": event.name, "bytes": bytes})
+            };
+            bar(name, event.thread.cast_signed(), &event.time, &details)
         });
-        let events: Vec<_> = log.events.iter().cloned().chain(totals).collect();
-        if let Err(cause) = std::fs::write(&self.file, json!({ "traceEvents": events }).to_string())
-        {
-            tracing::warn!("LIBOMPTARGET_PROFILE: cannot write `{}`: {cause}", self.file.display());
+        let mut recorded = self.recorded.lock();
+        recorded.bars.extend(bar);
+        let (count, total) = recorded.totals.entry(name).or_default();
+        (*count, *total) = (*count + 1, *total + nanoseconds);
+    }
+
+    /// Writes the file, or warns that it cannot be written.
+    pub fn save(&self) {
+        if !self.owner.is_this_process() {
+            return;
+        }
+        let recorded = self.recorded.lock();
+        // Each total is a bar of its own, on a thread that does not exist.
+        let totals =
+            recorded.totals.iter().zip(1..).map(|((name, &(count, total)), row): (_, i64)| {
+                bar(&format!("Total {name}"), -row, &(0..total), &json!({"count": count}))
+            });
+        let bars: Vec<_> = recorded.bars.iter().cloned().chain(totals).collect();
+        if let Err(cause) = std::fs::write(&self.file, json!({"traceEvents": bars}).to_string()) {
+            tracing::warn!("{FILE_VARIABLE}: cannot write `{}`: {cause}", self.file.display());
         }
     }
 }
 
-impl Observer for Trace {
-    fn interest(&self) -> Interest {
-        Interest::STEPS
-    }
+/// The name of an event's bar and the event's bytes, unless the trace leaves such events out.
+fn describe(event: &Event<'_>) -> Option<(&'static str, Option<u64>)> {
+    Some(match event.kind {
+        EventKind::Directive => (event.directive.name(), None),
+        EventKind::Load { bytes } => ("load image", Some(bytes)),
+        EventKind::Allocate { bytes, .. } => ("allocate", Some(bytes)),
+        EventKind::Copy { way: Way::ToDevice, bytes, .. } => ("copy to device", Some(bytes)),
+        EventKind::Copy { way: Way::ToHost, bytes, .. } => ("copy to host", Some(bytes)),
+        EventKind::Attach => ("attach", None),
+        EventKind::Call { .. } => ("kernel", None),
+        EventKind::Release(_) => ("free", None),
+        _ => return None,
+    })
+}
 
-    fn operation(&self, device: u32, edge: Edge, operation: &Arc<Operation>) {
-        let details = || json!({ "device": device, "place": operation.directive.place() });
-        self.note(edge, operation.directive.name(), details);
-    }
-
-    fn step(&self, Origin { device, operation }: Origin<'_>, edge: Edge, step: &Step<'_>) {
-        let (name, item, bytes) = match *step {
-            Step::Load { code, .. } => ("load image", None, Some(code.len() as u64)),
-            Step::Allocate { item, len, .. } => ("allocate", item, Some(len.get())),
-            Step::Copy { way, host, .. } => {
-                let name = if way == Way::ToDevice { "copy to device" } else { "copy to host" };
-                (name, None, Some(host.shape().bytes().get()))
-            }
-            Step::Attach { item, .. } => ("attach", Some(item), None),
-            Step::Call { .. } => ("kernel", None, None),
-            Step::Release { .. } => ("free", None, None),
-            _ => return,
-        };
-        self.note(edge, name, || {
-            let name = operation.and_then(|operation| match step {
-                Step::Call { .. } => Some(&*operation.launch.as_ref()?.symbol),
-                Step::Copy { item, host, .. } => {
-                    operation.expression(operation.copied_item(*item, host.start()))
-                }
-                _ => operation.expression(item?),
-            });
-            json!({ "device": device, "name": name, "bytes": bytes })
-        });
-    }
+fn bar(name: &str, thread: i64, time: &Range<u64>, details: &Value) -> Value {
+    let [at, len] = [time.start, time.end - time.start]
+        .map(|nanoseconds| Duration::from_nanos(nanoseconds).as_secs_f64() * 1e6);
+    json!({
+        "name": name, "ph": "X", "pid": std::process::id(), "tid": thread,
+        "ts": at, "dur": len, "args": details,
+    })
 }

@@ -18,8 +18,11 @@
 //!   exactly as a fresh one does. Fields are only ever added, and each added field has a default.
 //! - **Rendering returns a string.** The caller decides where it goes, and what a [`Verdict`] means
 //!   for the exit status.
+//! - **Doubt is never hidden.** A log that is lost, damaged or unfinished makes the result incomplete,
+//!   in every format and in every merge.
 //! - **Names from the user's program stay text** in every format, whatever characters they have.
 
+mod caveats;
 pub mod check;
 mod json;
 mod merge;

@@ -47,6 +47,38 @@ pub enum Severity {
 }
 
 impl Kind {
+    /// Every kind, in the order in which reports list them.
+    pub const ALL: &[Self] = &[
+        Self::HostAccess,
+        Self::DeviceAccess,
+        Self::PartialOverlap,
+        Self::NotPresent,
+        Self::UseAfterUnmap,
+        Self::Leak,
+        Self::OutOfBounds,
+        Self::OversizedSection,
+        Self::Uninitialized,
+        Self::StaleDevice,
+        Self::StaleHost,
+    ];
+
+    /// What the kind means, in one sentence.
+    pub fn description(self) -> &'static str {
+        match self {
+            Self::HostAccess => "A kernel accessed the host's memory.",
+            Self::DeviceAccess => "The host accessed a device's memory.",
+            Self::PartialOverlap => "A map overlaps a mapping that is present, and extends it.",
+            Self::NotPresent => "Data that must be present on the device is not.",
+            Self::UseAfterUnmap => "A kernel accessed data after it was unmapped.",
+            Self::Leak => "Data is still mapped when the program exits.",
+            Self::OutOfBounds => "A kernel accessed data outside the section that is mapped.",
+            Self::OversizedSection => "A map runs past the end of the host's object.",
+            Self::Uninitialized => "Device memory was read before anything wrote to it.",
+            Self::StaleDevice => "A kernel read data that the host has changed since it was sent.",
+            Self::StaleHost => "The host read data that a kernel has changed since it was fetched.",
+        }
+    }
+
     /// Its name in reports.
     pub fn name(self) -> &'static str {
         match self {
@@ -161,54 +193,10 @@ impl Finding {
             host_write,
         }
     }
-}
 
-/// Something that limits what a check could see.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Remark {
-    /// There were too many buffers for each to have guard pages.
-    OutOfGuards,
-    /// The device is not a simulated one with memory of its own.
-    NotIsolated,
-    /// The program was not built for checking.
-    NotInstrumented,
-    /// There were too many findings to keep.
-    TooManyFindings,
-}
-
-/// One line of a process's log. Findings are numbered from 0, in the log's order.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Entry {
-    /// The process has started a device. It is the first.
-    Process {
-        /// Its executable.
-        program: String,
-        /// Its identity.
-        pid: u32,
-        /// Its rank, if MPI has started it.
-        rank: Option<u32>,
-    },
-    /// A new finding.
-    Found {
-        /// The nanoseconds since 1970, which order the findings of several processes.
-        at: u128,
-        /// What was found.
-        finding: Box<Finding>,
-    },
-    /// A finding has been made this many times so far.
-    Repeated {
-        /// Its number.
-        finding: usize,
-        /// The times.
-        count: u64,
-    },
-    /// A finding's load was followed by a store to just those bytes.
-    Rewritten {
-        /// Its number.
-        finding: usize,
-        /// The store.
-        store: Frame,
-    },
-    /// A limit of the check.
-    Remark(Remark),
+    /// The path of each executable or library that the finding refers to.
+    pub fn modules_mut(&mut self) -> impl Iterator<Item = &mut String> {
+        let frames = self.frames.iter_mut().chain(&mut self.host_write).map(|it| &mut it.module);
+        frames.chain(self.variable.as_mut().and_then(|it| it.module.as_mut()))
+    }
 }

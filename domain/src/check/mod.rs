@@ -5,12 +5,16 @@
 mod bits;
 mod coherence;
 mod finding;
+mod log;
+mod remark;
 pub mod shadow;
 mod wording;
 
 pub use self::bits::Bits;
 pub use self::coherence::{Coherence, Reading, Sight};
-pub use self::finding::{Entry, Finding, Frame, Kind, Remark, Severity, Side, Touch};
+pub use self::finding::{Finding, Frame, Kind, Severity, Side, Touch};
+pub use self::log::Entry;
+pub use self::remark::{Effect, Remark};
 pub use self::wording::Names;
 pub use crate::source::{Directive, Location, Variable, Verb};
 
@@ -18,5 +22,5 @@ pub use crate::source::{Directive, Location, Variable, Verb};
 pub const CHECK_VARIABLE: &str = "OFFSIM_CHECK";
 /// The environment variable that makes a copy count as a read of its source.
 pub const STRICT_VARIABLE: &str = "OFFSIM_STRICT";
-/// The environment variable with the folder in which each process leaves its [`Entry`]s.
+/// The environment variable that tells each process where to send its [`Entry`]s.
 pub const LOG_VARIABLE: &str = "OFFSIM_CHECK_LOG";

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Finding, Kind, Remark, Touch, Verb};
+use super::{Finding, Kind, Touch, Verb};
 
 /// What the program's types add to a finding. Each is as the user would write it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -166,29 +166,6 @@ impl Finding {
             Kind::UseAfterUnmap => "keep it on the device until its last use, with `free_if(0)`",
             Kind::Leak => "release it with `free_if(1)`",
             _ => "pass a longer array, or correct the index",
-        }
-    }
-}
-
-impl Remark {
-    /// What it means to the user.
-    pub fn message(self) -> &'static str {
-        match self {
-            Self::OutOfGuards => {
-                "too many buffers were mapped at once for each to have guard pages; the rest had \
-                 canaries, which see only stores just outside them"
-            }
-            Self::NotIsolated => {
-                "kernels did not run on a simulated device with memory of its own, so only \
-                 directives were checked"
-            }
-            Self::NotInstrumented => {
-                "build with `offsim cc --check` to find stale and uninitialized data, oversized \
-                 sections, and overruns to the byte"
-            }
-            Self::TooManyFindings => {
-                "a process had over 1,000 distinct findings; the rest are lost"
-            }
         }
     }
 }

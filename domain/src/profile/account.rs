@@ -1,54 +1,54 @@
-//! What one engine has done, as plain data.
+//! What one runtime has done, as plain data.
 
 use serde::{Deserialize, Serialize};
 
 use super::{Timeline, Waste};
 use crate::check::Directive;
 
-/// All that a profile knows of one engine. Most processes have one.
+/// All that a profile knows of one runtime. Most processes have only one runtime.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Account {
-    /// The process's executable.
+    /// The path of the process's executable.
     pub program: String,
-    /// Its identity.
+    /// The process id.
     pub pid: u32,
-    /// Its rank, if MPI has started it.
+    /// The process's rank, if an MPI launcher has started it.
     pub rank: Option<u32>,
     /// The start of the timeline, in nanoseconds since 1970.
     pub began: u64,
-    /// Whether it was taken at the process's end. If not, more may have followed.
+    /// Whether the account was saved as the process ended. If not, more work may have followed.
     pub is_complete: bool,
-    /// In the order of their first use. The rest of the account names them by position.
+    /// A row for each directive, in the order of first use. The other fields name rows by position.
     pub rows: Vec<Row>,
-    /// What could have been left undone.
+    /// The work that could have been left undone.
     pub waste: Vec<Waste>,
     /// What happened when.
     pub timeline: Timeline,
 }
 
-/// One directive's share.
+/// All the work of one directive.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Row {
-    /// What it is, and where.
+    /// What the directive is, and where.
     pub directive: Directive,
-    /// What it did.
+    /// What the directive did.
     pub tally: Tally,
 }
 
 /// The sums of some work.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tally {
-    /// The kernels that ran.
+    /// The number of kernels that ran.
     pub launches: u64,
-    /// Their time in nanoseconds, from each request to its reply.
+    /// The kernels' time in nanoseconds, from each request to its reply.
     pub kernel_ns: u64,
     /// The bytes that went to a device.
     pub bytes_to_device: u64,
     /// The bytes that came back.
     pub bytes_to_host: u64,
-    /// The copies that moved them, in either direction.
+    /// The number of copies that moved those bytes, in either direction.
     pub transfers: u64,
-    /// The buffers that were made.
+    /// The number of buffers that were made.
     pub allocations: u64,
     /// The most bytes that one device had allocated meanwhile, for whatever directive.
     pub peak_memory: u64,
@@ -60,7 +60,7 @@ impl Tally {
         self.bytes_to_device.saturating_add(self.bytes_to_host)
     }
 
-    /// The sums of both.
+    /// Adds two tallies. The peak is the higher of the two.
     #[must_use]
     pub fn and(self, other: Self) -> Self {
         Self {

@@ -1,83 +1,24 @@
 //! Keeping an account, one event at a time.
 
 use std::collections::HashMap;
-use std::ops::Range;
 
-use super::waste::{Copied, Origin, Search};
-use super::{Account, Activity, Bar, Owner, Row, Tally};
+use super::waste::{Allocation, Copied, WasteSearch};
+use super::{Account, Activity, Bar, Event, EventKind, Owner, Row, Tally};
+use crate::DeviceAddr;
 use crate::check::{Directive, Verb};
 use crate::plan::Way;
-use crate::{DeviceAddr, HostAddr};
 
-/// Something that was done to a device.
-#[derive(Clone, Debug)]
-pub struct Event<'a> {
-    /// The device's number.
-    pub device: u32,
-    /// The host thread that did it.
-    pub thread: u64,
-    /// The directive that it is a part of.
-    pub directive: &'a Directive,
-    /// The data that it is about, as the user wrote that.
-    pub variable: Option<&'a str>,
-    /// In nanoseconds since the account began.
-    pub time: Range<u64>,
-    /// What it was.
-    pub kind: EventKind,
-}
-
-/// The kinds of [`Event`].
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub enum EventKind {
-    /// A mapping was used, which may have cost nothing.
-    Refer,
-    /// A buffer was made.
-    Allocate {
-        /// Its address.
-        address: DeviceAddr,
-        /// Its size.
-        bytes: u64,
-        /// The position of the item that needs it, if any does.
-        item: Option<usize>,
-    },
-    /// The buffer at this address was freed.
-    Release(DeviceAddr),
-    /// Bytes were copied.
-    Copy {
-        /// Which way they went.
-        way: Way,
-        /// The first of them on the host.
-        host: HostAddr,
-        /// The first of them on the device.
-        address: DeviceAddr,
-        /// Their number.
-        bytes: u64,
-        /// A hash of them, unless they are [too few](super::SMALLEST_WASTE) to matter.
-        digest: Option<u64>,
-    },
-    /// A call was made.
-    Call {
-        /// Tells its pipeline from the device's others.
-        pipeline: u64,
-        /// Whether it ran a kernel. If not, it only carried values.
-        is_kernel: bool,
-        /// The bytes of the values in its request.
-        sent: u64,
-        /// Those in its reply.
-        received: u64,
-    },
-}
-
-/// An [`Account`], and what is needed to go on with it.
+/// An [`Account`] that is being kept, with the state that is needed to add to it.
 #[derive(Debug, Default)]
 pub struct Ledger {
     account: Account,
+    /// The position of each directive's row in the account.
     rows: HashMap<Directive, usize>,
     /// The bytes that each device has allocated.
     in_use: HashMap<u32, u64>,
-    buffers: HashMap<(u32, DeviceAddr), Origin>,
-    search: Search,
+    /// The buffers that are allocated, by their devices and addresses.
+    buffers: HashMap<(u32, DeviceAddr), Allocation>,
+    search: WasteSearch,
 }
 
 impl Ledger {
@@ -87,27 +28,33 @@ impl Ledger {
         &mut self.account
     }
 
-    /// Counts an event. Those of one thread come in order.
+    /// Counts an event. The events of any one thread must come in order.
     pub fn enter(&mut self, event: &Event<'_>) {
-        let Event { device, thread, variable, ref time, .. } = *event;
+        use EventKind::{Attach, Directive, Load};
+        if event.is_overhead || matches!(event.kind, Directive | Load { .. } | Attach) {
+            return;
+        }
+        let Event { device, thread, name: variable, ref time, .. } = *event;
         let (row, mut tally) = (self.row(event.directive), Tally::default());
         let bar = |activity, bytes| Bar::new(time.clone(), activity, row, bytes);
         let on_thread = match event.kind {
-            EventKind::Refer => None,
+            EventKind::Refer | Directive | Load { .. } | Attach => None,
             EventKind::Allocate { address, bytes, item } => {
-                let origin = Origin { device, row, item, bytes };
-                self.buffers.insert((device, address), origin);
-                self.search.allocate(origin, variable);
+                let allocation = Allocation { device, row, item, bytes };
+                self.buffers.insert((device, address), allocation);
+                self.search.allocate(allocation, variable);
                 self.change_memory(device, time.end, |before| before + bytes);
                 tally.allocations = 1;
                 Some(bar(Activity::Allocate, bytes))
             }
-            EventKind::Release(address) => self.buffers.remove(&(device, address)).map(|origin| {
-                self.search.release(origin, row);
-                tally.peak_memory = self.in_use(device);
-                self.change_memory(device, time.end, |before| before - origin.bytes);
-                bar(Activity::Release, origin.bytes)
-            }),
+            EventKind::Release(address) => {
+                self.buffers.remove(&(device, address)).map(|allocation| {
+                    self.search.release(allocation, row);
+                    tally.peak_memory = self.in_use(device);
+                    self.change_memory(device, time.end, |before| before - allocation.bytes);
+                    bar(Activity::Release, allocation.bytes)
+                })
+            }
             EventKind::Copy { way, host, address, bytes, digest } => {
                 if let Some(digest) = digest {
                     // A routine's host side may be a staging buffer, which serves many addresses.

@@ -4,17 +4,17 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-/// The bytes a second of one lane after its line code, from PCIe 1 on.
+/// The bytes a second that one lane carries after its line code, for each generation from PCIe 1 on.
 const PCIE_LANE: [u64; 6] =
     [250_000_000, 500_000_000, 984_600_000, 1_969_200_000, 3_938_500_000, 7_562_500_000];
-/// The share of that which is assumed to be left for the payload.
+/// The share of a lane's rate that is assumed to be left for the payload.
 const PCIE_PAYLOAD_PERCENT: u64 = 80;
 const ASSUMED_LATENCY_NS: u64 = 10_000;
 
-/// Each transfer costs a latency, and then its bytes at a rate.
+/// A model of a link, in which each transfer costs a latency and then moves its bytes at a rate.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Link {
-    /// As the user wrote it.
+    /// The link's description, as the user wrote it.
     pub name: String,
     /// The rate, in either direction.
     pub bytes_per_second: u64,
@@ -26,13 +26,13 @@ pub struct Link {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum BadLink {
-    /// It starts as a preset does.
+    /// The text starts with `pcie`, but is no preset.
     #[error("the presets are pcie1 to pcie6, with x1, x2, x4, x8 or x16 lanes, as in pcie4x8")]
     Preset,
-    /// Its first part is neither a preset nor a rate.
+    /// The first part is neither a preset nor a rate.
     #[error("give a preset such as pcie4, or a rate above zero such as 25GB/s or 100Gbit/s")]
     Rate,
-    /// Its second part is no time.
+    /// The part after the comma is not a time.
     #[error("after the comma comes a latency in ns, us or ms, as in 25GB/s,10us")]
     Latency,
 }
@@ -72,7 +72,8 @@ fn pcie(preset: &str) -> Option<u64> {
     Some(PCIE_LANE.get(generation.checked_sub(1)?)? * PCIE_PAYLOAD_PERCENT / 100 * lanes)
 }
 
-/// Links are sold in powers of 1000, and networks in bits: `Gb/s`, unlike a careless `gb/s`.
+/// Reads a rate in bytes a second. Links are sold in powers of 1000. `Gb/s` and `gbps` mean bits, as
+/// they do for networks, but an all-lowercase `gb/s` is taken for a careless `GB/s`.
 fn rate(text: &str) -> Option<u64> {
     let amount = text.strip_suffix("/s").or(text.strip_suffix("/S")).or(text.strip_suffix("ps"));
     let amount = amount.unwrap_or(text);

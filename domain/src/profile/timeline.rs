@@ -10,29 +10,33 @@ const MAX_ENTRIES: usize = 50_000;
 /// The most threads and pipelines that have a track of their own.
 const MAX_TRACKS: usize = 512;
 
-/// Times are nanoseconds since its account began.
+/// The steps of each thread and pipeline, and each device's memory, over time.
+///
+/// All times are nanoseconds since the account began.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Timeline {
     /// In the order of their first use.
     tracks: Vec<Track>,
     memory: BTreeMap<u32, Vec<Level>>,
-    /// Neighbours that together take less than this are one entry.
-    grain: u64,
+    /// Neighbouring bars or levels that together take less than this time are joined into one.
+    resolution: u64,
+    /// The number of bars and levels.
     entries: usize,
     #[serde(skip)]
     positions: HashMap<Owner, usize>,
 }
 
-/// Whose a [`Track`] is. With no identity, it is shared by all who came too late to have one.
+/// The thread or pipeline that a [`Track`] belongs to. One with no id stands for all that came after
+/// the timeline had run out of tracks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Owner {
-    /// A host thread's.
+    /// A host thread, with its id.
     Thread(Option<u64>),
-    /// A pipeline's.
+    /// A pipeline, which is a queue of calls on a device.
     Pipeline {
         /// The device's number.
         device: u32,
-        /// It tells the pipeline from the device's others.
+        /// A number that tells the pipeline from the device's others.
         id: Option<u64>,
     },
 }
@@ -40,9 +44,9 @@ pub enum Owner {
 /// The work of one thread or pipeline.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Track {
-    /// Who did it.
+    /// The thread or pipeline that did the work.
     pub owner: Owner,
-    /// In order. None overlaps another.
+    /// The steps in order of time. No bar overlaps another.
     pub bars: Vec<Bar>,
 }
 
@@ -68,17 +72,17 @@ pub enum Activity {
 /// One step, or several in a row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Bar {
-    /// When the first began.
+    /// When the first step began.
     pub start: u64,
-    /// When the last ended.
+    /// When the last step ended.
     pub end: u64,
-    /// What they were.
+    /// What the steps were.
     pub activity: Activity,
-    /// Their directive's row, if they have the same.
+    /// The row of the steps' directive, if they all have the same one.
     pub row: Option<usize>,
-    /// Their number.
+    /// The number of steps.
     pub count: u64,
-    /// The bytes that they moved, made or freed.
+    /// The bytes that the steps moved, made or freed.
     pub bytes: u64,
 }
 
@@ -87,9 +91,9 @@ pub struct Bar {
 pub struct Level {
     /// The moment.
     pub at: u64,
-    /// The most within a [grain](Timeline::grain) of it.
+    /// The most bytes within the [resolution](Timeline::resolution) after that moment.
     pub peak: u64,
-    /// What is left after that.
+    /// The bytes that are still allocated at the end of that time.
     pub bytes: u64,
 }
 
@@ -98,9 +102,9 @@ impl Bar {
         Self { start: time.start, end: time.end, activity, row: Some(row), count: 1, bytes }
     }
 
-    /// Takes `next` in, if the two are short or they overlap, as those on a shared track may.
-    fn absorb(&mut self, next: &Self, grain: u64) -> bool {
-        let is_close = next.start < self.end || next.end.saturating_sub(self.start) < grain;
+    /// Joins `next` to this bar if the two are short, or if they overlap, as bars on a shared track may.
+    fn absorb(&mut self, next: &Self, resolution: u64) -> bool {
+        let is_close = next.start < self.end || next.end.saturating_sub(self.start) < resolution;
         if is_close {
             *self = Self {
                 start: self.start,
@@ -120,9 +124,9 @@ impl Bar {
 }
 
 impl Level {
-    /// Takes `next` in, if it comes soon. Two threads may tell theirs out of order.
-    fn absorb(&mut self, next: &Self, grain: u64) -> bool {
-        let is_close = next.at < self.at.saturating_add(grain);
+    /// Joins `next` to this level if it comes soon after, or before: two threads may report out of order.
+    fn absorb(&mut self, next: &Self, resolution: u64) -> bool {
+        let is_close = next.at < self.at.saturating_add(resolution);
         if is_close {
             (self.peak, self.bytes) = (self.peak.max(next.peak), next.bytes);
         }
@@ -131,7 +135,7 @@ impl Level {
 }
 
 impl Timeline {
-    /// Those of the threads and the pipelines, in the order of their first use.
+    /// The tracks of the threads and the pipelines, in the order of their first use.
     pub fn tracks(&self) -> &[Track] {
         &self.tracks
     }
@@ -141,9 +145,9 @@ impl Timeline {
         &self.memory
     }
 
-    /// The time within which steps are joined. It is zero while all have a bar of their own.
-    pub fn grain(&self) -> u64 {
-        self.grain
+    /// The time within which steps are joined. It is zero while each step has a bar of its own.
+    pub fn resolution(&self) -> u64 {
+        self.resolution
     }
 
     /// When the last bar ends.
@@ -153,24 +157,24 @@ impl Timeline {
 
     /// Joins neighbours until there are at most `limit` entries, or each track and device has one.
     pub fn coarsen(&mut self, limit: usize) {
-        while self.entries > limit && self.grain < u64::MAX {
-            let grain = self.grain.saturating_mul(2).max(1000);
+        while self.entries > limit && self.resolution < u64::MAX {
+            let resolution = self.resolution.saturating_mul(2).max(1000);
             for track in &mut self.tracks {
-                track.bars.dedup_by(|next, bar| bar.absorb(next, grain));
+                track.bars.dedup_by(|next, bar| bar.absorb(next, resolution));
             }
             for levels in self.memory.values_mut() {
-                levels.dedup_by(|next, level| level.absorb(next, grain));
+                levels.dedup_by(|next, level| level.absorb(next, resolution));
             }
             let bars = self.tracks.iter().map(|track| track.bars.len());
             self.entries = bars.chain(self.memory.values().map(Vec::len)).sum();
-            self.grain = grain;
+            self.resolution = resolution;
         }
     }
 
     pub(super) fn add(&mut self, owner: Owner, bar: Bar) {
         let position = self.position(owner);
         let bars = &mut self.tracks[position].bars;
-        if !bars.last_mut().is_some_and(|last| last.absorb(&bar, self.grain)) {
+        if !bars.last_mut().is_some_and(|last| last.absorb(&bar, self.resolution)) {
             bars.push(bar);
             self.grow();
         }
@@ -179,7 +183,7 @@ impl Timeline {
     pub(super) fn set_memory(&mut self, device: u32, at: u64, bytes: u64) {
         let (levels, level) =
             (self.memory.entry(device).or_default(), Level { at, peak: bytes, bytes });
-        if !levels.last_mut().is_some_and(|last| last.absorb(&level, self.grain)) {
+        if !levels.last_mut().is_some_and(|last| last.absorb(&level, self.resolution)) {
             levels.push(level);
             self.grow();
         }

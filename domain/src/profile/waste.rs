@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use crate::plan::Way;
 use crate::{DeviceAddr, HostAddr};
 
-/// Anything smaller is a scalar or a descriptor, which programs rightly send with each kernel.
+/// The fewest bytes that count as waste. Anything smaller is a scalar or a descriptor, which
+/// programs rightly send with each kernel.
 pub const SMALLEST_WASTE: u64 = 128;
 /// The most ranges, and the most freed buffers, that are remembered.
 const MAX_REMEMBERED: usize = 100_000;
@@ -32,33 +33,33 @@ pub enum WasteKind {
 /// All the waste of one kind that one directive has made of one variable.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Waste {
-    /// What was done in vain.
+    /// What was done needlessly.
     pub kind: WasteKind,
-    /// The directive's row.
+    /// The position of the directive's row in the account.
     pub row: usize,
-    /// The row of the one that had moved the same bytes before, or that freed the buffer.
+    /// The row of the directive that had moved the same bytes before, or that freed the buffer.
     pub other: usize,
-    /// As the user wrote it.
+    /// The variable, as the user wrote it.
     pub variable: Option<String>,
-    /// The copies or the allocations that were not needed.
+    /// The number of copies or allocations that were not needed.
     pub count: u64,
-    /// All their bytes.
+    /// The bytes of all of them together.
     pub bytes: u64,
 }
 
-/// What makes two copies ones of the same data.
+/// Two copies that agree in all of this are copies of the same data.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Copied {
     pub(super) device: u32,
     pub(super) host: HostAddr,
-    /// Only if the host's address does not tell.
+    /// The address on the device. It is given only if the host's address does not identify the data.
     pub(super) place: Option<DeviceAddr>,
     pub(super) bytes: u64,
 }
 
-/// What makes two buffers alike.
+/// Two buffers that agree in all of this could have been one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Origin {
+pub(super) struct Allocation {
     pub(super) device: u32,
     pub(super) row: usize,
     pub(super) item: Option<usize>,
@@ -73,16 +74,17 @@ struct LastCopy {
     row: usize,
 }
 
+/// Compares each copy and each allocation with the earlier ones.
 #[derive(Debug, Default)]
-pub(super) struct Search {
+pub(super) struct WasteSearch {
     copies: HashMap<Copied, LastCopy>,
-    /// With the row that freed each.
-    freed: HashMap<Origin, usize>,
-    /// A directive has few variables.
+    /// The buffers that were freed, each with the row of the directive that freed it.
+    freed: HashMap<Allocation, usize>,
+    /// The waste of each row and kind. A directive has few variables, so a list of them will do.
     found: BTreeMap<(usize, WasteKind), Vec<Waste>>,
 }
 
-impl Search {
+impl WasteSearch {
     pub(super) fn copy(
         &mut self,
         data: Copied,
@@ -105,20 +107,26 @@ impl Search {
         }
     }
 
-    pub(super) fn allocate(&mut self, origin: Origin, variable: Option<&str>) {
-        if let Some(other) = self.freed.remove(&origin) {
-            self.add(WasteKind::AllocationInLoop, origin.row, other, variable, origin.bytes);
+    pub(super) fn allocate(&mut self, allocation: Allocation, variable: Option<&str>) {
+        if let Some(other) = self.freed.remove(&allocation) {
+            self.add(
+                WasteKind::AllocationInLoop,
+                allocation.row,
+                other,
+                variable,
+                allocation.bytes,
+            );
         }
     }
 
-    pub(super) fn release(&mut self, origin: Origin, row: usize) {
-        if origin.bytes >= SMALLEST_WASTE {
-            remember(&mut self.freed, origin, row);
+    pub(super) fn release(&mut self, allocation: Allocation, row: usize) {
+        if allocation.bytes >= SMALLEST_WASTE {
+            remember(&mut self.freed, allocation, row);
         }
     }
 
     pub(super) fn found(&self) -> Vec<Waste> {
-        // Twice is no loop yet.
+        // A buffer that is made only twice is no sign of a loop.
         let matters = |it: &&Waste| it.kind != WasteKind::AllocationInLoop || it.count > 1;
         self.found.values().flatten().filter(matters).cloned().collect()
     }
@@ -141,7 +149,8 @@ impl Search {
     }
 }
 
-/// Forgetting can only hide waste, and never makes any up.
+/// Inserts a value, and first forgets all others if there are too many. Forgetting can only hide
+/// waste, and never invents any.
 fn remember<K: Eq + Hash, V>(memory: &mut HashMap<K, V>, key: K, value: V) {
     if memory.len() == MAX_REMEMBERED && !memory.contains_key(&key) {
         memory.clear();

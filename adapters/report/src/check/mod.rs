@@ -1,14 +1,17 @@
 //! The report of `offsim check`.
 //!
-//! [`Logs`] collects what each process has logged, and turns it into a [`Report`]. [`Suppressions`]
-//! can then take known findings out of the report, before it is rendered.
+//! [`Logs`] collects what each process has logged, and turns it into a [`Report`].
+//! [`Suppressions`] list the known findings that the report leaves out.
 
+mod coverage;
 mod explain;
 mod finding;
 mod junit;
 mod logged;
 mod logs;
+mod pattern;
 mod report;
+mod repository;
 mod sarif;
 mod snippet;
 mod suppressions;

@@ -7,7 +7,10 @@ use offsim_domain::Rank;
 use offsim_domain::check::Severity;
 use serde::{Deserialize, Serialize};
 
+use super::coverage::{Checked, Coverage};
 use super::finding::Finding;
+use super::repository::Repository;
+use crate::caveats::Caveats;
 use crate::process::Process;
 use crate::verdict::Verdict;
 
@@ -20,53 +23,82 @@ pub struct Report {
     /// The rank that the report is of, if a launcher has started one command for each rank.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) rank: Option<Rank>,
-    /// It is false if the report is merged from only some of a job's ranks.
-    pub(crate) is_complete: bool,
+    #[serde(flatten)]
+    pub(crate) caveats: Caveats,
     /// In the order in which they were found.
     pub(super) findings: Vec<Finding>,
     /// The number of findings that suppressions have taken out.
     pub(super) suppressed: usize,
     /// The processes that used a device.
-    pub(crate) processes: Vec<Process>,
-    /// What else the reader should know.
-    pub(crate) remarks: Vec<String>,
+    pub(crate) processes: Vec<Checked>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) repository: Option<Repository>,
 }
 
 impl Report {
     pub(crate) const VERSION: u32 = 1;
 
-    pub(super) fn new(
-        rank: Option<Rank>,
-        mut processes: Vec<Process>,
-        findings: impl IntoIterator<Item = Finding>,
-    ) -> Self {
+    pub(super) fn new(mut processes: Vec<Checked>, findings: Vec<Finding>) -> Self {
         processes.sort();
         processes.dedup();
         Self {
             version: Self::VERSION,
-            rank,
-            is_complete: true,
+            rank: None,
+            caveats: Caveats::default(),
             findings: combine(findings),
             suppressed: 0,
             processes,
-            remarks: Vec::new(),
+            repository: None,
         }
     }
 
+    /// The report that stands in a rank's file until the run ends, in case the command is killed.
+    pub fn unfinished(rank: Rank) -> Self {
+        let mut report = Self { rank: Some(rank), ..Self::new(Vec::new(), Vec::new()) };
+        report.caveats.mark_incomplete("`offsim check` was killed, or is still running".into());
+        report
+    }
+
     /// Adds up the findings and the processes of several reports.
-    pub(crate) fn sum(parts: Vec<Self>) -> Self {
+    pub(crate) fn sum(mut parts: Vec<Self>) -> Self {
+        let mut repositories = parts.iter().filter_map(|part| part.repository.as_ref());
+        let mut repository = repositories.next().cloned();
+        // Relative paths from different folders can only be compared once they start at the root.
+        if let Some(first) = &mut repository
+            && repositories.any(|other| other != first)
+        {
+            first.folder.clear();
+            parts.iter_mut().for_each(Self::start_paths_at_root);
+        }
         let (mut processes, mut findings, mut suppressed) = (Vec::new(), Vec::new(), 0usize);
         for part in parts {
             processes.extend(part.processes);
             findings.extend(part.findings);
             suppressed = suppressed.saturating_add(part.suppressed);
         }
-        Self { suppressed, ..Self::new(None, processes, findings) }
+        Self { suppressed, repository, ..Self::new(processes, findings) }
+    }
+
+    fn start_paths_at_root(&mut self) {
+        let Some(repository) = &self.repository else { return };
+        for finding in &mut self.findings {
+            let notes = finding.notes.iter_mut().filter_map(|note| note.location.as_mut());
+            for place in finding.location.iter_mut().chain(notes) {
+                place.file = repository.path_of(&place.file);
+            }
+        }
+    }
+
+    /// Marks the report as incomplete if no process has used a device.
+    pub fn require_offload(&mut self) {
+        if !self.has_offloaded() {
+            self.caveats.note_missing_offload();
+        }
     }
 
     /// Whether the report should fail a CI job, and why.
     pub fn verdict(&self) -> Verdict {
-        Verdict::new(self.count(Severity::Error) > 0, self.is_complete)
+        Verdict::new(self.count(Severity::Error) > 0, self.caveats.is_complete)
     }
 
     /// Renders the report in the format that [`merge`](crate::merge()) reads.
@@ -81,10 +113,15 @@ impl Report {
     pub(super) fn has_offloaded(&self) -> bool {
         !self.processes.is_empty()
     }
+
+    /// What each process was checked for, as far as that is known.
+    pub(super) fn coverage(&self) -> impl Iterator<Item = (&Process, &Coverage)> {
+        self.processes.iter().filter_map(|it| Some((&it.process, it.checks.as_ref()?)))
+    }
 }
 
 /// Makes one finding of all that have the same kind, variable and line. The first keeps its place.
-fn combine(findings: impl IntoIterator<Item = Finding>) -> Vec<Finding> {
+fn combine(findings: Vec<Finding>) -> Vec<Finding> {
     let mut positions = HashMap::new();
     let mut combined = Vec::<(Finding, BTreeSet<Process>)>::new();
     for mut finding in findings {

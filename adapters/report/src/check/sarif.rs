@@ -1,71 +1,114 @@
-//! A report in SARIF 2.1.0.
+//! A report in SARIF 2.1.0, within the stricter rules of GitHub's code scanning.
+//!
+//! GitHub refuses a whole file if a result, or a related location, has no file. It also takes a
+//! relative path to start at the root of the repository.
 
 use std::collections::BTreeSet;
 
-use offsim_domain::check::{Location, Severity};
+use offsim_domain::check::{Kind, Severity};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use super::finding::Finding;
 use super::report::{NO_OFFLOAD, Report};
+use super::repository::Repository;
 
+const SCHEMA: &str = "https://json.schemastore.org/sarif-2.1.0.json";
 const NOT_IN_PATH: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
 
 impl Report {
     /// Renders the report in SARIF, for code scanning.
     pub fn to_sarif(&self) -> String {
-        render(self)
+        let repository = self.repository.clone().or_else(Repository::around_working_folder);
+        let files = Files(repository);
+        let kinds: BTreeSet<_> = self.findings.iter().map(|finding| finding.kind).collect();
+        crate::json::render(&json!({
+            "$schema": SCHEMA,
+            "version": "2.1.0",
+            "runs": [{
+                "tool": {"driver": {
+                    "name": "offsim",
+                    "version": env!("CARGO_PKG_VERSION"),
+                    "rules": kinds.into_iter().map(rule).collect::<Vec<_>>(),
+                }},
+                "invocations": [{
+                    "executionSuccessful": self.caveats.is_complete,
+                    "toolExecutionNotifications": self.notifications(),
+                }],
+                "results": self.findings.iter().map(|it| result(it, &files)).collect::<Vec<_>>(),
+                "properties": {"processes": self.processes},
+            }],
+        }))
+    }
+
+    fn notifications(&self) -> Vec<Value> {
+        let remarks = self.caveats.remarks.iter().map(|remark| {
+            (if self.caveats.is_reason(remark) { "error" } else { "note" }, remark.as_str())
+        });
+        let idle = (self.caveats.is_complete && !self.has_offloaded()).then_some(NO_OFFLOAD);
+        let all = remarks.chain(idle.map(|text| ("warning", text)));
+        all.map(|(level, text)| json!({"level": level, "message": message(text)})).collect()
     }
 }
 
-fn render(report: &Report) -> String {
-    let kinds: BTreeSet<_> = report.findings.iter().map(|finding| finding.kind).collect();
-    let rules: Vec<_> = kinds
-        .iter()
-        .map(|kind| json!({"id": kind, "defaultConfiguration": {"level": Severity::of(*kind)}}))
-        .collect();
-    let remarks =
-        report.remarks.iter().map(|remark| json!({"level": "note", "message": message(remark)}));
-    let idle = (!report.has_offloaded())
-        .then(|| json!({"level": "warning", "message": message(NO_OFFLOAD)}));
-    let log = json!({
-        "version": "2.1.0",
-        "runs": [{
-            "tool": {"driver": {"name": "offsim", "version": env!("CARGO_PKG_VERSION"), "rules": rules}},
-            "invocations": [{
-                "executionSuccessful": true,
-                "toolExecutionNotifications": remarks.chain(idle).collect::<Vec<_>>(),
-            }],
-            "results": report.findings.iter().map(result).collect::<Vec<_>>(),
-        }],
-    });
-    format!("{log:#}\n")
+fn rule(kind: Kind) -> Value {
+    let description = message(kind.description());
+    json!({
+        "id": kind,
+        "shortDescription": description,
+        "fullDescription": description,
+        "help": message(&format!("See `{kind}` in offsim's manual, on the page \"Findings\".")),
+        "defaultConfiguration": {"level": Severity::of(kind)},
+    })
 }
 
-fn result(finding: &Finding) -> Value {
-    let related = finding.notes.iter().enumerate().map(|(id, note)| {
-        let mut related = note.location.as_ref().map_or_else(|| json!({}), location);
-        (related["id"], related["message"]) = (id.into(), message(&note.message));
-        related
-    });
+fn result(finding: &Finding, files: &Files) -> Value {
+    let (mut text, mut related) = (vec![finding.message.clone()], Vec::new());
+    for note in &finding.notes {
+        match &note.location {
+            Some(place) => {
+                let mut location = files.location(&place.file, place.line);
+                location["id"] = related.len().into();
+                location["message"] = message(&note.message);
+                related.push(location);
+            }
+            None => text.push(format!("note: {}", note.message)),
+        }
+    }
+    if !finding.help.is_empty() {
+        text.push(format!("help: {}", finding.help));
+    }
+    // Without debug information, the executable is the nearest file that is known.
+    let program = finding.processes.first().map(|it| &*it.program).filter(|it| !it.is_empty());
+    let location = match &finding.location {
+        Some(place) => files.location(&place.file, place.line),
+        None => files.location(program.unwrap_or("unknown"), 1),
+    };
     json!({
         "ruleId": finding.kind,
         "level": finding.severity,
-        "message": message(&format!("{}\nhelp: {}", finding.message, finding.help)),
-        "locations": finding.location.iter().map(location).collect::<Vec<_>>(),
-        "relatedLocations": related.collect::<Vec<_>>(),
+        "message": message(&text.join("\n")),
+        "locations": [location],
+        "relatedLocations": related,
         "occurrenceCount": finding.count,
     })
 }
 
-fn location(place: &Location) -> Value {
-    let scheme = if place.file.starts_with('/') { "file://" } else { "" };
-    let uri = format!("{scheme}{}", utf8_percent_encode(&place.file, NOT_IN_PATH));
-    json!({"physicalLocation": {"artifactLocation": {"uri": uri}, "region": {"startLine": place.line}}})
+/// Names the report's files, from the root of the repository if there is one.
+struct Files(Option<Repository>);
+
+impl Files {
+    fn location(&self, file: &str, line: u32) -> Value {
+        let path = self.0.as_ref().map_or_else(|| file.to_owned(), |it| it.path_of(file));
+        let scheme = if path.starts_with('/') { "file://" } else { "" };
+        let uri = format!("{scheme}{}", utf8_percent_encode(&path, NOT_IN_PATH));
+        let region = json!({"startLine": line.max(1)});
+        json!({"physicalLocation": {"artifactLocation": {"uri": uri}, "region": region}})
+    }
 }
 
-/// Even plain text has placeholders in braces, and links in brackets.
+/// Escapes `text`, because even plain text in SARIF has placeholders in braces and links in brackets.
 fn message(text: &str) -> Value {
     json!({"text": text.replace('{', "{{").replace('}', "}}").replace("](", "]\\(")})
 }

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use offsim_domain::check::Kind;
 use serde::{Deserialize, Serialize};
-use wildmatch::WildMatch;
 
 use super::finding::Finding;
+use super::pattern::{Pattern, escape};
 use super::report::Report;
 
 const VERSION: u32 = 1;
@@ -44,6 +44,7 @@ pub struct Suppressions {
     rules: Vec<Rule>,
 }
 
+/// The version of the format. Only the one that this release knows can be read.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[serde(try_from = "u32", into = "u32")]
 struct Version;
@@ -63,11 +64,16 @@ impl From<Version> for u32 {
     }
 }
 
-/// It matches a finding that has all of what it gives.
+/// One entry. It matches a finding that has all of the fields that it gives.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(try_from = "Fields", into = "Fields")]
-struct Rule(Fields);
+struct Rule {
+    fields: Fields,
+    file: Option<Name>,
+    variable: Option<Name>,
+}
 
+/// An entry as it is written.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Fields {
@@ -77,44 +83,71 @@ struct Fields {
     reason: Option<String>,
 }
 
+/// What an entry demands of a finding's file or variable.
+#[derive(Clone, Debug)]
+enum Name {
+    Like(Pattern),
+    /// The finding must have none. The entry says so with an empty string.
+    Unknown,
+}
+
+/// A finding, as entries see it.
+struct Subject<'a> {
+    finding: &'a Finding,
+    /// The path is absolute, so that an entry matches in whichever folder the command runs.
+    file: Option<String>,
+}
+
 impl TryFrom<Fields> for Rule {
     type Error = &'static str;
 
     fn try_from(fields: Fields) -> Result<Self, Self::Error> {
-        match fields {
-            Fields { kind: None, file: None, variable: None, .. } => {
-                Err("it needs a `kind`, a `file` or a `variable`, or it would hide every finding")
-            }
-            fields => Ok(Self(fields)),
+        if matches!(fields, Fields { kind: None, file: None, variable: None, .. }) {
+            return Err(
+                "it needs a `kind`, a `file` or a `variable`, or it would hide every finding",
+            );
         }
+        Ok(Self::new(fields))
     }
 }
 
 impl From<Rule> for Fields {
     fn from(rule: Rule) -> Self {
-        rule.0
+        rule.fields
     }
 }
 
 impl Rule {
-    fn matches(&self, finding: &Finding) -> bool {
-        let Fields { kind, file, variable, .. } = &self.0;
-        let is_file = |pattern: &String| {
-            let pattern = pattern.trim().trim_start_matches("./");
-            // The same file has a longer path if the command runs in another folder.
-            let path = finding.location.as_ref().and_then(|it| std::path::absolute(&it.file).ok());
-            let ends = |path: std::path::PathBuf| {
-                WildMatch::new(&format!("*/{}", pattern.trim_start_matches('/')))
-                    .matches(&path.to_string_lossy())
-            };
-            path.is_some_and(ends)
+    fn new(fields: Fields) -> Self {
+        let name = |text: &Option<String>, pattern: fn(&str) -> String| {
+            text.as_deref().map(|text| match text.trim() {
+                "" => Name::Unknown,
+                text => Name::Like(Pattern::new(&pattern(text))),
+            })
         };
-        let is_variable = |pattern: &String| {
-            finding.variable.as_ref().is_some_and(|it| WildMatch::new(pattern.trim()).matches(it))
+        let path_end =
+            |it: &str| format!("*/{}", it.trim_start_matches("./").trim_start_matches('/'));
+        let (file, variable) =
+            (name(&fields.file, path_end), name(&fields.variable, str::to_owned));
+        Self { fields, file, variable }
+    }
+
+    fn matches(&self, Subject { finding, file }: &Subject<'_>) -> bool {
+        let allows = |name: &Option<Name>, actual: &Option<String>| match (name, actual) {
+            (None, _) | (Some(Name::Unknown), None) => true,
+            (Some(Name::Like(pattern)), Some(actual)) => pattern.matches(actual),
+            _ => false,
         };
-        kind.is_none_or(|kind| kind == finding.kind)
-            && file.as_ref().is_none_or(is_file)
-            && variable.as_ref().is_none_or(is_variable)
+        self.fields.kind.is_none_or(|kind| kind == finding.kind)
+            && allows(&self.variable, &finding.variable)
+            && allows(&self.file, file)
+    }
+}
+
+impl<'a> Subject<'a> {
+    fn new(finding: &'a Finding) -> Self {
+        let absolute = |file| Some(std::path::absolute(file).ok()?.display().to_string());
+        Self { finding, file: finding.location.as_ref().and_then(|place| absolute(&place.file)) }
     }
 }
 
@@ -129,17 +162,29 @@ impl Suppressions {
         })
     }
 
-    /// Adds an entry for each of `report`'s findings that no entry matches yet.
-    #[must_use]
-    pub fn covering(mut self, report: &Report) -> Self {
-        for finding in &report.findings {
-            if !self.rules.iter().any(|rule| rule.matches(finding)) {
-                let (kind, variable) = (Some(finding.kind), finding.variable.clone());
-                let file = finding.location.as_ref().map(|it| it.file.clone());
-                self.rules.push(Rule(Fields { kind, file, variable, reason: None }));
+    /// Adds an entry for each of `report`'s findings, which matches only that kind, file and variable.
+    ///
+    /// It returns the number of findings that got no entry because they have neither a file nor a
+    /// variable. An entry for one of those would hide other bugs of the same kind.
+    pub fn add_findings(&mut self, report: &Report) -> usize {
+        let mut nameless = 0;
+        for subject in report.findings.iter().map(Subject::new) {
+            let Finding { kind, variable, location, .. } = subject.finding;
+            if variable.is_none() && location.is_none() {
+                nameless += 1;
+            } else if !self.rules.iter().any(|rule| rule.matches(&subject)) {
+                // A path from the repository's root holds in every checkout.
+                let file = location.as_ref().map(|place| match &report.repository {
+                    Some(repository) => repository.path_of(&place.file),
+                    None => place.file.clone(),
+                });
+                let [file, variable] =
+                    [&file, variable].map(|name| Some(escape(name.as_deref().unwrap_or_default())));
+                let fields = Fields { kind: Some(*kind), file, variable, reason: None };
+                self.rules.push(Rule::new(fields));
             }
         }
-        self
+        nameless
     }
 
     /// Renders the suppressions in the format that [`Self::read`] reads.
@@ -149,15 +194,24 @@ impl Suppressions {
     }
 
     /// Takes the findings that match out of `report`, and counts them there.
-    pub fn apply(&self, report: &mut Report) {
-        let is_used = |rule: &&Rule| report.findings.iter().any(|finding| rule.matches(finding));
-        let unused = self.rules.len() - self.rules.iter().filter(is_used).count();
-        let is_listed = |finding: &mut Finding| self.rules.iter().any(|rule| rule.matches(finding));
+    pub(super) fn apply(&self, report: &mut Report) {
+        let mut is_used = vec![false; self.rules.len()];
+        let is_listed = |finding: &mut Finding| {
+            let (subject, mut is_listed) = (Subject::new(finding), false);
+            for (rule, is_used) in self.rules.iter().zip(&mut is_used) {
+                if rule.matches(&subject) {
+                    (*is_used, is_listed) = (true, true);
+                }
+            }
+            is_listed
+        };
         report.suppressed += report.findings.extract_if(.., is_listed).count();
+        let (unused, all) = (is_used.iter().filter(|&&it| !it).count(), self.rules.len());
         if unused > 0 {
             report
+                .caveats
                 .remarks
-                .push(format!("{unused} of the {} suppressions matched nothing", self.rules.len()));
+                .push(format!("{unused} of the {all} suppressions matched nothing"));
         }
     }
 }

@@ -1,15 +1,24 @@
 //! Reading stored files, and merging them in time that is linear in their size.
 
 use std::collections::BTreeMap;
+use std::fs::{File, TryLockError};
+use std::io;
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
 use super::error::{FileProblem, MergeError};
 use super::part::Part;
 use super::ranks;
+use crate::caveats::Caveats;
 use crate::check::Report;
 use crate::profile::Profile;
+
+/// How long a merge waits, in all, for files that are still being written.
+const LOCK_TIMEOUT: Duration = Duration::from_secs(30);
+const LOCK_POLL: Duration = Duration::from_millis(10);
+const BYTE_ORDER_MARK: char = '\u{feff}';
 
 /// The sum of several files.
 #[derive(Debug)]
@@ -26,7 +35,8 @@ pub enum Merged {
 /// of a job has no file.
 pub fn merge(files: &[impl AsRef<Path>]) -> Result<Merged, MergeError> {
     // Each file is read only once, since it may be a pipe.
-    let mut files = files.iter().map(|file| (file.as_ref(), read(file.as_ref()))).peekable();
+    let deadline = Instant::now() + LOCK_TIMEOUT;
+    let mut files = files.iter().map(AsRef::as_ref).map(|it| (it, read(it, deadline))).peekable();
     let (_, first) = files.peek().ok_or(MergeError::NoFiles)?;
     let first: Option<Value> = first.as_ref().ok().and_then(|text| serde_json::from_str(text).ok());
     if first.is_some_and(|first| first.get(Profile::FIELD).is_some()) {
@@ -36,8 +46,17 @@ pub fn merge(files: &[impl AsRef<Path>]) -> Result<Merged, MergeError> {
     }
 }
 
-fn read(file: &Path) -> Result<String, FileProblem> {
-    Ok(std::fs::read_to_string(file)?)
+/// Reads a file, once the command that writes it has let go of its lock, or else at `deadline`.
+///
+/// A launcher that kills a job returns at once, while each rank's command is still writing.
+fn read(path: &Path, deadline: Instant) -> Result<String, FileProblem> {
+    let file = File::open(path)?;
+    while matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock))
+        && Instant::now() < deadline
+    {
+        std::thread::sleep(LOCK_POLL);
+    }
+    Ok(io::read_to_string(file)?.trim_start_matches(BYTE_ORDER_MARK).to_owned())
 }
 
 fn parse_all<'a, T: Part>(
@@ -78,12 +97,19 @@ fn parse<T: Part>(text: &str) -> Result<T, FileProblem> {
 
 fn combine<T: Part>(mut parts: Vec<T>) -> T {
     parts.sort_by_key(|part| part.rank().map(|rank| rank.index));
-    let missing = ranks::missing(parts.iter().filter_map(Part::rank));
-    let is_complete = missing.is_empty() && parts.iter_mut().all(|part| *part.is_complete());
-    let remarks = parts.iter_mut().map(|part| (part.rank(), std::mem::take(part.remarks())));
-    let remarks = ranks::attribute(remarks.collect());
+    let caveats: Vec<_> =
+        parts.iter_mut().map(|part| (part.rank(), std::mem::take(part.caveats()))).collect();
+    let attributed = |list: fn(&Caveats) -> &[String]| {
+        ranks::attribute(caveats.iter().map(|(rank, caveats)| (*rank, list(caveats))))
+    };
     let mut merged = T::sum(parts);
-    *merged.is_complete() = is_complete;
-    merged.remarks().extend(remarks.into_iter().chain(missing));
+    *merged.caveats() = Caveats {
+        is_complete: caveats.iter().all(|(_, caveats)| caveats.is_complete),
+        incomplete_reasons: attributed(|it| &it.incomplete_reasons),
+        remarks: attributed(|it| &it.remarks),
+    };
+    for reason in ranks::missing(caveats.iter().filter_map(|(rank, _)| *rank)) {
+        merged.caveats().mark_incomplete(reason);
+    }
     merged
 }

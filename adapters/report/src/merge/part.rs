@@ -3,6 +3,7 @@
 use offsim_domain::Rank;
 use serde::de::DeserializeOwned;
 
+use crate::caveats::Caveats;
 use crate::check::Report;
 use crate::process::Process;
 use crate::profile::Profile;
@@ -23,11 +24,9 @@ pub(super) trait Part: DeserializeOwned + PartialEq {
     /// Any one of the part's processes, which quickly tells most parts apart.
     fn first_process(&self) -> Option<&Process>;
 
-    fn is_complete(&mut self) -> &mut bool;
+    fn caveats(&mut self) -> &mut Caveats;
 
-    fn remarks(&mut self) -> &mut Vec<String>;
-
-    /// Adds up all that `parts` have, except their remarks and their completeness.
+    /// Adds up all that `parts` have, except their caveats.
     fn sum(parts: Vec<Self>) -> Self;
 }
 
@@ -45,15 +44,11 @@ impl Part for Report {
     }
 
     fn first_process(&self) -> Option<&Process> {
-        self.processes.first()
+        self.processes.first().map(|checked| &checked.process)
     }
 
-    fn is_complete(&mut self) -> &mut bool {
-        &mut self.is_complete
-    }
-
-    fn remarks(&mut self) -> &mut Vec<String> {
-        &mut self.remarks
+    fn caveats(&mut self) -> &mut Caveats {
+        &mut self.caveats
     }
 
     fn sum(parts: Vec<Self>) -> Self {
@@ -78,12 +73,8 @@ impl Part for Profile {
         self.processes.first().map(|share| &share.process)
     }
 
-    fn is_complete(&mut self) -> &mut bool {
-        &mut self.is_complete
-    }
-
-    fn remarks(&mut self) -> &mut Vec<String> {
-        &mut self.remarks
+    fn caveats(&mut self) -> &mut Caveats {
+        &mut self.caveats
     }
 
     fn sum(parts: Vec<Self>) -> Self {

@@ -8,9 +8,11 @@ use offsim_domain::Rank;
 const MAX_NAMED: usize = 8;
 
 /// Lists each of the parts' sentences once. Unless all parts have it, it starts with their ranks.
-pub(super) fn attribute(parts: Vec<(Option<Rank>, Vec<String>)>) -> Vec<String> {
+pub(super) fn attribute<'a>(
+    parts: impl ExactSizeIterator<Item = (Option<Rank>, &'a [String])>,
+) -> Vec<String> {
     let part_count = parts.len();
-    let mut seen = HashMap::<String, (usize, Vec<u32>)>::new();
+    let mut seen = HashMap::<&String, (usize, Vec<u32>)>::new();
     for (rank, sentences) in parts {
         for sentence in sentences {
             let position = seen.len();
@@ -23,7 +25,7 @@ pub(super) fn attribute(parts: Vec<(Option<Rank>, Vec<String>)>) -> Vec<String> 
     let attributed = all.into_iter().map(|(sentence, (_, ranks))| {
         match list(ranks.iter().copied()).filter(|_| ranks.len() < part_count) {
             Some(ranks) => format!("{ranks}: {sentence}"),
-            None => sentence,
+            None => sentence.clone(),
         }
     });
     attributed.collect()

@@ -1,9 +1,12 @@
 //! Collecting the accounts that the program's processes have left.
 
 use std::io;
-use std::path::{Path, PathBuf};
 
 use offsim_domain::profile::Account;
+use offsim_linux::log_channel::Received;
+
+use crate::caveats::Caveats;
+use crate::process::Process;
 
 /// The most bars and memory levels that all timelines have together, which bounds the trace.
 const MAX_ENTRIES: usize = 500_000;
@@ -13,32 +16,28 @@ const MAX_ENTRIES: usize = 500_000;
 pub struct Accounts {
     /// In the order of their ranks, and then of their starts.
     pub(super) all: Vec<Account>,
+    pub(super) caveats: Caveats,
 }
 
 impl Accounts {
-    /// Reads the accounts in `folder` and below it.
-    pub fn read(folder: &Path) -> io::Result<Self> {
-        let paths = files_in(folder)?;
-        let read = |path| {
-            let mut account: Account = serde_json::from_slice(&std::fs::read(path)?)?;
-            account.timeline.coarsen(MAX_ENTRIES / paths.len());
-            Ok(account)
-        };
-        let mut all = paths.iter().map(read).collect::<io::Result<Vec<_>>>()?;
-        all.sort_by_key(|account| (account.rank, account.began));
-        Ok(Self { all })
+    /// Takes in the log that has one account. A log that was lost makes the profile incomplete.
+    pub fn add(&mut self, log: io::Result<Received>) {
+        if let Err(cause) = log.and_then(|log| self.read(&log)) {
+            self.caveats.note_lost_log(&cause);
+        }
+    }
+
+    fn read(&mut self, log: &Received) -> io::Result<()> {
+        let account: Account = serde_json::from_slice(&log.bytes)?;
+        self.caveats.note_state(&process_of(&account), log.state);
+        let order = |account: &Account| (account.rank, account.began);
+        self.all.insert(self.all.partition_point(|it| order(it) <= order(&account)), account);
+        let share = MAX_ENTRIES / self.all.len();
+        self.all.iter_mut().for_each(|account| account.timeline.coarsen(share));
+        Ok(())
     }
 }
 
-fn files_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
-    let mut files = Vec::new();
-    for entry in folder.read_dir()? {
-        let path = entry?.path();
-        if path.is_dir() {
-            files.extend(files_in(&path)?);
-        } else if path.extension().is_some_and(|extension| extension == "json") {
-            files.push(path);
-        }
-    }
-    Ok(files)
+pub(super) fn process_of(account: &Account) -> Process {
+    Process { rank: account.rank, program: account.program.clone(), pid: account.pid }
 }

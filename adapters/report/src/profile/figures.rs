@@ -9,9 +9,10 @@ use offsim_domain::check::{Location, Verb};
 use offsim_domain::profile::{self, Account, Link, Tally, WasteKind};
 use serde::{Deserialize, Serialize};
 
-use super::accounts::Accounts;
+use super::accounts::{Accounts, process_of};
 use super::budget::{Budgets, Measure, Outcome};
 use super::wording;
+use crate::caveats::Caveats;
 use crate::process::Process;
 use crate::verdict::Verdict;
 
@@ -21,8 +22,9 @@ pub struct Profile {
     pub(crate) version: u32,
     /// The rank that the profile is of, if a launcher has started one command for each rank.
     pub(crate) rank: Option<Rank>,
-    /// It is false if some work of a process or a rank is missing. The figures are then lower bounds.
-    pub(crate) is_complete: bool,
+    /// If the profile is incomplete, its figures are lower bounds.
+    #[serde(flatten)]
+    pub(crate) caveats: Caveats,
     pub(super) total: Sums,
     /// In the order of the source.
     pub(super) rows: Vec<Row>,
@@ -33,8 +35,6 @@ pub struct Profile {
     pub(super) budgets: Vec<Outcome>,
     /// The processes that used a device.
     pub(crate) processes: Vec<Share>,
-    /// What else the reader should know.
-    pub(crate) remarks: Vec<String>,
 }
 
 /// What was measured of some work, and what is estimated from that.
@@ -85,10 +85,11 @@ impl Profile {
 
     /// Adds up the accounts of a run that has ended with `status`.
     pub fn new(accounts: &Accounts, rank: Option<Rank>, status: ExitStatus) -> Self {
-        let accounts = &accounts.all;
-        let is_complete = accounts.iter().all(|account| account.is_complete);
-        let mut profile = Self { version: Self::VERSION, rank, is_complete, ..Self::default() };
-        for account in accounts {
+        let mut caveats = accounts.caveats.clone();
+        caveats.is_complete &= accounts.all.iter().all(|account| account.is_complete);
+        caveats.note_status(status, false);
+        let mut profile = Self { version: Self::VERSION, rank, caveats, ..Self::default() };
+        for account in &accounts.all {
             let rows = account.rows.iter().map(|profile::Row { directive, tally }| Row {
                 location: directive.location.as_ref().map(line_of),
                 directive: wording::directive(directive.verb).into(),
@@ -101,9 +102,6 @@ impl Profile {
             profile.processes.push(Share { process, is_complete, sums: Sums::of(tally) });
         }
         profile.add_up();
-        if !status.success() {
-            profile.remarks.push(format!("the program ended with {status}"));
-        }
         profile
     }
 
@@ -127,14 +125,32 @@ impl Profile {
             let used = measure.of(&self.total.tally);
             let largest = self.rows.iter().rev().max_by_key(|row| measure.of(&row.sums.tally));
             let largest = wording::place(largest.and_then(|row| row.location.as_ref()));
-            Outcome { measure, limit, used, holds: used <= limit && self.is_complete, largest }
+            Outcome {
+                measure,
+                limit,
+                used,
+                holds: used <= limit && self.caveats.is_complete,
+                largest,
+            }
         };
         self.budgets = budgets.limits().map(outcome).collect();
     }
 
+    /// Marks the profile as incomplete if no process has used a device.
+    pub fn require_offload(&mut self) {
+        if self.processes.is_empty() {
+            self.caveats.note_missing_offload();
+        }
+    }
+
+    /// Whether the profile is incomplete for a worse reason than a process that was cut short.
+    pub fn has_gaps(&self) -> bool {
+        !self.caveats.incomplete_reasons.is_empty()
+    }
+
     /// Whether the profile should fail a CI job, and why.
     pub fn verdict(&self) -> Verdict {
-        Verdict::new(self.budgets.iter().any(|budget| !budget.holds), self.is_complete)
+        Verdict::new(self.budgets.iter().any(|budget| !budget.holds), self.caveats.is_complete)
     }
 
     /// Renders the profile in the format that [`merge`](crate::merge()) reads.
@@ -212,10 +228,6 @@ impl Waste {
             help: wording::fix(waste.kind, verb).into(),
         }
     }
-}
-
-pub(super) fn process_of(account: &Account) -> Process {
-    Process { rank: account.rank, program: account.program.clone(), pid: account.pid }
 }
 
 /// Reduces a place to its line. Without `-g` there is no file name, so the function's name is kept.

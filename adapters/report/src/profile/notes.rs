@@ -23,7 +23,7 @@ pub(super) fn extent(waste: &Waste) -> String {
 }
 
 /// Lists what the reader must know to trust the figures.
-pub(super) fn caveats(profile: &Profile) -> Vec<String> {
+pub(super) fn all(profile: &Profile) -> Vec<String> {
     let estimate = profile.link.iter().map(|link| {
         format!(
             "transfer time is an estimate, not a measurement: {} is taken as {} MB/s and {} for each \
@@ -41,5 +41,5 @@ pub(super) fn caveats(profile: &Profile) -> Vec<String> {
         None => row.directive != directive(Verb::Routine),
     });
     let lines = lacks_lines.then(|| "build with -g to see all files, lines and variables".into());
-    estimate.chain(cut_short).chain(lines).chain(profile.remarks.iter().cloned()).collect()
+    estimate.chain(cut_short).chain(lines).chain(profile.caveats.remarks.iter().cloned()).collect()
 }

@@ -18,7 +18,7 @@ impl Profile {
 fn render(profile: &Profile) -> String {
     let mut lines = Vec::new();
     if profile.processes.is_empty() {
-        lines.push(format!("offsim: {}", wording::NO_OFFLOAD));
+        lines.extend((!profile.has_gaps()).then(|| format!("offsim: {}", wording::NO_OFFLOAD)));
     } else {
         lines.extend(aligned(&table::by_line(profile)));
         lines.extend(table::by_process(profile).iter().flat_map(aligned));
@@ -35,7 +35,7 @@ fn render(profile: &Profile) -> String {
     if let more @ 1.. = profile.waste.len().saturating_sub(MAX_WASTE) {
         lines.push(format!("offsim: note: --json and --html have {more} more, with fewer bytes"));
     }
-    lines.extend(notes::caveats(profile).iter().map(|note| format!("offsim: note: {note}")));
+    lines.extend(notes::all(profile).iter().map(|note| profile.caveats.line(note)));
     for budget in &profile.budgets {
         lines.push(format!("offsim: {}{budget}", if budget.holds { "" } else { "error: " }));
     }

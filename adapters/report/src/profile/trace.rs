@@ -2,8 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::accounts::Accounts;
-use super::figures::process_of;
+use super::accounts::{Accounts, process_of};
 use super::timeline::{Placed, activity_name, place};
 
 impl Accounts {
@@ -50,7 +49,7 @@ fn add_process(placed: &Placed<'_>, mut new_id: impl FnMut() -> u32, mut add: im
         for level in levels {
             counter(level.at, level.peak);
             if level.bytes != level.peak {
-                counter(level.at + placed.account.timeline.grain() / 2, level.bytes);
+                counter(level.at + placed.account.timeline.resolution() / 2, level.bytes);
             }
         }
     }

@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 use offsim_domain::profile::{Activity, Bar, Level};
 
-use crate::profile::figures::process_of;
+use crate::profile::accounts::process_of;
 use crate::profile::timeline::{Placed, activity_name};
 use crate::profile::units::{bytes, count, time};
 
@@ -26,7 +26,8 @@ const ACTIVITIES: [(Activity, &str); 7] = [
 
 pub(super) fn timeline(all: &[Placed<'_>]) -> Markup {
     let end = end_of(all);
-    let grain = all.iter().map(|placed| placed.account.timeline.grain()).max().unwrap_or(0);
+    let resolution =
+        all.iter().map(|placed| placed.account.timeline.resolution()).max().unwrap_or(0);
     html! {
         p.legend { @for (activity, class) in ACTIVITIES { span { i.(class) {} (activity_name(activity)) } } }
         div.chart id="timeline" {
@@ -49,7 +50,7 @@ pub(super) fn timeline(all: &[Placed<'_>]) -> Markup {
         }
         p.note {
             "Point at a bar for its line."
-            @if grain > 0 { " Steps within " (time(grain)) " of one another share a bar." }
+            @if resolution > 0 { " Steps within " (time(resolution)) " of one another share a bar." }
         }
     }
 }
@@ -95,8 +96,8 @@ fn outline(placed: &Placed<'_>, levels: &[Level], end: u64, peak: u64) -> String
         |at, bytes| format!("H{:.2}V{:.0}", scale(placed.time(at), end), scale(peak - bytes, peak));
     let timeline = &placed.account.timeline;
     let steps = levels.iter().flat_map(|level| {
-        let rest =
-            (level.bytes != level.peak).then(|| step(level.at + timeline.grain(), level.bytes));
+        let rest = (level.bytes != level.peak)
+            .then(|| step(level.at + timeline.resolution(), level.bytes));
         std::iter::once(step(level.at, level.peak)).chain(rest)
     });
     // The device's memory is freed when its process ends.

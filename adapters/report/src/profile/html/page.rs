@@ -83,10 +83,10 @@ fn summary(profile: &Profile) -> Markup {
     ];
     let estimate = profile.total.estimated_transfer_ns.map(|ns| ("transfer (estimate)", time(ns)));
     html! {
-        @if profile.processes.is_empty() { p { (wording::NO_OFFLOAD) } }
+        @if profile.processes.is_empty() && !profile.has_gaps() { p { (wording::NO_OFFLOAD) } }
         dl { @for (name, value) in headlines.into_iter().chain(estimate) { div { dt { (name) } dd { (value) } } } }
         @for budget in &profile.budgets { p.budget.over[!budget.holds] { (budget) } }
-        @for note in notes::caveats(profile) { p.note { "Note: " (note) "." } }
+        @for note in notes::all(profile) { p.note { "Note: " (note) "." } }
     }
 }
 

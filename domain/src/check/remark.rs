@@ -1,0 +1,80 @@
+//! The ways in which a check of one process can see less than everything.
+
+use serde::{Deserialize, Serialize};
+
+use super::Kind;
+
+/// Something that limits what the check of a process could see.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Remark {
+    /// There were too many buffers for each to have guard pages.
+    OutOfGuards,
+    /// The device is not a simulated one with memory of its own.
+    NotIsolated,
+    /// The program was not built for checking.
+    NotInstrumented,
+    /// The process did not stop its devices as it exited, so nothing looked for leaks.
+    NoNormalExit,
+    /// There were too many findings to keep.
+    TooManyFindings,
+}
+
+/// What a [`Remark`] means for a report.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effect {
+    /// The check did not look for these kinds. The report says so, and the run can still pass.
+    Off(&'static [Kind]),
+    /// The check looked for these kinds, but may have missed some bugs that it usually finds.
+    Reduced(&'static [Kind]),
+    /// The check did not work, so the run fails.
+    Failed,
+}
+
+impl Remark {
+    /// What the remark means for a report.
+    pub fn effect(self) -> Effect {
+        use Kind::{
+            DeviceAccess, HostAccess, Leak, OutOfBounds, OversizedSection, StaleDevice, StaleHost,
+            Uninitialized, UseAfterUnmap,
+        };
+        match self {
+            Self::OutOfGuards => Effect::Reduced(&[UseAfterUnmap, OutOfBounds]),
+            Self::NotIsolated => Effect::Off(&[
+                HostAccess,
+                DeviceAccess,
+                UseAfterUnmap,
+                OutOfBounds,
+                Uninitialized,
+                StaleDevice,
+                StaleHost,
+            ]),
+            Self::NotInstrumented => {
+                Effect::Off(&[OversizedSection, Uninitialized, StaleDevice, StaleHost])
+            }
+            Self::NoNormalExit => Effect::Off(&[Leak]),
+            Self::TooManyFindings => Effect::Failed,
+        }
+    }
+
+    /// What the remark means to the user.
+    pub fn message(self) -> &'static str {
+        match self {
+            Self::OutOfGuards => {
+                "too many buffers were mapped at once for each to have guard pages; the rest had \
+                 canaries, which see only stores just outside them"
+            }
+            Self::NotIsolated => {
+                "kernels did not run on a simulated device with memory of its own, so only \
+                 directives were checked"
+            }
+            Self::NotInstrumented => {
+                "build with `offsim cc --check` to find stale and uninitialized data, oversized \
+                 sections, and overruns to the byte"
+            }
+            Self::NoNormalExit => "the process ended without stopping its devices",
+            Self::TooManyFindings => {
+                "a process had over 100,000 distinct findings; the rest are lost"
+            }
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! A check that could not look says so in every format, and fails.
+
+use std::os::unix::process::ExitStatusExt;
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::{Value, json};
+
+use crate::workspace::{FOUND, INCOMPLETE, Workspace, each};
+
+const FORMATS: &str = "--json run.json --junit run.xml --sarif run.sarif";
+
+/// Asserts that the files of [`FORMATS`], and a merge of them, are incomplete for this `reason`.
+#[track_caller]
+fn assert_incomplete(here: &Workspace, stderr: &str, reason: &str) {
+    let merge = "offsim report --json all.json --junit all.xml --sarif all.sarif run.json";
+    let merged = here.expect(INCOMPLETE, merge).stderr;
+    for (name, stderr) in [("run", stderr), ("all", &merged)] {
+        let line = stderr.lines().find(|line| line.starts_with("offsim: incomplete: "));
+        assert!(line.is_some_and(|line| line.contains(reason)), "{stderr}");
+        assert!(!stderr.contains("no findings"), "{stderr}");
+
+        let report = here.json(&format!("{name}.json"));
+        assert_eq!(report["is_complete"], false);
+        assert!(report["incomplete_reasons"][0].as_str().unwrap().contains(reason), "{report:#}");
+        let junit = here.read(&format!("{name}.xml"));
+        assert!(junit.contains(r#"errors="1""#) && junit.contains(reason), "{junit}");
+        let invocation = &here.json(&format!("{name}.sarif"))["runs"][0]["invocations"][0];
+        assert_eq!(invocation["executionSuccessful"], false);
+        assert!(
+            each(&invocation["toolExecutionNotifications"], "level").contains(&&json!("error"))
+        );
+    }
+}
+
+#[test]
+fn a_run_without_an_offload_fails_only_if_one_is_required() {
+    let here = Workspace::with_app(&[]);
+    let idle = here.expect(INCOMPLETE, &format!("offsim check --require-offload {FORMATS} ./app"));
+    assert_incomplete(&here, &idle.stderr, "nothing was offloaded");
+    for command in ["check", "profile"] {
+        here.shell(&format!("offsim {command} --json idle.json ./app && offsim report idle.json"))
+            .success();
+        here.expect(INCOMPLETE, &format!("offsim {command} --require-offload ./app"));
+        here.expect(INCOMPLETE, "offsim report --require-offload idle.json");
+        here.expect(Some(2), &format!("offsim {command} --require-offload ./app no-such-step"));
+        here.shell(&format!("offsim {command} --require-offload --json busy.json ./app correct"))
+            .success();
+        here.shell("offsim report --require-offload idle.json busy.json").success();
+    }
+}
+
+#[test]
+fn a_killed_program_is_not_called_clean_and_an_error_comes_first() {
+    let here = Workspace::with_app(&[]);
+    let killed = here.shell(&format!("exec offsim check {FORMATS} ./app correct be-killed"));
+    assert_eq!(killed.status.signal(), Some(9));
+    assert_incomplete(&here, &killed.stderr, "SIGKILL");
+
+    here.expect(FOUND, "offsim check --json run.json ./app overrun be-killed");
+    assert_eq!(here.json("run.json")["is_complete"], false);
+    here.expect(FOUND, "offsim report run.json");
+}
+
+#[test]
+fn a_process_that_outlives_the_command_makes_it_incomplete() {
+    let here = Workspace::with_app(&[]);
+    let script = "setsid ./app correct print-pid linger >pid 2>&1 & until grep -s . pid; do sleep 0.01; done";
+    let outcome = here.shell(&format!("offsim check {FORMATS} sh -c '{script}'"));
+    let lingering = Pid::from_raw(outcome.stdout.trim().parse().unwrap()).unwrap();
+    kill_process(lingering, Signal::KILL).unwrap();
+    assert_eq!(outcome.status.code(), INCOMPLETE);
+    assert_incomplete(&here, &outcome.stderr, "was still running");
+}
+
+#[test]
+fn each_process_lists_the_kinds_that_were_on_and_why_any_was_off() {
+    let (here, instrumented) = (Workspace::with_app(&[]), Workspace::with_app(&["--check"]));
+    let full = instrumented.path("app").display().to_string();
+    let script = format!("{full} correct; ./app correct; {full} correct skip-exit");
+    let stderr = here.shell(&format!("offsim check {FORMATS} sh -c '{script}'")).success().stderr;
+    let report = here.json("run.json");
+    let mut coverage = each(&report["processes"], "checks");
+    coverage.sort_by_key(|checks| std::cmp::Reverse(checks["on"].as_array().unwrap().len()));
+    let [whole, abrupt, plain] = coverage[..] else { panic!("{report:#}") };
+
+    let has = |kinds: &Value, kind: &str| kinds.as_array().unwrap().contains(&kind.into());
+    assert!(
+        whole["off"] == json!([]) && has(&whole["on"], "stale-host") && has(&whole["on"], "leak")
+    );
+    assert_eq!(each(&abrupt["off"], "kinds"), [&json!(["leak"])]);
+    assert!(!has(&plain["on"], "stale-host") && has(&plain["off"][0]["kinds"], "stale-host"));
+    assert!(plain["off"][0]["reason"].as_str().unwrap().contains("offsim cc --check"));
+
+    assert_eq!(stderr.matches("was checked for every kind, except:").count(), 2, "{stderr}");
+    assert!(stderr.contains("not checked for leak: ") && stderr.ends_with("offsim: no findings\n"));
+    assert_eq!(here.read("run.xml").matches(r#"value="checked for host-access, "#).count(), 3);
+    assert_eq!(here.json("run.sarif")["runs"][0]["properties"]["processes"], report["processes"]);
+    here.shell("offsim report --json all.json run.json").success();
+    assert_eq!(here.json("all.json")["processes"], report["processes"]);
+}
+
+#[test]
+fn a_shell_under_srun_is_no_rank() {
+    let here = Workspace::new();
+    let shell = "SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=4 SLURM_PTY_PORT=40405";
+    here.shell(&format!("{shell} offsim check --json run.json true")).success();
+    assert_eq!(here.shell("ls").stdout, "run.json\n");
+}
