@@ -22,7 +22,8 @@ pub trait Argument: Sealed {
     fn describe<'a>(&'a mut self, vars: &mut Vars<'a>) -> Result<(), Error>;
 
     /// # Safety
-    /// The next variables are those that `describe` gave, and their offload lasts for `'device`.
+    /// The next variables in `vars` must be those that `describe` added for this type, and their
+    /// offload must last for `'device`.
     #[doc(hidden)]
     unsafe fn receive<'device>(
         vars: &mut VarReader<'_>,
@@ -36,7 +37,8 @@ pub struct Vars<'a> {
     pub(crate) list: SmallVec<[Parameter<'a>; 16]>,
     /// The number of variables that there were after each argument.
     ends: SmallVec<[u8; 16]>,
-    /// The bytes that go in for our own sake, and are not the user's traffic.
+    /// The number of bytes that offsim sends for its own use. They do not count as the user's
+    /// traffic.
     pub(crate) overhead: u64,
 }
 
@@ -70,7 +72,7 @@ pub(crate) fn packed<T>(section: &Section<HostAddr>, direction: Direction) -> Pa
     Parameter::Packed { section, align: align_of::<T>() as u64, direction }
 }
 
-/// It cannot be named outside this crate, so all arguments are ours.
+/// This trait cannot be named outside the crate, so no other crate can implement [`Argument`].
 #[allow(unreachable_pub, reason = "it is a public trait's bound")]
 pub trait Sealed {}
 
@@ -103,15 +105,17 @@ macro_rules! receive_slice {
         unsafe fn receive<'device>(
             vars: &mut offsim_domain::wire::VarReader<'_>,
         ) -> Result<Self::Parameter<'device>, offsim_domain::wire::WireError> {
-            // SAFETY: every byte was copied or zeroed. The memory is this offload's own, or else a
-            // resident's, of which the host holds just such a borrow for the whole offload.
+            // SAFETY: the array is aligned device memory in which every byte was copied or zeroed,
+            // and any bytes are a valid `Pod`. It belongs to this offload alone, or else to a
+            // `Resident`, which the host borrows in the same way for the whole offload.
             $crate::argument::receive_array(vars).map(|array| unsafe { $($borrow)+ *array })
         }
     };
 }
 pub(crate) use receive_slice;
 
-/// The next variable, which is an array in device memory. The host has had it aligned.
+/// Reads the next variable, which is an array in device memory. The host allocated it with the
+/// alignment of `T`.
 #[inline]
 pub(crate) fn receive_array<T: Pod>(vars: &mut VarReader<'_>) -> Result<*mut [T], WireError> {
     const { assert!(size_of::<T>() > 0, "an array's elements must have a size") };

@@ -58,7 +58,8 @@ impl Axis {
     }
 }
 
-/// The part of an array that moves. A mistake in it is kept until the offload can report it.
+/// The part of an array that moves. An invalid section keeps its error until the offload can report
+/// it.
 #[derive(Clone, Debug)]
 pub(crate) enum Selection {
     Whole,
@@ -70,7 +71,7 @@ impl Selection {
         Self::Section(dimensions(array, axes))
     }
 
-    /// Describes the `array` from which this was selected.
+    /// The parameter for `array`, of which this selection moves.
     #[inline]
     pub(crate) fn describe(
         &self,

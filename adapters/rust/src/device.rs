@@ -4,19 +4,20 @@ use std::panic::Location;
 use std::sync::Arc;
 
 use bytemuck::Pod;
+use offsim_backend::Port;
 use offsim_domain::Span;
 use offsim_domain::intel::Parameter;
-use offsim_liboffload_shared::backend::Backend;
 use offsim_runtime_host::intel::describe_parameters;
 
 use crate::kernel::describe;
 use crate::traffic::Counters;
-use crate::{Arguments, Error, Resident, Stream, Traffic};
+use crate::{Arguments, Error, Traffic};
 
-/// A running device. Clones name the same one, and any number of threads may offload at once.
+/// A running device. Clones refer to the same device, and any number of threads may offload at
+/// once.
 #[derive(Clone, Debug)]
 pub struct Device {
-    pub(crate) inner: Arc<offsim_runtime_host::Device<Backend>>,
+    pub(crate) inner: Arc<offsim_runtime_host::Device<Port>>,
     pub(crate) counters: Arc<Counters>,
 }
 
@@ -27,8 +28,8 @@ impl Device {
     }
 
     /// Moves `arguments`, a tuple, to the device, runs `kernel` there, brings the results back and
-    /// returns the kernel's value. If it is refused, or the kernel fails, the host's data is as it
-    /// was.
+    /// returns the kernel's value. If the offload is refused, or the kernel fails, the host's data
+    /// is unchanged.
     #[track_caller]
     pub fn offload<A: Arguments, R: Pod>(
         &self,
@@ -37,36 +38,19 @@ impl Device {
     ) -> Result<R, Error> {
         let (place, mut result) = (Location::caller(), R::zeroed());
         let moved = describe(
-            self.watched_at(place),
+            self.observed_at(place),
             arguments,
             kernel,
             Span::of_mut(&mut result),
             |operation, entry, vars| {
-                // SAFETY: the entry is the one for these variables, which are borrowed for the call.
+                // SAFETY: `describe` pairs these variables with the entry for their types. They are
+                // `result` and what `arguments` borrows, all of which outlive this blocking call.
                 unsafe { self.inner.offload(operation, Some(entry), vars) }
             },
         );
         let (moved, overhead) = moved.map_err(|error| error.in_offload(place))?;
         self.counters.add(moved, overhead);
         Ok(result)
-    }
-
-    /// Copies `data` to the device, where it stays from one offload to the next.
-    #[track_caller]
-    pub fn resident<T: Pod>(&self, data: &[T]) -> Result<Resident<T>, Error> {
-        Resident::new(self.clone(), data.to_vec())
-    }
-
-    /// Makes a stream whose kernels may use any of the device's hardware threads.
-    pub fn stream(&self) -> Result<Stream, Error> {
-        Stream::new(self, None)
-    }
-
-    /// Makes a stream whose kernels, and the threads that they start, are confined to `count` of
-    /// the device's hardware threads. They are those that the fewest other streams have. A thread
-    /// pool that such a kernel starts stays confined, even for later kernels on other streams.
-    pub fn stream_on_threads(&self, count: u32) -> Result<Stream, Error> {
-        Stream::new(self, Some(count))
     }
 
     /// The number of the device's hardware threads.
@@ -80,14 +64,15 @@ impl Device {
     }
 
     #[inline]
-    pub(crate) fn watched_at<'a>(&self, place: &'a Location<'a>) -> Option<&'a Location<'a>> {
+    pub(crate) fn observed_at<'a>(&self, place: &'a Location<'a>) -> Option<&'a Location<'a>> {
         self.inner.is_observed().then_some(place)
     }
 
     /// Moves, allocates or frees one variable.
     ///
     /// # Safety
-    /// The variable is valid for its direction.
+    /// The host's bytes in `var` must be readable if they move in, and writable with any values if
+    /// they move out.
     pub(crate) unsafe fn transfer(
         &self,
         place: &'static Location<'static>,
@@ -95,9 +80,10 @@ impl Device {
     ) -> Result<(), Error> {
         let name = |_| Some("a resident".into());
         let operation = self
-            .watched_at(place)
+            .observed_at(place)
             .map(|place| Arc::new(describe_parameters(place.into(), &[var], name)));
-        // SAFETY: the conditions are the caller's.
+        // SAFETY: no entry runs, and our caller keeps the variable's bytes valid for their
+        // direction until this blocking call returns.
         let moved = unsafe { self.inner.offload(operation.as_ref(), None, &[var]) };
         self.counters.add(moved.map_err(|error| Error::from(&error).in_offload(place))?, 0);
         Ok(())

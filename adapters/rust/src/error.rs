@@ -6,7 +6,7 @@ use std::panic::Location;
 use offsim_domain::MapError;
 use offsim_domain::wire::Failure;
 use offsim_ports::{Blame, Cause, CoiError};
-use offsim_runtime_host::Error as EngineError;
+use offsim_runtime_host::Error as RuntimeError;
 
 /// Why something failed. Unless the device is lost, the next offload works.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -42,10 +42,10 @@ pub enum ErrorKind {
     SignalPending,
     /// The stream was destroyed. Nothing has moved.
     NoSuchStream,
-    /// The device has no such entry or function, or its entry lists other variables than the host.
+    /// The device has no such entry or function, or its entry's variables do not match the host's.
     /// Nothing has come back.
     Mismatch,
-    /// An argument is wrong: its section leaves its array, say. Nothing has moved.
+    /// An argument is invalid, such as a section that leaves its array. Nothing has moved.
     BadArgument,
     /// The device is full. Nothing has moved.
     OutOfMemory,
@@ -57,7 +57,7 @@ pub enum ErrorKind {
     KernelCrashed,
     /// The kernel ran past its [time limit](crate::Builder::timeout), and was ended with its device.
     TimedOut,
-    /// The device is gone, through no fault of this offload. Make a new
+    /// The device is gone, and this offload was not the cause. Make a new
     /// [`Runtime`](crate::Runtime).
     DeviceLost,
     /// The backend failed in another way.
@@ -113,33 +113,33 @@ impl fmt::Display for Error {
 impl std::error::Error for Error {}
 
 #[doc(hidden)]
-impl From<EngineError> for Error {
-    fn from(error: EngineError) -> Self {
+impl From<RuntimeError> for Error {
+    fn from(error: RuntimeError) -> Self {
         Self::from(&error)
     }
 }
 
 #[doc(hidden)]
-impl From<&EngineError> for Error {
+impl From<&RuntimeError> for Error {
     #[cold]
-    fn from(error: &EngineError) -> Self {
+    fn from(error: &RuntimeError) -> Self {
         Self::new(kind_of(error), error)
     }
 }
 
-fn kind_of(error: &EngineError) -> ErrorKind {
+fn kind_of(error: &RuntimeError) -> ErrorKind {
     match error {
-        EngineError::Map { cause: MapError::NotPresent(_), .. } => ErrorKind::Unmapped,
-        EngineError::Map { cause: MapError::PartialOverlap { .. }, .. } => ErrorKind::Overlap,
-        EngineError::Map { .. } | EngineError::CpuCount { .. } => ErrorKind::BadArgument,
-        EngineError::Kernel(Failure::Panicked(_)) => ErrorKind::KernelPanicked,
-        EngineError::Kernel(_) => ErrorKind::Mismatch,
-        EngineError::DeviceNumber(_) => ErrorKind::NoSuchDevice,
-        EngineError::NoDevices | EngineError::NotReserved(_) => ErrorKind::Unavailable,
-        EngineError::SignalNotSet { .. } => ErrorKind::SignalNotSet,
-        EngineError::SignalPending(_) => ErrorKind::SignalPending,
-        EngineError::NoSuchStream(_) => ErrorKind::NoSuchStream,
-        EngineError::Port { cause, .. } => match cause {
+        RuntimeError::Map { cause: MapError::NotPresent(_), .. } => ErrorKind::Unmapped,
+        RuntimeError::Map { cause: MapError::PartialOverlap { .. }, .. } => ErrorKind::Overlap,
+        RuntimeError::Map { .. } | RuntimeError::CpuCount { .. } => ErrorKind::BadArgument,
+        RuntimeError::Kernel(Failure::Panicked(_)) => ErrorKind::KernelPanicked,
+        RuntimeError::Kernel(_) => ErrorKind::Mismatch,
+        RuntimeError::DeviceNumber(_) => ErrorKind::NoSuchDevice,
+        RuntimeError::NoDevices | RuntimeError::NotReserved(_) => ErrorKind::Unavailable,
+        RuntimeError::SignalNotSet { .. } => ErrorKind::SignalNotSet,
+        RuntimeError::SignalPending(_) => ErrorKind::SignalPending,
+        RuntimeError::NoSuchStream(_) => ErrorKind::NoSuchStream,
+        RuntimeError::Port { cause, .. } => match cause {
             CoiError::NoSuchEngine { .. } => ErrorKind::NoSuchDevice,
             CoiError::OutOfMemory { .. } => ErrorKind::OutOfMemory,
             CoiError::ProcessDied(death) if death.blame == Blame::ThisCall => match death.cause {

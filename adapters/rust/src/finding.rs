@@ -5,7 +5,7 @@ use std::fmt;
 pub use offsim_domain::check::Kind as FindingKind;
 use offsim_domain::check::{self, Names};
 
-/// A mapping bug. `offsim check` says more of it, such as the line of a kernel's access.
+/// A mapping bug. `offsim check` gives more details, such as the line of a kernel's access.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Finding(pub(crate) check::Finding);
 
@@ -15,7 +15,7 @@ impl Finding {
         self.0.kind
     }
 
-    /// The data that it is about: `argument 0` and so on, or a raw variable's name.
+    /// The data that the finding is about: `argument 0` and so on, or a raw variable's name.
     pub fn variable(&self) -> Option<&str> {
         self.0.variable.as_ref().map(|variable| variable.expression.as_str())
     }

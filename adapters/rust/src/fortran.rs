@@ -8,16 +8,11 @@
 //! ```
 //! use offsim::fortran::{Array, Descriptor};
 //!
-//! /// `subroutine negate(a) bind(c); real(c_double) :: a(..)`
-//! unsafe extern "C" fn negate(a: *const Descriptor) {
-//!     let offload = || {
-//!         // SAFETY: Fortran lends us the array for this call.
-//!         let mut a = unsafe { Array::<f64>::new(a) }?;
-//!         let device = offsim::Runtime::new()?.device(0)?;
-//!         device.offload((&mut a,), |a| a.iter_mut().for_each(|x| *x = -*x))
-//!     };
-//!     offload().unwrap();
-//! }
+//! /// `subroutine negate(a) bind(c); real(c_double) :: a(..)` unsafe extern "C" fn negate(a:
+//! *const Descriptor) { let offload = || { // SAFETY: Fortran passes a whole descriptor, and
+//! nothing else uses the array during this call. let mut a = unsafe { Array::<f64>::new(a) }?; let
+//! device = offsim::Runtime::new()?.device(0)?; device.offload((&mut a,), |a|
+//! a.iter_mut().for_each(|x| *x = -*x)) }; offload().unwrap(); }
 //! ```
 
 use std::ffi::c_void;
@@ -46,7 +41,7 @@ pub struct Descriptor {
     rank: i8,
     attribute: i8,
     element_type: i16,
-    /// There are `rank` of them.
+    /// The struct is followed by `rank` dimensions.
     dims: [Dimension; 0],
 }
 
@@ -72,12 +67,13 @@ impl<T: Pod> Array<'_, T> {
     /// elements of the size of `T`.
     ///
     /// # Safety
-    /// `descriptor` is null or points at a whole descriptor. For as long as the result lives, the
-    /// elements are valid and nothing else writes them. If it is passed as `&mut`, they are
-    /// writable and nothing else reads them.
+    /// `descriptor` must be null or point at a whole descriptor. For as long as the result lives,
+    /// the elements must be valid, and nothing else may write them. If the result is passed as
+    /// `&mut`, they must be writable, and nothing else may read them either.
     pub unsafe fn new(descriptor: *const Descriptor) -> Result<Self, Error> {
         let refuse = |cause: String| Err(Error::new(ErrorKind::BadArgument, cause));
-        // SAFETY: the conditions are the caller's.
+        // SAFETY: our caller passes null, which `as_ref` handles, or a pointer to a whole
+        // descriptor.
         let Some(&Descriptor { base, element_len, version, rank, attribute, .. }) =
             (unsafe { descriptor.as_ref() })
         else {
@@ -100,7 +96,8 @@ impl<T: Pod> Array<'_, T> {
                 "the array's elements have {element_len} bytes, and {name} has {size}"
             ));
         }
-        // SAFETY: a whole descriptor has this many dimensions.
+        // SAFETY: the descriptor is whole, so `rank` dimensions follow it, and `rank` was checked
+        // above not to be negative.
         let dims = unsafe {
             let first = (&raw const (*descriptor).dims).cast::<Dimension>();
             std::slice::from_raw_parts(first, rank.cast_unsigned().into())

@@ -1,7 +1,8 @@
 //! Calling a kernel: the host's half and the device's half.
 //!
-//! The variables of an offload are the arguments, then the kernel's place in the executable, then
-//! its result. The entry is an instance of [`entry`] for the arguments' types.
+//! The variables of an offload are the arguments, then the kernel's offset in the executable, then
+//! its result. The device first calls an *entry*, which unpacks them and calls the kernel. The
+//! entry is an instance of [`entry`] for the arguments' types.
 
 use std::sync::Arc;
 
@@ -14,7 +15,7 @@ use offsim_runtime_host::intel::describe_parameters;
 use offsim_runtime_sink::Stopwatch;
 
 use crate::argument::Vars;
-use crate::executable::{function_at, place_of};
+use crate::executable::{function_at, offset_of};
 use crate::{Argument, Error};
 
 /// A tuple of up to 14 [`Argument`]s. One argument is written `(argument,)`.
@@ -36,10 +37,11 @@ mod sealed {
     pub trait Tuple {
         fn describe<'a>(&'a mut self, vars: &mut Vars<'a>) -> Result<(), Error>;
 
-        /// Scatters the arguments, and calls the kernel that follows them.
+        /// Reads the arguments, and calls the kernel whose offset follows them.
         ///
         /// # Safety
-        /// The host described a tuple of this type, and a kernel for it that returns `R`.
+        /// `vars` must hold what the host described for a tuple of this type, and then the offset
+        /// of a kernel that takes it and returns `R`.
         unsafe fn call<R>(
             vars: &mut VarReader<'_>,
             stopwatch: &mut Stopwatch,
@@ -50,14 +52,15 @@ mod sealed {
 pub(crate) type Entry =
     unsafe fn(&mut VarReader<'_>, &mut ReplyWriter<'_>, &mut Stopwatch) -> Result<(), WireError>;
 
-/// The host's half: gives `offload` the entry and the variables. `result` is room for an `R`.
-/// Its value is returned with the number of bytes that are not the user's traffic.
+/// The host's half: calls `offload` with the entry and the variables. `result` is the memory for an
+/// `R`. Returns what `offload` returns, and the number of bytes sent that are not the user's
+/// traffic.
 ///
 /// The variables that go in by value live until `offload` returns, and the others for as long as
-/// the arguments' borrows. Each takes any bytes.
+/// the arguments' borrows. All are `Pod`, so any bytes that come back are valid.
 #[inline]
 pub(crate) fn describe<A: Arguments, R: Pod, T>(
-    watched_at: Option<&std::panic::Location<'_>>,
+    observed_at: Option<&std::panic::Location<'_>>,
     mut arguments: A,
     kernel: A::Kernel<R>,
     result: Span<HostAddr>,
@@ -68,13 +71,13 @@ pub(crate) fn describe<A: Arguments, R: Pod, T>(
     ) -> Result<T, offsim_runtime_host::Error>,
 ) -> Result<(T, u64), Error> {
     let entry: Entry = entry::<A, R>;
-    let (entry, kernel) = (place_of(entry as *const ())?, place_of(A::address_of(kernel))?);
+    let (entry, kernel) = (offset_of(entry as *const ())?, offset_of(A::address_of(kernel))?);
     let mut vars = Vars::default();
     arguments.describe(&mut vars)?;
     vars.push_overhead(&kernel);
     vars.push(Parameter::Data { span: result, direction: Direction::Out });
     let name = |position| vars.argument_of(position).map(|it| format!("argument {it}"));
-    let operation = watched_at.map(|place| {
+    let operation = observed_at.map(|place| {
         let mut operation = describe_parameters(place.into(), &vars.list, name);
         operation.overhead = vars.overhead;
         Arc::new(operation)
@@ -89,22 +92,23 @@ pub(crate) fn describe<A: Arguments, R: Pod, T>(
 /// The device's half.
 ///
 /// # Safety
-/// The variables come from [`describe`] with the same types.
+/// The variables must come from [`describe`] with the same `A` and `R`.
 unsafe fn entry<A: Arguments, R: Pod>(
     vars: &mut VarReader<'_>,
     reply: &mut ReplyWriter<'_>,
     stopwatch: &mut Stopwatch,
 ) -> Result<(), WireError> {
-    // SAFETY: the conditions are the caller's.
+    // SAFETY: `describe` wrote these variables for an `A`, and then the offset of an
+    // `A::Kernel<R>`.
     let result: R = unsafe { A::call(vars, stopwatch) }?;
     reply.result(bytes_of(&result))
 }
 
 #[inline]
 fn next_kernel(vars: &mut VarReader<'_>) -> Result<*const (), WireError> {
-    let mut place = 0u64;
-    vars.value(bytes_of_mut(&mut place))?;
-    Ok(function_at(place))
+    let mut offset = 0u64;
+    vars.value(bytes_of_mut(&mut offset))?;
+    Ok(function_at(offset))
 }
 
 macro_rules! tuples {
@@ -131,8 +135,9 @@ macro_rules! tuples {
                 vars: &mut VarReader<'_>,
                 stopwatch: &mut Stopwatch,
             ) -> Result<R, WireError> {
-                // SAFETY: the caller vouches for the variables and for the kernel's type. The
-                // kernel takes any lifetime, so no reference outlives the call.
+                // SAFETY: the host described these same argument types in this order, and then the
+                // offset of a function of this `Kernel` type in the same executable. The kernel is
+                // generic over the lifetime, so no reference outlives the call.
                 unsafe {
                     let parameters = ($($name::receive(vars)?,)*);
                     let kernel: <Self as Arguments>::Kernel<R> =

@@ -32,12 +32,13 @@
 //! [`Device::offload`] blocks. To go on meanwhile, queue offloads on a [`Stream`] in a [`scope()`].
 //! Compilers have the [`raw`] level, which takes Intel's variable descriptors.
 //!
-//! This crate follows semantic versioning. The `offsim-*` crates beneath it are internal, and a
-//! program needs none of them.
+//! This crate follows semantic versioning. A program needs none of the `offsim-*` crates beneath
+//! it, unless it brings a backend of its own.
 //!
-//! The device's process is this executable, run again. It takes over before `main`, so a program
-//! or a test needs no set-up. It has none of the host's data: every `static` starts afresh there.
-//! What a kernel prints keeps its order with the lines that the host has finished.
+//! The device's process is this executable, run again. offsim takes that process over before
+//! `main`, so a program or a test needs no set-up. The process has none of the host's data: every
+//! `static` starts afresh there. What a kernel prints keeps its order with the lines that the host
+//! has finished.
 //!
 //! A parameter of the wrong type does not compile:
 //!
@@ -47,7 +48,7 @@
 //! device.offload((offsim::input(&[1.0f32]),), double);
 //! ```
 //!
-//! Nor does a closure that would take a reference to the host's memory along:
+//! Nor does a closure that captures a reference to the host's memory:
 //!
 //! ```compile_fail,E0308
 //! # let device = offsim::Runtime::new().unwrap().device(0).unwrap();
@@ -55,8 +56,8 @@
 //! device.offload((1usize,), |at| table[at]);
 //! ```
 
-#[cfg(not(any(feature = "sim", feature = "coi")))]
-compile_error!("offsim needs a backend: turn on the feature `sim` or `coi`");
+#[cfg(not(any(feature = "sim", feature = "coi", feature = "external")))]
+compile_error!("offsim needs a backend: turn on the feature `sim`, `coi` or `external`");
 
 mod argument;
 mod axis;

@@ -74,7 +74,7 @@ impl View {
         let size = size_of::<T>();
         let dims = shape.iter().zip(strides).rev().map(|(&count, &stride)| Dim {
             count: count as u64,
-            // An axis of length 1 may have any stride, which is never taken.
+            // An axis of length 1 may have any stride, which is never used.
             step: stride.saturating_mul(size.cast_signed()) as i64,
         });
         let section = Shape::new(ByteLen::new(size as u64), dims)
@@ -113,7 +113,8 @@ impl<T: Pod, D: Dimension> Argument for Input<'_, T, D> {
     unsafe fn receive<'device>(
         vars: &mut VarReader<'_>,
     ) -> Result<Self::Parameter<'device>, WireError> {
-        // SAFETY: the memory is this offload's own, and has the elements of a view of this shape.
+        // SAFETY: the host packed the elements of a view of this shape into aligned device memory,
+        // or had that zeroed. Only this offload uses it, until the kernel returns.
         receive_view::<T, D>(vars)
             .map(|(shape, first)| unsafe { ArrayView::from_shape_ptr(shape, first) })
     }
@@ -131,7 +132,8 @@ impl<T: Pod, D: Dimension> Argument for Output<'_, T, D> {
     unsafe fn receive<'device>(
         vars: &mut VarReader<'_>,
     ) -> Result<Self::Parameter<'device>, WireError> {
-        // SAFETY: the memory is this offload's own, and has the elements of a view of this shape.
+        // SAFETY: the host packed the elements of a view of this shape into aligned device memory,
+        // or had that zeroed. Only this offload uses it, until the kernel returns.
         receive_view::<T, D>(vars)
             .map(|(shape, first)| unsafe { ArrayViewMut::from_shape_ptr(shape, first) })
     }

@@ -14,7 +14,8 @@ const ALLOCATE: Storage = Storage::Associated { alloc_if: true, free_if: false }
 const REUSE: Storage = Storage::Associated { alloc_if: false, free_if: false };
 const FREE: Storage = Storage::Associated { alloc_if: false, free_if: true };
 
-/// An array with one copy on the host and one on a device, which differ until they are moved.
+/// An array with one copy on the host and one on a device, which change independently until you
+/// upload or download.
 ///
 /// Pass `&resident` or `&mut resident` to [`Device::offload`] to give a kernel the device's copy.
 /// Dropping it frees both.
@@ -35,13 +36,21 @@ pub struct Resident<T: Pod> {
     /// Its address is the key of the association, so it is never reallocated. Since it is owned,
     /// the borrow rules hold for the device's copy too.
     host: Vec<T>,
-    /// Where it was made, which stands for where it is dropped.
+    /// Where it was made. Findings name this place for the drop too, whose own place is not known.
     origin: &'static Location<'static>,
+}
+
+impl Device {
+    /// Copies `data` to the device, where it stays from one offload to the next.
+    #[track_caller]
+    pub fn resident<T: Pod>(&self, data: &[T]) -> Result<Resident<T>, Error> {
+        Resident::new(self.clone(), data.to_vec())
+    }
 }
 
 impl<T: Pod> Resident<T> {
     #[track_caller]
-    pub(crate) fn new(device: Device, mut host: Vec<T>) -> Result<Self, Error> {
+    fn new(device: Device, mut host: Vec<T>) -> Result<Self, Error> {
         transfer(
             Location::caller(),
             &device,
@@ -111,13 +120,13 @@ fn transfer<T: Pod>(
     storage: Storage,
 ) -> Result<(), Error> {
     let var = selection.describe(Span::of_mut(host), direction, storage)?;
-    // SAFETY: the array is borrowed for the call, and takes any bytes.
+    // SAFETY: `host` is borrowed mutably for this blocking call, and any bytes are a valid `Pod`.
     unsafe { device.transfer(place, var) }
 }
 
 impl<T: Pod> Drop for Resident<T> {
     fn drop(&mut self) {
-        // It fails only if the device is lost, and its memory with it.
+        // Freeing fails only if the device is lost, and its memory with it.
         let _ = transfer(
             self.origin,
             &self.device,

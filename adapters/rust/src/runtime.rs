@@ -4,8 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use offsim_backend::{Fault, Port};
 use offsim_check::Checker;
-use offsim_liboffload_shared::backend::{self, Backend, Faults};
 use offsim_profile::Profiler;
 use offsim_runtime_host::intel::{Host, Options, read_settings};
 use offsim_runtime_host::{Observers, Reservation};
@@ -13,8 +13,8 @@ use offsim_runtime_host::{Observers, Reservation};
 use crate::traffic::Counters;
 use crate::{Device, Error, ErrorKind, Finding, executable, raw, sink};
 
-/// A set of devices. Each starts at its first use, and stops once the runtime and all that came
-/// from that device are dropped.
+/// A set of devices. Each starts at its first use. It stops once the runtime, and every handle to
+/// that device, its streams and its residents, is dropped.
 ///
 /// Runtimes share nothing, so tests that each make their own cannot disturb one another.
 #[derive(Clone, Debug)]
@@ -24,9 +24,9 @@ pub struct Runtime {
 
 #[derive(Debug)]
 pub(crate) struct Shared {
-    pub(crate) host: Host<Backend>,
+    pub(crate) host: Host<Port>,
     checker: Option<Arc<Checker>>,
-    /// By device.
+    /// The traffic of each device.
     pub(crate) counters: Box<[Arc<Counters>]>,
 }
 
@@ -36,23 +36,30 @@ pub(crate) struct Shared {
 #[derive(Clone, Default)]
 #[must_use]
 pub struct Builder {
-    devices: Option<u32>,
-    memory: Option<u64>,
+    backend: offsim_backend::Options,
     tables: Option<fn() -> raw::Tables>,
     reservation: Option<Arc<dyn Reservation>>,
     check: Option<bool>,
-    faults: Faults,
 }
 
 impl Builder {
+    /// Chooses the backend by its name, whatever `OFFSIM_BACKEND` says: `sim`, `coi`, or one that
+    /// another crate of this program has registered.
+    pub fn backend(mut self, name: &str) -> Self {
+        self.backend.backend = Some(name.to_owned());
+        self
+    }
+
     /// Sets the number of simulated devices. On COI, it is the most that are used.
-    pub fn devices(self, count: u32) -> Self {
-        Self { devices: Some(count), ..self }
+    pub fn devices(mut self, count: u32) -> Self {
+        self.backend.devices = Some(count);
+        self
     }
 
     /// Sets each simulated device's memory, in bytes. On COI, it is the most that is used.
-    pub fn memory(self, bytes: u64) -> Self {
-        Self { memory: Some(bytes), ..self }
+    pub fn memory(mut self, bytes: u64) -> Self {
+        self.backend.memory = Some(bytes);
+        self
     }
 
     /// Sets the function that makes the tables of the [`raw`] level, on the host and on each device.
@@ -60,7 +67,7 @@ impl Builder {
         Self { tables: Some(make), ..self }
     }
 
-    /// Has `hook` asked before each kernel, and before each [`raw`] offload.
+    /// Makes the runtime ask `hook` before each kernel, and before each [`raw`] offload.
     pub fn reservation(self, hook: impl Reservation + 'static) -> Self {
         Self { reservation: Some(Arc::new(hook)), ..self }
     }
@@ -82,50 +89,54 @@ impl Builder {
     /// assert_eq!(kinds, [None, Some(ErrorKind::OutOfMemory), None]);
     /// # Ok::<(), offsim::Error>(())
     /// ```
-    pub fn fail_allocation(mut self, number: u64) -> Self {
-        self.faults.failed_allocation = Some(number);
-        self
+    pub fn fail_allocation(self, number: u64) -> Self {
+        self.with_fault(Fault::FailAllocation, number)
     }
 
     /// Makes the launch with this number fail with [`ErrorKind::DeviceLost`], and so all later work
     /// on its device, whatever `OFFSIM_LOSE_DEVICE` says. They are counted as allocations are.
-    pub fn lose_device(mut self, launch: u64) -> Self {
-        self.faults.lost_launch = Some(launch);
-        self
+    pub fn lose_device(self, launch: u64) -> Self {
+        self.with_fault(Fault::LoseDevice, launch)
     }
 
     /// Holds each queued offload back until it is waited for, and lets `seed` choose the order
     /// among streams, whatever `OFFSIM_REORDER` says. A missing wait then shows in every run.
-    pub fn reorder(mut self, seed: u64) -> Self {
-        self.faults.seed = Some(seed);
-        self
+    pub fn reorder(self, seed: u64) -> Self {
+        self.with_fault(Fault::Reorder, seed)
     }
 
     /// Ends a kernel that runs for longer than `limit`, and its device, with
     /// [`ErrorKind::TimedOut`], whatever `OFFSIM_TIMEOUT` says.
-    pub fn timeout(mut self, limit: Duration) -> Self {
-        self.faults.timeout = Some(limit);
+    pub fn timeout(self, limit: Duration) -> Self {
+        let (seconds, nanoseconds) = (limit.as_secs(), limit.subsec_nanos());
+        self.with_fault(Fault::Timeout, format_args!("{seconds}s {nanoseconds}ns"))
+    }
+
+    fn with_fault(mut self, fault: Fault, value: impl fmt::Display) -> Self {
+        self.backend.faults.push((fault, value.to_string()));
         self
     }
 
     /// Makes the runtime.
     pub fn build(&self) -> Result<Runtime, Error> {
         // In a shared library, running the executable again would not start a device.
-        executable::place_of(Self::build as *const ())?;
+        executable::offset_of(Self::build as *const ())?;
         let (tables, mut options) = (self.tables.unwrap_or(raw::Tables::new), Options::default());
-        options.context = executable::place_of(tables as *const ())?;
+        options.context = executable::offset_of(tables as *const ())?;
         options.reservation.clone_from(&self.reservation);
         let checker =
             Checker::new(self.check).map_err(|cause| Error::new(ErrorKind::Setting, cause))?;
         options.observers = Observers::default().with(checker.clone()).with(Profiler::from_env());
 
-        let backend = backend::open_with(self.devices, self.memory, self.faults)
+        let port = offsim_backend::open(&self.backend)
             .map_err(|cause| Error::new(ErrorKind::Setting, cause))?;
-        backend::explain_faults(offsim_check::host_faulted);
-        let mut settings = read_settings(&backend);
-        settings.devices.retain(|&engine| self.devices.is_none_or(|count| engine < count));
-        let host = Host::new(backend, settings, options, |_| sink::program());
-        // SAFETY: the same function makes the sink's, and whoever added a static vouches for it.
+        offsim_backend::explain_faults(offsim_check::host_faulted);
+        let mut settings = read_settings(&port);
+        settings.devices.retain(|&engine| self.backend.devices.is_none_or(|count| engine < count));
+        let host = Host::new(port, settings, options, |_| sink::program());
+        // SAFETY: the same function makes the sink's tables, so the names match. Each static was
+        // added by an `unsafe` call, which promised that it is mutable and has one size on both
+        // sides.
         unsafe { host.register_tables(tables().for_host()) };
         host.on_program_start()?;
         let counters = (0..host.device_count()).map(|_| Arc::default()).collect();
@@ -136,7 +147,10 @@ impl Builder {
 impl fmt::Debug for Builder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut fields = f.debug_struct("Builder");
-        fields.field("devices", &self.devices).field("memory", &self.memory).finish_non_exhaustive()
+        fields
+            .field("devices", &self.backend.devices)
+            .field("memory", &self.backend.memory)
+            .finish_non_exhaustive()
     }
 }
 
@@ -175,7 +189,7 @@ impl Runtime {
     ///
     /// let runtime = Runtime::builder().check(true).build()?;
     /// runtime.device(0)?.offload((input(&[1u8; 64]),), |bytes| {
-    ///     // SAFETY: it is not.
+    ///     // SAFETY: none. This read is the bug that the check finds.
     ///     unsafe { bytes.as_ptr().wrapping_add(5000).read_volatile() }
     /// })?;
     /// assert_eq!(runtime.findings()[0].kind(), FindingKind::OutOfBounds);
@@ -191,13 +205,9 @@ impl Runtime {
             .collect()
     }
 
-    /// As [`findings`](Self::findings), for what would leak if the program ended now.
+    /// A finding for each mapping that would leak if the program ended now. There are none unless
+    /// the runtime [checks](Builder::check).
     pub fn leaks(&self) -> Vec<Finding> {
         self.shared.checker.as_deref().into_iter().flat_map(Checker::leaks).map(Finding).collect()
-    }
-
-    /// The lower level, which takes a compiler's variable descriptors.
-    pub fn raw(&self) -> raw::Host<'_> {
-        raw::Host(self)
     }
 }

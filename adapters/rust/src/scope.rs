@@ -13,8 +13,8 @@ use crate::{Arguments, Error, Signal, Stream};
 /// Lets `body` queue offloads that borrow from outside it, and waits for them all.
 ///
 /// As with [`std::thread::scope`], the borrows last until the scope ends, so nothing can touch or
-/// free data that is in flight, whatever becomes of the signals. If `body` succeeds, the result is
-/// the first failure that no signal has reported.
+/// free data that is in flight, even if a signal is dropped or forgotten. If `body` succeeds, the
+/// result is the first failure that no signal has reported.
 ///
 /// ```
 /// use offsim::{Runtime, inout};
@@ -71,14 +71,15 @@ pub fn scope<'env, T>(
 /// The offloads of one call of [`scope()`].
 #[derive(Debug)]
 pub struct Scope<'scope, 'env: 'scope> {
-    /// Each keeps its stream alive, since dropping that would wait for it.
+    /// Each offload keeps its stream alive, since dropping a stream waits for its offloads.
     offloads: Mutex<Vec<(Unfinished, Stream)>>,
-    /// Both are invariant, or a borrow could be shortened to end before the scope does.
+    /// Both lifetimes are invariant. Otherwise a borrow could be shortened to end before the scope
+    /// does.
     lifetimes: PhantomData<(&'scope mut &'scope (), &'env mut &'env ())>,
 }
 
 impl<'scope> Scope<'scope, '_> {
-    /// Queues an offload on `stream`, and returns at once. It is otherwise as
+    /// Queues an offload on `stream`, and returns at once. In other respects it works like
     /// [`Device::offload`](crate::Device::offload).
     ///
     /// A wrong argument and a full device are reported now. The offload's device memory is taken
@@ -93,13 +94,14 @@ impl<'scope> Scope<'scope, '_> {
         let place = Location::caller();
         let signal = Signal::new(stream, place, |result| {
             describe(
-                stream.device.watched_at(place),
+                stream.device.observed_at(place),
                 arguments,
                 kernel,
                 result,
                 |operation, entry, vars| {
-                    // SAFETY: the entry is the one for these variables. What they borrow lives for
-                    // `'scope`, and the scope keeps the result alive and waits before that ends.
+                    // SAFETY: `describe` pairs these variables with the entry for their types. What
+                    // they borrow lives for `'scope`, and the scope keeps the result's memory alive
+                    // and waits for the offload before `'scope` ends.
                     unsafe { stream.queue.offload(operation, Some(entry), vars) }
                 },
             )
@@ -107,7 +109,7 @@ impl<'scope> Scope<'scope, '_> {
         let mut offloads = self.offloads.lock();
         // Pruning only when the list is full keeps its cost constant for each offload.
         if offloads.len() == offloads.capacity() {
-            offloads.retain(|(offload, _)| offload.matters());
+            offloads.retain(|(offload, _)| offload.is_needed());
             let len = offloads.len();
             offloads.reserve(len);
         }

@@ -36,7 +36,8 @@ struct Record {
     is_reported: AtomicBool,
 }
 
-// SAFETY: `result` is written once, and is read only by those who have seen the offload end.
+// SAFETY: only the stream's thread writes `result`, before the signal fires. It is read only
+// through `value`, whose callers have seen the signal fire, so no read races with that write.
 unsafe impl Sync for Record {}
 
 impl Record {
@@ -45,7 +46,7 @@ impl Record {
     }
 
     /// # Safety
-    /// `outcome` is this offload's.
+    /// `outcome` must come from this offload's signal, which proves that the offload is over.
     unsafe fn value<R: Pod>(&self, outcome: &Outcome) -> Result<R, Error> {
         self.check(outcome)?;
         // SAFETY: the offload is over, so nothing writes the bytes any more.
@@ -54,8 +55,8 @@ impl Record {
 }
 
 impl<R: Pod + Send> Signal<R> {
-    /// `queue` starts the offload, given the place for its result, and says how many of the bytes
-    /// that it sends are overhead.
+    /// `queue` is given the memory for the result, and queues the offload. It also returns the
+    /// number of bytes sent that are not the user's traffic.
     pub(crate) fn new(
         stream: &Stream,
         place: &'static Location<'static>,
@@ -87,20 +88,20 @@ impl<R: Pod + Send> Signal<R> {
     pub fn wait(&self) -> Result<R, Error> {
         let Unfinished { completion, record } = &self.offload;
         record.is_reported.store(true, Relaxed);
-        // SAFETY: it is this offload's outcome.
+        // SAFETY: the outcome comes from `completion`, the signal of this record's own offload.
         unsafe { record.value(&completion.wait()) }
     }
 
     /// Gives `callback` the outcome once the offload is over, before any wait for it returns.
     ///
-    /// It runs on a thread of the stream's, or at once if the offload is over already. It holds up
-    /// the stream, so it must not wait for this offload, or for a later one on that stream. If it
-    /// panics there, the scope passes the panic on.
+    /// The callback runs on the stream's thread, or at once if the offload is over already. It
+    /// holds up the stream, so it must not wait for this offload, or for a later one on that
+    /// stream. If it panics there, the scope passes the panic on.
     pub fn on_completion(&self, callback: impl FnOnce(Result<R, Error>) + Send + 'static) {
         let record = Arc::clone(&self.offload.record);
         record.is_reported.store(true, Relaxed);
         self.offload.completion.on_completion(move |outcome| {
-            // SAFETY: it is this offload's outcome.
+            // SAFETY: the outcome comes from `completion`, the signal of this record's own offload.
             callback(unsafe { record.value(outcome) });
         });
         if self.is_done() {
@@ -110,18 +111,18 @@ impl<R: Pod + Send> Signal<R> {
 }
 
 impl Unfinished {
-    /// Waits, and returns the failure if the user has not had it.
+    /// Waits for the offload, and returns its failure unless the user has been given that already.
     pub(crate) fn finish(&self) -> Result<(), Error> {
         let outcome = self.completion.wait();
         if self.record.is_reported.load(Relaxed) { Ok(()) } else { self.record.check(&outcome) }
     }
 
-    /// Whether its scope still has to wait for it, or to tell of it.
-    pub(crate) fn matters(&self) -> bool {
+    /// Whether the scope still has to wait for this offload, or to report its failure or its panic.
+    pub(crate) fn is_needed(&self) -> bool {
         self.completion.poll().is_none() || self.finish().is_err() || self.completion.has_panic()
     }
 
-    /// Goes on with a callback's panic, if there was one.
+    /// Resumes a callback's panic, if there was one.
     pub(crate) fn pass_on_panic(&self) {
         self.completion.pass_on_panic();
     }

@@ -4,9 +4,8 @@ use std::io::Write;
 use std::sync::{Arc, OnceLock};
 
 use offsim_domain::wire::{Failure, Greeting, ReplyWriter, VarReader};
-use offsim_liboffload_shared::backend::serve_if_sink;
 use offsim_ports::SinkProgram;
-use offsim_runtime_sink::{Kernels, Region, Sampling, Stopwatch, Tables};
+use offsim_runtime_sink::{Kernels, Region, Sampling, Stopwatch, Tables, serve};
 
 use crate::executable::function_at;
 use crate::{kernel, raw};
@@ -18,7 +17,11 @@ const SINK_NAME: &str = "rust";
 static BECOME_DEVICE_IF_ASKED: extern "C" fn() = {
     extern "C" fn become_device_if_asked() {
         // SAFETY: constructors run before the program has started any thread.
-        unsafe { serve_if_sink(SINK_NAME, |_| RustKernels::default()) };
+        if let Some(sink) = unsafe { offsim_backend::connect(SINK_NAME) } {
+            // SAFETY: only this crate's host side starts a sink of this name, and the sink of a
+            // backend of this build passes on only what that host sent.
+            unsafe { serve(sink, &RustKernels::default()) }
+        }
     }
     become_device_if_asked
 };
@@ -34,9 +37,10 @@ struct RustKernels {
 }
 
 impl Kernels for RustKernels {
-    /// The context is the place of the function that makes the tables.
+    /// The greeting's context is the offset of the user's function that makes the tables.
     unsafe fn greet(&self, greeting: Greeting) {
-        // SAFETY: the host found this place for such a function, in the same executable.
+        // SAFETY: `Builder::build` took this offset of a function of this type, in the same
+        // executable.
         let make: fn() -> raw::Tables =
             unsafe { std::mem::transmute(function_at(greeting.context)) };
         let (tables, sampling) = make().for_sink();
@@ -60,17 +64,17 @@ impl Kernels for RustKernels {
         reply: &mut ReplyWriter<'_>,
         stopwatch: &mut Stopwatch,
     ) -> Result<(), Failure> {
-        // SAFETY: the host found this place for an `Entry`, in the same executable.
-        Ok(flushed(unsafe {
-            std::mem::transmute::<*const (), kernel::Entry>(function_at(entry))(
-                vars, reply, stopwatch,
-            )
-        })?)
+        // SAFETY: the host took this offset of a `kernel::Entry`, in the same executable.
+        let entry = unsafe { std::mem::transmute::<*const (), kernel::Entry>(function_at(entry)) };
+        // SAFETY: the host's `describe` chose this entry for the types of these very variables.
+        Ok(flushed(unsafe { entry(vars, reply, stopwatch) })?)
     }
 
     unsafe fn run_region(&self, entry: u64, region: &mut Region<'_>) -> Result<(), Failure> {
         let entry = std::ptr::with_exposed_provenance::<()>(entry as usize);
-        // SAFETY: our tables hold only such entries, and the host vouches for this call of it.
+        // SAFETY: the address comes from our table of entries, to which `Tables::entry` adds only
+        // functions of this type. The caller of `raw::Host::offload` has promised that this entry
+        // is sound to run on the variables that it sent.
         let outcome = unsafe {
             std::mem::transmute::<*const (), raw::Entry>(entry)(&mut raw::Region(region))
         };
@@ -78,7 +82,8 @@ impl Kernels for RustKernels {
     }
 }
 
-/// A line that the kernel left unfinished must come before the host's next output.
+/// Flushes standard output, since a line that the kernel left unfinished must come before the
+/// host's next output.
 #[inline]
 fn flushed<T>(outcome: T) -> T {
     let _ = std::io::stdout().flush();

@@ -2,22 +2,37 @@
 
 use std::sync::Arc;
 
-use offsim_liboffload_shared::backend::Backend;
+use offsim_backend::Port;
 
 use crate::{Device, Error};
 
 /// A queue of offloads on one device, which run in order while the host goes on. Different streams
 /// run side by side.
 ///
-/// Offloads are queued through a [`Scope`](crate::Scope). Clones name the same stream.
+/// Offloads are queued through a [`Scope`](crate::Scope). Clones refer to the same stream.
 #[derive(Clone, Debug)]
 pub struct Stream {
-    pub(crate) queue: Arc<offsim_runtime_host::Stream<Backend>>,
+    pub(crate) queue: Arc<offsim_runtime_host::Stream<Port>>,
     pub(crate) device: Device,
 }
 
+impl Device {
+    /// Makes a stream whose kernels may use any of the device's hardware threads.
+    pub fn stream(&self) -> Result<Stream, Error> {
+        Stream::new(self, None)
+    }
+
+    /// Makes a stream whose kernels, and the threads that they start, are confined to `count` of
+    /// the device's hardware threads. The stream gets the threads that the fewest other streams
+    /// use. A thread pool that such a kernel starts stays confined, even for later kernels on other
+    /// streams.
+    pub fn stream_on_threads(&self, count: u32) -> Result<Stream, Error> {
+        Stream::new(self, Some(count))
+    }
+}
+
 impl Stream {
-    pub(crate) fn new(device: &Device, cpus: Option<u32>) -> Result<Self, Error> {
+    fn new(device: &Device, cpus: Option<u32>) -> Result<Self, Error> {
         let queue = offsim_runtime_host::Stream::new(&device.inner, cpus)?;
         Ok(Self { queue: Arc::new(queue), device: device.clone() })
     }

@@ -6,9 +6,9 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Traffic {
-    /// To the device.
+    /// The bytes that go to the device.
     pub bytes_sent: u64,
-    /// To the host.
+    /// The bytes that come back to the host.
     pub bytes_received: u64,
 }
 
@@ -26,7 +26,7 @@ pub(crate) struct Counters {
 }
 
 impl Counters {
-    /// `overhead` of the bytes that were sent are ours, and not the user's.
+    /// Counts what has moved, except for `overhead` bytes that offsim sent for its own use.
     #[inline]
     pub(crate) fn add(&self, moved: offsim_runtime_host::Traffic, overhead: u64) {
         self.sent.fetch_add(moved.sent.get() - overhead, Relaxed);

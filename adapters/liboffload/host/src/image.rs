@@ -37,12 +37,14 @@ impl Image {
     /// Reads the file's size, its name with a terminator, and then its bytes.
     ///
     /// # Safety
-    /// `image` is null, or has those parts for as long as the result is used.
+    /// `image` must be null, or have those parts for as long as the result is used.
     pub(crate) unsafe fn read(image: *const c_void) -> Result<Self, BadImage> {
         if image.is_null() {
             return Err(BadImage::Null);
         }
-        // SAFETY: the conditions are the caller's.
+        // SAFETY: `image` is not null, so it holds a size, a C string and then that many bytes,
+        // which our caller keeps alive. Only the size is wider than a byte, and it is read
+        // unaligned.
         let (name, code) = unsafe {
             let size = image.cast::<i64>().read_unaligned();
             let len = usize::try_from(size).map_err(|_| BadImage::Size(size))?;

@@ -1,7 +1,7 @@
 //! Why a call failed.
 
+use offsim_backend::OpenError;
 use offsim_domain::MapError;
-use offsim_liboffload_shared::backend::BadChoice;
 use offsim_liboffload_shared::libc_support::say;
 use offsim_ports::{Cause, CoiError};
 use offsim_runtime_host::Error;
@@ -21,9 +21,9 @@ pub(crate) enum Code {
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Problem {
     #[error(transparent)]
-    Engine(#[from] Error),
+    Runtime(#[from] Error),
     #[error(transparent)]
-    Setting(#[from] &'static BadChoice),
+    Setting(#[from] &'static OpenError),
     #[error("no device is available: the program's image is unregistered")]
     ShutDown,
     #[error("{0}")]
@@ -33,32 +33,32 @@ pub(crate) enum Problem {
 impl Problem {
     pub(crate) fn code(&self) -> Code {
         match self {
-            Self::Engine(Error::Port { cause: CoiError::OutOfMemory { .. }, .. }) => {
+            Self::Runtime(Error::Port { cause: CoiError::OutOfMemory { .. }, .. }) => {
                 Code::OutOfMemory
             }
-            Self::Engine(Error::Port { cause: CoiError::ProcessDied(_), .. }) => Code::ProcessDied,
-            Self::Engine(Error::NoDevices | Error::NotReserved(_)) | Self::ShutDown => {
+            Self::Runtime(Error::Port { cause: CoiError::ProcessDied(_), .. }) => Code::ProcessDied,
+            Self::Runtime(Error::NoDevices | Error::NotReserved(_)) | Self::ShutDown => {
                 Code::Unavailable
             }
             _ => Code::Error,
         }
     }
 
-    /// Whether it comes of the host's having stopped the device.
-    pub(crate) fn is_our_stop(&self) -> bool {
-        matches!(self, Self::Engine(Error::Port { cause: CoiError::ProcessDied(death), .. })
+    /// Whether the only cause is that the host has stopped the device.
+    pub(crate) fn is_stopped_by_host(&self) -> bool {
+        matches!(self, Self::Runtime(Error::Port { cause: CoiError::ProcessDied(death), .. })
             if death.cause == Cause::Stopped)
     }
 
     /// The position of the variable that is at fault, if one is.
     pub(crate) fn variable(&self) -> Option<usize> {
-        if let Self::Engine(error) = self { error.item() } else { None }
+        if let Self::Runtime(error) = self { error.item() } else { None }
     }
 }
 
 impl From<MapError> for Problem {
     fn from(cause: MapError) -> Self {
-        Self::Engine(cause.into())
+        Self::Runtime(cause.into())
     }
 }
 

@@ -4,13 +4,13 @@ use std::ffi::OsStr;
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
+use offsim_backend::{OpenError, Port};
 use offsim_check::Checker;
 use offsim_domain::HostAddr;
-use offsim_liboffload_shared::backend::{self, Backend, BadChoice};
 use offsim_liboffload_shared::libc_support::say;
 use offsim_profile::Profiler;
 use offsim_runtime_host::intel::{Host, HostTables, Options, TablesId, read_settings};
-use offsim_runtime_host::{ImageId, Observers, Reservation};
+use offsim_runtime_host::{ImageId, Observers, Reservation, get_or_race};
 use offsim_runtime_sink::stdio;
 use parking_lot::Mutex;
 
@@ -19,17 +19,17 @@ use crate::image::{BadImage, Image};
 use crate::problem::Problem;
 use crate::sink_program::{Executable, file_name, own_folder, sink_program};
 
-static RUNTIME: OnceLock<Result<Runtime, BadChoice>> = OnceLock::new();
+static RUNTIME: OnceLock<Result<Runtime, OpenError>> = OnceLock::new();
 static EXECUTABLE: Mutex<Option<Executable>> = Mutex::new(None);
 
 pub(crate) struct Runtime {
-    pub(crate) host: Host<Backend>,
+    pub(crate) host: Host<Port>,
     pub(crate) checker: Option<Arc<Checker>>,
     pub(crate) default_device: AtomicI32,
     is_shut_down: AtomicBool,
-    /// A forked child leaves the parent's files alone.
+    /// The process that made the runtime. A forked child must leave its parent's files alone.
     process: u32,
-    /// By the addresses of their nodes.
+    /// Each module's tables, by the addresses of their nodes.
     tables: Mutex<Vec<([HostAddr; 3], TablesId)>>,
     libraries: Mutex<Vec<(HostAddr, Image, ImageId)>>,
 }
@@ -37,20 +37,20 @@ pub(crate) struct Runtime {
 impl Runtime {
     #[inline]
     pub(crate) fn get() -> Result<&'static Self, Problem> {
-        Ok(RUNTIME.get_or_init(Self::new).as_ref()?)
+        Ok(get_or_race(&RUNTIME, Self::new).as_ref()?)
     }
 
     /// The runtime's devices, unless they are shut down.
     #[inline]
-    pub(crate) fn host() -> Result<&'static Host<Backend>, Problem> {
+    pub(crate) fn host() -> Result<&'static Host<Port>, Problem> {
         let runtime = Self::get()?;
         if runtime.is_shut_down.load(Relaxed) { Err(Problem::ShutDown) } else { Ok(&runtime.host) }
     }
 
     #[cold]
-    fn new() -> Result<Self, BadChoice> {
-        let backend = backend::open(None, None)?;
-        let (settings, mut options) = (read_settings(&backend), Options::default());
+    fn new() -> Result<Self, OpenError> {
+        let port = offsim_backend::open(&offsim_backend::Options::default())?;
+        let (settings, mut options) = (read_settings(&port), Options::default());
         options.reservation =
             settings.reserves.then(|| Arc::new(orsl::Calls) as Arc<dyn Reservation>);
         let checker = Checker::new(None)?;
@@ -64,9 +64,10 @@ impl Runtime {
         });
         // The program may change its directory before it first offloads.
         let folder = own_folder();
-        let host = Host::new(backend, settings, options, move |environment| {
-            // As late as this, so that a handler from the program's start-up does not hide ours.
-            backend::explain_faults(offsim_check::host_faulted);
+        let host = Host::new(port, settings, options, move |environment| {
+            // The handler is installed this late so that one from the program's start-up does not
+            // replace it.
+            offsim_backend::explain_faults(offsim_check::host_faulted);
             stdio::flush_pending();
             sink_program(EXECUTABLE.lock().as_ref(), &folder, environment)
         });
@@ -82,9 +83,11 @@ impl Runtime {
     }
 
     /// # Safety
-    /// As for [`Host::register_tables`].
+    /// Each static in `tables` must be a writable variable of its size, on the host and on the
+    /// sink, until the tables are unregistered.
     pub(crate) unsafe fn register_tables(&self, nodes: [HostAddr; 3], tables: HostTables) {
-        // SAFETY: the conditions are the caller's.
+        // SAFETY: our caller keeps each static valid, with one size on both sides, until
+        // `unregister_tables`.
         self.tables.lock().push((nodes, unsafe { self.host.register_tables(tables) }));
     }
 
@@ -95,9 +98,10 @@ impl Runtime {
     }
 
     /// # Safety
-    /// The library is sound to load, and stays in memory until it is unregistered.
+    /// The library must be sound to load, and `image` must stay in memory until it is unregistered.
     pub(crate) unsafe fn register_library(&self, key: HostAddr, image: Image) {
-        // SAFETY: the conditions are the caller's. Its constructors register its tables.
+        // SAFETY: our caller has promised that the library is sound to load. No symbols are listed
+        // here, since its constructors register its tables.
         let library = unsafe { offsim_runtime_host::Image::new(Ok(image.code), Vec::new()) };
         let library = library.optional(image.name.clone(), |name, cause| {
             say("warning", format_args!("a device goes on without `{name}`: {cause}"));
@@ -150,7 +154,7 @@ impl Runtime {
         if runtime.process == std::process::id() && !runtime.is_shut_down.swap(true, Relaxed) {
             stdio::flush_pending();
             runtime.host.stop();
-            debugger::bid_farewell();
+            debugger::announce_exits();
             drop(EXECUTABLE.lock().take());
         }
     }

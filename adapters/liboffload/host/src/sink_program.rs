@@ -1,17 +1,16 @@
 //! The program that devices run, and the files that it needs.
 
-use std::ffi::{CStr, OsStr, c_void};
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Write};
-use std::mem::MaybeUninit;
 use std::os::fd::AsRawFd;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use offsim_domain::intel::Environment;
 use offsim_liboffload_shared::libc_support::SINK_NAME;
+use offsim_linux::mapping::memory_file;
+use offsim_linux::modules::file_at;
 use offsim_ports::SinkProgram;
-use rustix::fs::{MemfdFlags, memfd_create};
 use tempfile::TempDir;
 
 use crate::image::Image;
@@ -20,7 +19,7 @@ const PATH: &str = "LD_LIBRARY_PATH";
 /// The sink of a host that has only library images.
 const BARE_SINK: &str = "offload_main";
 
-/// The program's own executable image, in files that no other process outlives.
+/// The program's own executable image, in memory files that vanish with this process.
 pub(crate) struct Executable {
     pub(crate) name: String,
     file: File,
@@ -50,9 +49,9 @@ pub(crate) fn file_name(library: &Image) -> &OsStr {
 }
 
 fn in_memory(image: &Image) -> io::Result<File> {
-    let mut file = File::from(memfd_create(c"offsim-sink", MemfdFlags::CLOEXEC)?);
+    let mut file = File::from(memory_file(c"offsim-sink")?);
     file.write_all(image.code)?;
-    // Linux runs no file that is open for writing.
+    // Linux refuses to run a file that is open for writing, so this opens it again, read-only.
     File::open(path_of(&file))
 }
 
@@ -62,17 +61,13 @@ fn path_of(file: &File) -> PathBuf {
 
 /// The folder of this library. The sink's library, and the bare sink, are installed beside it.
 pub(crate) fn own_folder() -> PathBuf {
-    let mut info = MaybeUninit::uninit();
-    // SAFETY: on success `info` is filled, and its name lives while this library is loaded.
-    let file = unsafe {
-        (libc::dladdr(own_folder as *const c_void, info.as_mut_ptr()) != 0)
-            .then(|| CStr::from_ptr(info.assume_init().dli_fname).to_bytes())
-    };
-    let file = std::path::absolute(OsStr::from_bytes(file.unwrap_or_default())).unwrap_or_default();
+    let (file, _) = file_at((own_folder as *const ()).addr() as u64).unwrap_or_default();
+    let file = std::path::absolute(file).unwrap_or_default();
     file.parent().map(Path::to_owned).unwrap_or_default()
 }
 
-/// The sink, whose `environment` is changed so that it finds our library before any other's.
+/// The program to run on a device. Its `environment` is changed so that it finds offsim's sink
+/// library before any other.
 pub(crate) fn sink_program(
     executable: Option<&Executable>,
     own_folder: &Path,

@@ -32,15 +32,16 @@ pub(crate) struct Statement {
     line: u64,
 }
 
-// SAFETY: whoever makes one keeps its pointers valid, and leaves the block alone, until its offload
-// is over.
+// SAFETY: by the contract of `Statement::new`, both pointers stay valid and the program leaves the
+// status block alone until the offload is over, so the thread that completes it may use them.
 unsafe impl Send for Statement {}
 
 impl Statement {
     /// A statement whose offload has no device yet.
     ///
     /// # Safety
-    /// Each pointer is null, or stays valid until the offload is over.
+    /// `status` must be null or writable, and `file` null or a C string, until the offload is over.
+    /// Nothing else may use the status block meanwhile.
     #[inline]
     pub(crate) unsafe fn new(
         is_optional: bool,
@@ -62,7 +63,8 @@ impl Statement {
     #[inline]
     fn set(self, status: Status) {
         if let Some(block) = self.status {
-            // SAFETY: whoever made `self` vouches for the block.
+            // SAFETY: by the contract of `Statement::new`, the block is writable and unshared until
+            // the offload is over, and no statement is used after that.
             unsafe { block.write(status) };
         }
     }
@@ -70,7 +72,8 @@ impl Statement {
     #[inline]
     pub(crate) fn set_result(self, result: Code) {
         if let Some(block) = self.status {
-            // SAFETY: whoever made `self` vouches for the block.
+            // SAFETY: by the contract of `Statement::new`, the block is writable and unshared until
+            // the offload is over, and no statement is used after that.
             unsafe { (*block.as_ptr()).result = result };
         }
     }
@@ -88,7 +91,8 @@ impl Statement {
     }
 
     fn file(self) -> String {
-        // SAFETY: whoever made `self` vouches for the string.
+        // SAFETY: by the contract of `Statement::new`, `file` is null or a C string until the
+        // offload is over.
         String::from_utf8_lossy(unsafe { text(self.file) }.unwrap_or(b"an unknown file"))
             .into_owned()
     }
@@ -103,7 +107,7 @@ impl Statement {
     pub(crate) fn fail(self, problem: &Problem, name: Option<&[u8]>) {
         let (code, must_exit) = (problem.code(), !self.is_optional && self.status.is_none());
         self.set_result(code);
-        // Having no device is what the program is prepared for.
+        // A program that can go on without a device expects this, so it gets no warning.
         if code == Code::Unavailable && !must_exit {
             return;
         }
@@ -128,8 +132,8 @@ fn exit() -> ! {
     static IS_EXITING: AtomicBool = AtomicBool::new(false);
     thread_local!(static IS_EXITING_HERE: std::cell::Cell<bool> = const { std::cell::Cell::new(false) });
     if IS_EXITING_HERE.replace(true) {
-        // SAFETY: it has no conditions. An exit handler has failed, and must not start them anew.
-        unsafe { libc::_exit(1) }
+        // An offload has failed in an exit handler, and must not run the handlers again.
+        offsim_linux::process::exit_immediately(1)
     }
     while IS_EXITING.swap(true, SeqCst) {
         std::thread::park();

@@ -4,8 +4,6 @@
 //!
 //! The C layouts are those of GCC 12's liboffloadmic on x86-64.
 
-#[cfg(any(feature = "sim", feature = "coi"))]
-pub mod backend;
 pub mod descriptors;
 pub mod libc_support;
 pub mod routines;

@@ -1,9 +1,8 @@
-//! What both drop-in libraries need of the C library.
+//! Helpers for the C interface, which both drop-in libraries use.
 
 use std::ffi::{CStr, c_char, c_void};
 use std::fmt::Display;
 use std::io::Write;
-use std::ptr::NonNull;
 
 use offsim_runtime_sink::stdio;
 
@@ -20,42 +19,33 @@ pub fn say(severity: &str, message: impl Display) {
 /// The bytes of a C string, unless the pointer is null.
 ///
 /// # Safety
-/// `text` is null, or is a C string that lives for `'a`.
+/// `text` must be null, or a C string that lives for `'a`.
 #[inline]
 pub unsafe fn text<'a>(text: *const c_char) -> Option<&'a [u8]> {
-    // SAFETY: the conditions are the caller's.
+    // SAFETY: the pointer is not null, so our caller has promised a C string that lives for `'a`.
     (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) }.to_bytes())
 }
 
-/// A C array, unless its length is negative, or it has elements and is null.
+/// A C array as a slice. Returns `None` if `count` is negative, or if it is positive and `first` is
+/// null.
 ///
 /// # Safety
-/// `first` is null, or points at `count` elements that live for `'a`.
+/// `first` must be null, or point at `count` elements that live for `'a`.
 #[inline]
 pub unsafe fn array<'a, T>(first: *const T, count: i32) -> Option<&'a [T]> {
     match usize::try_from(count).ok()? {
         0 => Some(&[]),
-        // SAFETY: the conditions are the caller's.
+        // SAFETY: the pointer is not null, so our caller has promised `count` elements for `'a`.
         count => (!first.is_null()).then(|| unsafe { std::slice::from_raw_parts(first, count) }),
     }
 }
 
-/// The first definition of `name` among the files that `scope` stands for, as in `dlsym`.
-///
-/// # Safety
-/// `F` is a function pointer of that function's type, and `scope` is fit for `dlsym`.
-pub unsafe fn function<F: Copy>(scope: *mut c_void, name: &CStr) -> Option<F> {
-    const { assert!(size_of::<F>() == size_of::<*mut c_void>()) };
-    // SAFETY: the conditions are the caller's.
-    unsafe {
-        NonNull::new(libc::dlsym(scope, name.as_ptr())).map(|at| std::mem::transmute_copy(&at))
-    }
-}
-
-/// Memory that `free` takes, or null. Compilers do not check for that, so it is said.
+/// Allocates memory that `free` can release. On failure it returns null and prints a warning,
+/// because compilers do not check the result.
 pub fn aligned_malloc(size: usize, align: usize) -> *mut c_void {
     let mut block = std::ptr::null_mut();
-    // SAFETY: it only stores the block's address.
+    // SAFETY: `block` is a valid place for the result, and a bad alignment only makes the call
+    // fail.
     if unsafe { libc::posix_memalign(&raw mut block, align.max(size_of::<usize>()), size) } != 0 {
         say("warning", format_args!("cannot allocate {size} bytes with an alignment of {align}"));
     }

@@ -1,10 +1,10 @@
 //! The `omp_*_target` family: OpenMP's routines, called in another process.
 //!
-//! All share one entry, whose only variable is a [`Call`].
+//! All of them share one entry on the sink, whose only variable is a [`Call`].
 
-use std::ffi::{CStr, c_int, c_void};
+use std::ffi::{CStr, c_int};
 
-use crate::libc_support::function;
+use offsim_linux::library::{Binding, Library, Symbol};
 
 /// The name of the sink's entry.
 pub const ENTRY: &str = "offsim: an OpenMP routine";
@@ -65,9 +65,9 @@ routines! {
 #[repr(C)]
 pub struct Call {
     routine: u64,
-    /// The integers that it takes or gives.
+    /// The integers that the routine takes or returns.
     pub values: [c_int; 2],
-    /// The lock that it works on, by value.
+    /// A copy of the lock that the routine works on.
     pub lock: Lock,
 }
 
@@ -94,23 +94,23 @@ impl Call {
     /// Makes the call in this process, on the OpenMP runtime that it has, or else on GCC's.
     ///
     /// # Safety
-    /// A lock is in the state that its routine needs.
+    /// If the routine takes a lock, `self.lock` must be in the state that OpenMP requires for it.
     pub unsafe fn perform(&mut self) -> Result<(), String> {
         let missing = || format!("no OpenMP runtime has `{}`; install libgomp", self.name());
         let (name, signature) = self.routine().ok_or_else(missing)?;
-        // SAFETY: each routine is called as what it is. One with a single integer ignores the
-        // second, and the value of one that returns nothing is ignored.
+        let in_libgomp = || {
+            // SAFETY: a library of this name is GCC's OpenMP runtime, which any process may load.
+            unsafe { Library::open("libgomp.so.1", Binding::LocalLazy) }.ok()?.leak().symbol(name)
+        };
+        let routine = Symbol::global(name).or_else(in_libgomp).ok_or_else(missing)?;
+        let ([first, second], lock) = (&mut self.values, &raw mut self.lock);
+        let word = |value: c_int| value.cast_unsigned() as usize;
+        let address = |value: &mut c_int| std::ptr::from_mut(value).expose_provenance();
+        // SAFETY: every routine in `ROUTINES` takes at most two integers or pointers, so on x86-64
+        // it can be called through this type: it ignores a spare argument, and we ignore a missing
+        // result. Its signature selects the arguments, and our caller has prepared any lock.
         unsafe {
-            let in_libgomp = || {
-                let library = libc::dlopen(c"libgomp.so.1".as_ptr(), libc::RTLD_LAZY);
-                (!library.is_null()).then(|| function::<*mut c_void>(library, name)).flatten()
-            };
-            let routine =
-                function(libc::RTLD_DEFAULT, name).or_else(in_libgomp).ok_or_else(missing)?;
-            let routine: unsafe extern "C" fn(usize, usize) -> c_int = std::mem::transmute(routine);
-            let ([first, second], lock) = (&mut self.values, &raw mut self.lock);
-            let word = |value: c_int| value.cast_unsigned() as usize;
-            let address = |value: &mut c_int| std::ptr::from_mut(value).expose_provenance();
+            let routine: unsafe extern "C" fn(usize, usize) -> c_int = routine.function();
             match signature {
                 Signature::Set => _ = routine(word(*first), word(*second)),
                 Signature::Get => *first = routine(0, 0),
@@ -132,14 +132,17 @@ macro_rules! export_target_routines {
             use $crate::routines::{Call, Routine};
 
             /// # Safety
-            /// `lock` is null, or has `len` bytes in the state that the routine needs.
+            /// `lock` must be null, or point at a lock of `len` bytes, at most 16, in the state
+            /// that the routine needs.
             unsafe fn on_lock(kind: c_int, device: c_int, routine: Routine, lock: *mut u8, len: usize) -> c_int {
                 let mut call = Call::new(routine, [0; 2]);
                 if lock.is_null() {
                     $crate::libc_support::say("warning", format_args!("{}_target: the lock is null", call.name()));
                     return 0;
                 }
-                // SAFETY: the conditions are the caller's, and the call has room for any lock.
+                // SAFETY: `lock` is not null, so it has `len` bytes, which fit the 16 of
+                // `call.lock`. The copy is in the state that the routine needs, since our caller's
+                // lock is.
                 unsafe {
                     lock.copy_to((&raw mut call.lock).cast(), len);
                     $perform(kind, device, &mut call);
@@ -150,7 +153,8 @@ macro_rules! export_target_routines {
 
             fn on_values(kind: c_int, device: c_int, routine: Routine, values: [c_int; 2]) -> [c_int; 2] {
                 let mut call = Call::new(routine, values);
-                // SAFETY: the call has no lock.
+                // SAFETY: only routines that take no lock come here, so there is no state to
+                // prepare.
                 unsafe { $perform(kind, device, &mut call) };
                 call.values
             }
@@ -212,11 +216,12 @@ macro_rules! export_target_routines {
             on_values(kind, device, Routine::$routine, [0; 2])[0]
         }
     )*};
-    // Only the tests have a result. The callers of the others ignore it.
+    // Only the `omp_test_*` routines have a result. Callers of the others ignore it.
     (@lock $len:literal $($name:ident $routine:ident,)*) => {$(
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name(kind: c_int, device: c_int, lock: *mut u8) -> c_int {
-            // SAFETY: the caller passes a lock of this type.
+            // SAFETY: the routine's C signature takes a lock of `$len` bytes, and OpenMP requires
+            // the program to pass it in the right state.
             unsafe { on_lock(kind, device, Routine::$routine, lock, $len) }
         }
     )*};

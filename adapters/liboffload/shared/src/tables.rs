@@ -12,8 +12,8 @@ const WITH_ALLOCATION_TYPE: c_int = 1700;
 
 static VERSION: AtomicI32 = AtomicI32::new(0);
 
-/// `__offload_set_version`. It holds for the tables that are registered next, so modules of
-/// different versions may be mixed.
+/// `__offload_set_version`. The version applies to the tables that are registered next, so modules
+/// of different versions may be mixed.
 pub fn set_version(version: c_int) {
     VERSION.store(version, Relaxed);
 }
@@ -51,20 +51,23 @@ impl Node {
     /// The functions, or the sink's statics, in the table at `node`.
     ///
     /// # Safety
-    /// `node` is null or points at a node, whose entries are null or end as they must.
+    /// `node` must be null or point at a node, whose entries are null or end with one whose name is
+    /// -1. Each earlier entry must be a null or valid name and an address.
     pub unsafe fn addresses(node: *const Self, what: &str) -> Table<HostAddr> {
-        // SAFETY: the conditions are the caller's.
+        // SAFETY: our caller's table is properly ended, and its entries have no extra words.
         unsafe { Self::read::<0, _>(node, what, |address, []| address) }
     }
 
     /// The statics in the host's table at `node`.
     ///
     /// # Safety
-    /// As for [`addresses`](Self::addresses), in the layout of the version that is set.
+    /// `node` must be null or point at a node, whose entries are null or end with one whose name is
+    /// -1. Each earlier entry must have the layout of the version that was last set.
     pub unsafe fn statics(node: *const Self) -> Table<HostStatic> {
         let variable =
             |address, kind: u64, size| HostStatic { address, size, is_counted: kind & 3 != 0 };
-        // SAFETY: the conditions are the caller's.
+        // SAFETY: our caller's table is properly ended, and has the layout of the version that is
+        // set: two extra words in each entry from `WITH_ALLOCATION_TYPE` on, and one before that.
         unsafe {
             if VERSION.load(Relaxed) >= WITH_ALLOCATION_TYPE {
                 Self::read(node, "statics", |address, [kind, size]| variable(address, kind, size))
@@ -74,7 +77,9 @@ impl Node {
         }
     }
 
-    /// Each entry has `MORE` words after its name and its address.
+    /// # Safety
+    /// `node` must be null or point at a node, whose entries are null or end with one whose name is
+    /// -1. Each earlier entry must have a null or valid name, an address, and `MORE` further words.
     unsafe fn read<const MORE: usize, T>(
         node: *const Self,
         what: &str,
@@ -85,8 +90,9 @@ impl Node {
         struct Entry<const MORE: usize>(Named, [u64; MORE]);
 
         let mut table = Vec::new();
-        // SAFETY: the caller vouches for the node, and for each entry up to the last. Of that one,
-        // only the name is read.
+        // SAFETY: the node and the entries are checked for null. The walk stops at the entry whose
+        // name is -1, reading only that name, and our caller has promised that each earlier one is
+        // whole.
         unsafe {
             let mut at =
                 node.as_ref().map_or(std::ptr::null(), |node| node.entries).cast::<Entry<MORE>>();

@@ -6,26 +6,33 @@ use std::ffi::{c_char, c_int, c_void};
 
 use offsim_domain::HostAddr;
 use offsim_domain::wire::Failure;
-use offsim_liboffload_shared::backend::serve_if_sink;
 use offsim_liboffload_shared::descriptors::{self, VarDesc};
 use offsim_liboffload_shared::libc_support::{SINK_NAME, aligned_malloc, array, say, text};
 use offsim_liboffload_shared::tables::{Node, set_version};
+use offsim_ports::SinkPort;
+use offsim_runtime_sink::serve;
 
-use crate::kernels::{ENGINE, Entries, IDENTITY, Run};
+use crate::kernels::{Entries, IDENTITY, PHYSICAL_DEVICE};
+use crate::run::Run;
 use crate::tables::{self, Module};
 
 #[unsafe(no_mangle)]
 pub(crate) extern "C" fn __offload_target_main() {
-    // SAFETY: this is the first thing that a sink's `main` does.
-    unsafe { serve_if_sink(SINK_NAME, Entries::on) };
+    // SAFETY: the ABI has a sink's `main` call this first, before it has started any thread.
+    if let Some(sink) = unsafe { offsim_backend::connect(SINK_NAME) } {
+        let entries = Entries::on(sink.engine_index());
+        // SAFETY: only offsim's host library starts a sink of this name, and the sink of a backend
+        // of this build passes on only what that host sent.
+        unsafe { serve(sink, &entries) }
+    }
     end("this program runs on a device, where offsim's liboffloadmic_host starts it")
 }
 
 #[cold]
 fn end(cause: impl std::fmt::Display) -> ! {
     say("error", cause);
-    // SAFETY: it has no conditions. Exit handlers must not run beside other kernels.
-    unsafe { libc::_exit(1) }
+    // Exit handlers must not run while other kernels do.
+    offsim_linux::process::exit_immediately(1)
 }
 
 #[unsafe(no_mangle)]
@@ -35,8 +42,8 @@ unsafe extern "C" fn __offload_target_enter(
     vars: *const VarDesc,
     names: *const [*const c_char; 2],
 ) {
-    // SAFETY: the entry passes its own run, and `count` descriptors of its own variables. Any
-    // names are as many.
+    // SAFETY: by the ABI, `vars` is null or has `count` descriptors of the entry's own variables,
+    // which stay in scope until it leaves. `names` is null or has a pair of C strings for each.
     unsafe {
         let (Some(run), Some(vars)) = (run, array(vars, count)) else {
             end("an entry has passed a null handle or list to __offload_target_enter")
@@ -57,7 +64,8 @@ unsafe extern "C" fn __offload_target_enter(
 #[unsafe(no_mangle)]
 unsafe extern "C" fn __offload_target_leave(run: Option<&mut Run<'_, '_>>) {
     let Some(run) = run else { end("an entry has passed a null handle to __offload_target_leave") };
-    // SAFETY: the entry's variables are still in scope.
+    // SAFETY: by the ABI, an entry calls this while the variables that it entered with are in
+    // scope.
     run.outcome = unsafe { run.region.leave() };
 }
 
@@ -68,7 +76,8 @@ unsafe extern "C" fn __offload_register_tables(
     statics: *const Node,
 ) {
     let nodes = [(entries, "entries"), (functions, "functions"), (statics, "statics")];
-    // SAFETY: the module passes its own tables.
+    // SAFETY: by the ABI, each node heads one of the module's tables of names and addresses, which
+    // the linker has ended.
     let tables = nodes.map(|(node, what)| unsafe { Node::addresses(node, what) });
     tables::change(|modules| {
         modules.push(Module { nodes: nodes.map(|it| HostAddr::of(it.0)), tables });
@@ -107,7 +116,7 @@ extern "C" fn _Offload_get_device_number() -> c_int {
 
 #[unsafe(no_mangle)]
 extern "C" fn _Offload_get_physical_device_number() -> c_int {
-    ENGINE.get().map_or(-1, |engine| engine.cast_signed())
+    PHYSICAL_DEVICE.get().map_or(-1, |number| number.cast_signed())
 }
 
 #[unsafe(no_mangle)]

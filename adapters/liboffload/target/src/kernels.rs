@@ -5,19 +5,13 @@ use std::sync::{Arc, OnceLock};
 use offsim_domain::wire::{Failure, Greeting};
 use offsim_runtime_sink::{Kernels, Region, Sampling, Tables, stdio};
 
+use crate::run::Run;
 use crate::{openmp, tables};
 
 /// The backend's number of this device.
-pub(crate) static ENGINE: OnceLock<u32> = OnceLock::new();
-/// What the host has said that this device is.
+pub(crate) static PHYSICAL_DEVICE: OnceLock<u32> = OnceLock::new();
+/// This device's number in the host's program, and the number of devices.
 pub(crate) static IDENTITY: OnceLock<Greeting> = OnceLock::new();
-
-/// `OFFLOAD`: one run of an entry.
-pub(crate) struct Run<'run, 'call> {
-    pub(crate) region: &'run mut Region<'call>,
-    /// What went wrong after the kernel.
-    pub(crate) outcome: Result<(), Failure>,
-}
 
 type Entry = unsafe extern "C" fn(*mut Run<'_, '_>);
 
@@ -26,8 +20,8 @@ pub(crate) struct Entries {
 }
 
 impl Entries {
-    pub(crate) fn on(engine: u32) -> Self {
-        ENGINE.get_or_init(|| engine);
+    pub(crate) fn on(physical_device: u32) -> Self {
+        PHYSICAL_DEVICE.get_or_init(|| physical_device);
         Self { sampling: Sampling::from_env() }
     }
 }
@@ -52,12 +46,14 @@ impl Kernels for Entries {
 
     #[inline]
     unsafe fn run_region(&self, entry: u64, region: &mut Region<'_>) -> Result<(), Failure> {
-        openmp::catch_up();
+        openmp::apply_new_settings();
         let (entry, mut run) = (
             std::ptr::with_exposed_provenance::<()>(entry as usize),
             Run { region, outcome: Ok(()) },
         );
-        // SAFETY: a table of entries holds such functions, and the host vouches for this call.
+        // SAFETY: the address comes from a module's table of entries, which by the ABI holds
+        // functions of this type. The host's program has asked for this entry, with variables that
+        // match it.
         unsafe { std::mem::transmute::<*const (), Entry>(entry)(&raw mut run) };
         stdio::flush_pending();
         run.outcome

@@ -9,12 +9,13 @@
 //!   its kernel from running. It says why first.
 //! - **No panic crosses the boundary**: one that reaches an `extern "C"` function aborts.
 
-#[cfg(not(any(feature = "sim", feature = "coi")))]
-compile_error!("the library needs a backend: turn on the feature `sim` or `coi`");
+#[cfg(not(any(feature = "sim", feature = "coi", feature = "external")))]
+compile_error!("the library needs a backend: turn on the feature `sim`, `coi` or `external`");
 
 mod exports;
 mod kernels;
 #[cfg(not(test))]
 mod offload_main;
 mod openmp;
+mod run;
 mod tables;

@@ -7,7 +7,7 @@ extern "C" fn main() -> std::ffi::c_int {
 
 offsim_runtime_sink::library_main!(main);
 
-/// With this, Linux runs the library as it runs any program.
+/// Naming the dynamic loader lets Linux run this library as a program.
 #[used]
 #[unsafe(link_section = ".interp")]
 static INTERPRETER: [u8; 28] = *b"/lib64/ld-linux-x86-64.so.2\0";

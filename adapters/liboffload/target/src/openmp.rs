@@ -1,7 +1,7 @@
 //! The OpenMP routines that the host calls here.
 //!
-//! OpenMP keeps its settings for each thread, and any of the device's may run the next kernel. So
-//! each thread repeats the host's latest settings before it does.
+//! OpenMP keeps its settings for each thread, and any of the device's threads may run the next
+//! kernel. So each thread applies the host's latest settings before it runs one.
 
 use std::cell::Cell;
 use std::ffi::c_int;
@@ -14,9 +14,9 @@ use offsim_liboffload_shared::routines::Call;
 use offsim_runtime_sink::Region;
 use parking_lot::Mutex;
 
-use crate::kernels::Run;
+use crate::run::Run;
 
-/// The last call of each routine that sets something, with its number.
+/// The last call of each routine that sets something, with its position among all such calls.
 static SETTINGS: Mutex<Vec<(u64, Call)>> = Mutex::new(Vec::new());
 static NEWEST: AtomicU64 = AtomicU64::new(0);
 
@@ -25,10 +25,11 @@ thread_local! {
 }
 
 #[inline]
-pub(crate) fn catch_up() {
+pub(crate) fn apply_new_settings() {
     if APPLIED.get() != NEWEST.load(Relaxed) {
         for &(number, mut call) in SETTINGS.lock().iter().filter(|it| it.0 > APPLIED.get()) {
-            // SAFETY: it has no lock. It has succeeded before, on another thread.
+            // SAFETY: only routines that change a setting are remembered, and none of those takes a
+            // lock.
             let _ = unsafe { call.perform() };
             APPLIED.set(number);
         }
@@ -36,16 +37,19 @@ pub(crate) fn catch_up() {
 }
 
 /// # Safety
-/// `run` is that of the host's call of a routine.
+/// `run` must be the host's call of a routine.
 pub(crate) unsafe extern "C" fn entry(run: &mut Run<'_, '_>) {
-    // SAFETY: the conditions are the caller's.
+    // SAFETY: the region is that of our caller's run, which is the host's call of a routine.
     run.outcome = unsafe { answer(run.region) };
 }
 
+/// # Safety
+/// `region` must be the host's call of a routine.
 unsafe fn answer(region: &mut Region<'_>) -> Result<(), Failure> {
     let mut call = Call::default();
     let call = &raw mut call;
-    // SAFETY: the host sends one call, and vouches for its lock.
+    // SAFETY: the host sends exactly one `Call`, which `call` can hold until the region is left.
+    // Any lock in it is a copy of the program's, in the state that the routine needs.
     unsafe {
         descriptors::enter(region, &[VarDesc::new(Kind::Data, call)])?;
         (*call).perform().map_err(Failure::Refused)?;
@@ -62,9 +66,12 @@ fn remember(call: Call) {
     }
 }
 
-/// A kernel is on its target already, whichever it names.
+/// Makes the call in this process, since a kernel is on its target already, whichever it names.
+///
+/// # Safety
+/// A lock in `call` must be in the state that its routine needs.
 unsafe fn perform_here(_: c_int, _: c_int, call: &mut Call) {
-    // SAFETY: the conditions are the caller's.
+    // SAFETY: our caller has any lock in the state that the routine needs.
     if let Err(cause) = unsafe { call.perform() } {
         say("warning", cause);
     }

@@ -1,45 +1,50 @@
 //! Offloading and waiting, with signals and streams known by their tags and handles.
 
 use std::panic::Location;
+use std::sync::Arc;
 
+use offsim_backend::Port;
 use offsim_domain::HostAddr;
-use offsim_liboffload_shared::backend::Backend;
 use offsim_liboffload_shared::descriptors::Descriptors;
 use offsim_ports::CoiError;
-use offsim_runtime_host::Error as EngineError;
+use offsim_runtime_host::Error as RuntimeError;
 use offsim_runtime_host::intel::describe_variables;
-use offsim_runtime_host::intel::{self, Lease, StreamId};
+use offsim_runtime_host::intel::{self, Lease};
 
-use super::{Offload, Status, VarDesc};
+use super::{Offload, Status, StreamHandle, VarDesc};
 use crate::{Error, Runtime, Traffic};
 
-/// A [`Runtime`], as a compiler's code uses it. Its devices are the same.
+/// A [`Runtime`], with the interface that a compiler's generated code uses. It has the same
+/// devices.
 ///
 /// A thread's kernels run in the order in which it offloads them, signalled or not. So do the
 /// transfers that run their entry. Other transfers, and offloads on streams, run beside them.
 #[derive(Clone, Copy, Debug)]
-pub struct Host<'a>(pub(crate) &'a Runtime);
+pub struct Host<'a>(&'a Runtime);
 
-/// The handle of a stream. It stays a handle after the stream is destroyed, and is then refused.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct StreamHandle(pub(super) StreamId);
+impl Runtime {
+    /// The lower level, which takes a compiler's variable descriptors.
+    pub fn raw(&self) -> Host<'_> {
+        Host(self)
+    }
+}
 
 impl<'a> Host<'a> {
-    pub(super) fn inner(self) -> &'a intel::Host<Backend> {
+    pub(super) fn inner(self) -> &'a intel::Host<Port> {
         &self.0.shared.host
     }
 
     /// Offloads, or queues the offload if it has a signal or a stream. If the host refuses it,
-    /// nothing has moved or changed. If the device does, nothing has come back.
+    /// nothing has moved or changed. If the device refuses it, nothing has come back.
     ///
     /// A queued offload takes the values that go in by value now, and its `alloc_if` and `free_if`
-    /// take effect now. One with a `preallocated` address to bring back is waited for.
+    /// take effect now. An offload that must bring back a `preallocated` address is waited for.
     ///
     /// # Safety
-    /// Each pointer in `vars` is null or points at what its kind and flags say, and the memory that
-    /// they name is valid for its direction until the offload is over. The entry is sound to run
-    /// on them. None of that memory is a [`Resident`](crate::Resident)'s, and none that the global
-    /// allocator gave is freed while it still has a copy.
+    /// Each pointer in `vars` must be null or point at what its kind and flags say. The memory that
+    /// they name must stay valid for its direction until the offload is over, and the entry must be
+    /// sound to run on it. None of that memory may belong to a [`Resident`](crate::Resident), and
+    /// none that came from the global allocator may be freed while it still has a copy on a device.
     #[inline]
     #[track_caller]
     pub unsafe fn offload(self, offload: &Offload<'_>, vars: &[VarDesc]) -> Result<Status, Error> {
@@ -48,7 +53,8 @@ impl<'a> Host<'a> {
         let run = || {
             let Some(lease) = self.acquire(offload)? else { return Ok(on_host) };
             let device = lease.device();
-            // SAFETY: the conditions are the caller's.
+            // SAFETY: our caller has promised that each pointer is what its kind and flags say,
+            // until after this call.
             let vars = unsafe { Descriptors::new(vars) };
             let name = |at| {
                 Some(
@@ -61,12 +67,13 @@ impl<'a> Host<'a> {
             let operation = self
                 .inner()
                 .is_observed()
-                .then(|| std::sync::Arc::new(describe_variables(place.into(), &vars, name)));
-            // SAFETY: as above.
+                .then(|| Arc::new(describe_variables(place.into(), &vars, name)));
+            // SAFETY: our caller keeps the memory that the descriptors name valid until the offload
+            // is over, and has promised that the entry is sound to run on it.
             let outcome =
                 unsafe { self.inner().offload(operation.as_ref(), lease, &offload.inner, &vars) };
             let started = match outcome {
-                Err(EngineError::Port { cause: CoiError::OutOfMemory { .. }, .. })
+                Err(RuntimeError::Port { cause: CoiError::OutOfMemory { .. }, .. })
                     if offload.is_optional =>
                 {
                     return Ok(on_host);
@@ -76,14 +83,14 @@ impl<'a> Host<'a> {
             self.0.shared.counters[device as usize].add(started.traffic, 0);
             Ok(Status { device: Some(device), traffic: Traffic::of(started.traffic) })
         };
-        run().map_err(|error: EngineError| {
+        run().map_err(|error: RuntimeError| {
             let name = error.item().and_then(|item| offload.names.get(item));
             Error::from(&error).in_argument(error.item()).named(name.copied()).in_offload(place)
         })
     }
 
     #[inline]
-    fn acquire(self, offload: &Offload<'_>) -> Result<Option<Lease>, EngineError> {
+    fn acquire(self, offload: &Offload<'_>) -> Result<Option<Lease>, RuntimeError> {
         let host = self.inner();
         let device = match offload.inner.stream {
             Some(stream) => host.streams().device_of(stream),
@@ -112,8 +119,8 @@ impl<'a> Host<'a> {
     }
 
     /// Gives `callback` the outcome of the last offload on a device that had this tag, before any
-    /// wait for it returns. It runs on a thread of the runtime's, or at once if the offload is over,
-    /// and must not wait for that offload or a later one.
+    /// wait for it returns. The callback runs on one of the runtime's threads, or at once if the
+    /// offload is over, and must not wait for that offload or a later one.
     pub fn on_completion<T>(
         self,
         device: i32,
@@ -156,7 +163,7 @@ impl<'a> Host<'a> {
         Ok(self.inner().streams().are_idle(self.select(device)?))
     }
 
-    fn select(self, device: Option<i32>) -> Result<Option<u32>, EngineError> {
+    fn select(self, device: Option<i32>) -> Result<Option<u32>, RuntimeError> {
         device.map(|number| self.inner().select(number)).transpose()
     }
 }

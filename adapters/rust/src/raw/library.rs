@@ -1,7 +1,7 @@
 //! Shared libraries on the devices.
 
 use offsim_domain::{ByteLen, HostAddr, Span};
-use offsim_runtime_host::{Error as EngineError, Image, ImageId, Symbol, SymbolKind};
+use offsim_runtime_host::{Error as RuntimeError, Image, ImageId, Symbol, SymbolKind};
 
 use super::Host;
 use crate::Error;
@@ -15,13 +15,14 @@ pub struct Library<'a> {
 }
 
 impl<'a> Host<'a> {
-    /// Adds the shared library whose bytes are `image`. Each of `statics` is the name of one of its
-    /// exported variables, and the host's bytes of which that is the copy. It adds no entries or
-    /// functions. One that cannot be loaded fails every offload until it is dropped.
+    /// Adds the shared library whose bytes are `image`. Each of `statics` pairs the name of one of
+    /// its exported variables with the host's bytes that the variable is the device's copy of. A
+    /// library adds no entries or functions. A library that cannot be loaded fails every offload
+    /// until it is dropped.
     ///
     /// # Safety
-    /// The library is sound to load, and its variables have those sizes. None of its code is
-    /// running when the result is dropped.
+    /// The library must be sound to load, and its variables must have the sizes of the host's. None
+    /// of its code may be running when the result is dropped.
     pub unsafe fn load_library(
         self,
         image: &'static [u8],
@@ -31,8 +32,9 @@ impl<'a> Host<'a> {
             let span = Span::new(HostAddr::of(bytes), ByteLen::new(bytes.len() as u64))?;
             Ok(Symbol::new(name, SymbolKind::Variable(span)))
         });
-        let symbols = symbols.collect::<Result<_, EngineError>>()?;
-        // SAFETY: the conditions are the caller's.
+        let symbols = symbols.collect::<Result<_, RuntimeError>>()?;
+        // SAFETY: our caller has promised that the library is sound to load, and that each of these
+        // symbols is a variable of the size that it is given here.
         let id = self.inner().register_image(unsafe { Image::new(Ok(image), symbols) });
         Ok(Library { host: self, id })
     }

@@ -45,8 +45,8 @@ pub use offsim_liboffload_shared::descriptors::{
     PointerArray, VarDesc,
 };
 
-pub use self::host::{Host, StreamHandle};
+pub use self::host::Host;
 pub use self::library::Library;
-pub use self::offload::{Offload, Status};
+pub use self::offload::{Offload, Status, StreamHandle};
 pub(crate) use self::tables::Entry;
 pub use self::tables::{Refusal, Region, Tables};

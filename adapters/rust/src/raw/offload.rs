@@ -2,10 +2,13 @@
 
 use offsim_domain::HostAddr;
 use offsim_domain::intel::{Body, Rules};
-use offsim_runtime_host::intel::Clauses;
+use offsim_runtime_host::intel::{Clauses, StreamId};
 
-use super::StreamHandle;
 use crate::Traffic;
+
+/// The handle of a stream. Once the stream is destroyed, any use of the handle is an error.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct StreamHandle(pub(super) StreamId);
 
 /// One `#pragma offload`, apart from its variables. By default it is mandatory, goes to the first
 /// device, and is waited for.
@@ -38,12 +41,13 @@ impl<'a> Offload<'a> {
         Self { inner: Clauses::new(body), device: -1, is_optional: false, names: &[] }
     }
 
-    /// Goes to this device. -1 is the first, and numbers past the last wrap around.
+    /// Sends the offload to this device. -1 is the first, and numbers past the last wrap around.
     pub fn device(self, number: i32) -> Self {
         Self { device: number, ..self }
     }
 
-    /// Is left to the host if no device is available or has room for it, rather than failing.
+    /// Leaves the offload to the host, instead of failing, if no device is available or has enough
+    /// memory.
     pub fn optional(self) -> Self {
         Self { is_optional: true, ..self }
     }
@@ -59,7 +63,7 @@ impl<'a> Offload<'a> {
         Self { names, ..self }
     }
 
-    /// Tells whose stack buffer the first variable is: that of the call at `position` on this
+    /// Says which call the offload's stack buffer belongs to: the one at `position` on this
     /// thread's stack, of the function with the number `routine`.
     pub fn frame<T>(mut self, position: *const T, routine: i32) -> Self {
         self.inner.frame = (HostAddr::of(position), routine);
@@ -85,7 +89,7 @@ impl<'a> Offload<'a> {
     }
 }
 
-/// What became of an offload that did not fail.
+/// The result of an offload that did not fail.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Status {

@@ -1,4 +1,4 @@
-//! What the two sides know by name.
+//! The entries, functions and statics that the host and the device find by name.
 
 use std::fmt;
 
@@ -49,7 +49,8 @@ impl Tables {
     /// rules, only updates move it.
     ///
     /// # Safety
-    /// `variable` is a mutable static, and the one of this name on each device has its size.
+    /// `variable` must point at a mutable static, and the static of this name on each device must
+    /// have the same size.
     pub unsafe fn variable<T>(self, name: &str, variable: *mut T) -> Self {
         self.with_static(name, variable, false)
     }
@@ -57,7 +58,8 @@ impl Tables {
     /// Adds a static that OpenMP's rules also move with its first and last reference, as `link`.
     ///
     /// # Safety
-    /// `variable` is a mutable static, and the one of this name on each device has its size.
+    /// `variable` must point at a mutable static, and the static of this name on each device must
+    /// have the same size.
     pub unsafe fn linked_variable<T>(self, name: &str, variable: *mut T) -> Self {
         self.with_static(name, variable, true)
     }
@@ -68,8 +70,9 @@ impl Tables {
         self
     }
 
-    /// Has each device call `switch` with `true` as it starts to run kernels, and with `false` once
-    /// none is running, to resume and pause a profiler. It replaces what `SEP_MONITOR` asks for.
+    /// Makes each device call `switch` with `true` as it starts to run kernels, and with `false`
+    /// once none is running, to resume and pause a profiler. It replaces what `SEP_MONITOR` asks
+    /// for.
     pub fn sampling(self, switch: fn(bool)) -> Self {
         Self { sampling: Some(switch), ..self }
     }
@@ -94,25 +97,27 @@ impl Tables {
 pub struct Region<'run, 'call>(pub(crate) &'run mut offsim_runtime_sink::Region<'call>);
 
 impl Region<'_, '_> {
-    /// Fills the variables that `vars` list, whose kinds must be the host's. The host may have
-    /// more, unless it waits for their values. After a failure, return without running the kernel.
+    /// Fills the variables that `vars` list, whose kinds must be the host's. The host may list more
+    /// variables, unless it expects their values back. After a failure, return without running the
+    /// kernel.
     ///
     /// # Safety
-    /// Each variable is what its kind says, and has room for what the host's descriptor names. It
-    /// stays so until [`leave`](Self::leave).
+    /// Each variable must be what its kind says, and be large enough for what the host's descriptor
+    /// names. It must stay valid until [`leave`](Self::leave).
     #[inline]
     pub unsafe fn enter(&mut self, vars: &[VarDesc]) -> Result<(), Refusal> {
-        // SAFETY: the conditions are the caller's.
+        // SAFETY: our caller keeps each variable valid, of its kind and large enough, until it
+        // leaves the region.
         unsafe { offsim_liboffload_shared::descriptors::enter(self.0, vars) }.map_err(Refusal)
     }
 
     /// Reads the variables whose values go back to the host.
     ///
     /// # Safety
-    /// Those that [`enter`](Self::enter) was given are still valid.
+    /// The variables that [`enter`](Self::enter) was given must still be valid.
     #[inline]
     pub unsafe fn leave(&mut self) -> Result<(), Refusal> {
-        // SAFETY: the conditions are the caller's.
+        // SAFETY: the variables that filled this region are still valid, as our caller has promised.
         unsafe { self.0.leave() }.map_err(Refusal)
     }
 }

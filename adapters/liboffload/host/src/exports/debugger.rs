@@ -6,7 +6,7 @@ use std::ffi::{CStr, c_int};
 use std::hint::black_box;
 use std::sync::atomic::{AtomicI32, AtomicU8, Ordering::SeqCst};
 
-use offsim_liboffload_shared::libc_support::function;
+use offsim_linux::library::Symbol;
 use parking_lot::Mutex;
 
 use crate::problem::Code;
@@ -24,7 +24,8 @@ static __dbg_target_so_pid: AtomicI32 = AtomicI32::new(-1);
 #[unsafe(no_mangle)]
 static __dbg_target_exe_name: [AtomicU8; 512] = [const { AtomicU8::new(0) }; 512];
 
-/// The number of sinks that a debugger was told of. It is held while the variables describe one.
+/// The number of sinks that a debugger was told of. The lock is held while the variables above
+/// describe one sink.
 static ANNOUNCED: Mutex<u32> = Mutex::new(0);
 
 // The two bodies differ, so that the linker does not fold them into one place to break at.
@@ -38,14 +39,14 @@ extern "C" fn __dbg_target_so_unloaded() {
     black_box(2);
 }
 
-/// Calls a hook by way of the loader, as a tool may have put its own in front.
+/// Calls a hook by its name, since a tool may have interposed its own definition.
 fn call_hook(name: &CStr, own: extern "C" fn()) {
-    // SAFETY: this is the type of both hooks.
-    let hook: Option<extern "C" fn()> = unsafe { function(libc::RTLD_DEFAULT, name) };
-    black_box(hook.unwrap_or(own))();
+    // SAFETY: the ABI gives both hooks this type, and the hook is called at once.
+    let hook = Symbol::global(name).map_or(own, |hook| unsafe { hook.function() });
+    black_box(hook)();
 }
 
-/// Tells of a sink that has loaded its libraries.
+/// Tells an attached debugger of a sink that has loaded its libraries.
 pub(crate) fn announce(engine: u32, process: u32, executable: Option<String>) {
     if __dbg_is_attached.load(SeqCst) == 0 {
         return;
@@ -60,25 +61,27 @@ pub(crate) fn announce(engine: u32, process: u32, executable: Option<String>) {
     call_hook(c"__dbg_target_so_loaded", __dbg_target_so_loaded);
 }
 
-/// Tells that each sink has ended.
-pub(crate) fn bid_farewell() {
+/// Tells the debugger that each sink that it knows of has ended.
+pub(crate) fn announce_exits() {
     for _ in 0..std::mem::take(&mut *ANNOUNCED.lock()) {
         call_hook(c"__dbg_target_so_unloaded", __dbg_target_so_unloaded);
     }
 }
 
+const TRACEBACK: &CStr = c"for__continue_traceback";
+
 type Traceback = extern "C" fn(c_int) -> c_int;
 
-/// Lets C programs link. Intel's Fortran runtime has the real one, which is passed to.
+/// This definition lets C programs link. It forwards to the real one, if Intel's Fortran runtime is
+/// loaded.
 #[unsafe(no_mangle)]
 extern "C" fn for__continue_traceback(result: c_int) -> c_int {
-    // SAFETY: this is the function's type.
-    let next: Option<Traceback> = unsafe { function(libc::RTLD_NEXT, c"for__continue_traceback") };
-    next.map_or(0, |next| next(result))
+    // SAFETY: Intel's Fortran runtime defines the function with this type, and it is called at once.
+    Symbol::next(TRACEBACK).map_or(0, |next| unsafe { next.function::<Traceback>() }(result))
 }
 
 pub(crate) fn show_traceback(result: Code) {
-    // SAFETY: this is the function's type.
-    let first = unsafe { function::<Traceback>(libc::RTLD_DEFAULT, c"for__continue_traceback") };
+    // SAFETY: every definition of the function has this type, and it is called at once.
+    let first = Symbol::global(TRACEBACK).map(|first| unsafe { first.function::<Traceback>() });
     first.unwrap_or(for__continue_traceback)(result as c_int);
 }

@@ -1,13 +1,14 @@
 //! Device memory and associations. Programs that were built for GCC's library call the five
-//! `omp_target_*` routines that take pointers by their C++ names, so each has both.
+//! `omp_target_*` routines that take pointers by their C++ names, so each is exported under both
+//! names.
 
 use std::ffi::{c_int, c_void};
 use std::mem::MaybeUninit;
 use std::ptr::null_mut;
 
+use offsim_backend::Port;
 use offsim_domain::section::MAX_RANK;
 use offsim_domain::{Address, ByteLen, DeviceAddr, HostAddr, MapError, Span};
-use offsim_liboffload_shared::backend::Backend;
 use offsim_liboffload_shared::libc_support::{aligned_malloc, array};
 use offsim_runtime_host::Device;
 use offsim_runtime_host::openmp::{Array, Pointer};
@@ -17,7 +18,7 @@ use crate::problem::{Problem, routine};
 use crate::runtime::Runtime;
 
 /// The device with this number, or none for the host.
-fn side(number: c_int) -> Result<Option<&'static Device<Backend>>, Problem> {
+fn side(number: c_int) -> Result<Option<&'static Device<Port>>, Problem> {
     if number == HOST {
         return Ok(None);
     }
@@ -25,7 +26,7 @@ fn side(number: c_int) -> Result<Option<&'static Device<Backend>>, Problem> {
     Ok(Some(host.device(host.select(number)?)?))
 }
 
-fn pointer(address: *const c_void, device: c_int) -> Result<Pointer<'static, Backend>, Problem> {
+fn pointer(address: *const c_void, device: c_int) -> Result<Pointer<'static, Port>, Problem> {
     Ok(Pointer::new(side(device)?, HostAddr::of(address)))
 }
 
@@ -47,7 +48,7 @@ extern "C" fn offload_malloc(size: usize, align: usize) -> *mut c_void {
 extern "C" fn omp_target_alloc(size: usize, device: c_int) -> *mut c_void {
     let allocate = || match side(device)? {
         _ if size == 0 => Ok(null_mut()),
-        // SAFETY: it has no conditions.
+        // SAFETY: `malloc` accepts any size, and returns null if it cannot allocate that much.
         None => Ok(unsafe { libc::malloc(size) }),
         Some(device) => Ok(as_pointer(device.allocate(ByteLen::new(size as u64))?)),
     };
@@ -59,7 +60,8 @@ unsafe extern "C" fn omp_target_free(memory: *mut c_void, device: c_int) {
     routine("omp_target_free", || {
         match side(device)? {
             _ if memory.is_null() => {}
-            // SAFETY: the caller got the pointer from `omp_target_alloc` with this number.
+            // SAFETY: OpenMP requires a live pointer from `omp_target_alloc` for the same device,
+            // and for the host that came from `malloc`.
             None => unsafe { libc::free(memory) },
             Some(device) => device.free(DeviceAddr::new(memory.addr() as u64))?,
         }
@@ -100,7 +102,8 @@ macro_rules! under_both_names {
         const _: () = {
             #[unsafe(export_name = $mangled)]
             unsafe extern "C" fn for_cxx($($parameter: $type),*) -> c_int {
-                // SAFETY: the conditions are the same.
+                // SAFETY: this is the same routine under its C++ name, so its caller has met the
+                // same conditions.
                 unsafe { $name($($parameter),*) }
             }
         };
@@ -127,7 +130,8 @@ under_both_names! {
         status("omp_target_memcpy", || {
             let from = pointer(from, from_device)?.displaced(from_offset)?;
             let to = pointer(to, to_device)?.displaced(to_offset)?;
-            // SAFETY: the caller vouches for both ranges.
+            // SAFETY: OpenMP requires the source to be readable and the destination writable for
+            // `len` bytes, each on the device that it is given with.
             Ok(unsafe { from.copy_to(to, ByteLen::new(len)) }?)
         })
     }
@@ -150,7 +154,8 @@ under_both_names! {
             // This asks for the most dimensions that a copy may have.
             return (MAX_RANK as u32).cast_signed();
         }
-        // SAFETY: the caller passes `rank` numbers in each list, and vouches for both arrays.
+        // SAFETY: OpenMP requires `rank` numbers in each list, and that each array has the extents
+        // that it is given with, on its own device.
         status("omp_target_memcpy_rect", || unsafe {
             let list = |first| array(first, rank).unwrap_or_default();
             let [to, from] = [

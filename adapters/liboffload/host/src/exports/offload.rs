@@ -8,8 +8,9 @@ use offsim_domain::intel::Rules;
 use offsim_liboffload_shared::descriptors::VarDesc;
 use offsim_liboffload_shared::libc_support::{array, say};
 
-use crate::handle::{Handle, Request, TASK_CALLBACK, TaskCallback, acquire};
+use crate::handle::{Handle, TASK_CALLBACK, TaskCallback, acquire};
 use crate::problem::Code;
+use crate::request::RawRequest;
 use crate::runtime::Runtime;
 use crate::statement::{Statement, Status};
 
@@ -24,7 +25,7 @@ pub(super) unsafe extern "C" fn __offload_target_acquire(
     file: *const c_char,
     line: u64,
 ) -> Option<Box<Handle>> {
-    // SAFETY: the conditions are the same.
+    // SAFETY: the older call has the same parameters as the newer one, without the stream.
     unsafe { __offload_target_acquire2(target, device, is_optional, status, file, line, None) }
 }
 
@@ -35,7 +36,8 @@ unsafe extern "C" fn __offload_target_acquire1(
     file: *const c_char,
     line: u64,
 ) -> Option<Box<Handle>> {
-    // SAFETY: the compiler passes its file's name.
+    // SAFETY: there is no status block, and the compiler passes its file's name as a string
+    // literal.
     let statement = unsafe { Statement::new(false, null_mut(), file, line) };
     let default = || Runtime::get().map_or(0, |runtime| runtime.default_device.load(Relaxed));
     if Runtime::host().is_ok_and(|host| host.device_count() == 0) {
@@ -54,7 +56,8 @@ unsafe extern "C" fn __offload_target_acquire2(
     line: u64,
     stream: Option<&i64>,
 ) -> Option<Box<Handle>> {
-    // SAFETY: the compiler passes its file's name, and the program's block.
+    // SAFETY: the compiler passes its file's name as a string literal. By the ABI, `status` is null
+    // or the program's block, which is kept and left alone until the offload is over.
     let statement = unsafe { Statement::new(is_optional != 0, status, file, line) };
     if target != TARGET_MIC {
         statement.set_result(Code::Disabled);
@@ -85,11 +88,12 @@ unsafe extern "C" fn __offload_offload3(
     };
     let (is_empty, vars, waits, frame) =
         (is_empty != 0, (vars, var_count), (waits, wait_count), (frame, routine));
-    // SAFETY: the compiler passes what the ABI says.
-    unsafe {
-        handle.run(&Request { entry, is_empty, vars, names, waits, signal, frame, flags, stream })
-    }
-    .into()
+    let request = RawRequest { entry, is_empty, vars, names, waits, signal, frame, flags, stream };
+    // SAFETY: the ABI gives each parameter the meaning that `read` assumes, for the whole call.
+    let request = unsafe { request.read() };
+    // SAFETY: the compiler made the descriptors and the entry from the same statement, and the
+    // program must keep the variables of a queued offload alive until it has waited for that.
+    unsafe { handle.run(&request) }.into()
 }
 
 #[unsafe(no_mangle)]
@@ -106,7 +110,8 @@ unsafe extern "C" fn __offload_offload2(
     routine: c_int,
     frame: *const c_void,
 ) -> c_int {
-    // SAFETY: the conditions are the same.
+    // SAFETY: the older call's parameters have the meanings that the newer one requires. It has no
+    // flags, and a null stream is allowed.
     unsafe {
         __offload_offload3(
             handle,
@@ -138,7 +143,8 @@ pub(super) unsafe extern "C" fn __offload_offload1(
     waits: *const *const c_void,
     signal: *const *const c_void,
 ) -> c_int {
-    // SAFETY: the conditions are the same.
+    // SAFETY: the older call's parameters have the meanings that the newer one requires. It has no
+    // stack buffer, and the frame's address is never followed.
     unsafe {
         __offload_offload2(
             handle,
@@ -156,7 +162,8 @@ pub(super) unsafe extern "C" fn __offload_offload1(
     }
 }
 
-/// The oldest form, in which a null tag is none. Its last two parameters are not read.
+/// The oldest form, in which a null tag means no tag. It has two more parameters, which are not
+/// read.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn __offload_offload(
     handle: Option<Box<Handle>>,
@@ -170,7 +177,8 @@ unsafe extern "C" fn __offload_offload(
     tag: *const c_void,
 ) -> c_int {
     let signal = if tag.is_null() { null() } else { &raw const tag };
-    // SAFETY: the conditions are the same.
+    // SAFETY: by the ABI `waits` is null or has `wait_count` tags. The filtered list and `tag`
+    // outlive the call, and the other parameters have the meanings that the newer call requires.
     unsafe {
         let waits =
             array(waits, wait_count).unwrap_or_default().iter().filter(|tag| !tag.is_null());

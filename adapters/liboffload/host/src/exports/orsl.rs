@@ -1,11 +1,13 @@
-//! ORSL: whole cards, reserved by the runtimes in one process, each of which has a tag.
+//! ORSL, Intel's library for reserving cards. The runtimes in one process, each known by a tag, use
+//! it to reserve whole cards.
 //!
-//! The runtime calls these by way of the loader, so a program or a library may supply its own.
+//! offsim calls these functions by their names, so a program or a library may supply its own.
 
 use std::ffi::{CStr, c_char, c_int};
 
 use libc::{EBUSY, EINVAL, ENOSYS, EPERM};
-use offsim_liboffload_shared::libc_support::{array, function, text};
+use offsim_liboffload_shared::libc_support::{array, text};
+use offsim_linux::library::Symbol;
 use offsim_runtime_host::Reservation;
 use parking_lot::{Condvar, Mutex};
 
@@ -21,7 +23,7 @@ const ALL_THREADS: c_int = 2;
 #[repr(C)]
 struct BusySet {
     threads: c_int,
-    /// Only whole cards are reserved, so it is not read.
+    /// Only whole cards are reserved, so the mask is not read.
     mask: [u64; 16],
 }
 
@@ -44,10 +46,11 @@ struct Request<'a> {
 }
 
 impl Request<'_> {
-    /// Gives `body` the request, and returns its error number.
+    /// Checks the arguments, and calls `body` with them. Returns an error number, or 0.
     ///
     /// # Safety
-    /// Each pointer is null, or is a list of `count` or a C string.
+    /// `numbers` and `sets` must each be null or have `count` elements, and `tag` must be null or a
+    /// C string.
     unsafe fn with(
         count: c_int,
         numbers: *const c_int,
@@ -55,7 +58,8 @@ impl Request<'_> {
         tag: *const c_char,
         body: impl FnOnce(&Self) -> c_int,
     ) -> c_int {
-        // SAFETY: the conditions are the caller's.
+        // SAFETY: each call accepts null, and our caller has promised `count` elements in each list
+        // and a C string as the tag.
         let (numbers, sets, tag) =
             match unsafe { (array(numbers, count), array(sets, count), text(tag)) } {
                 _ if count == 0 => return 0,
@@ -85,7 +89,7 @@ impl Request<'_> {
         self.cards.iter().all(|&(_, card)| self.may_have(&cards[card]))
     }
 
-    /// Reserves those of the cards that it may have.
+    /// Reserves each wanted card that is free, or that has this tag already.
     fn take(&self, cards: &mut Cards) -> c_int {
         for &(_, card) in &self.cards {
             if self.may_have(&cards[card]) {
@@ -111,7 +115,7 @@ unsafe extern "C" fn ORSLReserve(
         RELEASED.wait_while(&mut cards, |cards| !request.may_have_all(cards));
         request.take(&mut cards)
     };
-    // SAFETY: the caller passes what ORSL's header says.
+    // SAFETY: ORSL's header requires `count` elements in each list, and a C string as the tag.
     unsafe { Request::with(count, numbers, sets, tag, reserve) }
 }
 
@@ -126,7 +130,7 @@ unsafe extern "C" fn ORSLTryReserve(
         let mut cards = CARDS.lock();
         if request.may_have_all(&cards) { request.take(&mut cards) } else { EBUSY }
     };
-    // SAFETY: the caller passes what ORSL's header says.
+    // SAFETY: ORSL's header requires `count` elements in each list, and a C string as the tag.
     unsafe { Request::with(count, numbers, sets, tag, reserve) }
 }
 
@@ -147,13 +151,14 @@ unsafe extern "C" fn ORSLReservePartial(
         for &(position, _) in
             request.cards.iter().filter(|&&(_, card)| !request.may_have(&cards[card]))
         {
-            // SAFETY: the position is one of the caller's list.
+            // SAFETY: the position is below `count`, ORSL's header makes the list writable, and
+            // `with` no longer borrows it.
             unsafe { (*sets.add(position)).threads = NO_THREADS };
             left -= 1;
         }
         if left == 0 { EBUSY } else { request.take(&mut cards) }
     };
-    // SAFETY: the caller passes what ORSL's header says.
+    // SAFETY: ORSL's header requires `count` elements in each list, and a C string as the tag.
     unsafe { Request::with(count, numbers, sets, tag, reserve) }
 }
 
@@ -175,7 +180,7 @@ unsafe extern "C" fn ORSLRelease(
         RELEASED.notify_all();
         0
     };
-    // SAFETY: the caller passes what ORSL's header says.
+    // SAFETY: ORSL's header requires `count` elements in each list, and a C string as the tag.
     unsafe { Request::with(count, numbers, sets, tag, release) }
 }
 
@@ -185,15 +190,10 @@ pub(crate) struct Calls;
 impl Calls {
     fn make(name: &CStr, own: Call, device: u32) -> bool {
         let (card, set) = (device.cast_signed(), BusySet { threads: ALL_THREADS, mask: [0; 16] });
-        // SAFETY: a function of that name has this type, and the lists have one element.
-        unsafe {
-            function(libc::RTLD_DEFAULT, name).unwrap_or(own)(
-                1,
-                &raw const card,
-                &raw const set,
-                c"Offload".as_ptr(),
-            ) == 0
-        }
+        // SAFETY: ORSL's header gives each of these functions this type, and it is called at once.
+        let call = Symbol::global(name).map_or(own, |call| unsafe { call.function() });
+        // SAFETY: both lists have the one element that the count says, and the tag is a C string.
+        unsafe { call(1, &raw const card, &raw const set, c"Offload".as_ptr()) == 0 }
     }
 }
 

@@ -26,7 +26,8 @@ unsafe extern "C" fn __offload_register_tables(
 ) {
     let Ok(runtime) = Runtime::get() else { return };
     let nodes = [entries, functions, statics].map(HostAddr::of);
-    // SAFETY: the module passes its own tables, whose statics are those of its image.
+    // SAFETY: by the ABI, each node heads one of the module's tables, which the linker has ended.
+    // Its statics are those of its image too, and live until it unregisters the tables.
     unsafe {
         let statics = Node::statics(statics).into_iter().map(|(name, variable)| {
             let HostStatic { address, size, is_counted } = variable;
@@ -53,7 +54,7 @@ extern "C" fn __offload_unregister_tables(
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn __offload_target_image_is_executable(image: *const c_void) -> bool {
-    // SAFETY: the module passes its own image.
+    // SAFETY: by the ABI, `image` is null or is a size, a name and a file in the calling module.
     unsafe { Image::read(image) }.is_ok_and(|image| image.is_executable)
 }
 
@@ -62,10 +63,12 @@ unsafe extern "C" fn __offload_target_image_is_executable(image: *const c_void) 
 unsafe extern "C" fn __offload_register_image(bytes: *const c_void) -> bool {
     let Some(runtime) = routine("__offload_register_image", Runtime::get) else { return false };
     let register = || {
-        // SAFETY: the module passes its own image, and unregisters it before it goes.
+        // SAFETY: by the ABI, `bytes` is a size, a name and a file, and the module unregisters the
+        // image before it is unloaded.
         let image = unsafe { Image::read(bytes) }?;
         if !image.is_executable {
-            // SAFETY: as above.
+            // SAFETY: the program was built to run this library on its devices, and the module
+            // keeps the image in memory until it unregisters it.
             unsafe { runtime.register_library(HostAddr::of(bytes), image) };
             return Ok(true);
         }
@@ -82,7 +85,7 @@ unsafe extern "C" fn __offload_register_image(bytes: *const c_void) -> bool {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn __offload_unregister_image(image: *const c_void) {
     let Ok(runtime) = Runtime::get() else { return };
-    // SAFETY: the module passes its own image.
+    // SAFETY: by the ABI, `image` is null or is a size, a name and a file in the calling module.
     if unsafe { __offload_target_image_is_executable(image) } {
         runtime.shut_down();
     } else {

@@ -1,4 +1,5 @@
-//! Streams and signals. What does not exist counts as complete, so that no loop waits for it.
+//! Streams and signals. A stream or a signal that does not exist counts as complete, so that a
+//! program which polls it does not loop for ever.
 
 use std::ffi::{c_int, c_void};
 
@@ -8,7 +9,8 @@ use offsim_runtime_host::intel::StreamId;
 use crate::problem::routine;
 use crate::runtime::Runtime;
 
-/// A program is written for its card's size, so it gets no more threads than this device has.
+/// A program may ask for as many threads as a Xeon Phi has, so the number is cut to what this
+/// device has.
 #[unsafe(no_mangle)]
 extern "C" fn _Offload_stream_create(device: c_int, threads: c_int) -> i64 {
     let create = || {
@@ -26,7 +28,7 @@ extern "C" fn _Offload_stream_delete(stream: i64) -> c_int {
     let delete = || {
         let (host, stream) = (Runtime::host()?, StreamId(stream));
         host.streams().device_of(stream)?;
-        // An offload that failed has said so itself.
+        // An offload that failed has reported that itself.
         let _ = host.streams().destroy(stream);
         Ok(())
     };

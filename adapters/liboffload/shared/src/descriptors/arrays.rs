@@ -9,13 +9,14 @@ use super::layout::{ArrayDesc, ArrayDim, DopeDim, DopeVector, Interval, NonConti
 
 type Dims = SmallVec<[CeanDim; 3]>;
 
-/// The right to follow the pointers in a caller's descriptors.
+/// Reads through the pointers in a caller's descriptors. Having one proves that they are valid.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Reader(());
 
 impl Reader {
     /// # Safety
-    /// Each address that is read through the result is null, or is that of what it is read as.
+    /// Each address that is read through the result must be null, or point at a value of the type
+    /// that it is read as.
     pub(super) unsafe fn new() -> Self {
         Self(())
     }
@@ -25,7 +26,8 @@ impl Reader {
     pub(super) fn read<T: Copy>(self, at: HostAddr, what: &'static str) -> Result<T, MapError> {
         let bytes = Span::new(at, ByteLen::new(size_of::<T>() as u64));
         bytes.and_then(Span::check_not_null).map_err(|_| MapError::Malformed(what))?;
-        // SAFETY: whoever made `self` vouches for the address.
+        // SAFETY: the address is not null, so by the contract of `Reader::new` it points at a `T`.
+        // The read needs no alignment.
         Ok(unsafe { at.as_ptr::<T>().read_unaligned() })
     }
 
@@ -49,7 +51,8 @@ impl Reader {
         self.dims(at, |dim| dim.upper)
     }
 
-    /// The same for Fortran, where a range that ends before it starts is merely empty.
+    /// A Fortran section's base and its dimensions. In Fortran, a range that ends before it starts
+    /// is merely empty.
     pub(super) fn slice(self, at: HostAddr) -> Result<(HostAddr, Dims), MapError> {
         self.dims(at, |&ArrayDim { lower, upper, stride, .. }| {
             let is_empty = if stride > 0 { upper < lower } else { upper > lower };

@@ -1,4 +1,5 @@
-//! From the host's descriptors to the domain's clauses. This is the one switch on the kind.
+//! From the host's descriptors to the domain's clauses. No other code depends on a descriptor's
+//! kind.
 
 use offsim_domain::intel::{
     self, Clause, Direction, Extent, Home, Kind, Kinds, Modifiers, Operand, Pattern, Pointee,
@@ -18,11 +19,13 @@ pub struct Descriptors<'a> {
 
 impl<'a> Descriptors<'a> {
     /// # Safety
-    /// For as long as the result lives, each pointer in `vars` is null or points at what its kind
-    /// and flags say, and so on from there. Those of a variable that is only mentioned need not.
+    /// For as long as the result lives, each pointer in `vars` must be null or point at what its
+    /// kind and flags say, and so must each pointer that is reached from there. The pointers of a
+    /// variable that is neither copied, allocated nor freed may be invalid.
     #[inline]
     pub unsafe fn new(vars: &'a [VarDesc]) -> Self {
-        // SAFETY: the conditions are the caller's.
+        // SAFETY: this reader follows only the pointers of `vars`, as their kinds and flags
+        // describe them, and our caller keeps those valid while `self` lives.
         Self { vars, reader: unsafe { Reader::new() } }
     }
 }
@@ -48,7 +51,8 @@ impl VarDescs for Descriptors<'_> {
 
     fn get(&self, position: usize) -> Result<intel::VarDesc, MapError> {
         let var = &self.vars[position];
-        // SAFETY: whoever made `self` vouches for the pointers.
+        // SAFETY: by the contract of `Descriptors::new`, a pointer of the extended kind is null or
+        // points at an `ExtendedType`.
         let (kinds, source, into) = unsafe { var.ends() }?;
         let source = End { kind: kinds.source, at: HostAddr::of(source), is_source: true };
         let into = End { kind: kinds.destination, at: HostAddr::of(into), is_source: false };
@@ -134,7 +138,7 @@ impl Decoder<'_> {
         })
     }
 
-    /// All but those that need another struct to be read.
+    /// The variable's modifiers, except those for which another struct must be read.
     #[inline]
     fn modifiers(&self) -> Modifiers {
         let VarDesc { flags, alloc_if, free_if, align, into, .. } = *self.var;
@@ -283,7 +287,7 @@ impl Decoder<'_> {
         let listed = |bit, slot, default| {
             reader.each(options.fields & bit != 0, HostAddr::of(slot), default)
         };
-        // The bit for an array follows that for an integer.
+        // Each option has two bits in `fields`: one for an integer, and the next for an array.
         let given = |bit, slot: *const std::ffi::c_void, default| {
             let is_given = options.fields & bit != 0;
             listed(

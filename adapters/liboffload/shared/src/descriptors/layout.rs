@@ -19,11 +19,11 @@ pub struct VarDesc {
     pub direction: u8,
     /// Not 0 to take a reference to the device's memory, and allocate it if there is none.
     pub alloc_if: u8,
-    /// Not 0 to drop a reference afterwards. The memory goes with the last.
+    /// Not 0 to drop a reference afterwards. The memory is freed with its last reference.
     pub free_if: u8,
     /// The alignment of new memory: a power of two up to 2 MiB, or 0 for the default.
     pub align: u32,
-    /// Not read.
+    /// offsim ignores this field.
     pub mic_offset: u32,
     /// The other modifiers.
     pub flags: Flags,
@@ -51,8 +51,8 @@ impl VarDesc {
     /// Both directions.
     pub const INOUT: u8 = 3;
 
-    /// A variable that is only mentioned. A kind above 15 must go through an [`ExtendedType`], or
-    /// the variable is refused.
+    /// A variable that is neither copied, allocated nor freed. A kind above 15 must go through an
+    /// [`ExtendedType`], or the variable is refused.
     pub const fn new<T>(kind: Kind, ptr: *const T) -> Self {
         Self {
             kinds: nibble(kind) * 0x11,
@@ -71,7 +71,7 @@ impl VarDesc {
         }
     }
 
-    /// The same, with this destination.
+    /// The same descriptor, with this destination.
     #[must_use]
     pub const fn with_into<T>(self, kind: Kind, into: *const T) -> Self {
         Self { kinds: self.kinds & 0xF0 | nibble(kind), into: into.cast_mut().cast(), ..self }
@@ -80,14 +80,15 @@ impl VarDesc {
     /// The real kinds, and the source and the destination that go with them.
     ///
     /// # Safety
-    /// A pointer whose kind is the extended one is null, or points at an [`ExtendedType`].
+    /// A pointer whose kind is the extended one must be null, or point at an [`ExtendedType`].
     #[inline]
     pub(super) unsafe fn ends(&self) -> Result<(Kinds, *mut c_void, *mut c_void), MapError> {
         let end = |code: u8, ptr: *mut c_void| {
             let (code, ptr) = match ptr.cast::<ExtendedType>() {
                 _ if code != Kind::ExtendedType as u8 => (code.into(), ptr),
                 extended if extended.is_null() => return Ok(None),
-                // SAFETY: the conditions are the caller's.
+                // SAFETY: this pointer's kind is the extended one, so our caller has promised that
+                // it is null or points at an `ExtendedType`.
                 extended => unsafe { ((*extended).kind, (*extended).ptr) },
             };
             let kind = Kind::from_code(code).ok_or(MapError::UnknownKind(code))?;
@@ -157,7 +158,7 @@ pub struct ArrayDesc<const RANK: usize> {
     pub base: *mut c_void,
     /// The number of dimensions, from 1 to 31.
     pub rank: i64,
-    /// The outermost first.
+    /// The dimensions, outermost first.
     pub dims: [ArrayDim; RANK],
 }
 
@@ -185,15 +186,15 @@ pub struct DopeVector<const RANK: usize> {
     pub base: *mut c_void,
     /// The bytes of an element.
     pub len: i64,
-    /// Not read.
+    /// offsim ignores this field.
     pub offset: i64,
     /// [`ALLOCATED`](Self::ALLOCATED), or not. The other bits are not read.
     pub flags: i64,
     /// The number of dimensions, up to 31.
     pub rank: i64,
-    /// Not read.
+    /// offsim ignores this field.
     pub reserved: i64,
-    /// The one that varies fastest first.
+    /// The dimensions, starting with the one that varies fastest.
     pub dims: [DopeDim; RANK],
 }
 
