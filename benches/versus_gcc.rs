@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 #[path = "../tests/tests/liboffload/build.rs"]
+#[allow(dead_code, reason = "the tests use more of it")]
 mod build;
 
 use build::{On, Pair};

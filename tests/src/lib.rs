@@ -16,8 +16,10 @@ mod command;
 mod files;
 mod process;
 mod program;
+mod socket;
 
 pub use command::{llvm_libdir, offsim, plain};
 pub use files::{fixture, fixtures, header, is_full, marked_line, sample};
 pub use process::{Outcome, eventually, finish, members_of, run, start};
 pub use program::Program;
+pub use socket::socket_libdir;

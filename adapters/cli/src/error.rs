@@ -26,6 +26,11 @@ pub(crate) enum Error {
     NothingEmbedded,
     #[error(transparent)]
     Setting(#[from] ConfigError),
+    #[error(
+        "`{}` has none of libomptarget.so, liboffloadmic_host.so.5 and liboffloadmic_target.so.5",
+        .0.display()
+    )]
+    EmptyRuntimeDir(PathBuf),
     #[error("cannot record in `{}`: {cause}", folder.display())]
     Record { folder: PathBuf, cause: io::Error },
     #[error(

@@ -17,6 +17,7 @@ mod rank;
 mod replay;
 mod report;
 mod run;
+mod runtime_dir;
 mod status;
 mod supervise;
 

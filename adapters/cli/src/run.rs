@@ -16,6 +16,7 @@ use rustix::process::{getgid, getuid};
 use crate::environment;
 use crate::error::Error;
 use crate::libdir::{self, REDIRECT, RUNTIMES};
+use crate::runtime_dir;
 
 #[derive(Debug, Args)]
 #[group(skip)]
@@ -54,6 +55,13 @@ pub(crate) struct Options {
                   [env: OFFSIM_TIMEOUT]"
     )]
     timeout: Option<String>,
+    #[arg(long, value_name = "NAME")]
+    #[arg(help = "The backend that provides the devices [default: sim] [env: OFFSIM_BACKEND]")]
+    backend: Option<String>,
+    #[arg(long, value_name = "DIR")]
+    #[arg(help = "Use the runtime libraries in this folder, which have a backend of their own \
+                  [env: OFFSIM_RUNTIME_DIR]")]
+    runtime_dir: Option<PathBuf>,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
@@ -74,6 +82,8 @@ impl Options {
             let made = writable_folder(&folder).map_err(|cause| Error::Record { folder, cause })?;
             command.env(FOLDER_VARIABLE, made);
         }
+        command.envs(self.backend.iter().map(|name| (offsim_domain::variables::BACKEND, name)));
+        runtime_dir::prefer(&mut command, self.runtime_dir.as_deref())?;
         command.args(&self.command[1..]);
         Ok(command)
     }

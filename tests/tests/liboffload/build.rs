@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-use offsim_tests::{fixture, offsim, plain, run};
+use offsim_tests::{fixture, offsim, plain, run, socket_libdir};
 use tempfile::TempDir;
 
 /// The folder with GCC's runtime, its emulator and their headers.
@@ -25,6 +25,8 @@ pub(crate) enum On {
     Simulator,
     /// Our libraries, on GCC's unedited emulator.
     Coi,
+    /// Our libraries with the backend of `tests/backend` linked in, on that backend.
+    Socket,
     /// GCC's libraries, on the ordered variant of its emulator.
     Gcc,
 }
@@ -34,13 +36,13 @@ impl On {
     pub(crate) fn command(self, program: &Path) -> Command {
         let (mut command, reference, ours) = (plain(program), &*REFERENCE, &*LIBDIR);
         command.envs([("OFFSIM_DEVICES", "2"), ("OFFLOAD_EMUL_NUM", "2")]);
-        let path = match self {
-            Self::Simulator => ours.clone(),
-            Self::Coi => format!("{ours}:{reference}/lib"),
-            Self::Gcc => format!("{reference}/lib/ordered:{reference}/lib"),
+        let (path, backend) = match self {
+            Self::Simulator => (ours.clone(), "sim"),
+            Self::Coi => (format!("{ours}:{reference}/lib"), "coi"),
+            Self::Socket => (socket_libdir().display().to_string(), "socket"),
+            Self::Gcc => (format!("{reference}/lib/ordered:{reference}/lib"), ""),
         };
-        command.env("LD_LIBRARY_PATH", path);
-        command.env("OFFSIM_BACKEND", if self == Self::Coi { "coi" } else { "sim" });
+        command.env("LD_LIBRARY_PATH", path).env("OFFSIM_BACKEND", backend);
         command
     }
 }

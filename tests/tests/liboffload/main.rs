@@ -9,4 +9,4 @@ mod runtime;
 
 use build::On;
 
-const BACKENDS: [On; 2] = [On::Simulator, On::Coi];
+const BACKENDS: [On; 3] = [On::Simulator, On::Coi, On::Socket];

@@ -1,8 +1,8 @@
-//! The cases of `runtime.cpp`, each on both backends.
+//! The cases of `runtime.cpp`, each on every backend.
 
 use std::sync::LazyLock;
 
-use offsim_tests::{Outcome, offsim, run};
+use offsim_tests::{Outcome, offsim, run, socket_libdir};
 
 use crate::BACKENDS;
 use crate::build::{LIBDIR, On, Pair};
@@ -113,6 +113,9 @@ fn mapping_bugs_are_found_in_this_dialect_too() {
 fn a_profile_has_the_statements_line_and_the_bytes_of_its_status_block() {
     for on in BACKENDS {
         let (case, mut command) = (PAIR.case(on, "status"), offsim(["profile", "--", "env"]));
+        if on == On::Socket {
+            command.env("OFFSIM_RUNTIME_DIR", socket_libdir());
+        }
         let settings = case.get_envs().filter_map(|(name, value)| Some((name, value?)));
         command
             .args(settings.map(|(name, value)| format!("{}={}", name.display(), value.display())));

@@ -1,0 +1,134 @@
+//! The socket backend under the conformance suite, and under the Rust API.
+
+#![allow(clippy::unwrap_used, reason = "a failure here fails a test")]
+
+use std::process::Command;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use offsim::{Axis, Builder, ErrorKind, Runtime, inout, input, output};
+use offsim_backend::Backend;
+use offsim_domain::ByteLen;
+use offsim_ports::conformance::{LIBRARY_SOURCE, Subject, functions};
+use offsim_ports::{CoiPort, DynPort, SinkPort, SinkProgram, conformance_tests};
+use offsim_socket::{Socket, SocketPort};
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static SERVE_IF_ASKED: extern "C" fn() = {
+    extern "C" fn serve_if_asked() {
+        // SAFETY: constructors run before the program has started any thread.
+        if let Some(sink) = unsafe { Socket::connect("conformance") } {
+            // SAFETY: only the suite starts a sink of this name, and the sink passes on its inputs.
+            sink.serve(unsafe { functions() })
+        }
+    }
+    serve_if_asked
+};
+
+static LIBRARY: LazyLock<Vec<u8>> = LazyLock::new(|| {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("library.c"), LIBRARY_SOURCE).unwrap();
+    let flags = ["-shared", "-fPIC", "library.c", "-o", "library.so"];
+    assert!(Command::new("cc").args(flags).current_dir(&folder).status().unwrap().success());
+    std::fs::read(folder.path().join("library.so")).unwrap()
+});
+
+fn subject<P: CoiPort>(wrap: fn(SocketPort) -> P) -> Subject<P> {
+    let port = wrap(SocketPort::new(2, ByteLen::new(64 << 20)));
+    Subject::new(port, SinkProgram::in_this_executable("conformance"), LIBRARY.clone())
+}
+
+mod by_itself {
+    super::conformance_tests!(super::subject(|port| port));
+}
+
+/// This is how the front ends see it.
+mod with_its_type_hidden {
+    super::conformance_tests!(super::subject(super::DynPort::new));
+}
+
+fn on_socket() -> Builder {
+    Runtime::builder().backend("socket")
+}
+
+#[test]
+fn a_kernel_runs_in_a_child_that_shares_no_memory() {
+    static HOSTS_VALUE: AtomicU32 = AtomicU32::new(0);
+    HOSTS_VALUE.store(1, Relaxed);
+    let device = on_socket().build().unwrap().device(1).unwrap();
+    let seen = device.offload((), || {
+        let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
+        let shared = maps.lines().filter(|line| line.split(' ').nth(1).unwrap().ends_with("w-s"));
+        [std::os::unix::process::parent_id(), shared.count() as u32, HOSTS_VALUE.load(Relaxed)]
+    });
+    assert_eq!(seen, Ok([std::process::id(), 0, 0]));
+}
+
+#[test]
+fn slices_sections_and_residents_move() {
+    let device = on_socket().build().unwrap().device(0).unwrap();
+    let (x, mut y) = (vec![2u64; 100_000], vec![0; 100_000]);
+    let mut sums = device.resident(&[0u64]).unwrap();
+    let arguments = (3u64, input(&x), output(&mut y), &mut sums);
+    device
+        .offload(arguments, |a, x, y, sums| {
+            y.iter_mut().zip(x).for_each(|(y, x)| *y = a * x);
+            sums[0] = y.iter().sum();
+        })
+        .unwrap();
+    assert_eq!((y, sums.download().unwrap()), (vec![6; 100_000], &[600_000][..]));
+
+    let mut matrix = [1, 2, 3, 4, 5, 6];
+    let column = inout(&mut matrix).section(&[Axis::new(3), Axis::new(2).index(1)]);
+    device.offload((column,), |matrix| matrix.iter_mut().for_each(|x| *x *= 10)).unwrap();
+    assert_eq!(matrix, [1, 20, 3, 40, 5, 60]);
+}
+
+#[test]
+fn streams_queue_offloads() {
+    let device = on_socket().build().unwrap().device(0).unwrap();
+    let (streams, mut values) =
+        ([device.stream().unwrap(), device.stream().unwrap()], [1, 2, 3, 4]);
+    offsim::scope(|scope| {
+        for (stream, half) in streams.iter().zip(values.chunks_mut(2)) {
+            scope.offload(stream, (inout(half),), <[i32]>::reverse)?;
+        }
+        Ok(())
+    })
+    .unwrap();
+    assert_eq!(values, [2, 1, 4, 3]);
+}
+
+#[test]
+fn failures_have_their_usual_kinds() {
+    let runtime = on_socket().devices(3).memory(1 << 20).build().unwrap();
+    assert_eq!(runtime.device(3).unwrap_err().kind(), ErrorKind::NoSuchDevice);
+    let device = runtime.device(2).unwrap();
+    let kinds = [
+        device.resident(&vec![0u8; 2 << 20]).map(drop),
+        device.offload::<_, ()>((), || std::panic::resume_unwind(Box::new("on purpose"))),
+        device.offload::<_, ()>((), || std::process::exit(3)),
+        device.offload((), || ()),
+    ];
+    let expected = [
+        ErrorKind::OutOfMemory,
+        ErrorKind::KernelPanicked,
+        ErrorKind::KernelCrashed,
+        ErrorKind::DeviceLost,
+    ];
+    assert_eq!(kinds.map(|outcome| outcome.unwrap_err().kind()), expected);
+}
+
+#[test]
+fn a_setting_that_cannot_be_honoured_is_refused() {
+    let refusals = [
+        (on_socket().lose_device(1), "only the simulator can inject faults"),
+        (on_socket().memory(0), "`socket` cannot be opened: a device needs some memory"),
+        (Runtime::builder().backend("gpu"), "`gpu` is not a backend of this build, which has: sim"),
+    ];
+    for (builder, words) in refusals {
+        let error = builder.build().unwrap_err();
+        assert!(error.kind() == ErrorKind::Setting && error.to_string().contains(words), "{error}");
+    }
+}
