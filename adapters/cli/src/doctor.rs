@@ -3,9 +3,7 @@
 use std::io::Write;
 use std::process::{Command, ExitCode};
 
-use offsim_coi::Coi;
-use offsim_ports::CoiPort;
-use offsim_sim_device::Config;
+use offsim_backend::simulator::Config;
 
 use crate::compiler::Language;
 use crate::error::Error;
@@ -58,10 +56,9 @@ pub(crate) fn examine() -> Result<ExitCode, Error> {
 }
 
 fn cards() -> (&'static str, String) {
-    let coi = Coi::new();
-    match coi.unavailable() {
-        Some(cause) => ("absent", format!("0 devices: {cause}")),
-        None => ("ok", format!("{} through libcoi, for OFFSIM_BACKEND=coi", coi.engine_count())),
+    match offsim_backend::probe_coi() {
+        Ok(count) => ("ok", format!("{count} through libcoi, for OFFSIM_BACKEND=coi")),
+        Err(cause) => ("absent", format!("0 devices: {cause}")),
     }
 }
 

@@ -5,10 +5,10 @@ use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use offsim_backend::simulator::ConfigError;
 use offsim_ports::Cause;
 use offsim_report::MergeError;
 use offsim_report::check::SuppressionsError;
-use offsim_sim_device::ConfigError;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {

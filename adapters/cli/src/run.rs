@@ -8,8 +8,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use clap::Args;
+use offsim_backend::simulator::Config;
+use offsim_backend::{Fault, variables};
 use offsim_domain::recording::FOLDER_VARIABLE;
-use offsim_sim_device::{Config, Fault};
 use rustix::fs::{Access, access};
 use rustix::process::{getgid, getuid};
 
@@ -75,7 +76,7 @@ impl Options {
         let mut command = on_simulator(&self.command[0], config)?;
         command.envs(faults.into_iter().map(|(fault, text)| (fault.variable(), text)));
         if self.unified || Config::is_unified_wanted()? {
-            command.env(Config::UNIFIED_VARIABLE, "1");
+            command.env(variables::UNIFIED, "1");
         }
         let inherited = environment::value(FOLDER_VARIABLE);
         if let Some(folder) = self.record.clone().or(inherited.map(PathBuf::from)) {
@@ -128,8 +129,8 @@ pub(crate) fn exec(options: &Options) -> Error {
 pub(crate) fn on_simulator(program: &OsStr, config: Config) -> Result<Command, Error> {
     let mut command = on_runtimes(program)?;
     command
-        .env(Config::DEVICES_VARIABLE, config.devices().to_string())
-        .env(Config::MEMORY_VARIABLE, config.memory().get().to_string());
+        .env(variables::DEVICES, config.devices().to_string())
+        .env(variables::MEMORY, config.memory().get().to_string());
     Ok(command)
 }
 

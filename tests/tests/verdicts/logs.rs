@@ -24,6 +24,7 @@ fn a_log_needs_no_disk_and_no_descriptor() {
     let here = Workspace::with_app(&["-g"]);
     assert_seen(&here, "", "", "correct use-up-descriptors overrun");
     assert_seen(&here, "", "", "close-descriptors correct overrun");
+    assert_seen(&here, "TMPDIR=", "", "correct overrun");
     assert_seen(&here, "TMPDIR=/dev/null/no-room", "", "correct overrun");
     assert_eq!(
         here.json("check.json")["findings"][0]["location"]["line"],

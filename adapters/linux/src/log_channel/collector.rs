@@ -52,7 +52,8 @@ pub struct Collector {
 impl Collector {
     /// Starts to listen. Logs wait in the sockets until [`Self::collect_during`] takes them.
     pub fn new() -> io::Result<Self> {
-        let mut address = Address::random(std::path::absolute(std::env::temp_dir())?)?;
+        let mut address =
+            Address::random(std::path::absolute(std::env::temp_dir()).unwrap_or_default())?;
         let socket = UnixDatagram::unbound()?;
         bind(&socket, &address.abstract_socket()?)?;
         // Few programs need the socket file, so a folder that cannot hold it must not stop the run.

@@ -69,7 +69,7 @@ impl Writer {
     }
 
     /// Whether this is the process that opened the log, and not a child that was forked from it.
-    pub fn is_own(&self) -> bool {
+    fn is_own(&self) -> bool {
         self.owner.is_this_process()
     }
 
