@@ -14,11 +14,11 @@ const TIMEOUT: Duration = Duration::from_mins(2);
 /// What a command did.
 #[derive(Debug)]
 pub struct Outcome {
-    /// Its exit status.
+    /// The command's exit status.
     pub status: ExitStatus,
-    /// What it printed on standard output.
+    /// What the command printed on standard output.
     pub stdout: String,
-    /// What it printed on standard error.
+    /// What the command printed on standard error.
     pub stderr: String,
 }
 

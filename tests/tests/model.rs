@@ -29,10 +29,11 @@ const HOST_LEN: usize = 96;
 struct Increment;
 
 /// # Safety
-/// The bytes are device memory that nothing else is using.
+/// The `len` bytes at `address` must be device memory that nothing else is using.
 unsafe fn increment(address: u64, len: u64) {
     for at in address..address + len {
-        // SAFETY: the conditions are the caller's.
+        // SAFETY: `at` is one of the `len` bytes at `address`, which this function requires to be
+        // mapped and unshared, so this is the only reference to that byte.
         let byte = unsafe { &mut *std::ptr::with_exposed_provenance_mut::<u8>(at as usize) };
         *byte = byte.wrapping_add(1);
     }
@@ -41,7 +42,8 @@ unsafe fn increment(address: u64, len: u64) {
 impl Kernels for Increment {
     unsafe fn run_words(&self, call: Words<'_>) -> Result<(), Failure> {
         for [address, len] in call.arguments.as_chunks().0 {
-            // SAFETY: the tests pass each array as an address and a length.
+            // SAFETY: the tests pass each array as its device address and its mapped length, and
+            // they run one kernel at a time, so nothing else uses those bytes.
             unsafe { increment(u64::from_ne_bytes(*address), u64::from_ne_bytes(*len)) };
         }
         Ok(())
@@ -55,7 +57,8 @@ impl Kernels for Increment {
         _: &mut Stopwatch,
     ) -> Result<(), Failure> {
         let array = vars.pointer(ByteLen::new(1))?;
-        // SAFETY: the variable is an array on this device.
+        // SAFETY: the runtime gave this span as the variable's device buffer, and the tests run one
+        // kernel at a time, so nothing else uses it.
         unsafe { increment(array.start().get(), array.len().get()) };
         Ok(())
     }
@@ -86,7 +89,8 @@ fn check<S: Strategy>(values: &S, test: impl Fn(&Device, S::Value)) {
 fn device_bytes(device: &Device, host: &[u8]) -> Vec<u8> {
     let address = device.locate(HostAddr::of(host)).unwrap().unwrap();
     let (mut bytes, memory) = (vec![0; host.len()], Span::new(address, ByteLen::of(host)).unwrap());
-    // SAFETY: `bytes` is ours, and no kernel is running.
+    // SAFETY: `bytes` is borrowed mutably for the whole copy, and no kernel is running that could
+    // write the device's side.
     unsafe { device.copy(None, Way::ToHost, &Span::of_mut(&mut *bytes).into(), &memory.into()) }
         .unwrap();
     bytes
@@ -404,7 +408,7 @@ fn strided_updates_move_exactly_the_named_bytes() {
         });
         let (base, element) = (Span::of_mut(&mut *host).start(), ByteLen::new(array.0));
         let section = MotionData::Strided(StridedSection { base, element, axes: axes.collect() });
-        // SAFETY: the section lies in `host`.
+        // SAFETY: the section lies within `host`, which nothing else uses until `update` returns.
         unsafe { device.update(None, &[motion(way, section)]) }.unwrap();
         let expected = match way {
             Way::ToDevice => (blend(&selected, &new, &old), new),

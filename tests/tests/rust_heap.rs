@@ -14,16 +14,17 @@ thread_local! {
 
 struct Counting;
 
-// SAFETY: it only counts, and leaves the rest to `System`.
+// SAFETY: every block comes from `System` and goes back to it, so `System` keeps the trait's
+// promises. The counter is a constant thread-local, which neither allocates nor unwinds.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        // SAFETY: the conditions are the caller's.
+        // SAFETY: `layout` has a size above zero, which `GlobalAlloc::alloc` requires of it.
         unsafe { System.alloc(layout) }
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        // SAFETY: the conditions are the caller's.
+        // SAFETY: `block` came from `alloc` above with this `layout`, and so from `System`.
         unsafe { System.dealloc(block, layout) };
     }
 }
@@ -56,7 +57,8 @@ fn a_warm_raw_offload_of_16_variables_allocates_nothing() {
         let mut words = [0u64; 16];
         let at = words.each_mut().map(std::ptr::from_mut);
         let kind = |position| if position == 15 { Kind::CeanVarPtr } else { Kind::Data };
-        // SAFETY: each variable is one word.
+        // SAFETY: each descriptor points to one element of `words`, which is as large as what the
+        // host sends for it, and lives until `leave` returns.
         unsafe {
             region.enter(&std::array::from_fn::<_, 16, _>(|it| VarDesc::new(kind(it), at[it])))?;
             *at[0] = ALLOCATIONS.get();
@@ -73,7 +75,8 @@ fn a_warm_raw_offload_of_16_variables_allocates_nothing() {
     vars[15] =
         VarDesc { alloc_if: 1, free_if: 1, ..VarDesc::new(Kind::CeanVarPtr, &raw const section) };
     let vars = vars.map(|var| VarDesc { direction: VarDesc::INOUT, size: 8, count: 1, ..var });
-    // SAFETY: the descriptors are true, and are what the entry expects.
+    // SAFETY: `words`, `array` and `section` outlive each offload, and the descriptors have the
+    // kinds and sizes that `count` enters with.
     let offload = || unsafe {
         runtime.raw().offload(&Offload::kernel("count"), &vars).unwrap();
         (ALLOCATIONS.get(), *at[0])

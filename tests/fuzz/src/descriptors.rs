@@ -32,7 +32,8 @@ pub fn descriptors(bytes: &[u8]) {
             functions: &functions,
             is_queued: false,
         };
-        // SAFETY: `input` has made what each pointer points at, and keeps it.
+        // SAFETY: `input` allocated what each pointer in `vars` points to, and owns those
+        // allocations until after the plan is made.
         let (vars, mut plan) = (unsafe { Descriptors::new(&vars) }, Plan::default());
         let planner =
             |it: &mut Planning<'_>| intel::offload(it, &Memory, &offload, &vars).map(drop);

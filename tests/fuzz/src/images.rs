@@ -21,7 +21,8 @@ pub fn images(bytes: &[u8]) {
     }
 
     let image = [&bytes.len().to_ne_bytes()[..], b"name\0", bytes].concat();
-    // SAFETY: it has a size, a name and that many bytes, and outlives the result.
+    // SAFETY: `image` has the layout that `read` requires: a size, a terminated name, and that many
+    // bytes. The result is dropped here, so `image` outlives it.
     drop(unsafe { intel::Image::read(image.as_ptr().cast()) });
 
     let bytes = &bytes[..bytes.len().min(128)];
