@@ -24,6 +24,11 @@ impl Location {
     pub fn new(file: impl Into<String>, line: u32) -> Self {
         Self { file: file.into(), line, column: None, function: None }
     }
+
+    /// Words for a place that may be unknown, which can follow "at".
+    pub fn or_unknown(place: Option<&Self>) -> String {
+        place.map_or_else(|| "an unknown place (build with -g)".into(), Self::to_string)
+    }
 }
 
 impl From<&std::panic::Location<'_>> for Location {
@@ -87,8 +92,7 @@ impl Directive {
 
     /// Where the directive is, as words that can follow "at".
     pub fn place(&self) -> String {
-        let unknown = || "an unknown place (build with -g)".into();
-        self.location.as_ref().map_or_else(unknown, Location::to_string)
+        Location::or_unknown(self.location.as_ref())
     }
 }
 

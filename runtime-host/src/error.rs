@@ -81,6 +81,18 @@ pub enum Error {
         /// The device's number.
         device: u32,
     },
+    /// `OMP_TARGET_OFFLOAD` forbids running a region on the host, and there is nowhere else.
+    #[error("OMP_TARGET_OFFLOAD is mandatory, and there is no device")]
+    OffloadIsMandatory,
+    /// The program's files disagree about this clause of `requires`.
+    #[error("one part of the program requires {0}, and another does not")]
+    ConflictingRequirement(String),
+    /// This clause of `requires` needs a unified device, and came after another kind had started.
+    #[error("a library requires {0}, but was loaded after the device had started")]
+    LateRequirement(String),
+    /// This clause of `requires` needs a unified device, and the backend has none.
+    #[error("the program requires {0}, and the backend's devices cannot reach the host's memory")]
+    UnmetRequirement(String),
     /// No explicit allocation starts at this address.
     #[error("{0} is not an allocation on this device, or was freed already")]
     NotAllocated(DeviceAddr),

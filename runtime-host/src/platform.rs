@@ -78,7 +78,7 @@ impl<P: CoiPort> Platform<P> {
     }
 
     /// What orders asynchronous work, if the backend asks for that to be reordered.
-    pub fn scheduler(&self) -> Option<&Arc<Scheduler>> {
+    pub(crate) fn scheduler(&self) -> Option<&Arc<Scheduler>> {
         self.shared.scheduler.as_ref()
     }
 

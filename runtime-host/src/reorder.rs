@@ -27,7 +27,7 @@ const MAX_POLLS: u32 = 32;
 
 /// Decides when each asynchronous job of a platform may run.
 #[derive(Debug)]
-pub struct Scheduler {
+pub(crate) struct Scheduler {
     seed: u64,
     state: Mutex<State>,
     changed: Condvar,
@@ -87,7 +87,7 @@ impl Scheduler {
 
     /// Runs the `work` of a task when its turn has come. Tasks arrive in any order, so `identity`
     /// must say what this one is, in words that are the same in every run of the program.
-    pub fn run_task<T>(
+    pub(crate) fn run_task<T>(
         self: &Arc<Self>,
         identity: impl IntoIterator<Item = u64>,
         work: impl FnOnce() -> T,

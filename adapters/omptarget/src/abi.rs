@@ -4,12 +4,34 @@ use std::ffi::{CStr, c_char, c_void};
 
 use offsim_domain::HostAddr;
 
+/// The help for a program whose compiler uses a part of the interface that this library lacks.
+pub(crate) const USE_KNOWN_CLANG: &str = "build the program with a clang from 16 to 22";
+
 /// `ident_t`: where a directive is.
+///
+/// Only the compiler makes one, except for [`Ident::NOWHERE`], so its text is always null or a
+/// constant C string.
+#[derive(Clone, Copy)]
 #[repr(C)]
 pub(crate) struct Ident {
-    pub(crate) reserved: [i32; 4],
-    /// `;file;function;line;column;;`
-    pub(crate) text: *const c_char,
+    reserved: [i32; 4],
+    text: *const c_char,
+}
+
+impl Ident {
+    /// The place of the calls that this library makes to libomp.
+    pub(crate) const NOWHERE: Self =
+        Self { reserved: [0, 2, 0, 0], text: c";unknown;unknown;0;0;;".as_ptr() };
+
+    /// The place, in the form `;file;function;line;column;;`.
+    pub(crate) fn text(&self) -> &[u8] {
+        // SAFETY: the text is null or a constant C string, in the binary that has this record.
+        unsafe { c_text(self.text) }
+    }
+
+    pub(crate) fn address_of_text(&self) -> HostAddr {
+        HostAddr::of(self.text)
+    }
 }
 
 /// `__tgt_bin_desc`: the images and the symbols of one executable or shared library.
@@ -26,11 +48,12 @@ pub(crate) struct BinaryDescriptor {
 pub(crate) struct DeviceImage {
     pub(crate) start: *const u8,
     pub(crate) end: *const u8,
-    /// The descriptor's entries again.
+    /// The descriptor's entries again, which this library does not use.
     entries: [*const u8; 2],
 }
 
 /// The fields that every version of `KernelArgsTy` starts with.
+#[derive(Clone, Copy)]
 #[repr(C)]
 pub(crate) struct KernelArguments {
     pub(crate) version: u32,
@@ -43,8 +66,14 @@ pub(crate) struct KernelArguments {
 pub(crate) struct FlaggedKernelArguments {
     common: KernelArguments,
     trip_count: u64,
-    /// The lowest bit is `nowait`.
-    pub(crate) flags: u64,
+    flags: u64,
+}
+
+impl FlaggedKernelArguments {
+    #[inline]
+    pub(crate) fn is_nowait(&self) -> bool {
+        self.flags & 1 != 0
+    }
 }
 
 /// A construct's items, as parallel arrays. `names` and `mappers` may be null, and so may their
@@ -78,11 +107,14 @@ pub(crate) struct RawItem {
 }
 
 impl MapArrays {
+    /// The item at `index`, and its mapper.
+    ///
     /// # Safety
-    /// The arrays have an element at `index`.
+    /// The arrays are the compiler's, and have an element at `index`.
     #[inline]
     pub(crate) unsafe fn item(&self, index: usize) -> (RawItem, Option<Mapper>) {
-        // SAFETY: the caller vouches for each array that is not null.
+        // SAFETY: `index` is within every array. Only names and mappers may be null, and those are
+        // tested first.
         unsafe {
             let item = RawItem {
                 base: *self.bases.add(index),
@@ -156,7 +188,7 @@ pub(crate) struct NonContiguous {
 /// # Safety
 /// `text` is null, or a C string that lives for `'a`.
 pub(crate) unsafe fn c_text<'a>(text: *const c_char) -> &'a [u8] {
-    // SAFETY: the conditions are the caller's.
+    // SAFETY: `text` is not null here, so it is a C string that lives for `'a`.
     if text.is_null() { &[] } else { unsafe { CStr::from_ptr(text) }.to_bytes() }
 }
 
@@ -165,6 +197,6 @@ pub(crate) unsafe fn c_text<'a>(text: *const c_char) -> &'a [u8] {
 /// # Safety
 /// `start` is null, or points at `len` elements that live for `'a`.
 pub(crate) unsafe fn c_array<'a, T>(start: *const T, len: usize) -> &'a [T] {
-    // SAFETY: the conditions are the caller's.
+    // SAFETY: `start` is not null here, so it points at `len` elements that live for `'a`.
     if start.is_null() { &[] } else { unsafe { std::slice::from_raw_parts(start, len) } }
 }

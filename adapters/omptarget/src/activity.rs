@@ -1,36 +1,33 @@
-//! What each thread is doing in this library, so that a fault or a step can be put in its place.
+//! What each thread is doing in this library, so that a fault can be blamed on its directive.
 
 use std::cell::Cell;
 use std::ptr::NonNull;
 
-use crate::construct::Construct;
-
-/// A construct, or a call of a routine.
-#[derive(Clone, Copy)]
-pub(crate) struct Activity<'a> {
-    /// Says where in the user's program it is.
-    pub(crate) place: &'a dyn Fn() -> String,
-    /// The construct, once its items are read, and only if it is watched.
-    pub(crate) construct: Option<&'a Construct<'a>>,
-}
+/// Says where in the user's program a directive or a call of a routine is.
+struct Place<'a>(&'a dyn Fn() -> String);
 
 thread_local! {
-    static CURRENT: Cell<Option<NonNull<Activity<'static>>>> = const { Cell::new(None) };
+    static CURRENT: Cell<Option<NonNull<Place<'static>>>> = const { Cell::new(None) };
 }
 
-impl Activity<'_> {
-    /// Runs `body` as this activity. A panic in it aborts the process.
-    #[inline]
-    pub(crate) fn during<T>(&self, body: impl FnOnce() -> T) -> T {
-        let outer = CURRENT.replace(Some(NonNull::from(self).cast()));
-        let result = body();
-        CURRENT.set(outer);
-        result
+/// Runs `body` as the directive or the routine that `place` describes.
+#[inline]
+pub(crate) fn during<T>(place: &dyn Fn() -> String, body: impl FnOnce() -> T) -> T {
+    struct Restore(Option<NonNull<Place<'static>>>);
+    impl Drop for Restore {
+        #[inline]
+        fn drop(&mut self) {
+            CURRENT.set(self.0);
+        }
     }
+    let place = Place(place);
+    let _outer = Restore(CURRENT.replace(Some(NonNull::from(&place).cast())));
+    body()
+}
 
-    /// Shows `inspect` what this thread is doing, if it is in this library.
-    pub(crate) fn with_current<T>(inspect: impl FnOnce(Option<&Activity<'_>>) -> T) -> T {
-        // SAFETY: `during` is still on this thread's stack, and the borrow cannot leave `inspect`.
-        inspect(CURRENT.get().map(|activity| unsafe { activity.as_ref() }))
-    }
+/// Where this thread is in the user's program, if it is working in this library.
+pub(crate) fn place() -> Option<String> {
+    // SAFETY: `during` takes the pointer back before its `place` goes, so the call that set it is
+    // still on this thread's stack.
+    CURRENT.get().map(|place| (unsafe { place.as_ref() }.0)())
 }

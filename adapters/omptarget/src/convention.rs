@@ -1,4 +1,5 @@
-//! Which kernels take a launch environment as their first argument. Only a GPU's use it.
+//! Which kernels take a *launch environment* as their first argument. Only a GPU's kernels use it,
+//! but the other arguments come after it.
 
 use std::collections::HashSet;
 
@@ -6,8 +7,9 @@ use offsim_domain::HostAddr;
 use offsim_runtime_host::{Image, SymbolKind};
 use parking_lot::RwLock;
 
+use crate::abi::USE_KNOWN_CLANG;
 use crate::elf;
-use crate::fatal::Problem;
+use crate::problem::Problem;
 
 #[derive(Default)]
 pub(crate) struct Conventions {
@@ -40,7 +42,7 @@ impl Conventions {
             _ => Err(Problem::new(format!(
                 "the kernel's arguments have the unknown version {version}"
             ))
-            .help("versions 1 to 3 are known; build the program with a clang from 16 to 22")),
+            .help(format!("versions 1 to 3 are known; {USE_KNOWN_CLANG}"))),
         }
     }
 }

@@ -1,12 +1,12 @@
 //! Reading what a binary registers: its device code, its symbols and its requirements.
 
 use offsim_domain::{Address, ByteLen, HostAddr, Span};
+use offsim_runtime_host::openmp::{Memory, Requirements, Requires};
 use offsim_runtime_host::{Image, Symbol, SymbolKind};
 use zerocopy::FromBytes;
 
-use crate::abi::{BinaryDescriptor, c_array, c_text};
-use crate::fatal::Problem;
-use crate::requirements::{Memory, Requirements};
+use crate::abi::{BinaryDescriptor, USE_KNOWN_CLANG, c_array, c_text};
+use crate::problem::Problem;
 use crate::{elf, streams};
 
 const CONSTRUCTOR: u32 = 0x02;
@@ -18,48 +18,67 @@ const REQUIRES: u32 = 0x10;
 /// memory any variable.
 const REFERENCE_SUFFIX: &[u8] = b"_decl_tgt_ref_ptr";
 
-/// Adds what a binary requires to `requirements`, and returns its image if it has one.
+/// LLVM's bit for each clause of `requires`.
+const CLAUSES: [(u64, Requires); 3] = [
+    (0x2, Requires::REVERSE_OFFLOAD),
+    (0x4, Requires::UNIFIED_ADDRESS),
+    (0x8, Requires::UNIFIED_SHARED_MEMORY),
+];
+
+/// What an executable or a shared library has registered.
+pub(crate) struct Binary {
+    /// A binary with no target region and no declared global has no image.
+    pub(crate) image: Option<Image>,
+    /// Whether the binary comes from clang 20 or later.
+    pub(crate) is_recent: bool,
+}
+
+/// Adds the clauses that a file states in LLVM's `flags`. Without any flag, it states nothing.
+pub(crate) fn require(requirements: &Requirements, flags: u64) -> Result<(), Problem> {
+    let clauses = CLAUSES.iter().filter(|(bit, _)| flags & bit != 0).map(|&(_, clause)| clause);
+    Ok(if flags == 0 { Ok(()) } else { requirements.add(clauses.collect()) }?)
+}
+
+/// Reads a binary's image, and adds what the binary requires to `requirements`.
 ///
 /// # Safety
-/// The descriptor is the compiler's, and stays valid until the image is unregistered.
+/// The descriptor is the compiler's, and its binary stays loaded until the image is unregistered.
 pub(crate) unsafe fn read(
     descriptor: &BinaryDescriptor,
     requirements: &Requirements,
-) -> Result<Option<Image>, Problem> {
-    let image_count = usize::try_from(descriptor.image_count).unwrap_or(0);
-    // SAFETY: the conditions are the caller's.
-    unsafe {
-        let table = between(descriptor.entries_begin, descriptor.entries_end);
-        let version = version_of(table);
-        if version > 0 {
-            requirements.add_new_binary();
-        }
-        let (requires, symbols): (Vec<_>, Vec<_>) =
-            entries(table, version).partition(|entry| entry.flags & REQUIRES != 0);
-        requires.iter().try_for_each(|entry| requirements.add(entry.data))?;
-        let symbols = match version {
-            0 | 1 => symbols.iter().map(|entry| entry.symbol(requirements.memory())).collect(),
-            _ => Err(format!(
-                "its symbols have the unknown version {version}; \
-                 build the program with a clang from 16 to 22"
-            )),
-        };
-        let images = c_array(descriptor.images, image_count).iter();
-        let images = images.map(|it| between(it.start, it.end)).filter(|bytes| !bytes.is_empty());
-        Ok(images.map(elf::device_code).reduce(Result::or).map(|code| match symbols {
-            Ok(symbols) => {
-                let twins = code.as_deref().map(streams::used_by).unwrap_or_default();
-                Image::new(code, symbols).with_library_symbols(twins)
-            }
-            Err(reason) => Image::new(Err(reason), Vec::new()),
-        }))
-    }
+) -> Result<Binary, Problem> {
+    // SAFETY: the compiler's descriptor has the two ends of its table of entries.
+    let table = unsafe { between(descriptor.entries_begin, descriptor.entries_end) };
+    let version = version_of(table);
+    let (requires, symbols): (Vec<_>, Vec<_>) =
+        entries(table, version).partition(|entry| entry.flags & REQUIRES != 0);
+    requires.iter().try_for_each(|entry| require(requirements, entry.data))?;
+    let symbols = match version {
+        // SAFETY: the entries are the compiler's, so each name is a C string.
+        0 | 1 => symbols.iter().map(|it| unsafe { it.symbol(requirements.memory()) }).collect(),
+        _ => Err(format!("its symbols have the unknown version {version}; {USE_KNOWN_CLANG}")),
+    };
+    // SAFETY: the compiler's descriptor has that many images, each with the two ends of its bytes.
+    let images = unsafe {
+        let images = c_array(descriptor.images, descriptor.image_count.try_into().unwrap_or(0));
+        images.iter().map(|it| between(it.start, it.end))
+    };
+    let code = images.filter(|bytes| !bytes.is_empty()).map(elf::device_code).reduce(Result::or);
+    let image = code.map(|code| {
+        let (code, symbols) = symbols.map_or_else(|it| (Err(it), Vec::new()), |it| (code, it));
+        let streams = code.as_deref().map(streams::used_by).unwrap_or_default();
+        // SAFETY: the code and its symbols are the program's own, as its compiler made them, and
+        // the binary that has the host's variables outlasts the image. The streams are libc's and
+        // libstdc++'s variables and a constructor.
+        unsafe { Image::new(code, symbols).with_library_symbols(streams) }
+    });
+    Ok(Binary { image, is_recent: version > 0 })
 }
 
 /// # Safety
-/// The bytes from `start` to `end` are readable for `'a`.
+/// `start` is null, or the bytes from there to `end` are readable for `'a`.
 unsafe fn between<'a>(start: *const u8, end: *const u8) -> &'a [u8] {
-    // SAFETY: the conditions are the caller's.
+    // SAFETY: the length is that of the readable bytes from `start` to `end`.
     unsafe { c_array(start, end.addr().saturating_sub(start.addr())) }
 }
 
@@ -132,9 +151,9 @@ fn entries(mut table: &[u8], version: u16) -> impl Iterator<Item = Entry> {
 
 impl Entry {
     /// # Safety
-    /// The entry's name is null or a C string, which lives until the image is unregistered.
+    /// The entry's name is null or a C string.
     unsafe fn symbol(&self, memory: Memory) -> Result<Symbol, String> {
-        // SAFETY: the conditions are the caller's.
+        // SAFETY: the name is null or a C string, and is copied before this function returns.
         let name = unsafe { c_text(HostAddr::new(self.name).as_ptr()) };
         let address = HostAddr::new(self.address);
         let kind = match (self.flags, self.size) {

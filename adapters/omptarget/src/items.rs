@@ -3,18 +3,18 @@
 use std::cell::Cell;
 use std::ffi::c_char;
 
-use offsim_domain::check::Variable;
 use offsim_domain::openmp::{
     Base, MapItem, Mapping, Modifiers, Motion, MotionData, Role, StridedAxis, StridedSection,
 };
 use offsim_domain::section::MAX_RANK;
+use offsim_domain::source::Variable;
 use offsim_domain::{Address, ByteLen, HostAddr, MapError, Span};
+use offsim_runtime_host::openmp::Memory;
 use smallvec::SmallVec;
 
-use crate::abi::{MapArrays, MapType, NonContiguous, RawItem, c_array, c_text};
-use crate::fatal::Problem;
+use crate::abi::{MapArrays, MapType, NonContiguous, RawItem, USE_KNOWN_CLANG, c_array, c_text};
 use crate::mapper::Components;
-use crate::requirements::Memory;
+use crate::problem::Problem;
 use crate::source;
 
 /// A construct's items, with its mappers expanded.
@@ -22,16 +22,17 @@ use crate::source;
 pub(crate) struct Items {
     pub(crate) maps: Vec<MapItem>,
     pub(crate) motions: Vec<Motion>,
-    /// One for each of `maps`, or of `motions`.
+    /// The origin of each of `maps`, or of each of `motions`.
     origins: Vec<Origin>,
     components: Components,
 }
 
 /// Where an item came from.
 #[derive(Clone, Copy)]
-pub(crate) struct Origin {
-    /// Its position in the compiler's arrays.
-    pub(crate) index: usize,
+struct Origin {
+    /// The item's position in the compiler's arrays.
+    index: usize,
+    /// Null, or one of the compiler's constant strings.
     name: *const c_char,
 }
 
@@ -43,8 +44,8 @@ thread_local! {
 }
 
 impl Items {
-    /// Lends out an empty list, which is the thread's last one if that is still there. It is not
-    /// while the thread exits, and destructors may offload then.
+    /// Lends out an empty list. The thread's last list is reused, so that nothing is allocated. That
+    /// list is gone while the thread exits, when destructors may still offload.
     #[inline]
     pub(crate) fn with<T>(body: impl FnOnce(&mut Self) -> T) -> T {
         let mut items = SPARE.try_with(Cell::take).ok().flatten().unwrap_or_default();
@@ -56,35 +57,20 @@ impl Items {
         result
     }
 
-    pub(crate) fn origin(&self, position: usize) -> Origin {
-        self.origins[position]
+    /// The position in the compiler's arrays that the item at `position` comes from.
+    pub(crate) fn index_in_arrays(&self, position: usize) -> usize {
+        self.origins[position].index
     }
 
-    /// Whether the item at `position` comes from the compiler's arrays.
-    pub(crate) fn is_listed(&self, position: usize) -> bool {
-        self.origins[position].index != UNLISTED
+    /// Whether the first item is one that [`Self::push_hidden_argument`] has added.
+    pub(crate) fn has_hidden_argument(&self) -> bool {
+        self.origins.first().is_some_and(|origin| origin.index == UNLISTED)
     }
 
     /// The item at `position` as the user wrote it, if the program was built with `-g`.
-    pub(crate) fn expression(&self, position: usize) -> Option<String> {
-        // SAFETY: names are the compiler's constants, which outlive the construct.
-        source::expression(unsafe { c_text(self.origins.get(position)?.name) }).map(str::to_owned)
-    }
-
-    /// As [`expression`](Self::expression), for the checker.
     pub(crate) fn variable(&self, position: usize) -> Option<Variable> {
-        // SAFETY: names are the compiler's constants, which outlive the construct.
+        // SAFETY: a name is null or one of the compiler's constants, which outlive the construct.
         source::variable(unsafe { c_text(self.origins.get(position)?.name) })
-    }
-
-    /// The item that a copy from `start` is for. `first` is the first that needs its buffer, which
-    /// may be a whole struct. The search is short, since a mapper can make very many items.
-    pub(crate) fn copied(&self, first: usize, start: HostAddr) -> usize {
-        let is_copied = |item: &MapItem| {
-            matches!(item, MapItem::Map(it) if it.span.start() == start
-                && it.modifiers.intersects(Modifiers::TO | Modifiers::FROM))
-        };
-        first + self.maps.iter().skip(first).take(64).position(is_copied).unwrap_or(0)
     }
 
     /// The bytes of each mapped item that has a name, and where that name is.
@@ -99,7 +85,7 @@ impl Items {
 
     /// Adds a kernel argument that the compiler's arrays do not list.
     #[inline]
-    pub(crate) fn push_literal(&mut self, bits: u64) {
+    pub(crate) fn push_hidden_argument(&mut self, bits: u64) {
         self.maps.push(MapItem::Literal(bits));
         self.origins.push(Origin { index: UNLISTED, name: std::ptr::null() });
     }
@@ -117,7 +103,7 @@ impl Items {
     ) -> Result<(), Problem> {
         let Self { maps, origins, components, .. } = self;
         for index in 0..count {
-            // SAFETY: the conditions are the caller's.
+            // SAFETY: the compiler's arrays have `count` items, and `index` is below that.
             let (item, mapper) = unsafe { arrays.item(index) };
             let mut list = List { maps, origins, index };
             let unmapped = MapType::LITERAL | MapType::PRIVATE | MapType::ATTACH;
@@ -152,13 +138,13 @@ impl Items {
                     return Ok(());
                 }
                 check_flags(&item)?;
-                // SAFETY: the item is the compiler's.
+                // SAFETY: the compiler gives a strided item the dimensions that its size says.
                 let data = unsafe { motion_data(&item) }.map_err(|it| blame(it, &item))?;
                 motions.push(Motion { data, modifiers: modifiers(item.map_type, memory) });
                 origins.push(Origin { index, name: item.name });
                 Ok::<(), Problem>(())
             };
-            // SAFETY: the conditions are the caller's.
+            // SAFETY: the compiler's arrays have `count` items, and `index` is below that.
             match unsafe { arrays.item(index) } {
                 (item, None) => push(item)?,
                 (item, Some(_)) if item.map_type.contains(MapType::NON_CONTIG) => {
@@ -175,7 +161,7 @@ impl Items {
     }
 }
 
-/// Takes in what the compiler's item at `index` comes to.
+/// Collects the items that the compiler's item at `index` stands for.
 struct List<'a> {
     maps: &'a mut Vec<MapItem>,
     origins: &'a mut Vec<Origin>,
@@ -245,7 +231,8 @@ unsafe fn motion_data(item: &RawItem) -> Result<MotionData, MapError> {
     if rank > MAX_RANK {
         return Err(MapError::Rank(rank));
     }
-    // SAFETY: the conditions are the caller's, and the name is the compiler's.
+    // SAFETY: the item points at its dimensions and then its element. Its name is null or one of
+    // the compiler's constants.
     let (dims, name) =
         unsafe { (c_array(item.begin.cast::<NonContiguous>(), rank + 1), c_text(item.name)) };
     let (element, dims) =
@@ -279,12 +266,12 @@ fn check_flags(item: &RawItem) -> Result<(), Problem> {
 #[cold]
 fn refuse_flags(unknown: u64, item: &RawItem) -> Problem {
     blame(Problem::new(format!("the map type has the unknown flags {unknown:#x}")), item)
-        .help("the program comes from a newer compiler; build it with a clang from 16 to 22")
+        .help(format!("the program comes from a newer compiler; {USE_KNOWN_CLANG}"))
 }
 
 #[cold]
 fn blame(problem: impl Into<Problem>, item: &RawItem) -> Problem {
-    // SAFETY: names are the compiler's constants.
+    // SAFETY: a name is null or one of the compiler's constants, which outlive the construct.
     problem.into().about(source::expression(unsafe { c_text(item.name) }).map(str::to_owned))
 }
 

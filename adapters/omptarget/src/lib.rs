@@ -1,39 +1,41 @@
-//! A drop-in `libomptarget.so`: LLVM's OpenMP offload interface, on offsim's simulated device.
+//! A drop-in `libomptarget.so`: LLVM's OpenMP offload interface, on any of offsim's backends.
 //!
 //! Its stable interface is its C symbols. The crate is internal to offsim. The design choices:
 //!
-//! - **This crate only translates.** It turns the compiler's tables into the domain's items, and
-//!   errors into messages. What a map means is decided in `offsim-domain`.
-//! - **The library is also the device's program.** The loader runs it as an executable, so there
-//!   is no second file to install or to find.
-//! - **Everything that watches is one observer of the executor**: a tool, the information lines,
-//!   the profile and the recorder. While all are off, a construct only tests four flags.
-//! - **A failed construct ends the program**, as the ABI demands: it has no way to report one. A
-//!   failed memory routine warns, and returns its failure value.
+//! - **This crate only translates.** It turns clang's tables into the domain's items, and errors
+//!   into messages. What OpenMP means is in `offsim_runtime_host::openmp` and `offsim-domain`.
+//! - **The library is also the device's program.** The dynamic loader runs it as an executable, so
+//!   there is no second file to install or to find.
+//! - **LLVM's own ways to watch a program are observers**: an OMPT tool, the information lines
+//!   and the recorder. While all are off, they cost the test of three flags.
+//! - **A failed construct ends the program**, because the ABI has no way to report one. A failed
+//!   memory routine prints a warning, and returns its failure value.
 //! - **No panic crosses the boundary**: one that reaches an `extern "C"` function aborts.
 
 mod abi;
 mod activity;
-mod check;
-mod construct;
 mod convention;
-mod device;
+mod device_main;
 mod diagnostics;
+mod directive;
 mod elf;
 mod exports;
 mod fatal;
+mod identity;
 mod image;
 mod items;
+mod kernel_accesses;
+mod kernels;
 mod libomp;
-mod loader;
+mod library;
 mod mapper;
 mod nowait;
-mod reorder;
+mod observers;
+mod problem;
 mod replay;
-mod requirements;
 mod runtime;
 mod source;
 mod stack;
+mod start;
 mod streams;
 mod unified;
-mod watch;

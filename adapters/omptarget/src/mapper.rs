@@ -1,11 +1,10 @@
-//! Running user-defined mappers.
+//! Running the functions that the compiler makes from `declare mapper`.
 
 use std::ptr::null_mut;
 
 use crate::abi::{MapType, Mapper, RawItem, c_array};
-use crate::activity::Activity;
-use crate::fatal::Problem;
-use crate::stack;
+use crate::problem::Problem;
+use crate::{activity, fatal, stack};
 
 /// A mapper pushes before it calls the next, so this many pushes take only a little stack.
 const PUSHES_BETWEEN_CHECKS: usize = 32;
@@ -35,7 +34,7 @@ impl Components {
         if (self.len() + 1).is_multiple_of(PUSHES_BETWEEN_CHECKS) && stack::is_nearly_full() {
             refuse_depth(self.len());
         }
-        // SAFETY: there is room at `end`.
+        // SAFETY: `end` is before `capacity_end`, since a full block was grown above.
         unsafe {
             self.end.write(component);
             self.end = self.end.add(1);
@@ -86,8 +85,7 @@ fn refuse_depth(components: usize) -> ! {
         "mappers are nested deeper than the thread's stack allows, after {components} components"
     ));
     let problem = problem.help("look for a cycle in the data's pointers, or raise `ulimit -s`");
-    let place = Activity::with_current(|it| it.map(|it| (it.place)()));
-    place.into_iter().fold(problem, Problem::at).abort()
+    fatal::abort(&activity::place().into_iter().fold(problem, Problem::at))
 }
 
 /// The modifiers of a clause apply to all that its mapper maps, but compiled mappers pass on only

@@ -10,13 +10,15 @@ use std::ptr::null;
 use std::sync::LazyLock;
 use std::thread::{Builder, JoinHandle};
 
-use crate::abi::{Ident, MapArrays, MapType, Mapper, c_array, c_text};
-use crate::construct::{Action, Directive};
+use offsim_runtime_host::openmp::Action;
+
+use crate::abi::{Ident, MapArrays, MapType, Mapper, c_array};
 use crate::diagnostics::setting;
-use crate::fatal::Problem;
-use crate::libomp::Tasks;
+use crate::directive::{Directive, device_number, find_device};
+use crate::libomp::TaskHandles;
+use crate::problem::Problem;
 use crate::runtime::Runtime;
-use crate::{reorder, source};
+use crate::{fatal, start};
 
 /// Copying fewer bytes takes less time than starting a thread.
 const LEAST_BYTES: i64 = 1 << 20;
@@ -24,72 +26,81 @@ const LEAST_BYTES: i64 = 1 << 20;
 /// A task's handle. To libomp it is a pointer, which is null while nothing is pending.
 pub(crate) type Handle = Option<Box<JoinHandle<()>>>;
 
+/// Whether the program waits for a directive.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Waiting {
+    /// The directive has no `nowait` clause.
+    Wait,
+    /// The directive has the clause.
+    Nowait,
+}
+
 /// Starts the directive in the background if that is worth while, or runs it in its turn if work is
-/// being reordered. The result says whether it did either.
+/// being reordered. The result says whether either was done.
 ///
 /// # Safety
-/// As for [`Directive::run`].
-pub(crate) unsafe fn defer(directive: &Directive<'_>, action: Action) -> bool {
-    if Runtime::get().is_some_and(|it| it.engine.scheduler().is_some()) {
-        // SAFETY: the conditions are the caller's.
-        return unsafe { run_in_turn(directive, action) };
+/// `directive` is a [valid directive](Directive).
+pub(crate) unsafe fn defer(directive: &Directive<'_>) -> bool {
+    let Some(library) = start::library() else { return false };
+    // Finding the device also starts it, which would otherwise take up the first task's turn.
+    let has_device = || matches!(find_device(library, directive.device), Ok(Some(_)));
+    let runtime = &library.runtime;
+    if runtime.is_reordering() {
+        // SAFETY: the directive is valid, and is run before this call returns.
+        return has_device()
+            && unsafe { runtime.run_task(identity(runtime, directive), || directive.run()) };
     }
-    let Directive { count, arrays, .. } = *directive;
-    // SAFETY: the arrays are the compiler's.
-    let (sizes, types) = unsafe { (c_array(arrays.sizes, count), c_array(arrays.types, count)) };
-    let is_long = matches!(action, Action::Launch(_))
-        || sizes.iter().fold(0, |sum: i64, &size| sum.saturating_add(size)) >= LEAST_BYTES;
-    // Such items point into the caller's frame, or answer there.
-    let transient = MapType::PRIVATE | MapType::NON_CONTIG | MapType::RETURN_PARAM;
-    if !is_long || types.iter().any(|map_type| map_type.intersects(transient)) {
+    // SAFETY: the directive is valid, so its arrays have `count` items.
+    let is_worth_a_thread = unsafe { can_detach(directive) };
+    // A tool must hear of a construct on the thread of the construct's task.
+    if !is_worth_a_thread || !has_device() || library.observers.are_on() {
         return false;
     }
-    let Some(runtime) = Runtime::get() else { return false };
-    let device = Directive::resolve(runtime, directive.device);
-    // A tool must hear of a construct on the thread of its task.
-    if !matches!(runtime.device_for_construct(device), Ok(Some(_))) || runtime.watchers.are_on() {
+    let Some(handle) = TaskHandles::get().and_then(TaskHandles::of_current_task) else {
         return false;
-    }
-    let Some(handle) = Tasks::get().and_then(Tasks::handle_of_current) else { return false };
-    // SAFETY: the conditions are the caller's.
-    let detached = unsafe { Detached::new(&Directive { device, ..*directive }, action) };
+    };
+    // The default device is a setting of this task, which the other thread does not have.
+    let device = device_number(runtime, directive.device);
+    // SAFETY: the directive is valid, and the program keeps its data until the task has ended.
+    let detached = unsafe { Detached::new(&Directive { device, ..*directive }) };
     let Ok(thread) = Builder::new().name("offsim-nowait".into()).spawn(|| detached.run()) else {
         return false;
     };
-    // SAFETY: the task is running on this thread, and its handle is null.
+    // SAFETY: the task is running on this thread, and its handle is null, so nothing is lost.
     unsafe { handle.cast::<Handle>().write(Some(Box::new(thread))) };
     true
 }
 
-/// # Safety
-/// As for [`Directive::run`].
-#[cold]
-unsafe fn run_in_turn(directive: &Directive<'_>, action: Action) -> bool {
-    let Some(runtime) = Runtime::get() else { return false };
-    // This starts the device too, which would otherwise take up the first piece's turn.
-    let device = runtime.device_for_construct(Directive::resolve(runtime, directive.device));
-    // SAFETY: the conditions are the caller's.
-    matches!(device, Ok(Some(_)))
-        && unsafe { reorder::in_turn(traits(runtime, directive, action), || directive.run(action)) }
-}
-
-/// What tells a directive from others. It has no address or path, which differ between runs.
+/// Whether the directive takes long enough for a thread of its own, and can run on one.
 ///
 /// # Safety
-/// As for [`Directive::run`].
-unsafe fn traits(runtime: &Runtime, directive: &Directive<'_>, action: Action) -> Vec<u64> {
-    let (kind, kernel) = match action {
-        Action::Enter => (0, None),
-        Action::Exit => (1, None),
-        Action::Update => (2, None),
-        Action::Launch(launch) => (3, runtime.engine.symbol_name(launch.id)),
+/// The directive's arrays have `count` items.
+unsafe fn can_detach(&Directive { action, count, arrays, .. }: &Directive<'_>) -> bool {
+    // SAFETY: both arrays have `count` items.
+    let (sizes, types) = unsafe { (c_array(arrays.sizes, count), c_array(arrays.types, count)) };
+    let is_long = matches!(action, Action::Launch(_))
+        || sizes.iter().fold(0, |sum: i64, &size| sum.saturating_add(size)) >= LEAST_BYTES;
+    // Items of these kinds point into the caller's stack frame, or are answered there.
+    let transient = MapType::PRIVATE | MapType::NON_CONTIG | MapType::RETURN_PARAM;
+    is_long && !types.iter().any(|map_type| map_type.intersects(transient))
+}
+
+/// Words that tell a directive from others. They have no address or path, since those differ
+/// between runs.
+///
+/// # Safety
+/// The directive's arrays have `count` items.
+#[cold]
+unsafe fn identity(runtime: &Runtime, directive: &Directive<'_>) -> Vec<u64> {
+    let kind = match directive.action {
+        Action::Enter => 0,
+        Action::Exit => 1,
+        Action::Update => 2,
+        Action::Launch(_) => 3,
     };
-    let place = kernel.and_then(|name| source::kernel_place(&name));
-    // SAFETY: the text is the compiler's constant.
-    let place = place.or_else(|| source::directive_place(unsafe { c_text(directive.ident?.text) }));
-    let mut traits = vec![kind, place.map_or(0, |place| place.line.into())];
+    let mut words = vec![kind, directive.location(runtime).map_or(0, |place| place.line.into())];
     for index in 0..directive.count {
-        // SAFETY: the arrays are the compiler's.
+        // SAFETY: the arrays have `count` items, and `index` is below that.
         let (item, _) = unsafe { directive.arrays.item(index) };
         let detail = match item.map_type {
             // The bytes above a small value are whatever the stack held.
@@ -97,9 +108,9 @@ unsafe fn traits(runtime: &Runtime, directive: &Directive<'_>, action: Action) -
             it if it.intersects(MapType::PTR_AND_OBJ | MapType::NON_CONTIG | MapType::ATTACH) => 0,
             _ => item.begin.addr().wrapping_sub(item.base.addr()),
         };
-        traits.extend([item.map_type.bits(), item.size.cast_unsigned(), detail as u64]);
+        words.extend([item.map_type.bits(), item.size.cast_unsigned(), detail as u64]);
     }
-    traits
+    words
 }
 
 /// Clears `handle` if its work is over. A thread that has asked in vain too often waits for that.
@@ -110,16 +121,15 @@ pub(crate) fn query(handle: Option<&mut Handle>) {
     static BACKOFF: LazyLock<Backoff> = LazyLock::new(Backoff::from_env);
 
     let Some(handle @ Some(_)) = handle else {
-        Problem::new("__tgt_target_nowait_query was given no handle")
-            .help("only the task of a pending `nowait` construct has one")
-            .abort()
+        let problem = Problem::new("__tgt_target_nowait_query was given no handle");
+        fatal::abort(&problem.help("only the task of a pending `nowait` construct has one"))
     };
     let misses = MISSES.get();
     let over = handle.take_if(|thread| misses > BACKOFF.threshold || thread.is_finished());
     MISSES.set(BACKOFF.next(misses, over.map(|thread| thread.join()).is_some()));
 }
 
-/// When a thread turns from asking to waiting.
+/// Decides when a thread stops polling a handle and waits for it. A poll in vain is a *miss*.
 struct Backoff {
     /// The most misses that are remembered.
     max: u32,
@@ -151,11 +161,12 @@ impl Backoff {
     }
 }
 
-/// A directive with arrays of its own.
+/// A directive with copies of its arrays, which can outlive the call that it came from.
 struct Detached {
     ident: Option<Ident>,
     device: i64,
     action: Action,
+    version: u32,
     bases: Vec<*mut c_void>,
     begins: Vec<*mut c_void>,
     sizes: Vec<i64>,
@@ -169,15 +180,16 @@ unsafe impl Send for Detached {}
 
 impl Detached {
     /// # Safety
-    /// As for [`Directive::run`].
-    unsafe fn new(directive: &Directive<'_>, action: Action) -> Self {
-        let Directive { ident, device, count, arrays } = *directive;
+    /// `directive` is a [valid directive](Directive), and its data lasts until the result has run.
+    unsafe fn new(directive: &Directive<'_>) -> Self {
+        let Directive { action, version, ident, device, count, arrays } = *directive;
         // SAFETY: each array that is not null has `count` elements.
         unsafe {
             Self {
-                ident: ident.map(|ident| Ident { ..*ident }),
+                ident: ident.copied(),
                 device,
                 action,
+                version,
                 bases: c_array(arrays.bases, count).to_vec(),
                 begins: c_array(arrays.begins, count).to_vec(),
                 sizes: c_array(arrays.sizes, count).to_vec(),
@@ -198,8 +210,9 @@ impl Detached {
             mappers: self.mappers.first().map_or(null(), |_| self.mappers.as_ptr()),
         };
         let (ident, count) = (self.ident.as_ref(), self.types.len());
-        // SAFETY: it is a copy of the directive that `new`'s caller vouched for.
-        unsafe { Directive { ident, device: self.device, count, arrays }.run(self.action) };
+        let Self { action, version, device, .. } = self;
+        // SAFETY: this is a copy of a valid directive, whose data `new` requires to last until now.
+        unsafe { Directive { action, version, ident, device, count, arrays }.run() };
     }
 }
 

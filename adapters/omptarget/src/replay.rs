@@ -3,7 +3,7 @@
 //! The process becomes the recorded device. Buffers go back to their old addresses, so pointers in
 //! them hold. The image lands elsewhere, so each word that pointed into it is moved along.
 
-use std::ffi::c_int;
+use std::ffi::{CString, c_int};
 use std::fmt::Write as _;
 use std::io::Write as _;
 use std::ops::Range;
@@ -13,14 +13,15 @@ use std::time::Instant;
 use offsim_domain::recording::{Recording, Region};
 use offsim_domain::wire::Words;
 use offsim_domain::{Address, DeviceAddr, HostAddr};
+use offsim_linux::library::{Binding, Library};
+use offsim_linux::mapping::{Mapping, PAGE};
+use offsim_runtime_host::openmp::DeviceIdentity;
 use offsim_runtime_sink::Kernels;
-use offsim_sim_device::load_image;
 use rangemap::RangeSet;
 
-use crate::device::{Identity, OpenMpKernels};
-use crate::{elf, loader};
+use crate::elf;
+use crate::kernels::OpenMpKernels;
 
-const PAGE: u64 = 4096;
 const DIFFERS: c_int = 1;
 const CANNOT_REPLAY: c_int = 125;
 
@@ -29,9 +30,9 @@ type Failure = Box<dyn std::error::Error>;
 /// Replays `file`, and returns the exit status.
 ///
 /// # Safety
-/// No other thread is running.
+/// The recorded kernel is sound to run, and no other thread is running.
 pub(crate) unsafe fn main(file: &Path) -> c_int {
-    // SAFETY: as above, and running the recording's code is what this process is for.
+    // SAFETY: these are the bytes of the recording whose kernel may run, on our only thread.
     let outcome = std::fs::read(file).map_err(Failure::from).and_then(|it| unsafe { replay(&it) });
     outcome.unwrap_or_else(|cause| {
         eprintln!("offsim: error: cannot replay `{}`: {cause}", file.display());
@@ -44,11 +45,11 @@ pub(crate) unsafe fn main(file: &Path) -> c_int {
 unsafe fn replay(file: &[u8]) -> Result<c_int, Failure> {
     let recording = Recording::read(file)?;
     let Recording { device, device_count, thread_limit, kernel, place, image, .. } = recording;
-    let identity = Identity { index: device, count: device_count };
-    // SAFETY: the conditions are the caller's.
+    let identity = DeviceIdentity { index: device, count: device_count };
+    // SAFETY: no other thread is running.
     let kernels = unsafe { OpenMpKernels::in_own_process(identity, None) };
-    // SAFETY: the conditions are the caller's.
-    let function = elf::check(image).and_then(|()| unsafe { load_image(image, kernel) });
+    // SAFETY: the image is that of the recorded kernel, which is sound to run.
+    let function = unsafe { load(image, kernel) };
     let function = function.map_err(|cause| format!("its image cannot be loaded: {cause}"))?;
     let moved = Move::of(&recording, function).ok_or("its kernel is not in its image")?;
 
@@ -66,13 +67,13 @@ unsafe fn replay(file: &[u8]) -> Result<c_int, Failure> {
     let arguments: Vec<_> =
         recording.arguments.iter().map(|&word| moved.word(word).to_ne_bytes()).collect();
     let start = Instant::now();
-    // SAFETY: the conditions are the caller's.
+    // SAFETY: the kernel gets its recorded arguments, and its memory is back as it was recorded.
     unsafe { kernels.run_words(Words { function, thread_limit, arguments: &arguments }) }?;
     let time = start.elapsed();
 
     let mut differences = String::new();
     for region in &recording.regions {
-        // SAFETY: as above.
+        // SAFETY: the region is reserved or is one of the image's globals, and the kernel is over.
         let (found, wanted) =
             (unsafe { &*moved.place_of(region)? }, moved.contents(region, region.after()));
         let mut wrong = (0..found.len()).filter(|&at| found[at] != wanted[at]);
@@ -94,6 +95,18 @@ unsafe fn replay(file: &[u8]) -> Result<c_int, Failure> {
     Ok(if differences.is_empty() { 0 } else { DIFFERS })
 }
 
+/// Loads `image` for good, and gives the address of its `kernel`.
+///
+/// # Safety
+/// The image's constructors are sound to run.
+unsafe fn load(image: &[u8], kernel: &str) -> Result<DeviceAddr, Failure> {
+    elf::check(image)?;
+    // SAFETY: the constructors are sound to run, and the library is never unloaded.
+    let library = unsafe { Library::from_bytes(image, Binding::Local) }?.leak();
+    let symbol = library.symbol(&CString::new(kernel)?);
+    Ok(DeviceAddr::new(symbol.ok_or_else(|| format!("it has no symbol `{kernel}`"))?.address()))
+}
+
 /// How the image has moved since the recording.
 struct Move {
     from: Range<u64>,
@@ -103,8 +116,8 @@ struct Move {
 impl Move {
     /// `function` is where the kernel is now.
     fn of(recording: &Recording<'_>, function: DeviceAddr) -> Option<Self> {
-        let (_, offset) = loader::file_at(HostAddr::new(function.get()))?;
-        let start = recording.function.checked_offset(-offset)?.get();
+        let (_, offset) = offsim_linux::modules::file_at(function.get())?;
+        let start = recording.function.get().checked_sub(offset)?;
         let end = start.checked_add(elf::loaded_len(recording.image)?)?;
         Some(Self { from: start..end, by: function.offset_from(recording.function) })
     }
@@ -143,14 +156,10 @@ fn reserve<'a>(regions: impl Iterator<Item = &'a Region<'a>>) -> Result<(), Fail
     let pages: RangeSet<u64> =
         spans.map(|it| it.start().get() / PAGE..it.end().get().div_ceil(PAGE)).collect();
     for Range { start, end } in pages {
-        let (address, len) = (HostAddr::new(start * PAGE), ((end - start) * PAGE) as usize);
-        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED_NOREPLACE;
-        let access = libc::PROT_READ | libc::PROT_WRITE;
-        // SAFETY: without `MAP_FIXED`, no existing mapping is replaced.
-        if unsafe { libc::mmap(address.as_ptr(), len, access, flags, -1, 0) } != address.as_ptr() {
-            let cause = std::io::Error::last_os_error();
-            return Err(format!("its memory at {address} cannot be mapped: {cause}").into());
-        }
+        let address = DeviceAddr::new(start * PAGE);
+        Mapping::zeroed(address.get(), (end - start) * PAGE)
+            .map_err(|cause| format!("its memory at {address} cannot be mapped: {cause}"))?
+            .leak();
     }
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! What the compiler's strings say about the user's source.
 
-use offsim_domain::check::{Location, Variable};
 use offsim_domain::openmp::Step;
+use offsim_domain::source::{Location, Variable};
 
 /// Where a directive is, from `;file;function;line;column;;`.
 /// Without `-g` there is no answer.
@@ -41,7 +41,7 @@ pub(crate) fn expression(name: &[u8]) -> Option<&str> {
     text.ok().filter(|text| !matches!(*text, "" | "unknown"))
 }
 
-/// As [`expression`], with its line.
+/// An item as the user wrote it, with its line, from the same string as [`expression`].
 pub(crate) fn variable(name: &[u8]) -> Option<Variable> {
     let line = name
         .rsplit(|&byte| byte == b';')

@@ -5,7 +5,7 @@
 
 use std::ffi::CStr;
 
-use offsim_domain::{ByteLen, HostAddr, Span};
+use offsim_domain::{Address, ByteLen, HostAddr, Span};
 use offsim_runtime_host::{Symbol, SymbolKind};
 
 use crate::elf;
@@ -34,21 +34,20 @@ pub(crate) fn used_by(code: &[u8]) -> Vec<Symbol> {
     let imports: Vec<_> = imports.filter_map(|(name, _)| str::from_utf8(name).ok()).collect();
     let mut symbols = Vec::new();
     if imports.iter().any(|name| C_FUNCTIONS.contains(name)) {
-        symbols.extend(C_STREAMS.into_iter().filter_map(|name| twin(name, ByteLen::new(1))));
+        symbols.extend(C_STREAMS.into_iter().filter_map(|name| variable(name, ByteLen::new(1))));
     }
     let is_of_ostream = |name: &&str| {
         name.starts_with("_ZNSo") || (name.starts_with("_ZSt") && name.contains("basic_ostream"))
     };
     if imports.iter().any(is_of_ostream) {
         symbols.push(Symbol::new(CXX_SET_UP, SymbolKind::Constructor));
-        symbols.extend(CXX_STREAMS.into_iter().filter_map(|name| twin(name, OSTREAM_SIZE)));
+        symbols.extend(CXX_STREAMS.into_iter().filter_map(|name| variable(name, OSTREAM_SIZE)));
     }
     symbols
 }
 
-fn twin(name: &'static CStr, len: ByteLen) -> Option<Symbol> {
-    // SAFETY: the name is a C string.
-    let host = HostAddr::of(unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) });
-    let host = Span::new(host, len).and_then(Span::check_not_null).ok()?;
+fn variable(name: &'static CStr, len: ByteLen) -> Option<Symbol> {
+    let host = HostAddr::new(offsim_linux::library::Symbol::global(name)?.address());
+    let host = Span::new(host, len).ok()?;
     Some(Symbol::new(name.to_bytes(), SymbolKind::Variable(host)))
 }

@@ -1,31 +1,32 @@
-//! This library as a device in the host's own process.
+//! This library as a unified device: one that runs in the host's own process.
 
 use std::ffi::c_int;
 use std::sync::OnceLock;
 
+use offsim_backend::simulator::ResidentSink;
 use offsim_domain::HostAddr;
 use offsim_domain::wire::RUN_FUNCTION;
 use offsim_ports::RunFunction;
+use offsim_runtime_host::get_or_race;
 use offsim_runtime_sink::answer;
-use offsim_sim_device::ResidentSink;
 
-use crate::device::OpenMpKernels;
 use crate::elf;
+use crate::kernels::OpenMpKernels;
 use crate::libomp::DeviceThreads;
 
 static KERNELS: OnceLock<OpenMpKernels> = OnceLock::new();
 
-/// The sink. It finds libomp now, since a device's threads must not wait for the loader's lock.
+/// The device's side of the port. libomp is looked up now, since a device's threads must not wait for the loader's lock.
 pub(crate) fn sink() -> &'static ResidentSink {
     static SINK: ResidentSink =
         ResidentSink { functions: &[RunFunction { name: RUN_FUNCTION, body: &run }], adapt_image };
-    KERNELS.get_or_init(|| OpenMpKernels::new(DeviceThreads::find()));
+    get_or_race(&KERNELS, || OpenMpKernels::new(DeviceThreads::find()));
     &SINK
 }
 
 fn run(request: &[u8], reply: &mut [u8]) -> usize {
-    // SAFETY: requests come from this library's host side, through an `unsafe` call that vouches
-    // for them.
+    // SAFETY: only this library's own runtime holds the port, so each request is one that its host
+    // side has written. A unified device has the host's addresses.
     unsafe { answer(KERNELS.wait(), request, reply) }
 }
 

@@ -97,6 +97,21 @@ pub enum Step<'a> {
         /// The pointer's new value.
         value: &'a u64,
     },
+    /// The program makes device memory the copy of host memory, with `omp_target_associate_ptr`.
+    /// This step has an end even if it fails.
+    Associate {
+        /// The host's memory.
+        host: Span<HostAddr>,
+        /// The start of the device's memory.
+        address: DeviceAddr,
+    },
+    /// The program ends such an association. This step has an end even if it fails.
+    Disassociate {
+        /// The start of the host's memory.
+        host: HostAddr,
+        /// The start of the device's memory, or zero if there is none.
+        address: DeviceAddr,
+    },
     /// The device runs a kernel, or another function of the program's.
     Call {
         /// The plan that makes the call.

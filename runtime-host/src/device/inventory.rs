@@ -22,6 +22,11 @@ impl<P: CoiPort> Device<P> {
         query::is_unified(&*self.process().port, &self.process().handle)
     }
 
+    /// Whether the backend has unified devices at all.
+    pub(crate) fn could_be_unified(&self) -> bool {
+        self.process().port.extensions().unified_memory.is_some()
+    }
+
     /// The number of host ranges that have a copy on the device.
     pub fn mapping_count(&self) -> usize {
         self.executor.mappings.lock().table.len()

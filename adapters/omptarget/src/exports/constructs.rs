@@ -3,28 +3,21 @@
 use std::ffi::{c_char, c_int, c_void};
 
 use offsim_domain::HostAddr;
+use offsim_runtime_host::openmp::Action;
 
 use crate::abi::{FlaggedKernelArguments, Ident, KernelArguments, MapArrays, MapType, Mapper};
-use crate::construct::{Action, Directive, Launch};
-use crate::nowait;
-
-/// Whether a directive has the clause `nowait`.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Waiting {
-    Wait,
-    Nowait,
-}
+use crate::directive::{Directive, launch};
+use crate::nowait::{self, Waiting};
 
 /// Carries out a directive. A result other than 0 makes the program run a region's host version.
 ///
 /// # Safety
-/// As for [`Directive::run`].
+/// `directive` is a [valid directive](Directive).
 #[inline]
-pub(super) unsafe fn run(directive: &Directive<'_>, action: Action, waiting: Waiting) -> c_int {
-    // SAFETY: the conditions are the caller's.
-    let is_offloaded = unsafe {
-        (waiting == Waiting::Nowait && nowait::defer(directive, action)) || directive.run(action)
-    };
+pub(super) unsafe fn run(directive: &Directive<'_>, waiting: Waiting) -> c_int {
+    // SAFETY: the directive is valid, and only one of the two calls runs it.
+    let is_offloaded =
+        unsafe { (waiting == Waiting::Nowait && nowait::defer(directive)) || directive.run() };
     if is_offloaded { 0 } else { -1 }
 }
 
@@ -39,17 +32,16 @@ macro_rules! kernel_entry_points {
             id: *const c_void,
             arguments: *const KernelArguments,
         ) -> c_int {
-            // SAFETY: the caller is the compiler's code, and the version says which fields follow.
-            unsafe {
-                let KernelArguments { version, count, arrays } = *arguments;
-                let is_flagged = matches!(version, 2 | 3)
-                    && (*arguments.cast::<FlaggedKernelArguments>()).flags & 1 != 0;
-                run(
-                    &Directive { ident, device, count: count as usize, arrays },
-                    Action::Launch(Launch::new(HostAddr::of(id), version, teams, thread_limit)),
-                    if is_flagged { Waiting::Nowait } else { Waiting::$waiting },
-                )
-            }
+            // SAFETY: the compiler passes a whole record, and the version says which fields follow.
+            let (KernelArguments { version, count, arrays }, is_flagged) = unsafe {
+                let common = arguments.read();
+                let has_flags = matches!(common.version, 2 | 3);
+                (common, has_flags && (*arguments.cast::<FlaggedKernelArguments>()).is_nowait())
+            };
+            let action = Action::Launch(launch(HostAddr::of(id), teams, thread_limit));
+            let directive = Directive { action, version, ident, device, count: count as usize, arrays };
+            // SAFETY: the compiler has emitted this call, so the directive is valid.
+            unsafe { run(&directive, if is_flagged { Waiting::Nowait } else { Waiting::$waiting }) }
         }
     )*};
 }
@@ -57,7 +49,7 @@ macro_rules! kernel_entry_points {
 kernel_entry_points!(__tgt_target_kernel: Wait, __tgt_target_kernel_nowait: Nowait);
 
 /// A `_nowait` form has four more arguments, with dependences that libomp has waited for already.
-/// In this calling convention they can be ignored.
+/// The calling convention lets a function ignore its last arguments.
 macro_rules! data_entry_points {
     ($($action:ident: $($name:ident $waiting:ident),+;)*) => {$($(
         #[unsafe(no_mangle)]
@@ -73,9 +65,9 @@ macro_rules! data_entry_points {
             mappers: *const Option<Mapper>,
         ) {
             let arrays = MapArrays { bases, begins, sizes, types, names, mappers };
-            let directive = Directive { ident, device, count: count as usize, arrays };
-            // SAFETY: the caller is the compiler's code.
-            unsafe { run(&directive, Action::$action, Waiting::$waiting) };
+            let directive = Directive::data(Action::$action, ident, device, count, arrays);
+            // SAFETY: the compiler has emitted this call, so the directive is valid.
+            unsafe { run(&directive, Waiting::$waiting) };
         }
     )+)*};
 }

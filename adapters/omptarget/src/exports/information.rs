@@ -6,9 +6,10 @@ use std::io::Write;
 use offsim_ports::CoiError;
 use offsim_runtime_sink::stdio;
 
-use super::memory::{routine, side};
-use crate::runtime::Runtime;
-use crate::watch::{StartTool, describe_table};
+use super::routine::routine;
+use crate::observers::{StartTool, describe_table};
+use crate::runtime::Caller;
+use crate::start;
 
 fn print(text: &str) {
     stdio::flush_pending();
@@ -18,17 +19,18 @@ fn print(text: &str) {
 
 #[unsafe(no_mangle)]
 extern "C" fn __tgt_set_info_flag(topics: u32) {
-    if let Some(runtime) = Runtime::get() {
-        runtime.watchers.info.set(topics);
+    if let Some(library) = start::library() {
+        library.observers.info.set(topics);
     }
 }
 
-/// Returns 1 if it has printed, and else 0.
+/// Prints a device's properties. The result is 1 if there is such a device, and else 0.
 #[unsafe(no_mangle)]
 extern "C" fn __tgt_print_device_info(number: c_int) -> c_int {
-    let describe = || {
-        let count = Runtime::get().map_or(0, Runtime::device_count);
-        let device = side(number)?.ok_or(CoiError::NoSuchEngine { index: number.into(), count })?;
+    let describe = |caller: Caller| {
+        let count = caller.device_count();
+        let device =
+            caller.device(number)?.ok_or(CoiError::NoSuchEngine { index: number.into(), count })?;
         let info = device.info()?;
         let placement = if device.is_unified() { "the host's process" } else { "its own process" };
         print(&format!(
@@ -42,8 +44,8 @@ extern "C" fn __tgt_print_device_info(number: c_int) -> c_int {
 
 #[unsafe(no_mangle)]
 extern "C" fn ompx_dump_mapping_tables() {
-    let Some(runtime) = Runtime::get() else { return };
-    for device in runtime.engine.started() {
+    let Some(runtime) = start::library().map(|library| &library.runtime) else { return };
+    for device in runtime.platform().started() {
         print(&format!("device {}: {}\n", device.index(), describe_table(runtime, device)));
     }
 }
@@ -51,8 +53,9 @@ extern "C" fn ompx_dump_mapping_tables() {
 /// Lets another component look up a tool's callbacks, as this library does.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn ompt_libomptarget_connect(component: Option<&'static StartTool>) {
-    if let Some((runtime, component)) = Runtime::get().zip(component) {
-        // SAFETY: the caller's functions keep to OMPT's interface.
-        unsafe { runtime.watchers.connect_component(component) };
+    let tool = start::library().and_then(|library| library.observers.connect_tool());
+    if let Some((tool, component)) = tool.zip(component) {
+        // SAFETY: LLVM's interface requires the component's functions to keep to OMPT's.
+        unsafe { tool.introduce(component) };
     }
 }

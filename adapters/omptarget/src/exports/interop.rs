@@ -6,11 +6,11 @@
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::{from_ref, null};
 
-use crate::abi::{Ident, c_text};
-use crate::construct::Directive;
+use crate::abi::Ident;
+use crate::directive::find_device;
 use crate::libomp::{Dependence, Tasks};
-use crate::runtime::{Device, Runtime};
-use crate::source;
+use crate::runtime::Device;
+use crate::{fatal, source, start};
 
 const TARGETSYNC: c_int = 2;
 /// The first number after those that `omp_interop_fr_t` gives to other runtimes.
@@ -143,7 +143,7 @@ extern "C" fn omp_get_interop_rec_desc(_: Option<&Interop>, code: c_int) -> *con
     position.and_then(|position| CODES.get(position)).map_or(null(), |text| text.as_ptr())
 }
 
-/// There are none besides the standard ones.
+/// An object has no properties besides the standard ones, which are not counted here.
 #[unsafe(no_mangle)]
 extern "C" fn omp_get_num_interop_properties(_: Option<&Interop>) -> c_int {
     0
@@ -153,7 +153,7 @@ extern "C" fn omp_get_num_interop_properties(_: Option<&Interop>) -> c_int {
 /// The list is the compiler's, and has `count` entries.
 unsafe fn wait_for(count: i32, dependences: *const Dependence) {
     if let Some(tasks) = Tasks::get().filter(|_| count > 0) {
-        // SAFETY: the conditions are the caller's.
+        // SAFETY: the list is the compiler's, and has the `count` entries that are passed on.
         unsafe { tasks.wait_for(count, dependences) };
     }
 }
@@ -169,22 +169,19 @@ unsafe extern "C" fn __tgt_interop_init(
     count: i32,
     dependences: *const Dependence,
 ) {
-    let find = |runtime: &'static Runtime| {
-        let number = Directive::resolve(runtime, device.into());
-        runtime.device_for_construct(number).unwrap_or_else(|problem| {
-            // SAFETY: the text is the compiler's constant.
-            let place = ident.and_then(|it| source::directive_place(unsafe { c_text(it.text) }));
+    let find = |library| {
+        find_device(library, device.into()).unwrap_or_else(|problem| {
+            let place = ident.and_then(|it| source::directive_place(it.text()));
             let place = place.map(|place| format!(" at {place}")).unwrap_or_default();
-            problem.at(format!("in the interop directive{place}")).abort()
+            fatal::abort(&problem.at(format!("in the interop directive{place}")))
         })
     };
-    let has_targetsync = kind == TARGETSYNC;
-    // SAFETY: the caller is the compiler's code. The variable may be uninitialised.
-    unsafe {
-        wait_for(count, dependences);
-        let device = Runtime::get().and_then(find);
-        object.write(device.map(|device| Box::new(Interop { device, has_targetsync })));
-    }
+    // SAFETY: the compiler passes its list of dependences with that list's length.
+    unsafe { wait_for(count, dependences) };
+    let (device, has_targetsync) = (start::library().and_then(find), kind == TARGETSYNC);
+    // SAFETY: the compiler passes the address of the directive's variable. That may be
+    // uninitialised, so it is written without being dropped.
+    unsafe { object.write(device.map(|device| Box::new(Interop { device, has_targetsync }))) };
 }
 
 #[unsafe(no_mangle)]
@@ -196,7 +193,7 @@ unsafe extern "C" fn __tgt_interop_use(
     count: i32,
     dependences: *const Dependence,
 ) {
-    // SAFETY: the caller is the compiler's code.
+    // SAFETY: the compiler passes its list of dependences with that list's length.
     unsafe { wait_for(count, dependences) };
 }
 
@@ -209,7 +206,7 @@ unsafe extern "C" fn __tgt_interop_destroy(
     count: i32,
     dependences: *const Dependence,
 ) {
-    // SAFETY: the caller is the compiler's code.
+    // SAFETY: the compiler passes its list of dependences with that list's length.
     unsafe { wait_for(count, dependences) };
     *object = None;
 }

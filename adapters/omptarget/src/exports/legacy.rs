@@ -8,11 +8,14 @@ use std::ptr::null;
 
 use offsim_domain::HostAddr;
 
-use super::constructs::{Waiting, run};
-use crate::abi::{Ident, MapArrays, MapType, Mapper};
-use crate::construct::{Action, Directive, Launch, NO_TEAMS};
+use offsim_runtime_host::openmp::Action;
 
-/// Such kernels take their items and nothing else.
+use super::constructs::run;
+use crate::abi::{Ident, MapArrays, MapType, Mapper};
+use crate::directive::{Directive, NO_TEAMS, launch};
+use crate::nowait::Waiting;
+
+/// The version of these kernels' arguments, which are their items and nothing else.
 const VERSION: u32 = 1;
 
 macro_rules! short_data_entry_points {
@@ -27,9 +30,9 @@ macro_rules! short_data_entry_points {
             types: *const MapType,
         ) {
             let arrays = MapArrays { bases, begins, sizes, types, names: null(), mappers: null() };
-            let directive = Directive { ident: None, device, count: count as usize, arrays };
-            // SAFETY: the caller keeps to LLVM's interface.
-            unsafe { run(&directive, Action::$action, Waiting::$waiting) };
+            let directive = Directive::data(Action::$action, None, device, count, arrays);
+            // SAFETY: LLVM's interface requires the arrays to be as a compiler would emit them.
+            unsafe { run(&directive, Waiting::$waiting) };
         }
     )+)*};
 }
@@ -66,10 +69,11 @@ macro_rules! kernel_entry_points {
         ) -> c_int {
             let (ident, names, mappers, teams, thread_limit) = $values;
             let arrays = MapArrays { bases, begins, sizes, types, names, mappers };
-            let directive = Directive { ident, device, count: count as usize, arrays };
-            let launch = Launch::new(HostAddr::of(id), VERSION, teams, thread_limit);
-            // SAFETY: the caller keeps to LLVM's interface.
-            unsafe { run(&directive, Action::Launch(launch), Waiting::$waiting) }
+            let action = Action::Launch(launch(HostAddr::of(id), teams, thread_limit));
+            let (version, count) = (VERSION, count as usize);
+            let directive = Directive { action, version, ident, device, count, arrays };
+            // SAFETY: LLVM's interface requires the arrays to be as a compiler would emit them.
+            unsafe { run(&directive, Waiting::$waiting) }
         }
     };
 }

@@ -1,9 +1,13 @@
-//! The library's C symbols. Each has the conditions that LLVM's interface or OpenMP gives it.
+//! The library's C symbols.
+//!
+//! The `unsafe` ones have the conditions that LLVM's interface or the OpenMP specification gives
+//! them. Those whose names begin with `__tgt` are called by code that the compiler has emitted.
 
 mod allocators;
 mod constructs;
 mod copies;
 mod flang;
+mod hooks;
 mod information;
 mod interop;
 mod legacy;
@@ -12,3 +16,4 @@ mod pinning;
 mod queries;
 mod record;
 mod registration;
+mod routine;

@@ -7,7 +7,8 @@ use offsim_domain::{ByteLen, HostAddr, MapError, Span};
 use offsim_runtime_host::Error;
 use parking_lot::Mutex;
 
-use super::memory::{routine, side};
+use super::routine::routine;
+use crate::runtime::Caller;
 
 /// Disjoint ranges by device and start, each with the number of its locks.
 type Locked = BTreeMap<(c_int, HostAddr), (Span<HostAddr>, u64)>;
@@ -27,8 +28,8 @@ fn overlapping(
 /// Locks nest. One that reaches out of an earlier one is refused, as it is on a GPU.
 #[unsafe(no_mangle)]
 extern "C" fn llvm_omp_target_lock_mem(start: *mut c_void, len: u64, device: c_int) -> *mut c_void {
-    let lock = || {
-        side(device)?;
+    let lock = |caller: Caller| {
+        caller.device(device)?;
         let wanted = Span::new(HostAddr::of(start), ByteLen::new(len))?.check_not_null()?;
         let mut locked = LOCKED.lock();
         match overlapping(&mut locked, device, wanted) {
@@ -36,7 +37,8 @@ extern "C" fn llvm_omp_target_lock_mem(start: *mut c_void, len: u64, device: c_i
             Some((range, count)) if range.contains(wanted) => *count += 1,
             Some(&mut (range, _)) => return Err(Error::PartlyLocked { wanted, locked: range }),
             None => {
-                // SAFETY: it changes no memory. Past `ulimit -l` it fails, and copies work as well.
+                // Beyond `ulimit -l` this fails, which is harmless: copies work without it.
+                // SAFETY: `mlock` changes no byte, and the system checks the range.
                 unsafe { libc::mlock(start, wanted.len().as_usize()) };
                 locked.insert((device, wanted.start()), (wanted, 1));
             }
@@ -48,12 +50,12 @@ extern "C" fn llvm_omp_target_lock_mem(start: *mut c_void, len: u64, device: c_i
 
 #[unsafe(no_mangle)]
 extern "C" fn llvm_omp_target_unlock_mem(start: *mut c_void, device: c_int) {
-    routine("llvm_omp_target_unlock_mem", || {
+    routine("llvm_omp_target_unlock_mem", |_| {
         let (byte, mut locked) = (Span::new(HostAddr::of(start), ByteLen::new(1))?, LOCKED.lock());
         match overlapping(&mut locked, device, byte).ok_or(Error::NotLocked(byte.start()))? {
             &mut (range, 1) => {
                 locked.remove(&(device, range.start()));
-                // SAFETY: it changes no memory.
+                // SAFETY: `munlock` changes no byte, and the system checks the range.
                 unsafe { libc::munlock(range.start().as_ptr(), range.len().as_usize()) };
             }
             (_, count) => *count -= 1,

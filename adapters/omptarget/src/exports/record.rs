@@ -10,30 +10,32 @@ use offsim_runtime_host::Error;
 use parking_lot::Mutex;
 
 use crate::abi::{Ident, c_array};
-use crate::construct::{Directive, Launch};
-use crate::fatal::Problem;
-use crate::runtime::{Device, Runtime};
+use crate::directive::{find_device, launch};
+use crate::library::Library;
+use crate::problem::Problem;
+use crate::runtime::Device;
+use crate::{fatal, start};
 
 /// The memory in which a device replays kernels.
 #[derive(Clone, Copy)]
-struct Stage {
+struct ReplayMemory {
     memory: Span<DeviceAddr>,
     saves_output: bool,
 }
 
-static STAGES: Mutex<BTreeMap<u32, Stage>> = Mutex::new(BTreeMap::new());
+static REPLAY_MEMORY: Mutex<BTreeMap<u32, ReplayMemory>> = Mutex::new(BTreeMap::new());
 
 /// Runs `body` on a device. The result is 0, or -1 if the number is the host's.
 fn on_device(
     name: &str,
     number: i64,
-    body: impl FnOnce(&Runtime, &Device) -> Result<(), Problem>,
+    body: impl FnOnce(&Library, &Device) -> Result<(), Problem>,
 ) -> c_int {
-    let Some(runtime) = Runtime::get() else { return -1 };
-    let device = runtime.device_for_construct(Directive::resolve(runtime, number));
-    match device.and_then(|device| device.map(|device| body(runtime, device)).transpose()) {
+    let Some(library) = start::library() else { return -1 };
+    let device = find_device(library, number);
+    match device.and_then(|device| device.map(|device| body(library, device)).transpose()) {
         Ok(outcome) => outcome.map_or(-1, |()| 0),
-        Err(problem) => problem.at(format!("in {name}")).abort(),
+        Err(problem) => fatal::abort(&problem.at(format!("in {name}"))),
     }
 }
 
@@ -49,9 +51,9 @@ extern "C" fn __tgt_activate_record_replay(
     shift: &mut u64,
 ) -> c_int {
     *shift = 0;
-    on_device("__tgt_activate_record_replay", device, |runtime, device| {
+    on_device("__tgt_activate_record_replay", device, |library, device| {
         if records {
-            runtime.watchers.recorder.start(device.index());
+            library.observers.recorder.start(device.index());
             return Ok(());
         }
         let len = ByteLen::new(size.max(1));
@@ -59,8 +61,9 @@ extern "C" fn __tgt_activate_record_replay(
         if !recorded.is_null() {
             *shift = HostAddr::of(recorded).get().wrapping_sub(memory.start().get());
         }
-        let earlier = STAGES.lock().insert(device.index(), Stage { memory, saves_output });
-        Ok(earlier.map_or(Ok(()), |stage| device.free(stage.memory.start()))?)
+        let earlier =
+            REPLAY_MEMORY.lock().insert(device.index(), ReplayMemory { memory, saves_output });
+        Ok(earlier.map_or(Ok(()), |aside| device.free(aside.memory.start()))?)
     })
 }
 
@@ -78,16 +81,17 @@ unsafe extern "C" fn __tgt_target_kernel_replay(
     teams: i32,
     thread_limit: i32,
 ) -> c_int {
-    on_device("__tgt_target_kernel_replay", device, |runtime, device| {
+    on_device("__tgt_target_kernel_replay", device, |library, device| {
         let memory = Span::new(HostAddr::of(memory), ByteLen::new(size))?;
-        let stage = STAGES.lock().get(&device.index()).copied();
-        let stage = stage.filter(|stage| stage.memory.len() >= memory.len()).ok_or_else(|| {
+        let aside = REPLAY_MEMORY.lock().get(&device.index()).copied();
+        let aside = aside.filter(|aside| aside.memory.len() >= memory.len()).ok_or_else(|| {
             Problem::new(format!("the device has not set {} aside for a replay", memory.len()))
                 .help("call __tgt_activate_record_replay first, with at least that size")
         })?;
-        let (id, used) = (HostAddr::of(id), Span::new(stage.memory.start(), memory.len())?);
-        let Launch { thread_limit, .. } = Launch::new(id, 3, teams, thread_limit);
-        // SAFETY: the caller vouches for the lists, the memory and the kernel.
+        let (id, used) = (HostAddr::of(id), Span::new(aside.memory.start(), memory.len())?);
+        let thread_limit = launch(id, teams, thread_limit).thread_limit;
+        // SAFETY: LLVM's interface requires both lists to have `count` entries, `memory` to have
+        // `size` readable bytes, and the arguments to suit the kernel once they point there.
         unsafe {
             let offsets = c_array(offsets, count as usize).iter().chain(std::iter::repeat(&0));
             let words = c_array(arguments, count as usize).iter().zip(offsets);
@@ -97,8 +101,9 @@ unsafe extern "C" fn __tgt_target_kernel_replay(
             device.copy(None, Way::ToDevice, &memory.into(), &used.into())?;
             device.target(None, Kernel { function: device.kernel(id)?, thread_limit }, &items)?;
         }
-        if stage.saves_output {
-            let name = runtime.engine.symbol_name(id).ok_or(Error::UnknownKernel(id))?;
+        if aside.saves_output {
+            let name =
+                library.runtime.platform().symbol_name(id).ok_or(Error::UnknownKernel(id))?;
             let file = format!("{name}.replay.output");
             std::fs::write(&file, device.peek(used)?)
                 .map_err(|cause| Problem::new(format!("cannot write `{file}`: {cause}")))?;

@@ -4,49 +4,51 @@ use std::ffi::{c_char, c_void};
 
 use offsim_domain::HostAddr;
 
-use super::memory::{routine, side};
+use super::routine::routine;
 use crate::abi::{BinaryDescriptor, MapType, RawItem};
 use crate::mapper::Components;
-use crate::runtime::Runtime;
+use crate::{fatal, image, start};
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn __tgt_register_lib(descriptor: Option<&BinaryDescriptor>) {
-    if let Some((runtime, descriptor)) = Runtime::get().zip(descriptor) {
-        // SAFETY: a binary keeps its descriptor valid until it has unregistered it.
-        unsafe { runtime.register(descriptor) };
+    if let Some((library, descriptor)) = start::library().zip(descriptor) {
+        // SAFETY: a binary passes its compiler's descriptor, and unregisters before it is unloaded.
+        unsafe { library.register(descriptor) }.unwrap_or_else(|problem| fatal::abort(&problem));
     }
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn __tgt_unregister_lib(descriptor: *const BinaryDescriptor) {
-    if let Some(runtime) = Runtime::get() {
-        runtime.unregister(HostAddr::of(descriptor));
+    if let Some(library) = start::library() {
+        library.unregister(HostAddr::of(descriptor));
     }
 }
 
-/// How compilers before clang 19 state their `requires` directives.
+/// Compilers before clang 19 state their `requires` directives with this call.
 #[unsafe(no_mangle)]
-extern "C" fn __tgt_register_requires(requirements: u64) {
-    if let Some(runtime) = Runtime::get() {
-        runtime.requirements.add(requirements).unwrap_or_else(|problem| problem.abort());
+extern "C" fn __tgt_register_requires(flags: u64) {
+    if let Some(library) = start::library() {
+        let added = image::require(library.runtime.requirements(), flags);
+        added.unwrap_or_else(|problem| fatal::abort(&problem));
     }
 }
 
 /// Starts the runtime for a program that has no image of its own.
 #[unsafe(no_mangle)]
 extern "C" fn __tgt_rtl_init() {
-    Runtime::get();
+    start::library();
 }
 
-/// The runtime lasts until the process exits, so that a later user finds it as it was.
+/// This does nothing. The runtime lasts until the process exits, so that a later user of the
+/// library finds it as it was.
 #[unsafe(no_mangle)]
 extern "C" fn __tgt_rtl_deinit() {}
 
 /// Starts every device now, and not at its first use.
 #[unsafe(no_mangle)]
 extern "C" fn __tgt_init_all_rtls() {
-    for number in 0..Runtime::get().map_or(0, Runtime::device_count) {
-        routine("__tgt_init_all_rtls", || side(number.cast_signed()));
+    for number in 0..start::library().map_or(0, |library| library.runtime.device_count()) {
+        routine("__tgt_init_all_rtls", |caller| caller.device(number.cast_signed()));
     }
 }
 

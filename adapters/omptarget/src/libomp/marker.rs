@@ -5,7 +5,8 @@ use std::io::Write;
 use std::sync::OnceLock;
 
 use rustix::process::{
-    getpid, getppid, kill_process, parent_process_death_signal, set_parent_process_death_signal,
+    getpid, getppid, getuid, kill_process, parent_process_death_signal,
+    set_parent_process_death_signal,
 };
 
 /// A path, and the contents of its file.
@@ -14,8 +15,7 @@ type Marker = (String, Vec<u8>);
 /// The file by which libomp detects a second copy of itself in this process.
 /// libomp removes it only at a normal exit. It uses `/tmp` where `/dev/shm` is unusable.
 fn marker_file(process: u32) -> Option<Marker> {
-    // SAFETY: it has no conditions.
-    let user = unsafe { libc::getuid() };
+    let user = getuid().as_raw();
     let name = format!("__KMP_REGISTERED_LIB_{process}_{user}");
     let paths = ["/dev/shm", "/tmp"].map(|folder| format!("{folder}/{name}"));
     paths.into_iter().find_map(|path| std::fs::read(&path).ok().map(|contents| (path, contents)))
@@ -50,6 +50,5 @@ pub(super) fn hide_marker_file(start_libomp: impl FnOnce()) {
     if let Some(signal) = tie.filter(|_| getppid() != parent) {
         let _ = kill_process(getpid(), signal);
     }
-    // SAFETY: the handler lives as long as the process.
-    unsafe { libc::atexit(restore) };
+    offsim_linux::process::at_exit(restore);
 }

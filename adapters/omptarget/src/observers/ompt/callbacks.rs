@@ -58,7 +58,8 @@ impl Callbacks {
             finalize: Some(finalize),
             data: 0,
         });
-        // SAFETY: these are the functions' types.
+        // SAFETY: `connect` and each field have the signatures that libomp and the OpenMP
+        // specification declare, and `lookup` is the function that libomp has just passed.
         unsafe {
             let connect: unsafe extern "C" fn(&'static StartTool) =
                 libomp::function(c"ompt_libomp_connect")?;
@@ -86,6 +87,7 @@ impl Callbacks {
 /// # Safety
 /// `lookup` is libomp's, and `F` is the type of a pointer to the function `name`.
 unsafe fn find<F: Copy>(lookup: Lookup, name: &CStr) -> Option<F> {
-    // SAFETY: an optional function pointer has the layout of the result.
+    // SAFETY: libomp's `lookup` takes any name, and an optional function pointer has the layout of
+    // the pointer that it returns.
     unsafe { std::mem::transmute_copy(&lookup(name.as_ptr())) }
 }

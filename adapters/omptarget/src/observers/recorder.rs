@@ -9,16 +9,17 @@ use std::sync::Once;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
+use offsim_domain::operation::{Launch, Operation};
 use offsim_domain::plan::{Backing, Plan, SlotBuffer};
 use offsim_domain::recording::{FOLDER_VARIABLE, Recording, Region};
-use offsim_domain::{DeviceAddr, HostAddr, Span};
-use offsim_ports::observer::{Edge, Step};
+use offsim_domain::{DeviceAddr, Span};
+use offsim_ports::observer::{Edge, Origin, Step};
+use offsim_runtime_host::openmp::Memory;
 use offsim_runtime_host::{Error, Image, SymbolKind};
 use parking_lot::Mutex;
 
-use super::{Watcher, name_of};
-use crate::construct::{Action, Construct, Launch};
-use crate::requirements::Memory;
+use super::names;
+use crate::runtime::{Device, Runtime};
 use crate::source;
 
 type Failure = Box<dyn std::error::Error>;
@@ -31,9 +32,18 @@ pub(crate) struct Recorder {
     seen: Mutex<HashSet<String>>,
 }
 
-/// A launch whose kernel is running.
-struct Take {
-    /// Its position among the recordings of this process, from 1.
+/// A target region whose kernel is about to run, or has just run.
+#[derive(Clone, Copy)]
+struct Subject<'a> {
+    runtime: &'a Runtime,
+    device: &'a Device,
+    operation: &'a Operation,
+    launch: &'a Launch,
+}
+
+/// The recording of a kernel that is still running.
+struct Unfinished {
+    /// The recording's position among the recordings of this process, from 1.
     number: usize,
     arguments: Vec<u64>,
     /// Each region's name and bytes.
@@ -42,7 +52,7 @@ struct Take {
 }
 
 thread_local! {
-    static TAKE: RefCell<Option<Take>> = const { RefCell::new(None) };
+    static UNFINISHED: RefCell<Option<Unfinished>> = const { RefCell::new(None) };
 }
 
 impl Recorder {
@@ -65,14 +75,31 @@ impl Recorder {
         self.devices.load(Relaxed) != 0
     }
 
+    pub(super) fn step(&self, runtime: &Runtime, origin: Origin<'_>, edge: Edge, step: &Step<'_>) {
+        if let (&Step::Call { plan, addresses, .. }, Some(operation)) = (step, origin.operation)
+            && let Some(launch) = &operation.launch
+            && self.devices.load(Relaxed) & 1 << origin.device != 0
+            && let Some(device) = names::device(runtime, origin.device)
+            && let subject = (Subject { runtime, device, operation, launch })
+            && let Err(cause) = match edge {
+                Edge::Begin => self.begin(subject, plan, addresses),
+                Edge::End => self.end(subject),
+            }
+        {
+            tracing::warn!(
+                "the kernel at {} is not recorded: {cause}",
+                operation.directive.place()
+            );
+        }
+    }
+
     fn begin(
         &self,
-        construct: &Construct<'_>,
-        id: HostAddr,
+        subject: Subject<'_>,
         plan: &Plan,
         addresses: &[DeviceAddr],
     ) -> Result<(), Failure> {
-        if construct.runtime.requirements.memory() == Memory::Shared {
+        if subject.runtime.requirements().memory() == Memory::Shared {
             static WARNING: Once = Once::new();
             WARNING.call_once(|| {
                 tracing::warn!(
@@ -83,51 +110,52 @@ impl Recorder {
             return Ok(());
         }
         let mut seen = self.seen.lock();
-        if !seen.insert(construct.kernel_name().unwrap_or_default()) {
+        if !seen.insert(subject.launch.symbol.to_string()) {
             return Ok(());
         }
         let number = seen.len();
         drop(seen);
-        let regions = regions(construct, id, plan, addresses)?.into_values();
-        let before = regions.map(|(span, name)| Ok((span, name, construct.device.peek(span)?)));
-        let take = Take {
+        let regions = regions(subject, plan, addresses)?.into_values();
+        let before = regions.map(|(span, name)| Ok((span, name, subject.device.peek(span)?)));
+        let unfinished = Unfinished {
             number,
             arguments: plan.words().iter().map(|word| word.resolve(addresses)).collect(),
             before: before.collect::<Result<_, Error>>()?,
             start: Instant::now(),
         };
-        Ok(TAKE.try_with(|slot| _ = slot.replace(Some(take)))?)
+        Ok(UNFINISHED.try_with(|slot| _ = slot.replace(Some(unfinished)))?)
     }
 
-    fn end(&self, construct: &Construct<'_>, launch: Launch) -> Result<(), Failure> {
-        let Ok(Some(take)) = TAKE.try_with(RefCell::take) else { return Ok(()) };
-        let time = take.start.elapsed();
-        let Construct { runtime, device, .. } = construct;
-        let after = take.before.iter().map(|(span, ..)| device.peek(*span));
+    fn end(
+        &self,
+        Subject { runtime, device, operation, launch }: Subject<'_>,
+    ) -> Result<(), Failure> {
+        let Ok(Some(unfinished)) = UNFINISHED.try_with(RefCell::take) else { return Ok(()) };
+        let time = unfinished.start.elapsed();
+        let after = unfinished.before.iter().map(|(span, ..)| device.peek(*span));
         let after = after.collect::<Result<Vec<_>, _>>()?;
-        let regions = take.before.iter().zip(&after);
+        let regions = unfinished.before.iter().zip(&after);
         let image =
-            runtime.engine.with_image_of(launch.id, |image| image.code().map(<[u8]>::to_vec));
-        let kernel = construct.kernel_name().unwrap_or_default();
+            runtime.platform().with_image_of(launch.id, |image| image.code().map(<[u8]>::to_vec));
         let recording = Recording {
             device: device.index(),
             device_count: runtime.device_count(),
             thread_limit: launch.thread_limit,
             function: device.kernel(launch.id)?,
             time,
-            kernel: &kernel,
-            place: &construct.source(),
+            kernel: &launch.symbol,
+            place: &operation.directive.place(),
             image: &image.flatten().ok_or(Error::UnknownKernel(launch.id))?,
-            arguments: take.arguments,
+            arguments: unfinished.arguments,
             regions: regions
                 .filter_map(|((span, name, before), after)| {
                     Region::new(name, span.start(), before, after)
                 })
                 .collect(),
         };
-        let name = source::short_kernel_name(&kernel);
+        let name = source::short_kernel_name(&launch.symbol);
         let path =
-            self.folder.join(format!("{}-{}-{name}.offsim", std::process::id(), take.number));
+            self.folder.join(format!("{}-{}-{name}.offsim", std::process::id(), unfinished.number));
         let save = || {
             std::fs::create_dir_all(&self.folder)?;
             let mut file = BufWriter::new(File::create(&path)?);
@@ -140,12 +168,10 @@ impl Recorder {
 
 /// All that a kernel may reach, with names: each buffer on the device, and its image's globals.
 fn regions(
-    construct: &Construct<'_>,
-    kernel: HostAddr,
+    Subject { runtime, device, operation, launch }: Subject<'_>,
     plan: &Plan,
     addresses: &[DeviceAddr],
 ) -> Result<BTreeMap<DeviceAddr, (Span<DeviceAddr>, String)>, Error> {
-    let Construct { runtime, device, items, .. } = *construct;
     let variables = |image: &Image| -> HashSet<_> {
         let kinds = image.symbols().iter().map(|symbol| symbol.kind);
         kinds
@@ -154,7 +180,7 @@ fn regions(
             )
             .collect()
     };
-    let globals = runtime.engine.with_image_of(kernel, variables).unwrap_or_default();
+    let globals = runtime.platform().with_image_of(launch.id, variables).unwrap_or_default();
     let mut regions = BTreeMap::new();
     let mut add = |start, len, name: Option<String>| {
         regions.insert(start, (Span::new(start, len)?, name.unwrap_or_default()));
@@ -163,32 +189,15 @@ fn regions(
     device.allocations()?.into_iter().try_for_each(|span| add(span.start(), span.len(), None))?;
     for (entry, address) in device.mappings()? {
         if !entry.is_permanent || globals.contains(&entry.host.start()) {
-            add(address, entry.host.len(), name_of(runtime, &entry))?;
+            add(address, entry.host.len(), names::of_mapping(runtime, &entry))?;
         }
     }
     for (slot, &address) in plan.slots().iter().zip(addresses) {
         if let SlotBuffer::Keep(_, Backing::Fresh(layout))
         | SlotBuffer::Temporary(Backing::Fresh(layout)) = slot.buffer
         {
-            add(address, layout.size(), items.expression(slot.item))?;
+            add(address, layout.size(), operation.expression(slot.item).map(str::to_owned))?;
         }
     }
     Ok(regions)
-}
-
-impl Watcher for Recorder {
-    fn construct(&self, _: Edge, _: &Construct<'_>) {}
-
-    fn step(&self, device: u32, edge: Edge, step: &Step<'_>, construct: Option<&Construct<'_>>) {
-        if let (&Step::Call { plan, addresses, .. }, Some(construct)) = (step, construct)
-            && let Action::Launch(launch) = construct.action
-            && self.devices.load(Relaxed) & 1 << device != 0
-            && let Err(cause) = match edge {
-                Edge::Begin => self.begin(construct, launch.id, plan, addresses),
-                Edge::End => self.end(construct, launch),
-            }
-        {
-            tracing::warn!("the kernel at {} is not recorded: {cause}", construct.source());
-        }
-    }
 }

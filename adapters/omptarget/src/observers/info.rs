@@ -5,13 +5,15 @@ use std::io::Write as _;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use offsim_domain::openmp::{MapItem, Mapping, Modifiers, Motion, MotionData, Role};
+use offsim_domain::operation::{Clause, Launch, Operation};
 use offsim_domain::plan::{Plan, Way, Word};
+use offsim_domain::source::Verb;
 use offsim_domain::table::Entry;
-use offsim_ports::observer::{Edge, Step};
+use offsim_domain::{HostAddr, Span};
+use offsim_ports::observer::{Edge, Origin, Step};
 use offsim_runtime_sink::stdio;
 
-use super::{Watcher, name_of};
-use crate::construct::{Action, Construct, Launch};
+use super::names;
 use crate::diagnostics::setting;
 use crate::runtime::{Device, Runtime};
 
@@ -55,64 +57,73 @@ impl Info {
             let prefix = format!("offsim: info: device {device}: ");
             let lines = text().lines().flat_map(|line| [&prefix, line, "\n"]).collect::<String>();
             stdio::flush_pending();
-            // One write, so that other threads' output does not cut into it.
+            // The lines are one write, so that other threads' output does not cut into it.
             let _ = std::io::stderr().write_all(lines.as_bytes());
         }
     }
 
     /// Says that the item at `position` points at nothing that is mapped.
-    pub(crate) fn no_counterpart(&self, construct: &Construct<'_>, position: usize) {
-        self.say(Topic::NoCounterpart, construct.device.index(), || {
-            let name = quoted(construct.items.expression(position));
-            format!("{name} has no counterpart on the device, at {}", construct.source())
+    pub(crate) fn no_counterpart(&self, device: u32, operation: &Operation, position: usize) {
+        self.say(Topic::NoCounterpart, device, || {
+            let name = quoted(operation.expression(position));
+            format!("{name} has no counterpart on the device, at {}", operation.directive.place())
         });
     }
 
-    fn launch(&self, construct: &Construct<'_>, plan: &Plan) {
-        let Action::Launch(Launch { teams, thread_limit, .. }) = construct.action else { return };
-        let arguments = construct.items.maps.iter().enumerate().filter(|(_, item)| match item {
-            MapItem::Literal(_) | MapItem::Private { .. } => true,
-            MapItem::Map(Mapping { role, .. }) | MapItem::AddressOf { role, .. } => {
-                *role == Role::Argument
+    fn launch(&self, device: u32, operation: &Operation, plan: &Plan) {
+        let Some(Launch { symbol, teams, thread_limit, .. }) = &operation.launch else { return };
+        let clauses = operation.items.iter().map(|item| &item.clause).enumerate();
+        let arguments = clauses.filter(|(_, clause)| match clause {
+            Some(Clause::Hidden | Clause::Map(MapItem::Literal(_) | MapItem::Private { .. })) => {
+                true
             }
-            MapItem::Attach { .. } | MapItem::Capture { .. } => false,
+            Some(Clause::Map(
+                MapItem::Map(Mapping { role, .. }) | MapItem::AddressOf { role, .. },
+            )) => *role == Role::Argument,
+            _ => false,
         });
         for ((position, item), word) in arguments.zip(plan.words()) {
-            if let (MapItem::Map(mapping), Word::Literal(1..)) = (item, word)
+            if let (Some(Clause::Map(MapItem::Map(mapping))), Word::Literal(1..)) = (item, word)
                 && !mapping.modifiers.contains(Modifiers::IN_PLACE)
             {
-                self.no_counterpart(construct, position);
+                self.no_counterpart(device, operation, position);
             }
         }
-        self.say(Topic::Launch, construct.device.index(), || {
+        self.say(Topic::Launch, device, || {
             let or_any = |count| if count == 0 { "any".into() } else { format!("{count}") };
-            format!(
-                "launching {} with teams: {}, thread limit: {}",
-                construct.kernel_name().unwrap_or_default(),
-                or_any(teams),
-                or_any(thread_limit)
-            )
+            let (teams, limit) = (or_any(*teams), or_any(*thread_limit));
+            format!("launching {symbol} with teams: {teams}, thread limit: {limit}")
         });
     }
-}
 
-impl Watcher for Info {
-    fn construct(&self, edge: Edge, construct: &Construct<'_>) {
-        let Construct { runtime, device, .. } = *construct;
-        let title = || format!("`{}` at {}", construct.kind(), construct.source());
+    pub(super) fn operation(
+        &self,
+        runtime: &Runtime,
+        device: u32,
+        edge: Edge,
+        operation: &Operation,
+    ) {
+        let title =
+            || format!("`{}` at {}", operation.directive.name(), operation.directive.place());
         match edge {
-            Edge::Begin => self.say(Topic::Items, device.index(), || {
-                format!("{} begins{}", title(), describe_items(construct))
+            Edge::Begin => self.say(Topic::Items, device, || {
+                format!("{} begins{}", title(), describe_items(operation))
             }),
-            Edge::End => self.say(Topic::Table, device.index(), || {
-                format!("after {}, {}", title(), describe_table(runtime, device))
+            Edge::End => self.say(Topic::Table, device, || {
+                let table = names::device(runtime, device).map(|it| describe_table(runtime, it));
+                format!("after {}, {}", title(), table.unwrap_or_default())
             }),
         }
     }
 
-    fn step(&self, device: u32, edge: Edge, step: &Step<'_>, construct: Option<&Construct<'_>>) {
-        let name = |item| quoted(construct.and_then(|it| it.items.expression(item)));
-        match (edge, *step, construct) {
+    pub(super) fn step(
+        &self,
+        Origin { device, operation }: Origin<'_>,
+        edge: Edge,
+        step: &Step<'_>,
+    ) {
+        let name = |item| quoted(operation.and_then(|it| it.expression(item)));
+        match (edge, *step, operation) {
             (_, Step::Reference { item, entry, address, is_new }, _) => {
                 let (topic, verb) = match (is_new, entry.is_referenced()) {
                     (true, _) => (Topic::Change, "mapping"),
@@ -130,7 +141,7 @@ impl Watcher for Info {
             (Edge::Begin, Step::Copy { item, way, host, address }, _) => {
                 self.say(Topic::Copy, device, || {
                     let (len, host) = (host.shape().bytes(), host.start());
-                    let item = construct.map_or(item, |it| it.items.copied(item, host));
+                    let item = operation.map_or(item, |it| it.copied_item(item, host));
                     let way = match way {
                         Way::ToDevice => format!("from host {host} to device {address}"),
                         Way::ToHost => format!("from device {address} to host {host}"),
@@ -146,13 +157,15 @@ impl Watcher for Info {
                     )
                 });
             }
-            (Edge::Begin, Step::Call { plan, .. }, Some(construct)) => self.launch(construct, plan),
+            (Edge::Begin, Step::Call { plan, .. }, Some(operation)) => {
+                self.launch(device, operation, plan);
+            }
             _ => {}
         }
     }
 }
 
-fn quoted(name: Option<String>) -> String {
+fn quoted(name: Option<&str>) -> String {
     name.map_or_else(|| "unnamed data".into(), |name| format!("`{name}`"))
 }
 
@@ -162,8 +175,30 @@ fn counts(entry: &Entry) -> String {
 }
 
 /// A line for each item, after a line break.
-fn describe_items(Construct { items, action, .. }: &Construct<'_>) -> String {
-    let maps = items.maps.iter().map(|item| match *item {
+fn describe_items(operation: &Operation) -> String {
+    let mut text = String::new();
+    for (position, item) in operation.items.iter().enumerate() {
+        let described =
+            item.clause.as_ref().and_then(|it| describe_clause(it, operation.directive.verb));
+        if let Some((kind, span)) = described {
+            let span = span.map(|span| format!(", {span}")).unwrap_or_default();
+            let _ = write!(text, "\n  {kind}: {}{span}", quoted(operation.expression(position)));
+        }
+    }
+    text
+}
+
+/// The kind of an item and its bytes, unless the user never wrote the item.
+fn describe_clause(clause: &Clause, verb: Verb) -> Option<(String, Option<Span<HostAddr>>)> {
+    let item = match clause {
+        Clause::Hidden => return None,
+        Clause::Motion(Motion { data, modifiers }) => {
+            let span = if let MotionData::Contiguous(span) = data { Some(*span) } else { None };
+            return Some((map_type(*modifiers, verb), span));
+        }
+        Clause::Map(item) => *item,
+    };
+    Some(match item {
         MapItem::Literal(_) => ("by value".into(), None),
         MapItem::Private { span, initialized, .. } => {
             (if initialized { "firstprivate" } else { "private" }.into(), Some(span))
@@ -171,26 +206,14 @@ fn describe_items(Construct { items, action, .. }: &Construct<'_>) -> String {
         MapItem::Map(Mapping { role: Role::Answer, span, .. }) if span.is_empty() => {
             ("use_device_addr".into(), Some(span))
         }
-        MapItem::Map(Mapping { modifiers, span, .. }) => (map_type(modifiers, *action), Some(span)),
+        MapItem::Map(Mapping { modifiers, span, .. }) => (map_type(modifiers, verb), Some(span)),
         MapItem::AddressOf { span, .. } => ("address".into(), Some(span)),
         MapItem::Attach { .. } => ("attach".into(), None),
         MapItem::Capture { variable, .. } => ("capture".into(), Some(variable)),
-    });
-    let motions = items.motions.iter().map(|Motion { data, modifiers }| {
-        let span = if let MotionData::Contiguous(span) = data { Some(*span) } else { None };
-        (map_type(*modifiers, *action), span)
-    });
-    let mut text = String::new();
-    for (position, (kind, span)) in maps.chain(motions).enumerate() {
-        if items.is_listed(position) {
-            let span = span.map(|span| format!(", {span}")).unwrap_or_default();
-            let _ = write!(text, "\n  {kind}: {}{span}", quoted(items.expression(position)));
-        }
-    }
-    text
+    })
 }
 
-fn map_type(modifiers: Modifiers, action: Action) -> String {
+fn map_type(modifiers: Modifiers, verb: Verb) -> String {
     const WORDS: [(Modifiers, &str); 4] = [
         (Modifiers::IMPLICIT, "implicit "),
         (Modifiers::ALWAYS, "always "),
@@ -202,7 +225,7 @@ fn map_type(modifiers: Modifiers, action: Action) -> String {
         (true, false) => "to",
         (false, true) => "from",
         _ if modifiers.contains(Modifiers::DELETE) => "delete",
-        _ if matches!(action, Action::Exit) => "release",
+        _ if verb == Verb::Exit => "release",
         _ => "alloc",
     };
     let words = WORDS.into_iter().filter(|&(modifier, _)| modifiers.contains(modifier));
@@ -218,7 +241,8 @@ pub(crate) fn describe_table(runtime: &Runtime, device: &Device) -> String {
     let plural = if mappings.len() == 1 { "" } else { "s" };
     let mut text = format!("{} mapping{plural}", mappings.len());
     for (entry, address) in mappings {
-        let (name, host, counts) = (quoted(name_of(runtime, &entry)), entry.host, counts(&entry));
+        let (name, host, counts) =
+            (quoted(names::of_mapping(runtime, &entry).as_deref()), entry.host, counts(&entry));
         let _ = write!(text, "\n  {name}: {host} on the host, {address} on the device, {counts}");
     }
     text

@@ -1,20 +1,17 @@
 //! Which callback each construct, step and explicit association is, and with which arguments.
 
 use std::cell::Cell;
-use std::ffi::{c_char, c_int};
+use std::ffi::{c_char, c_int, c_void};
 use std::ptr::{null, null_mut};
-use std::sync::atomic::Ordering::Relaxed;
 
+use offsim_domain::operation::Operation;
 use offsim_domain::plan::Way;
-use offsim_domain::{Address, ByteLen, DeviceAddr, HostAddr, Span};
-use offsim_ports::observer::{Edge, Step};
+use offsim_domain::source::Verb;
+use offsim_domain::{Address, ByteLen, DeviceAddr, HostAddr};
+use offsim_ports::observer::{Edge, Origin, Step};
 
 use super::Tool;
 use super::callbacks::{Data, Pointer};
-use crate::construct::{Action, Construct};
-use crate::loader;
-use crate::runtime::{Device, Runtime};
-use crate::watch::Watcher;
 
 /// What a thread's callbacks share. The tool writes to some of it.
 struct Scope {
@@ -42,7 +39,7 @@ thread_local! {
 
 /// `ompt_target_data_op_t`.
 #[derive(Clone, Copy)]
-enum Operation {
+enum DataOp {
     Allocate = 1,
     ToDevice,
     FromDevice,
@@ -59,24 +56,23 @@ fn endpoint(edge: Edge) -> c_int {
     if edge == Edge::Begin { 1 } else { 2 }
 }
 
-fn host(address: HostAddr) -> Side {
-    (address.get(), Runtime::get().map_or(0, Runtime::device_count).cast_signed())
+/// Where the program's call of this library returns to.
+fn return_address() -> Pointer {
+    offsim_linux::stack::caller_of_this_module()
+        .map_or(null(), |it| HostAddr::new(it).as_ptr::<c_void>().cast_const())
 }
 
 impl Tool {
-    fn new_id(&self) -> u64 {
-        self.last_id.fetch_add(1, Relaxed) + 1
-    }
-
-    fn data_op(&self, edge: Edge, operation: Operation, from: Side, to: Side, len: ByteLen) {
+    fn data_op(&self, edge: Edge, operation: DataOp, from: Side, to: Side, len: ByteLen) {
         let (kind, (from, source), (to, target), len) = (operation as c_int, from, to, len.get());
         SCOPE.with(|scope| {
             let caller = || {
-                Some(scope.caller.get()).filter(|it| !it.is_null()).unwrap_or_else(loader::caller)
+                Some(scope.caller.get()).filter(|it| !it.is_null()).unwrap_or_else(return_address)
             };
             let (task, data, id) =
                 (scope.target_task.get(), scope.target.as_ptr(), scope.operation.as_ptr());
-            // SAFETY: these are the callbacks' parameters, and the cells outlive the call.
+            // SAFETY: the arguments are those that OMPT specifies, and the cells that the tool may
+            // write to belong to this thread.
             unsafe {
                 match (self.callbacks.data_op_emi, self.callbacks.data_op, edge) {
                     (Some(call), ..) => {
@@ -104,7 +100,8 @@ impl Tool {
     }
 
     fn submit(&self, edge: Edge, teams: u32) {
-        // SAFETY: these are the callbacks' parameters, and the cells outlive the call.
+        // SAFETY: the arguments are those that OMPT specifies, and the cells that the tool may
+        // write to belong to this thread.
         SCOPE.with(|Scope { target, operation, .. }| unsafe {
             match (self.callbacks.submit_emi, self.callbacks.submit, edge) {
                 (Some(call), ..) => {
@@ -121,35 +118,35 @@ impl Tool {
         extern "C" fn lookup(_: *const c_char) -> Pointer {
             null()
         }
-        /// Their addresses stand for the devices.
+        /// The address of each of these bytes stands for one device.
         static HANDLES: [u8; 64] = [0; 64];
         self.devices.lock().push(device);
         let handle = HANDLES.as_ptr().wrapping_offset(device as isize).cast();
         if let Some(call) = self.callbacks.initialize {
-            // SAFETY: these are the callback's parameters.
+            // SAFETY: the name is a C string, the handle is never read, and OMPT allows no documentation.
             unsafe { call(device, c"offsim x86-64".as_ptr(), handle, lookup, null()) };
         }
     }
-}
 
-impl Watcher for Tool {
-    fn construct(&self, edge: Edge, construct: &Construct<'_>) {
-        // `ompt_target_t`.
-        let kind = match construct.action {
-            Action::Launch(_) => 1,
-            Action::Enter => 2,
-            Action::Exit => 3,
-            Action::Update => 4,
+    pub(crate) fn operation(&self, device: u32, edge: Edge, operation: &Operation) {
+        // These are the values of `ompt_target_t`.
+        let kind = match operation.directive.verb {
+            Verb::Target => 1,
+            Verb::Enter => 2,
+            Verb::Exit => 3,
+            Verb::Update => 4,
+            Verb::Offload | Verb::Routine => return,
         };
-        let (device, callbacks) = (construct.device.index().cast_signed(), &self.callbacks);
-        // SAFETY: these are the callbacks' parameters, and the cells outlive the call.
+        let (device, callbacks) = (device.cast_signed(), &self.callbacks);
+        // SAFETY: the arguments are those that OMPT specifies, and the cells that the tool may
+        // write to belong to this thread.
         SCOPE.with(|Scope { task, target_task, target, caller, .. }| unsafe {
             if edge == Edge::Begin {
                 task.set(callbacks.task_data.map_or(null_mut(), |get| get()));
                 target_task.set(callbacks.target_task_data.map_or(null_mut(), |get| get()));
                 // A tool of the EMI form gives the identity itself.
                 target.set(if callbacks.target_emi.is_some() { 0 } else { self.new_id() });
-                caller.set(loader::caller());
+                caller.set(return_address());
             }
             let at = endpoint(edge);
             if let Some(call) = callbacks.target_emi {
@@ -173,79 +170,74 @@ impl Watcher for Tool {
         });
     }
 
-    fn step(&self, device: u32, edge: Edge, step: &Step<'_>, construct: Option<&Construct<'_>>) {
+    pub(crate) fn step(
+        &self,
+        Origin { device, operation }: Origin<'_>,
+        edge: Edge,
+        step: &Step<'_>,
+    ) {
         let device = device.cast_signed();
+        let host = |address: HostAddr| (address.get(), self.host);
         let there = |address: DeviceAddr| (address.get(), device);
-        match (*step, edge, construct.map(|construct| construct.action)) {
+        match (*step, edge, operation.and_then(|it| it.launch.as_ref())) {
             (Step::Start { .. }, ..) => self.initialize(device),
             (Step::Stop, ..) => self.detach(),
             (Step::Load { image, code }, Edge::End, _) => {
                 let (start, len) = (code.as_ptr().cast(), code.len());
                 if let Some(call) = self.callbacks.load {
-                    // SAFETY: these are the callback's parameters, for an image that has no file.
+                    // SAFETY: OMPT allows a null file name, and the image's bytes outlive the call.
                     unsafe { call(device, null(), -1, null(), len, start, null(), image.0) };
                 }
             }
             (Step::Unload { image }, ..) => {
                 if let Some(call) = self.callbacks.unload {
-                    // SAFETY: these are the callback's parameters.
+                    // SAFETY: the callback takes two plain numbers, which the tool got when the image loaded.
                     unsafe { call(device, image.0) };
                 }
             }
             (Step::Allocate { host: original, len, address, .. }, ..) => {
                 let (from, to) =
                     (host(original.unwrap_or_default()), there(address.unwrap_or_default()));
-                self.data_op(edge, Operation::Allocate, from, to, len);
+                self.data_op(edge, DataOp::Allocate, from, to, len);
             }
             (Step::Copy { way, host: section, address, .. }, ..) => {
                 let (here, len) = (host(section.start()), section.shape().bytes());
                 match way {
                     Way::ToDevice => {
-                        self.data_op(edge, Operation::ToDevice, here, there(address), len);
+                        self.data_op(edge, DataOp::ToDevice, here, there(address), len);
                     }
                     Way::ToHost => {
-                        self.data_op(edge, Operation::FromDevice, there(address), here, len);
+                        self.data_op(edge, DataOp::FromDevice, there(address), here, len);
                     }
                 }
             }
             (Step::Attach { address, value, .. }, ..) => {
                 let from = host(HostAddr::of(value));
-                self.data_op(edge, Operation::ToDevice, from, there(address), ByteLen::POINTER);
+                self.data_op(edge, DataOp::ToDevice, from, there(address), ByteLen::POINTER);
             }
-            (Step::Call { .. }, _, Some(Action::Launch(launch))) => self.submit(edge, launch.teams),
+            (Step::Associate { host: span, address }, ..) => {
+                self.data_op(
+                    edge,
+                    DataOp::Associate,
+                    host(span.start()),
+                    there(address),
+                    span.len(),
+                );
+            }
+            (Step::Disassociate { host: start, address }, ..) => {
+                self.data_op(
+                    edge,
+                    DataOp::Disassociate,
+                    host(start),
+                    there(address),
+                    ByteLen::ZERO,
+                );
+            }
+            (Step::Call { .. }, _, Some(launch)) => self.submit(edge, launch.teams),
             (Step::Release { address }, ..) => {
-                self.data_op(edge, Operation::Delete, there(address), (0, -1), ByteLen::ZERO);
+                self.data_op(edge, DataOp::Delete, there(address), (0, -1), ByteLen::ZERO);
             }
             _ => {}
         }
-    }
-}
-
-/// An explicit association's start or end. A tool hears of those, but not of an image's own.
-#[derive(Clone, Copy)]
-pub(crate) enum Pairing {
-    Associate(Span<HostAddr>, DeviceAddr),
-    Disassociate(HostAddr),
-}
-
-impl Pairing {
-    /// Runs `body`, which does this on `device`.
-    pub(crate) fn around<T>(self, device: &Device, body: impl FnOnce() -> T) -> T {
-        let Some(tool) = Runtime::get().and_then(|runtime| runtime.watchers.tool()) else {
-            return body();
-        };
-        let (operation, span, address) = match self {
-            Self::Associate(span, address) => (Operation::Associate, span, address),
-            Self::Disassociate(start) => {
-                let address = device.locate(start).ok().flatten().unwrap_or_default();
-                (Operation::Disassociate, Span::empty(start), address)
-            }
-        };
-        let there = (address.get(), device.index().cast_signed());
-        let tell = |edge| tool.data_op(edge, operation, host(span.start()), there, span.len());
-        tell(Edge::Begin);
-        let outcome = body();
-        tell(Edge::End);
-        outcome
     }
 }

@@ -1,0 +1,203 @@
+//! One directive, from the compiler's arguments to the runtime's construct.
+
+use std::sync::Arc;
+
+use offsim_domain::operation::{Clause, Operation};
+use offsim_domain::source::Location;
+use offsim_domain::{Address, DeviceAddr, HostAddr};
+use offsim_runtime_host::openmp::{Action, Construct, HostSettings, Launch};
+use offsim_runtime_sink::stdio;
+
+use crate::abi::{Ident, MapArrays, MapType};
+use crate::items::Items;
+use crate::library::Library;
+use crate::problem::Problem;
+use crate::runtime::{Device, Runtime};
+use crate::{activity, fatal, source, start};
+
+/// The device number that stands for the default device.
+const DEFAULT_DEVICE: i64 = -1;
+/// The number of teams of a region that has no `teams` construct.
+pub(crate) const NO_TEAMS: i32 = -1;
+
+/// A directive, as the program calls it.
+///
+/// The `unsafe` methods ask for a *valid directive*: one that is as the compiler emits it. Its
+/// arrays then have `count` items, and those describe the program's memory and suit the kernel.
+#[derive(Clone, Copy)]
+pub(crate) struct Directive<'a> {
+    pub(crate) action: Action,
+    /// The version of a kernel's arguments, which decides how the kernel is called.
+    pub(crate) version: u32,
+    pub(crate) ident: Option<&'a Ident>,
+    pub(crate) device: i64,
+    pub(crate) count: usize,
+    pub(crate) arrays: MapArrays,
+}
+
+/// The kernel of a region with these arguments. Call this on the thread that meets the region.
+#[inline]
+pub(crate) fn launch(id: HostAddr, teams: i32, thread_limit: i32) -> Launch {
+    let thread_limit = match (teams, thread_limit) {
+        (NO_TEAMS, limit) => Some(limit),
+        // `target parallel` passes one team, and mixes its limit with its `num_threads`. The
+        // compiler has also made the true limit that of the current task.
+        (1, 1..) => start::library().and_then(|it| it.runtime.settings().thread_limit()),
+        // The clauses of a `teams` construct are compiled into the kernel.
+        _ => None,
+    };
+    let thread_limit = thread_limit.and_then(|limit| limit.try_into().ok()).unwrap_or(0);
+    Launch { id, teams: teams.try_into().unwrap_or(1), thread_limit }
+}
+
+/// The number of the device that a directive means by `device`.
+#[inline]
+pub(crate) fn device_number(runtime: &Runtime, device: i64) -> i64 {
+    if device == DEFAULT_DEVICE { runtime.settings().default_device() } else { device }
+}
+
+/// The device that a directive means by `device`, or none if the directive runs on the host.
+#[inline]
+pub(crate) fn find_device(library: &Library, device: i64) -> Result<Option<&Device>, Problem> {
+    library.watch_for_exit();
+    Ok(library.runtime.device_for_construct(device_number(&library.runtime, device))?)
+}
+
+impl<'a> Directive<'a> {
+    /// A directive that runs no kernel.
+    #[inline]
+    pub(crate) fn data(
+        action: Action,
+        ident: Option<&'a Ident>,
+        device: i64,
+        count: u32,
+        arrays: MapArrays,
+    ) -> Self {
+        Self { action, version: 0, ident, device, count: count as usize, arrays }
+    }
+
+    /// Carries out the directive, and says whether a device did. A failure ends the program.
+    ///
+    /// # Safety
+    /// This is a [valid directive](Directive).
+    #[inline]
+    pub(crate) unsafe fn run(&self) -> bool {
+        let Some(library) = start::library() else { return false };
+        let place = || self.place(&library.runtime);
+        let outcome = find_device(library, self.device).and_then(|device| {
+            // SAFETY: this directive is valid, and `items` is an empty list to read it into.
+            let run = |device| Items::with(|items| unsafe { self.run_on(library, device, items) });
+            activity::during(&place, || device.map(run).transpose())
+        });
+        outcome.unwrap_or_else(|problem| fatal::abort(&problem.at(place()))).is_some()
+    }
+
+    /// # Safety
+    /// This is a [valid directive](Directive), and `items` is empty.
+    #[inline]
+    unsafe fn run_on(
+        &self,
+        library: &Library,
+        device: &Device,
+        items: &mut Items,
+    ) -> Result<(), Problem> {
+        if let Action::Launch(launch) = self.action {
+            if library.binaries.conventions.has_environment(launch.id, self.version)? {
+                items.push_hidden_argument(u64::MAX);
+            }
+            stdio::flush_pending();
+        }
+        let memory = library.runtime.requirements().memory();
+        // SAFETY: a valid directive's arrays are the compiler's, and have `count` items.
+        unsafe {
+            match self.action {
+                Action::Update => items.read_motions(&self.arrays, self.count, memory)?,
+                _ => items.read_maps(&self.arrays, self.count, memory)?,
+            }
+        }
+        let construct =
+            Construct { action: self.action, maps: &items.maps, motions: &items.motions };
+        // SAFETY: the construct has the items of a valid directive, so it is valid too. The runtime
+        // answers only for the positions of those items.
+        let outcome = unsafe {
+            let describe = || self.describe(&library.runtime, device, &construct, items);
+            let operation = device.is_observed().then(describe);
+            construct.run(device, operation.as_ref(), |position, address| {
+                if let Some(operation) = operation.as_ref().filter(|_| address.get() == 0) {
+                    library.observers.info.no_counterpart(device.index(), operation, position);
+                }
+                self.answer(library, items.index_in_arrays(position), address);
+            })
+        };
+        if let Err(error) = outcome {
+            let variable = error.item().and_then(|position| items.variable(position));
+            return Err(Problem::from(error).about(variable.map(|it| it.expression)));
+        }
+        if matches!(self.action, Action::Enter) && !self.arrays.names.is_null() {
+            device.label(items.labels());
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    /// `construct` is a valid construct.
+    #[cold]
+    unsafe fn describe(
+        &self,
+        runtime: &Runtime,
+        device: &Device,
+        construct: &Construct<'_>,
+        items: &Items,
+    ) -> Arc<Operation> {
+        // SAFETY: the construct is passed on unchanged, so it is valid.
+        let mut operation =
+            unsafe { construct.describe(device, self.location(runtime), |at| items.variable(at)) };
+        // Both of these are constants in the executable or library that has the directive.
+        let constant = self.ident.map_or(HostAddr::of(self.arrays.types), Ident::address_of_text);
+        operation.module = Some(constant);
+        if let Some(first) = operation.items.first_mut().filter(|_| items.has_hidden_argument()) {
+            first.clause = Some(Clause::Hidden);
+        }
+        Arc::new(operation)
+    }
+
+    /// Gives an item of `use_device_ptr` or `use_device_addr` its address, which is 0 if the data
+    /// is not mapped.
+    ///
+    /// # Safety
+    /// This is a [valid directive](Directive), and `index` is that of such an item.
+    unsafe fn answer(&self, library: &Library, index: usize, address: DeviceAddr) {
+        // SAFETY: the item is in the arrays, whose bases the compiler reads back after the call.
+        // If the item goes through a pointer, the planner has just read that pointer.
+        unsafe {
+            let base = self.arrays.bases.add(index);
+            if address.get() != 0 || !library.keeps_unmapped_pointers() {
+                *base = address.get() as _;
+            } else if (*self.arrays.types.add(index)).contains(MapType::PTR_AND_OBJ) {
+                *base = *(*base).cast();
+            }
+        }
+    }
+
+    /// Where the directive is in the source. Without `-g`, only a kernel's name says anything.
+    #[cold]
+    pub(crate) fn location(&self, runtime: &Runtime) -> Option<Location> {
+        let from_kernel = || match self.action {
+            Action::Launch(it) => source::kernel_place(&runtime.platform().symbol_name(it.id)?),
+            _ => None,
+        };
+        self.ident.and_then(|it| source::directive_place(it.text())).or_else(from_kernel)
+    }
+
+    #[cold]
+    fn place(&self, runtime: &Runtime) -> String {
+        let what = match self.action {
+            Action::Enter => "at the start of the data region",
+            Action::Exit => "at the end of the data region",
+            Action::Update => "in the target update",
+            Action::Launch(_) => "in the target region",
+        };
+        let place = Location::or_unknown(self.location(runtime).as_ref());
+        format!("{what} at {place}, on device {}", device_number(runtime, self.device))
+    }
+}

@@ -1,0 +1,103 @@
+//! The devices of an OpenMP program, as the program numbers them.
+
+use std::fmt;
+
+use offsim_ports::CoiPort;
+
+use super::{HostSettings, Policy, Requirements};
+use crate::{Device, Error, Platform};
+
+/// OpenMP's `omp_initial_device`, which is another number for the host.
+const INITIAL_DEVICE: i64 = -1;
+
+/// The host's side of an OpenMP program.
+pub struct Runtime<P: CoiPort, S> {
+    platform: Platform<P>,
+    settings: S,
+    requirements: Requirements,
+}
+
+impl<P: CoiPort, S: HostSettings> Runtime<P, S> {
+    /// A runtime for the devices of `platform`.
+    pub fn new(platform: Platform<P>, settings: S) -> Self {
+        Self { platform, settings, requirements: Requirements::default() }
+    }
+
+    /// The devices and the images.
+    #[inline]
+    pub fn platform(&self) -> &Platform<P> {
+        &self.platform
+    }
+
+    /// The settings of the host's OpenMP library.
+    #[inline]
+    pub fn settings(&self) -> &S {
+        &self.settings
+    }
+
+    /// What the program's files require.
+    #[inline]
+    pub fn requirements(&self) -> &Requirements {
+        &self.requirements
+    }
+
+    /// The number of devices, which is also the host's device number.
+    #[inline]
+    pub fn device_count(&self) -> u32 {
+        if self.settings.policy() == Policy::Disabled { 0 } else { self.platform.device_count() }
+    }
+
+    /// Whether the device number `number` means the host.
+    #[inline]
+    pub(super) fn is_host(&self, number: i64) -> bool {
+        number == INITIAL_DEVICE || number == i64::from(self.device_count())
+    }
+
+    /// The device on which a construct with this device number runs, started and with every image
+    /// loaded. There is none if the construct runs on the host.
+    #[inline]
+    pub fn device_for_construct(&self, number: i64) -> Result<Option<&Device<P>>, Error> {
+        match (self.settings.policy(), self.platform.device_count()) {
+            (Policy::Mandatory, 0) => Err(Error::OffloadIsMandatory),
+            (Policy::Disabled, _) | (_, 0) => Ok(None),
+            _ if self.is_host(number) => Ok(None),
+            _ => self.check_requirements(self.platform.device(number)?).map(Some),
+        }
+    }
+
+    #[inline]
+    fn check_requirements<'a>(&self, device: &'a Device<P>) -> Result<&'a Device<P>, Error> {
+        match self.requirements.needing_unified_device() {
+            Some(clause) if !device.is_unified() => Err(if device.could_be_unified() {
+                Error::LateRequirement(clause)
+            } else {
+                Error::UnmetRequirement(clause)
+            }),
+            _ => Ok(device),
+        }
+    }
+
+    /// Whether the work of tasks is being delayed and reordered, so that a missing wait shows.
+    pub fn is_reordering(&self) -> bool {
+        self.platform.scheduler().is_some()
+    }
+
+    /// Runs the `work` of a target task: at once, or in its turn if tasks are being reordered.
+    /// `identity` says what the task is, in words that are the same in every run of the program.
+    pub fn run_task<T>(
+        &self,
+        identity: impl IntoIterator<Item = u64>,
+        work: impl FnOnce() -> T,
+    ) -> T {
+        match self.platform.scheduler() {
+            Some(scheduler) => scheduler.run_task(identity, work),
+            None => work(),
+        }
+    }
+}
+
+impl<P: CoiPort, S> fmt::Debug for Runtime<P, S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Runtime").field("platform", &self.platform).finish_non_exhaustive()
+    }
+}
