@@ -2,16 +2,19 @@
 //!
 //! This crate is internal to offsim, and any release may change it.
 //!
-//! [`serve`] reads each request, hands it to the front end's [`Kernels`], and writes the reply.
-//! The host has already put the data in place, so the sink keeps no state. A malformed request
-//! and a kernel's panic both go back to the host as a [`Failure`], and the device goes on.
+//! A *sink* is the program that runs on a device. [`serve`] reads each of the host's requests,
+//! hands it to the front end's [`Kernels`], and writes the reply. The host has already put the data
+//! in place, so the sink keeps no state. A malformed request and a kernel's panic both go back to
+//! the host as a [`Failure`], and the device goes on.
+//!
+//! # Genuine requests
+//! A request holds addresses that the sink follows and calls. It is *genuine* if the host side of
+//! the same front end made it for this process: every address in it is then what the request says,
+//! and stays so until the call is answered. Each `unsafe` function here needs that.
 
-mod library_main;
 mod region;
 mod sampling;
-pub mod stdio;
 mod stopwatch;
-mod trampoline;
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -24,28 +27,29 @@ use offsim_domain::wire::{
 use offsim_domain::{Address, DeviceAddr, Span};
 use offsim_ports::{RunFunction, SinkPort};
 
+pub use offsim_linux::call::call_with_words;
+pub use offsim_linux::{library_main, stdio};
 pub use region::{Region, Variable};
 pub use sampling::Sampling;
 pub use stopwatch::Stopwatch;
-pub use trampoline::call_with_words;
 
 /// What the host may name on this sink.
 #[derive(Debug, Default)]
 pub struct Tables {
-    /// The entries that list their own variables.
+    /// The *entries*: kernels in Intel's convention, which list their own variables.
     pub entries: Names,
-    /// The functions whose pointers may move.
+    /// The functions whose pointers may be sent between the host and the sink.
     pub functions: Names,
-    /// The variables that are paired with the host's.
+    /// The global variables that have a counterpart on the host.
     pub statics: Names,
 }
 
-/// The kernels of a front end. It implements the conventions that its host side uses.
+/// The kernels of a front end, which implements the calling conventions that its host side uses.
 pub trait Kernels: Sync {
-    /// Learns who this sink is, before any offload.
+    /// Learns which device this sink is, before any offload.
     ///
     /// # Safety
-    /// The greeting comes from the front end's own host side.
+    /// The greeting is part of a [genuine](crate#genuine-requests) request.
     unsafe fn greet(&self, greeting: Greeting) {
         let _ = greeting;
     }
@@ -55,7 +59,7 @@ pub trait Kernels: Sync {
         Arc::default()
     }
 
-    /// What to switch on while kernels run.
+    /// The sampling profiler that is to be on while kernels run, if there is one.
     fn sampling(&self) -> Option<&Sampling> {
         None
     }
@@ -63,7 +67,7 @@ pub trait Kernels: Sync {
     /// Runs a C function of machine words, usually with [`call_with_words`].
     ///
     /// # Safety
-    /// The call was made by the front end's own host side.
+    /// The arguments are those of one [genuine](crate#genuine-requests) request.
     unsafe fn run_words(&self, call: Words<'_>) -> Result<(), Failure> {
         Err(Failure::Refused(format!("this sink has no C kernel at {}", call.function)))
     }
@@ -72,7 +76,7 @@ pub trait Kernels: Sync {
     /// and gathers its results in `reply`.
     ///
     /// # Safety
-    /// The call was made by the front end's own host side.
+    /// The arguments are those of one [genuine](crate#genuine-requests) request.
     unsafe fn run_entry(
         &self,
         entry: u64,
@@ -87,7 +91,7 @@ pub trait Kernels: Sync {
     /// Runs the entry at an address from the [tables](Self::tables).
     ///
     /// # Safety
-    /// The call was made by the front end's own host side.
+    /// The arguments are those of one [genuine](crate#genuine-requests) request.
     unsafe fn run_region(&self, entry: u64, region: &mut Region<'_>) -> Result<(), Failure> {
         let _ = region;
         Err(Failure::Refused(format!("this sink cannot run the entry at {entry:#x}")))
@@ -95,21 +99,25 @@ pub trait Kernels: Sync {
 }
 
 /// Runs the host's calls until the host stops this process.
-pub fn serve(port: impl SinkPort, kernels: &impl Kernels) -> ! {
-    // SAFETY: requests come from the host that started this sink, through an `unsafe` call that
-    // vouches for them.
+///
+/// # Safety
+/// `port` passes its functions only the inputs that the host side of `kernels` gave to
+/// [`CoiPort::run`](offsim_ports::CoiPort::run), each once.
+pub unsafe fn serve(port: impl SinkPort, kernels: &impl Kernels) -> ! {
+    // SAFETY: only `port` can call this closure, and by this function's condition it passes only
+    // genuine requests.
     let body = |request: &[u8], reply: &mut [u8]| unsafe { answer(kernels, request, reply) };
     port.serve(&[RunFunction { name: RUN_FUNCTION, body: &body }])
 }
 
-/// Runs one request, and returns the length of its reply.
+/// Runs one request, writes its reply to `output`, and returns the reply's length.
 ///
 /// # Safety
-/// `request` was made by the host side of `kernels`, and the addresses in it are this process's.
+/// `request` is [genuine](crate#genuine-requests) for `kernels`.
 #[inline]
-pub unsafe fn answer(kernels: &impl Kernels, request: &[u8], room: &mut [u8]) -> usize {
-    let mut reply = Reply::new(room);
-    // SAFETY: the conditions are the caller's.
+pub unsafe fn answer(kernels: &impl Kernels, request: &[u8], output: &mut [u8]) -> usize {
+    let mut reply = Reply::new(output);
+    // SAFETY: this is the request that the caller knows to be genuine, only parsed.
     let run = || unsafe { dispatch(kernels, Request::read(request)?, &mut reply) };
     // A failed call's results are dropped, so nobody sees what a panic left half done.
     let outcome = catch_unwind(AssertUnwindSafe(run));
@@ -117,14 +125,16 @@ pub unsafe fn answer(kernels: &impl Kernels, request: &[u8], room: &mut [u8]) ->
 }
 
 /// # Safety
-/// As for [`answer`].
+/// `request` is genuine for `kernels`.
 #[inline]
 unsafe fn dispatch(
     kernels: &impl Kernels,
     request: Request<'_>,
     reply: &mut Reply<'_>,
 ) -> Result<(), Failure> {
-    // SAFETY: the conditions are the caller's.
+    // SAFETY: each method of `kernels` gets the parts of this genuine request, or the address that
+    // its own tables give for the request's name. A forwarded request is genuine too, and lies with
+    // its reply in two ranges of device memory that the host has set aside for this call.
     unsafe {
         match request {
             Request::Words(call) => kernels.run_words(call),

@@ -1,4 +1,5 @@
-//! An entry's own variables: filled before its kernel, and read back after it.
+//! The variables of an entry, which is a kernel in Intel's convention. They are filled before the
+//! kernel runs (*scattering*), and read back after it (*gathering*).
 
 use offsim_domain::Address;
 use offsim_domain::intel::{Kinds, Names};
@@ -13,7 +14,7 @@ use crate::Stopwatch;
 /// One of the variables that an entry lists.
 #[derive(Clone, Copy, Debug)]
 pub struct Variable {
-    /// They must be the host's.
+    /// What sort of variable each of the two is. The host's descriptor must say the same.
     pub kinds: Kinds,
     /// The variable in the clause.
     pub source: *mut u8,
@@ -31,13 +32,16 @@ pub struct Region<'a> {
     results: SmallVec<[(*mut u8, Output); 16]>,
 }
 
+/// What is gathered from a variable.
 #[derive(Debug)]
 enum Output {
+    /// This many contiguous bytes.
     Bytes(usize),
+    /// The bytes of this shape, packed.
     Strided(Box<Shape>),
-    /// They go to this device memory, and not into the reply.
+    /// The bytes of this shape, packed into this device memory instead of the reply.
     Staged(Box<Shape>, *mut u8),
-    /// A function's name, in so many bytes.
+    /// The name of the function that the variable points at, padded to this many bytes.
     Name(usize),
 }
 
@@ -53,12 +57,12 @@ impl<'a> Region<'a> {
     }
 
     /// Scatters what the host has sent into the `count` variables that `variable` gives. The host
-    /// may have more, unless it waits for their values. After a failure some may be filled, and the
-    /// kernel must not run.
+    /// may describe more variables, unless it expects their values back. After a failure some
+    /// variables may be filled, and the kernel must not run.
     ///
     /// # Safety
-    /// Each variable is what its kind says, with room for what the host's descriptor names, and
-    /// stays so until [`leave`](Self::leave).
+    /// Each variable is what its kind says, is as large as the host's descriptor of it, and stays
+    /// so until [`leave`](Self::leave).
     #[inline]
     pub unsafe fn enter(
         &mut self,
@@ -70,7 +74,8 @@ impl<'a> Region<'a> {
             let position = cell.variable as usize;
             sent = sent.max(position + 1);
             if position < count {
-                // SAFETY: the conditions are the caller's.
+                // SAFETY: the step is the host's, and the variable is the one at its position, which
+                // the caller has promised to match its kind.
                 unsafe { self.scatter(cell, variable(position)?, action) }?;
             } else if action.has_result() {
                 return Err(refusal(cell, "the host waits for it, and the entry does not list it"));
@@ -85,7 +90,8 @@ impl<'a> Region<'a> {
     }
 
     /// # Safety
-    /// As for [`enter`](Self::enter).
+    /// `cell` and `action` are the host's step for `variable`, which is what its kinds say and is as
+    /// large as the host's descriptor of it.
     #[inline]
     unsafe fn scatter(
         &mut self,
@@ -97,7 +103,8 @@ impl<'a> Region<'a> {
             let (ours, theirs) = (variable.kinds, cell.kinds);
             return Err(refusal(cell, format_args!("it is {theirs} on the host, and {ours} here")));
         }
-        // SAFETY: the kinds agree, so the host's way and sizes are those of this variable.
+        // SAFETY: the kinds agree, so the pointers that the cell follows and the sizes in the action
+        // are those of this variable. `incoming` and the staging memory hold as many bytes.
         unsafe {
             match action {
                 Action::Nothing => {}
@@ -127,12 +134,12 @@ impl<'a> Region<'a> {
                         self.results.push((at, Output::Staged(shape, packed)));
                     }
                 }
-                Action::Function { incoming, room } => {
+                Action::Function { incoming, room: name_len } => {
                     let at = locate(cell, variable)?;
                     if let Some(name) = incoming {
                         at.cast::<u64>().write_unaligned(self.function_named(cell, name)?);
                     }
-                    self.results.extend(room.map(|room| (at, Output::Name(room))));
+                    self.results.extend(name_len.map(|len| (at, Output::Name(len))));
                 }
             }
         }
@@ -154,20 +161,21 @@ impl<'a> Region<'a> {
     pub unsafe fn leave(&mut self) -> Result<(), Failure> {
         self.stopwatch.end_compute();
         for (at, output) in &self.results {
-            // SAFETY: the caller vouches for each variable, and the reply has the room it gives.
+            // SAFETY: `enter` found each address and size in a variable that is still valid. The
+            // reply gives out as many bytes as are asked for, and the staging memory has as many.
             unsafe {
                 match output {
                     Output::Bytes(len) => {
                         self.reply.result(std::slice::from_raw_parts(*at, *len))?;
                     }
                     Output::Strided(shape) => {
-                        let room = self.reply.room_for(shape.bytes().as_usize())?;
-                        pack(*at, shape, room.as_mut_ptr());
+                        let packed = self.reply.room_for(shape.bytes().as_usize())?;
+                        pack(*at, shape, packed.as_mut_ptr());
                     }
                     Output::Staged(shape, packed) => pack(*at, shape, *packed),
-                    Output::Name(room) => {
+                    Output::Name(len) => {
                         let function = at.cast::<u64>().read_unaligned();
-                        write_name(self.functions, function, self.reply.room_for(*room)?)?;
+                        write_name(self.functions, function, self.reply.room_for(*len)?)?;
                     }
                 }
             }
@@ -178,43 +186,44 @@ impl<'a> Region<'a> {
 }
 
 /// # Safety
-/// As for [`copy_shaped`].
+/// The bytes of `shape` at `at` are writable, and as many at `packed` are readable.
 unsafe fn unpack(packed: *const u8, at: *mut u8, shape: &Shape) {
-    // SAFETY: the conditions are the caller's.
+    // SAFETY: the source's shape is one run of `shape.bytes()`, which `packed` has.
     unsafe { copy_shaped(packed, &Shape::contiguous(shape.bytes()), at, shape) }
 }
 
 /// # Safety
-/// As for [`copy_shaped`].
+/// The bytes of `shape` at `at` are readable, and as many at `packed` are writable.
 unsafe fn pack(at: *const u8, shape: &Shape, packed: *mut u8) {
-    // SAFETY: the conditions are the caller's.
+    // SAFETY: the target's shape is one run of `shape.bytes()`, which `packed` has.
     unsafe { copy_shaped(at, shape, packed, &Shape::contiguous(shape.bytes())) }
 }
 
-fn write_name(functions: &Names, function: u64, room: &mut [u8]) -> Result<(), Failure> {
+fn write_name(functions: &Names, function: u64, field: &mut [u8]) -> Result<(), Failure> {
     let name = functions.name_of_pointer(function).ok_or_else(|| {
         Failure::Refused(format!(
             "the function at {function:#x} is not in the sink's function table"
         ))
     })?;
-    // The room is that of the host's longest name.
+    // The field is as long as the host's longest name, so a longer name is unknown to the host.
     let (text, rest) =
-        room.split_at_mut_checked(name.len()).ok_or_else(|| Failure::unknown_function(name))?;
+        field.split_at_mut_checked(name.len()).ok_or_else(|| Failure::unknown_function(name))?;
     text.copy_from_slice(name);
     rest.fill(0);
     Ok(())
 }
 
-/// The address of a cell.
+/// The address of a cell: the part of a variable that is reached by following some pointers from
+/// it, and adding an offset.
 ///
 /// # Safety
-/// Each pointer on the cell's way from `variable` is readable, unless the one before is null.
+/// Each pointer on the path from `variable` to the cell is readable, unless the one before is null.
 #[inline]
 unsafe fn locate(cell: Cell, variable: Variable) -> Result<*mut u8, Failure> {
     let mut at = if cell.is_into { variable.into } else { variable.source };
     for _ in 0..cell.indirections {
         if !at.is_null() {
-            // SAFETY: the conditions are the caller's.
+            // SAFETY: `at` is on the cell's path and is not null, so it is readable.
             at = unsafe { at.cast::<*mut u8>().read_unaligned() };
         }
     }

@@ -1,20 +1,16 @@
 //! Keeping a profiler on only while kernels run.
 
 use std::fmt;
-use std::fs::File;
-use std::os::fd::AsRawFd;
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
 
-/// Where the driver of Intel's sampling profiler is, unless `SEP_DEVICE` says.
-const SEP_DEVICE: &str = "/dev/sep3.8/c";
-const SEP_PAUSE: libc::Ioctl = libc::_IO(99, 31);
-const SEP_RESUME: libc::Ioctl = libc::_IO(99, 32);
+use offsim_linux::sampling;
+use offsim_linux::sync::Mutex;
 
 /// A switch that is on while any kernel runs.
 pub struct Sampling {
     switch: Box<dyn Fn(bool) + Send + Sync>,
-    /// It is held while the switch is thrown, so that the two orders cannot cross.
+    /// The number of running kernels. The lock is held while `switch` is called, so that one
+    /// thread's "off" cannot overtake another's "on".
     running: Mutex<u32>,
 }
 
@@ -25,25 +21,18 @@ impl Sampling {
         Self { switch: Box::new(switch), running: Mutex::new(0) }
     }
 
-    /// The switch of Intel's profiler, if `SEP_MONITOR` asks for it.
+    /// The switch of Intel's profiler, if `SEP_MONITOR` asks for it. `SEP_DEVICE` names its driver.
     pub fn from_env() -> Option<Self> {
         std::env::var("SEP_MONITOR").ok()?.trim().parse::<u32>().ok().filter(|&on| on != 0)?;
         let device = std::env::var_os("SEP_DEVICE").filter(|path| !path.is_empty());
-        let device = device.map_or_else(|| SEP_DEVICE.into(), PathBuf::from);
+        let device = device.map_or_else(|| sampling::DEFAULT_DEVICE.into(), PathBuf::from);
         // No profiler need be running, so a failure is no error.
-        Some(Self::new(move |is_on| {
-            if let Ok(driver) = File::options().read(true).write(true).open(&device) {
-                // SAFETY: neither request takes an argument.
-                unsafe {
-                    libc::ioctl(driver.as_raw_fd(), if is_on { SEP_RESUME } else { SEP_PAUSE })
-                };
-            }
-        }))
+        Some(Self::new(move |is_on| _ = sampling::switch(&device, is_on)))
     }
 
     /// Keeps the switch on until the result is dropped.
     pub(crate) fn resume(&self) -> Resumed<'_> {
-        let mut running = self.running.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut running = self.running.lock();
         if *running == 0 {
             (self.switch)(true);
         }
@@ -56,7 +45,7 @@ pub(crate) struct Resumed<'a>(&'a Sampling);
 
 impl Drop for Resumed<'_> {
     fn drop(&mut self) {
-        let mut running = self.0.running.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut running = self.0.running.lock();
         *running -= 1;
         if *running == 0 {
             (self.0.switch)(false);

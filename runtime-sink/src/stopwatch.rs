@@ -8,7 +8,7 @@ use offsim_domain::wire::SinkTimes;
 /// has asked for times.
 #[derive(Debug)]
 pub struct Stopwatch {
-    /// When the current phase began.
+    /// When the current phase began, if the host has asked for times.
     since: Option<Instant>,
     times: SinkTimes,
 }

@@ -8,9 +8,14 @@ use offsim_sim_device::{Config, Placement, ResidentSink, Simulator};
 
 static SINK: ResidentSink = ResidentSink { functions: FUNCTIONS, adapt_image: |_, _| {} };
 
+fn unified() -> Simulator {
+    let simulator = Simulator::new(Config::default().with_memory(64 << 20).unwrap());
+    // SAFETY: none of these rules loads an image.
+    unsafe { simulator.with_placement(|| Placement::Unified(&SINK)) }
+}
+
 conformance_tests!(@each Subject::new(
-        Simulator::new(Config::default().with_memory(64 << 20).unwrap())
-            .with_placement(|| Placement::Unified(&SINK)),
+        unified(),
         SinkProgram::in_this_executable("unused"),
         Vec::new(),
     );

@@ -64,7 +64,10 @@ impl Kernels for Increment {
     }
 }
 
-sink_constructor!("model", |sink| serve(sink, &Increment));
+sink_constructor!("model", |sink| {
+    // SAFETY: the simulator's sink passes on only what this test's host side has sent.
+    unsafe { serve(sink, &Increment) }
+});
 
 /// Runs `test` on one device for each value, and checks that it frees all that it allocates.
 fn check<S: Strategy>(values: &S, test: impl Fn(&Device, S::Value)) {

@@ -23,7 +23,8 @@ mod simulator {
         let config = Config::from_env_or(options.devices, options.memory, &options.faults)?;
         let mut simulator = Simulator::new(config).with_cleanup(options.cleanup.unwrap_or(drop));
         if let Some(placement) = options.placement {
-            simulator = simulator.with_placement(placement);
+            // SAFETY: only the `unsafe` `Options::set_placement` sets this, under the same condition.
+            simulator = unsafe { simulator.with_placement(placement) };
         }
         Ok(port::of_simulator(simulator))
     }

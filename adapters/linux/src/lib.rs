@@ -13,7 +13,16 @@
 //!   library's constructors, and a constructor may offload. So a thread must not call such a
 //!   function while it holds a lock that offloading needs.
 
+#[cfg(not(all(target_os = "linux", target_arch = "x86_64", target_env = "gnu")))]
+compile_error!("offsim needs x86-64 Linux with glibc");
+
 pub mod asan;
+pub mod call;
+pub mod child;
+pub mod copy;
+pub mod crash;
+mod entry;
+mod instruction;
 pub mod interpose;
 pub mod job;
 pub mod library;
@@ -22,5 +31,10 @@ pub mod mapping;
 pub mod memory;
 pub mod modules;
 pub mod process;
+pub mod sampling;
+pub mod signal;
 pub mod stack;
+pub mod stdio;
 pub mod supervision;
+pub mod sync;
+pub mod thread;

@@ -9,9 +9,10 @@ use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::ptr::NonNull;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Arc;
 
 use crate::mapping::memory_file;
+use crate::sync::Mutex;
 
 /// The files of images that were closed but are still loaded. Some libraries can never be unloaded,
 /// and one that another's destructor closes goes only after that other one.
@@ -238,11 +239,42 @@ impl Drop for Library {
         // that its destructors are sound.
         unsafe { libc::dlclose(self.handle.as_ptr()) };
         let Some(image) = self.image.take() else { return };
-        let still_loaded = || STILL_LOADED.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut images = std::mem::take(&mut *still_loaded());
+        let mut images = std::mem::take(&mut *STILL_LOADED.lock());
         images.push(image);
         images.retain(|image| Self::already_loaded(image.path()).is_some());
-        still_loaded().append(&mut images);
+        STILL_LOADED.lock().append(&mut images);
+    }
+}
+
+/// Open libraries, which another process names by number.
+///
+/// Its lock is never held across a call of the loader, so a constructor or a destructor may use it.
+#[derive(Debug, Default)]
+pub struct Libraries(Mutex<Vec<Option<Arc<Library>>>>);
+
+/// A number names none of the [`Libraries`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("there is no such library")]
+pub struct NoSuchLibrary;
+
+impl Libraries {
+    /// Keeps `library`, and returns its number. No number is used twice.
+    pub fn add(&self, library: Library) -> u64 {
+        let mut libraries = self.0.lock();
+        libraries.push(Some(Arc::new(library)));
+        libraries.len() as u64 - 1
+    }
+
+    /// The definition of `name` in the library with this number.
+    pub fn symbol(&self, number: u64, name: &[u8]) -> Result<Option<Symbol>, NoSuchLibrary> {
+        let library = self.0.lock().get(number as usize).cloned().flatten().ok_or(NoSuchLibrary)?;
+        Ok(CString::new(name).ok().and_then(|name| library.symbol(&name)))
+    }
+
+    /// Closes the library with this number, which runs its destructors.
+    pub fn close(&self, number: u64) -> Result<(), NoSuchLibrary> {
+        let library = self.0.lock().get_mut(number as usize).and_then(Option::take);
+        library.map(drop).ok_or(NoSuchLibrary)
     }
 }
 

@@ -1,26 +1,73 @@
 //! Pages at fixed addresses, and files in memory.
 
 use std::ffi::{CStr, c_void};
-use std::io;
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::fs::File;
+use std::io::{self, Write};
+use std::ops::Range;
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+use std::os::unix::fs::OpenOptionsExt;
 use std::ptr::NonNull;
 
-use rustix::fs::{MemfdFlags, memfd_create};
-use rustix::io::fcntl_dupfd_cloexec;
-use rustix::mm::{self, Advice, MapFlags, ProtFlags};
+use rustix::fs::{MemfdFlags, ftruncate, memfd_create};
+use rustix::io::{Errno, fcntl_dupfd_cloexec};
+use rustix::mm::{self, Advice, MapFlags, MprotectFlags, MremapFlags, ProtFlags};
+use rustix::process::{Resource, getrlimit};
 
 /// The size of a page.
 pub const PAGE: u64 = 4096;
 /// A program's addresses are below this one, unless it asks for higher ones by number.
 pub const USER_ADDRESS_END: u64 = 1 << 47;
+/// Addresses at which neither Linux nor a sanitizer maps anything of its own accord, whatever the
+/// limit on the stack.
+pub const UNUSED_ADDRESSES: Range<u64> = 0x2F00_0000_0000..0x5000_0000_0000;
 
 const AT_FREE_ADDRESS: MapFlags = MapFlags::NORESERVE.union(MapFlags::FIXED_NOREPLACE);
 const READ_WRITE: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
 
-/// A new file in memory. It never takes the number of a standard stream that the program has
-/// closed, or the program's output would go into it.
+/// A new file in memory, which can be mapped but not run as a program. It never takes the number of
+/// a standard stream that the program has closed, or the program's output would go into it.
 pub fn memory_file(name: &CStr) -> io::Result<OwnedFd> {
-    Ok(fcntl_dupfd_cloexec(memfd_create(name, MemfdFlags::CLOEXEC)?, libc::STDERR_FILENO + 1)?)
+    create_memory_file(name, MemfdFlags::NOEXEC_SEAL)
+}
+
+/// Under `vm.memfd_noexec`, Linux must be told whether the file is to be run. Before 6.3 it refuses
+/// to be told.
+fn create_memory_file(name: &CStr, purpose: MemfdFlags) -> io::Result<OwnedFd> {
+    let file = match memfd_create(name, MemfdFlags::CLOEXEC | purpose) {
+        Err(Errno::INVAL) => memfd_create(name, MemfdFlags::CLOEXEC),
+        file => file,
+    };
+    Ok(fcntl_dupfd_cloexec(file?, libc::STDERR_FILENO + 1)?)
+}
+
+/// A file with no name that holds `program`, and can be run through its path in `/proc`.
+///
+/// It is in memory, unless the system forbids running such files. Then it is a temporary file.
+pub fn program_file(name: &CStr, program: &[u8]) -> io::Result<File> {
+    let mut file = match create_memory_file(name, MemfdFlags::EXEC) {
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+            let mut options = File::options();
+            options.write(true).custom_flags(libc::O_TMPFILE).mode(0o700).open(std::env::temp_dir())
+        }
+        file => file.map(File::from),
+    }?;
+    file.write_all(program)?;
+    // Linux runs no file that is open for writing.
+    File::open(format!("/proc/self/fd/{}", file.as_raw_fd()))
+}
+
+/// Makes `file` this long. The new part takes no memory until it is written.
+pub fn grow_file(file: BorrowedFd, len: u64) -> io::Result<()> {
+    // Growing a file past this limit would raise a signal that ends the program.
+    if getrlimit(Resource::Fsize).current.is_some_and(|limit| limit < len) {
+        return Err(io::ErrorKind::FileTooLarge.into());
+    }
+    Ok(ftruncate(file, len)?)
+}
+
+/// The most mappings that a process may have, if the system says.
+pub fn max_count() -> Option<usize> {
+    std::fs::read_to_string("/proc/sys/vm/max_map_count").ok()?.trim().parse().ok()
 }
 
 /// Pages that are unmapped when this value is dropped. They take no memory until they are touched.
@@ -103,7 +150,7 @@ impl Mapping {
     }
 
     fn advise(&self, advice: Advice) -> io::Result<()> {
-        // SAFETY: the pages are this mapping's own, and this file gives no advice that changes
+        // SAFETY: the pages are this mapping's own, and no caller passes advice that changes
         // what they hold.
         Ok(unsafe { mm::madvise(self.start.as_ptr().cast(), self.len, advice) }?)
     }
@@ -112,6 +159,76 @@ impl Mapping {
     #[inline]
     pub fn start(&self) -> NonNull<u8> {
         self.start
+    }
+
+    /// The mapping's addresses.
+    #[inline]
+    pub fn addresses(&self) -> Range<u64> {
+        let start = self.start.addr().get() as u64;
+        start..start + self.len as u64
+    }
+
+    /// The address and the length of the bytes at `offsets`, if the mapping has them.
+    fn part(&self, offsets: &Range<u64>) -> io::Result<(*mut c_void, usize)> {
+        let len = offsets.end.checked_sub(offsets.start).filter(|_| offsets.end <= self.len as u64);
+        let start = self.start.as_ptr().wrapping_add(offsets.start as usize);
+        Ok((start.cast(), len.ok_or(io::ErrorKind::InvalidInput)? as usize))
+    }
+
+    /// Lets the pages at `offsets` be read and written, or makes any access to them fault. A signal
+    /// handler may call this.
+    ///
+    /// # Safety
+    /// No Rust reference points into pages that are made to fault.
+    pub unsafe fn set_accessible(
+        &self,
+        offsets: Range<u64>,
+        is_accessible: bool,
+    ) -> io::Result<()> {
+        let (start, len) = self.part(&offsets)?;
+        let access = MprotectFlags::READ | MprotectFlags::WRITE;
+        let access = if is_accessible { access } else { MprotectFlags::empty() };
+        // SAFETY: `part` has checked that the pages are this mapping's, and the caller knows that
+        // no reference needs them.
+        Ok(unsafe { mm::mprotect(start, len, access) }?)
+    }
+
+    /// Frees the pages at `offsets` of a [shared](Self::shared) mapping's file. They read as zeros
+    /// afterwards, in every process.
+    ///
+    /// # Safety
+    /// No Rust reference points into the pages, through this mapping or another.
+    pub unsafe fn free_pages(&self, offsets: Range<u64>) -> io::Result<()> {
+        let (start, len) = self.part(&offsets)?;
+        // SAFETY: `part` has checked that the pages are this mapping's, and the caller knows that
+        // no reference sees them change.
+        Ok(unsafe { mm::madvise(start, len, Advice::LinuxRemove) }?)
+    }
+
+    /// Shows the pages at `offsets` of the [shared](Self::shared) mapping `source` at the same
+    /// offsets of this one too.
+    ///
+    /// # Safety
+    /// No Rust reference points into that part of this mapping.
+    pub unsafe fn mirror(&self, source: &Self, offsets: Range<u64>) -> io::Result<()> {
+        let ((from, len), (to, _)) = (source.part(&offsets)?, self.part(&offsets)?);
+        // SAFETY: with an old size of 0, the call maps the pages a second time and leaves the first
+        // mapping. It replaces only a part of this mapping to which the caller knows no reference.
+        unsafe { mm::mremap_fixed(from, 0, len, MremapFlags::MAYMOVE, to) }?;
+        Ok(())
+    }
+
+    /// Makes the pages at `offsets` [reserved](Self::reserved), whatever they were.
+    ///
+    /// # Safety
+    /// No Rust reference points into the pages.
+    pub unsafe fn reserve_again(&self, offsets: Range<u64>) -> io::Result<()> {
+        let (start, len) = self.part(&offsets)?;
+        let flags = MapFlags::PRIVATE | MapFlags::NORESERVE | MapFlags::FIXED;
+        // SAFETY: `part` has checked that the pages which are replaced are this mapping's, and the
+        // caller knows that no reference needs them.
+        unsafe { mm::mmap_anonymous(start, len, ProtFlags::empty(), flags) }?;
+        Ok(())
     }
 
     /// Keeps the pages mapped until the process ends.
@@ -126,6 +243,18 @@ impl Drop for Mapping {
         // whoever dereferences one must keep `self` alive.
         let _ = unsafe { mm::munmap(self.start.as_ptr().cast(), self.len) };
     }
+}
+
+/// Gives back to the system the private pages that have any of `addresses`. They read as zeros
+/// afterwards.
+///
+/// # Safety
+/// Zeroing those whole pages breaks nothing that Rust code relies on.
+pub unsafe fn discard_private_pages(addresses: Range<u64>) -> io::Result<()> {
+    let start = addresses.start / PAGE * PAGE;
+    let len = addresses.end.saturating_sub(start) as usize;
+    // SAFETY: the advice only zeroes the pages, which the caller allows.
+    Ok(unsafe { mm::madvise(start as _, len, Advice::LinuxDontNeed) }?)
 }
 
 /// Whether this process has anything mapped at `address`. A signal handler may call this.

@@ -132,6 +132,11 @@ pub fn interpreter() -> PathBuf {
         .unwrap_or_else(|| STANDARD_INTERPRETER.into())
 }
 
+/// The address of some code of the C library.
+pub fn address_in_libc() -> u64 {
+    (libc::getpid as *const ()).addr() as u64
+}
+
 /// Where a process has loaded its executable.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]

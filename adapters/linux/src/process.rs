@@ -1,5 +1,6 @@
 //! This process and its threads: their ids, exiting and forking.
 
+use std::ffi::{c_int, c_void};
 use std::sync::Once;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
@@ -16,6 +17,28 @@ pub fn at_exit(handler: extern "C" fn()) {
     // SAFETY: `handler` is a safe function, and libc calls it no later than it unloads the module
     // that registered it. The call fails only for want of memory.
     unsafe { libc::atexit(handler) };
+}
+
+/// Has `exit` call `handler`, before the handlers that were registered earlier.
+pub fn at_exit_once(handler: impl FnOnce() + Send + 'static) {
+    type Handler = Box<dyn FnOnce() + Send>;
+    unsafe extern "C" {
+        static __dso_handle: c_void;
+        fn __cxa_atexit(
+            handler: extern "C" fn(*mut c_void),
+            data: *mut c_void,
+            module: *const c_void,
+        ) -> c_int;
+    }
+    extern "C" fn call(handler: *mut c_void) {
+        // SAFETY: it is the box that `at_exit_once` leaked, and libc calls each handler once.
+        let handler = unsafe { Box::from_raw(handler.cast::<Handler>()) };
+        handler();
+    }
+    let handler = Box::into_raw(Box::<Handler>::new(Box::new(handler)));
+    // SAFETY: `call` takes the pointer as the box that it is. The handle is this module's, so libc
+    // runs the handler no later than it unloads the module.
+    unsafe { __cxa_atexit(call, handler.cast(), &raw const __dso_handle) };
 }
 
 /// Has `fork` call `handler` in each new child, before `fork` returns there.

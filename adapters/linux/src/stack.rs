@@ -44,11 +44,16 @@ impl Stack {
         (stack.len > 0).then_some(stack)
     }
 
+    /// A stack of this one instruction, for when unwinding is impossible.
+    pub fn only(instruction: u64) -> Self {
+        Self { addresses: [instruction; DEPTH], len: 1 }
+    }
+
     /// `first`, and then the calls that the unwinder lists after `listed`.
     fn outwards_from(listed: u64, first: u64) -> Self {
         let mut buffer = [null_mut(); 2 * DEPTH];
         let callers = return_addresses(&mut buffer).skip_while(|&address| address != listed);
-        let mut stack = Self { addresses: [first; DEPTH], len: 1 };
+        let mut stack = Self::only(first);
         for (place, address) in stack.addresses[1..].iter_mut().zip(callers.skip(1)) {
             (*place, stack.len) = (address.wrapping_sub(1), stack.len + 1);
         }

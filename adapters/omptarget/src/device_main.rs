@@ -15,7 +15,9 @@ extern "C" fn main() -> std::ffi::c_int {
         let libomp = std::env::args_os().nth(1);
         // SAFETY: connecting has started no thread that reads the environment.
         let kernels = unsafe { OpenMpKernels::in_own_process(identity, libomp.as_deref()) };
-        serve(sink, &kernels)
+        // SAFETY: only this library's host side starts a sink of this name, and a backend's sink
+        // passes on only what that host sent.
+        unsafe { serve(sink, &kernels) }
     }
     match &std::env::args_os().collect::<Vec<_>>()[..] {
         // SAFETY: the process has no other thread, and the user has asked to run this recording.

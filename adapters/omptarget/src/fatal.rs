@@ -27,7 +27,7 @@ pub(crate) fn abort(problem: &Problem) -> ! {
     }
     report(problem);
     stop_devices();
-    std::process::abort()
+    offsim_linux::signal::abort()
 }
 
 /// Prints the problem, unless `offsim check` will explain it better.

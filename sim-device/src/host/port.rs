@@ -41,8 +41,13 @@ impl Simulator {
     }
 
     /// Asks `placement` where each device is to run, as that starts.
+    ///
+    /// # Safety
+    /// A [unified](Placement::Unified) device runs in this process. Every image that is loaded on
+    /// one has constructors and destructors that are sound to run here, and is not unloaded while
+    /// its code or data is in use.
     #[must_use]
-    pub fn with_placement(self, placement: fn() -> Placement) -> Self {
+    pub unsafe fn with_placement(self, placement: fn() -> Placement) -> Self {
         Self { placement, ..self }
     }
 

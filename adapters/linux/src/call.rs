@@ -2,26 +2,28 @@
 
 use offsim_domain::{Address, DeviceAddr};
 
-#[cfg(not(all(target_arch = "x86_64", unix)))]
-compile_error!("kernels are called by the System V convention of x86-64");
-
-/// The convention passes this many integers in registers, and the rest on the stack.
+/// The System V convention passes this many integers in registers, and the rest on the stack.
 const IN_REGISTERS: usize = 6;
 
 /// Calls `function` with any number of integer arguments, which are in native byte order.
 ///
 /// # Safety
-/// `function` is a C function in this process, and is sound to call with these arguments.
+/// `function` is the address of a C function in this process that is sound to call with these arguments.
 #[inline]
 pub unsafe fn call_with_words(function: DeviceAddr, arguments: &[[u8; 8]]) {
     let (first, rest) = arguments.split_at(arguments.len().min(IN_REGISTERS));
     let mut registers = [[0; 8]; IN_REGISTERS];
     registers[..first.len()].copy_from_slice(first);
-    // SAFETY: a function ignores the registers that it has no parameters for.
+    // SAFETY: `rest` has `rest.len()` words. The function gets just the arguments for which the
+    // caller knows it to be sound, and ignores the registers that it has no parameters for.
     unsafe { trampoline(function.get(), &registers, rest.as_ptr(), rest.len()) };
 }
 
 /// The unwind directives let a debugger, and a crashing kernel's backtrace, see past this frame.
+///
+/// # Safety
+/// `stacked` points at `stacked_count` words, and `function` is sound to call with `registers` and
+/// then those.
 #[unsafe(naked)]
 unsafe extern "C" fn trampoline(
     function: u64,
@@ -36,7 +38,7 @@ unsafe extern "C" fn trampoline(
         ".cfi_offset rbp, -16",
         "mov rbp, rsp",
         ".cfi_def_cfa_register rbp",
-        // The stack must be a multiple of 16 at the call, so an odd count needs a filler.
+        // The stack must be a multiple of 16 at the call, so an odd count needs a word of padding.
         "test cl, 1",
         "jz 2f",
         "push rax",

@@ -1,4 +1,4 @@
-//! Keeping the two processes' output in order.
+//! C's standard streams, which must be flushed to keep two processes' output in order.
 
 unsafe extern "C" {
     static mut stdout: *mut libc::FILE;
@@ -10,7 +10,8 @@ unsafe extern "C" {
 /// system call.
 #[inline]
 pub fn flush_pending() {
-    // SAFETY: glibc keeps both streams valid, even after they are closed.
+    // SAFETY: glibc keeps both streams valid, even after they are closed, and `fflush` locks its
+    // stream.
     unsafe {
         for stream in [stdout, stderr] {
             if __fpending(stream) != 0 {
@@ -20,8 +21,8 @@ pub fn flush_pending() {
     }
 }
 
-/// Makes each finished line go out at once, so that a kernel that crashes has had its say.
+/// Makes each finished line go out at once, so that a crash loses none that a kernel has printed.
 pub fn buffer_by_line() {
-    // SAFETY: the stream is valid, and keeps a buffer of its own.
+    // SAFETY: glibc keeps `stdout` valid, and with a null pointer it manages the buffer itself.
     unsafe { libc::setvbuf(stdout, std::ptr::null_mut(), libc::_IOLBF, 0) };
 }
