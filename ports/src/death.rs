@@ -33,6 +33,8 @@ pub enum Cause {
     BadAccess(Access, DeviceAddr),
     /// The signal with this number ended the process.
     Signal(i32),
+    /// One of the threads of the process ran out of stack.
+    StackOverflow,
     /// The process exited with this status.
     Exit(i32),
     /// A kernel ran for longer than this limit.
@@ -99,6 +101,7 @@ impl fmt::Display for Cause {
                 Some(description) => write!(f, "{description} (signal {number})"),
                 None => write!(f, "was ended by signal {number}"),
             },
+            Self::StackOverflow => f.write_str("overflowed its stack"),
             Self::Exit(status) => write!(f, "exited with status {status}"),
             Self::Overdue(limit) => write!(f, "ran past its time limit of {limit:?}"),
             Self::Lost(launch) => write!(f, "was lost at launch {launch}, as was asked for"),

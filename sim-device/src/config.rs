@@ -2,12 +2,11 @@
 
 use std::fmt::Display;
 
-use offsim_domain::{BadSwitch, ByteLen, read_switch, variables};
+use offsim_domain::variables::{self, Fault};
+use offsim_domain::{ByteLen, read_switch};
 
-use crate::{Fault, Faults};
-
-const MAX_DEVICES: u32 = 64;
-const MAX_MEMORY: u64 = 1 << 40;
+use crate::faults::Faults;
+use crate::setting::{ConfigError, MAX_DEVICES, MAX_MEMORY};
 
 /// The number, the size and the faults of the simulated devices.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,33 +14,6 @@ pub struct Config {
     devices: u32,
     memory: ByteLen,
     faults: Faults,
-}
-
-/// A setting that cannot be used.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum ConfigError {
-    /// This is no number of devices.
-    #[error("`{0}` is not a number of devices from 0 to {MAX_DEVICES}")]
-    Devices(String),
-    /// This is no size of a device's memory.
-    #[error("`{0}` is not a size from 1 byte to 1 TiB, such as `512MiB` or `1.5G`")]
-    Memory(String),
-    /// This is no allocation or launch to fail.
-    #[error("`{0}` is not the number of an allocation or a launch: they are counted from 1")]
-    Ordinal(String),
-    /// This is no seed.
-    #[error("`{0}` is not a seed: a whole number from 0 to 2^64 - 1, such as `7` or `0xBEEF`")]
-    Seed(String),
-    /// This is no time limit.
-    #[error("`{0}` is not a time above zero, such as `30`, `1.5s`, `500ms` or `2min`")]
-    Duration(String),
-    /// This is neither on nor off.
-    #[error(transparent)]
-    Switch(#[from] BadSwitch),
-    /// The value of this environment variable is at fault.
-    #[error("{0}: {1}")]
-    Variable(&'static str, Box<ConfigError>),
 }
 
 impl Default for Config {
@@ -66,7 +38,7 @@ impl Config {
         Ok(read_switch(Self::UNIFIED_VARIABLE, &text.to_string_lossy())?)
     }
 
-    /// The default, changed by those of its variables that are set and not blank.
+    /// The default settings, changed by each environment variable that is set and not blank.
     pub fn from_env() -> Result<Self, ConfigError> {
         Self::from_env_or(None::<u32>, None::<u64>, &[])
     }
@@ -98,13 +70,13 @@ impl Config {
         }
     }
 
-    /// The same, with this many devices.
+    /// These settings, with this many devices.
     pub fn with_devices(self, devices: u32) -> Result<Self, ConfigError> {
         let config = (devices <= MAX_DEVICES).then_some(Self { devices, ..self });
         config.ok_or_else(|| ConfigError::Devices(devices.to_string()))
     }
 
-    /// The same, with this many bytes on each device.
+    /// These settings, with this many bytes on each device.
     pub fn with_memory(self, bytes: u64) -> Result<Self, ConfigError> {
         let config = Self { memory: ByteLen::new(bytes), ..self };
         let config = (1..=MAX_MEMORY).contains(&bytes).then_some(config);

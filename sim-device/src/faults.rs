@@ -6,7 +6,7 @@ use std::time::Duration;
 use offsim_domain::read_count;
 use offsim_domain::variables::Fault;
 
-use crate::ConfigError;
+use crate::setting::ConfigError;
 
 /// The faults that are asked for, and the time that a kernel is given. By default there are none.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -59,7 +59,7 @@ fn duration(text: &str) -> Option<Duration> {
     let text = text.trim();
     let time = match text.parse() {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-        // `M` would be a month.
+        // Without lowering the case, `5M` would mean five months.
         Err(_) => humantime::parse_duration(&text.to_lowercase()).ok(),
     };
     time.filter(|time| !time.is_zero())

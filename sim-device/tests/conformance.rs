@@ -5,11 +5,14 @@
 use std::process::Command;
 use std::sync::LazyLock;
 
-use offsim_ports::conformance::{FUNCTIONS, LIBRARY_SOURCE, Subject};
+use offsim_ports::conformance::{LIBRARY_SOURCE, Subject, functions};
 use offsim_ports::{SinkPort, SinkProgram, conformance_tests};
 use offsim_sim_device::{Config, Simulator, sink_constructor};
 
-sink_constructor!("conformance", |sink| sink.serve(FUNCTIONS));
+sink_constructor!("conformance", |sink| {
+    // SAFETY: only the conformance suite starts this sink, and it sends valid inputs.
+    sink.serve(unsafe { functions() })
+});
 
 static LIBRARY: LazyLock<Vec<u8>> = LazyLock::new(|| {
     let folder = tempfile::tempdir().unwrap();

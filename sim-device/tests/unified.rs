@@ -2,11 +2,15 @@
 
 #![allow(clippy::unwrap_used)]
 
-use offsim_ports::conformance::{FUNCTIONS, Subject};
+use offsim_ports::conformance::{Subject, functions};
 use offsim_ports::{SinkProgram, conformance_tests};
 use offsim_sim_device::{Config, Placement, ResidentSink, Simulator};
 
-static SINK: ResidentSink = ResidentSink { functions: FUNCTIONS, adapt_image: |_, _| {} };
+static SINK: ResidentSink = ResidentSink {
+    // SAFETY: only the conformance suite calls these functions, and it sends valid inputs.
+    functions: unsafe { functions() },
+    adapt_image: |_, _| {},
+};
 
 fn unified() -> Simulator {
     let simulator = Simulator::new(Config::default().with_memory(64 << 20).unwrap());

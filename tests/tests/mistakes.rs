@@ -42,7 +42,7 @@ fn a_failed_construct_names_its_cause_and_its_line() {
         ("quick-exit", "the kernel exited with status 7"),
         ("assert", "the kernel aborted"),
         ("trap", "the kernel crashed on an illegal instruction or a trap"),
-        ("stack-overflow", "the kernel wrote to invalid address 0x7"),
+        ("stack-overflow", "the kernel overflowed its stack"),
         ("killed", "the kernel was killed (signal 9)"),
         ("map-device-pointer", "the host read device address"),
         ("map-read-only", "the host wrote to invalid address"),

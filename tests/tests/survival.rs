@@ -161,7 +161,11 @@ fn kill_at_random(count: u32) {
     });
     let life = life.into_iter().min().unwrap().as_micros() as u64;
     let (mut random, mut kills) = (SplitMix64::new(1), BTreeMap::<_, u32>::new());
-    while kills.values().sum::<u32>() < count {
+    // If the machine's load drops, most moments come after the program's end for a while.
+    for _ in 0..50 * count {
+        if kills.values().sum::<u32>() >= count && kills.len() == 3 {
+            break;
+        }
         let (begun, (group, host)) = (SystemTime::now(), launch());
         std::thread::sleep(Duration::from_micros(random.next_u64() % life));
         let family = family_of(group);

@@ -118,6 +118,9 @@ impl State {
         trap: &SuspectAccess,
     ) -> Option<(Draft, Option<Arc<Buffer>>)> {
         let (on_device, at) = (self.device(device), trap.bytes.start());
+        if matches!(trap.detection, Detection::HostCode | Detection::Crash { .. }) {
+            return None;
+        }
         if trap.detection == Detection::HostMemory {
             let address = HostAddr::new(at.get());
             return Some((

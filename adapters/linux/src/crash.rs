@@ -2,16 +2,12 @@
 
 use std::ffi::{c_int, c_void};
 use std::fmt;
-use std::ptr::null_mut;
 
 use crate::instruction::writes_to;
 use crate::mapping::PAGE;
 use crate::memory::read_own;
 use crate::modules::with_module_at;
 use crate::stack::Stack;
-
-/// It holds the unwinder, and a second signal frame in case the unwinder crashes.
-const SIGNAL_STACK_SIZE: usize = 128 << 10;
 
 type InfoHandler = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
 
@@ -25,7 +21,7 @@ pub trait Handler {
 /// The stack on which a handler runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RunOn {
-    /// The thread's [`SignalStack`] if it has one, so that a stack overflow can be handled.
+    /// The thread's [signal stack](crate::signal_stack) if it has one, so that a stack overflow can be handled.
     SignalStack,
     /// The thread's own stack, which is larger.
     ThreadStack,
@@ -248,36 +244,4 @@ fn bytes_at(address: u64) -> impl Iterator<Item = u8> {
         let mut byte = [0];
         read_own(address, &mut byte).ok().map(|()| byte[0])
     })
-}
-
-/// A second stack for the thread that made it, on which a handler can run when the first is full.
-#[derive(Debug)]
-#[must_use]
-pub struct SignalStack {
-    /// A leaked box. The raw pointer also keeps this value on its thread.
-    memory: *mut [std::mem::MaybeUninit<u8>],
-}
-
-impl SignalStack {
-    /// Gives this thread a signal stack until the result is dropped.
-    pub fn install() -> Self {
-        let memory = Box::into_raw(Box::new_uninit_slice(SIGNAL_STACK_SIZE));
-        let stack = libc::stack_t { ss_sp: memory.cast(), ss_flags: 0, ss_size: memory.len() };
-        // SAFETY: nothing else uses the memory, and `drop` takes it from Linux before freeing it.
-        unsafe { libc::sigaltstack(&raw const stack, null_mut()) };
-        Self { memory }
-    }
-}
-
-impl Drop for SignalStack {
-    fn drop(&mut self) {
-        let none = libc::stack_t { ss_sp: null_mut(), ss_flags: libc::SS_DISABLE, ss_size: 0 };
-        // SAFETY: the call fails if a handler is running on the memory. Otherwise Linux has let go
-        // of it, and it is the box that `install` leaked.
-        unsafe {
-            if libc::sigaltstack(&raw const none, null_mut()) == 0 {
-                drop(Box::from_raw(self.memory));
-            }
-        }
-    }
 }

@@ -33,6 +33,7 @@ pub mod modules;
 pub mod process;
 pub mod sampling;
 pub mod signal;
+pub mod signal_stack;
 pub mod stack;
 pub mod stdio;
 pub mod supervision;

@@ -1,77 +1,125 @@
-//! What a device does besides running calls.
+//! What a device does for its host besides running kernels.
 
 use std::collections::HashMap;
 use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 
+use offsim_domain::{Address, DeviceAddr};
+use offsim_linux::library::{Binding, Image, Libraries, Library};
+use offsim_linux::mapping::is_mapped;
+use offsim_linux::sync::Mutex;
+use offsim_linux::thread::Cores;
 use offsim_ports::RunFunction;
-use rustix::process::Pid;
-use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
-use super::last_words::claim_signals;
-use super::library::Loader;
-use super::trap;
-use crate::shared::{Board, Operation};
-use crate::system::is_mapped;
+use super::crash::claim_signals;
+use super::memory;
+use crate::shared::{Header, Operation, Request};
 
-/// A device's libraries and threads.
+/// Loads `image` into this process for good, as a device would, and gives the address of its
+/// symbol `name`. The error is the loader's reason.
+///
+/// # Safety
+/// The image's constructors and destructors are sound to run in this process.
+pub unsafe fn load_image(image: &[u8], name: &str) -> Result<DeviceAddr, String> {
+    // SAFETY: the caller has promised that this image's code is sound to run.
+    let library = unsafe { Library::from_bytes(image, Binding::Local) }?.leak();
+    let symbol = std::ffi::CString::new(name).ok().and_then(|name| library.symbol(&name));
+    let symbol = symbol.ok_or_else(|| format!("it has no symbol `{name}`"))?;
+    Ok(DeviceAddr::new(symbol.address()))
+}
+
+/// A device's libraries and threads. Any number of threads may use it at once.
 #[derive(Debug)]
 pub(crate) struct Controller<'a> {
     functions: &'a [RunFunction<'a>],
-    loader: Loader,
-    /// The thread of each pipeline, by channel.
-    threads: HashMap<u64, Pid>,
+    libraries: Libraries,
+    /// The image that the host is sending.
+    image: Mutex<Option<Image>>,
+    /// The id of each pipeline's thread, by channel.
+    threads: Mutex<HashMap<u64, u32>>,
 }
 
 impl<'a> Controller<'a> {
     pub(crate) fn new(functions: &'a [RunFunction<'a>]) -> Self {
-        Self { functions, loader: Loader::default(), threads: HashMap::new() }
+        let (libraries, image, threads) = Default::default();
+        Self { functions, libraries, image, threads }
     }
 
-    /// `start_pipeline` starts a thread that serves a channel.
+    /// Does what the host asks, and returns the result or the reason for a failure. `payload` takes
+    /// the bytes that go back. `start_pipeline` starts a thread for a channel, and returns its id.
     pub(crate) fn perform(
-        &mut self,
-        board: &Board,
-        operation: Operation,
-        operand: u64,
-        bytes: &[u8],
-        start_pipeline: impl FnOnce(u16) -> io::Result<Pid>,
+        &self,
+        header: &Header,
+        Request { operation, operand, bytes }: Request<'_>,
+        payload: &mut [u8],
+        start_pipeline: impl FnOnce(u16) -> io::Result<u32>,
     ) -> Result<u64, String> {
-        let done = |outcome: io::Result<()>| outcome.map(|()| 0).map_err(|error| error.to_string());
+        let done = |outcome: io::Result<()>| outcome.map(|()| 0).map_err(describe);
+        let words = bytes.as_chunks().0;
         match operation {
             Operation::Hello => {
-                let landmarks = board.greeting.landmarks.iter();
-                Ok(landmarks.filter(|landmark| is_mapped(landmark.load(Relaxed))).count() as u64)
+                let addresses = header.settings.host_addresses.iter();
+                Ok(addresses.filter(|address| is_mapped(address.load(Relaxed))).count() as u64)
             }
-            Operation::AppendImage => self.loader.append(bytes).map(|()| 0),
-            Operation::LoadImage => self.loader.load(operand == 1).inspect(|_| claim_signals()),
-            Operation::FindSymbol => self.loader.find(operand, bytes),
-            Operation::UnloadLibrary => self.loader.unload(operand).map(|()| 0),
+            Operation::AppendImage => done(self.take_image().and_then(|mut image| {
+                image.append(bytes)?;
+                *self.image.lock() = Some(image);
+                Ok(())
+            })),
+            Operation::LoadImage => self.load(self.take_image().map_err(describe)?, operand == 1),
+            Operation::FindSymbol => {
+                let symbol = self.libraries.symbol(operand, bytes).map_err(describe)?;
+                Ok(symbol.map_or(0, offsim_linux::library::Symbol::address))
+            }
+            Operation::UnloadLibrary => self.libraries.close(operand).map(|()| 0).map_err(describe),
             Operation::FindFunction => {
                 let position =
                     self.functions.iter().position(|known| known.name.as_bytes() == bytes);
                 position.map(|position| position as u64).ok_or_else(String::new)
             }
-            Operation::StartPipeline => done(
-                start_pipeline(operand as u16)
-                    .map(|thread| _ = self.threads.insert(operand, thread)),
-            ),
+            Operation::StartPipeline => {
+                let thread = start_pipeline(operand as u16).map_err(describe)?;
+                self.threads.lock().insert(operand, thread);
+                Ok(0)
+            }
             Operation::ConfinePipeline => done(self.confine_pipeline(operand, bytes.as_chunks().0)),
-            Operation::Protect => done(trap::protect(operand == 1, bytes.as_chunks().0)),
-            Operation::Discard => done(trap::discard(operand, bytes.as_chunks().0)),
+            Operation::Protect => done(memory::protect(operand == 1, words)),
+            Operation::Discard => done(memory::discard(
+                operand,
+                words.first().map_or(0, |it| u64::from_ne_bytes(*it)),
+            )),
+            Operation::Read => memory::read(operand, payload).map(u64::from).map_err(describe),
+            Operation::Write => memory::write(operand, bytes).map(u64::from).map_err(describe),
+            Operation::UpdateBits => {
+                let (clear, set) = bytes.split_at(bytes.len() / 2);
+                Ok(offsim_linux::asan::update_bits(operand, clear, set).into())
+            }
             Operation::Exit => std::process::exit(0),
         }
     }
 
-    fn confine_pipeline(&self, index: u64, positions: &[[u8; 4]]) -> io::Result<()> {
-        let (all, mut chosen) = (sched_getaffinity(None)?, CpuSet::new());
-        for (position, core) in (0u32..).zip((0..CpuSet::MAX_CPU).filter(|&core| all.is_set(core)))
-        {
-            if positions.is_empty() || positions.contains(&position.to_ne_bytes()) {
-                chosen.set(core);
-            }
-        }
-        let thread = self.threads.get(&index).ok_or(io::ErrorKind::NotFound)?;
-        Ok(sched_setaffinity(Some(*thread), &chosen)?)
+    fn take_image(&self) -> io::Result<Image> {
+        self.image.lock().take().map_or_else(Image::new, Ok)
     }
+
+    /// Loads an image that the host has sent, and returns the library's number.
+    pub(crate) fn load(&self, image: Image, shares_symbols: bool) -> Result<u64, String> {
+        let binding = if shares_symbols { Binding::Global } else { Binding::Local };
+        // SAFETY: a controller exists only after `SimSink::connect`, whose caller gives the process
+        // over to the host's code, or `Simulator::with_placement`, whose caller promises that the
+        // images are sound to run here.
+        let library = unsafe { image.load(binding) }?;
+        claim_signals();
+        Ok(self.libraries.add(library))
+    }
+
+    fn confine_pipeline(&self, channel: u64, positions: &[[u8; 4]]) -> io::Result<()> {
+        let thread = self.threads.lock().get(&channel).copied().ok_or(io::ErrorKind::NotFound)?;
+        let is_wanted = |at: u32| positions.is_empty() || positions.contains(&at.to_ne_bytes());
+        Cores::allowed().select(is_wanted).confine(thread)
+    }
+}
+
+fn describe(error: impl std::fmt::Display) -> String {
+    error.to_string()
 }

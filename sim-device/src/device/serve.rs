@@ -5,51 +5,65 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc;
 use std::thread::Builder;
 
+use offsim_linux::process::thread_id;
+use offsim_linux::signal_stack;
 use offsim_ports::RunFunction;
-use rustix::process::{Resource, getrlimit};
-use rustix::thread::gettid;
-use zerocopy::{FromBytes, IntoBytes, TryFromBytes};
+use zerocopy::IntoBytes;
 
-use super::Controller;
-use super::last_words::Witness;
-use crate::shared::{Answer, Board, CONTROL_CHANNEL, Operation, Patience};
+use super::control::Controller;
+use super::crash::running;
+use crate::shared::{Answer, CONTROL_CHANNEL, Header, INSPECTION_CHANNEL, Request, SpinBudget};
 
-/// Serves the control channel on this thread, and each pipeline on a new one.
-pub(super) fn serve(board: &Board, functions: &[RunFunction<'_>]) -> ! {
+/// Serves the control channel on this thread, and each other channel on a new one.
+pub(super) fn serve(header: &Header, functions: &[RunFunction<'_>]) -> ! {
+    let controller = &Controller::new(functions);
     std::thread::scope(|scope| {
-        let start_pipeline = |index| {
+        let start_pipeline = move |index| {
             let (introduce, thread) = mpsc::channel();
             let builder =
-                Builder::new().name(format!("pipeline-{index}")).stack_size(stack_size(board));
+                Builder::new().name(format!("pipeline-{index}")).stack_size(stack_size(header));
             builder.spawn_scoped(scope, move || {
-                let _ = introduce.send(gettid());
-                serve_pipeline(board, index, functions)
+                let _ = introduce.send(thread_id());
+                serve_pipeline(header, index, functions)
             })?;
             thread.recv().map_err(io::Error::other)
         };
-        let mut controller = Controller::new(functions);
-        serve_channel(board, CONTROL_CHANNEL, |operation, input, output| {
-            let operation = Operation::try_read_from_bytes(operation.as_bytes()).ok();
-            let outcome = match operation.zip(u64::read_from_prefix(input).ok()) {
-                Some((operation, (operand, bytes))) => {
-                    controller.perform(board, operation, operand, bytes, start_pipeline)
-                }
-                None => Err("the request is malformed".into()),
-            };
-            Answer::from(outcome).write_to_prefix(output).map_or(0, |()| size_of::<Answer>())
-        })
+        let serve_requests = move |index| {
+            serve_channel(header, index, |function, input, output| {
+                let len = output.len();
+                // The request to exit has no output.
+                let (answer, payload) = output.split_at_mut(len.min(size_of::<Answer>()));
+                let outcome = match Request::decode(function, input) {
+                    Some(request) => controller.perform(header, request, payload, start_pipeline),
+                    None => Err("the request is malformed".into()),
+                };
+                Answer::from(outcome).write_to(answer).map_or(0, |()| len)
+            })
+        };
+        if header.settings.is_inspected.load(Relaxed) != 0 {
+            let builder = Builder::new().name("inspection".into());
+            if let Err(cause) =
+                builder.spawn_scoped(scope, move || serve_requests(INSPECTION_CHANNEL))
+            {
+                eprintln!(
+                    "offsim: error: the device cannot start a thread for the checker: {cause}"
+                );
+                std::process::exit(1);
+            }
+        }
+        serve_requests(CONTROL_CHANNEL)
     })
 }
 
 /// Runs the calls of one pipeline on this thread.
-pub(crate) fn serve_pipeline(board: &Board, index: u16, functions: &[RunFunction<'_>]) -> ! {
-    serve_channel(board, index, |function, input, output| {
+pub(crate) fn serve_pipeline(header: &Header, index: u16, functions: &[RunFunction<'_>]) -> ! {
+    serve_channel(header, index, |function, input, output| {
         (functions[usize::from(function)].body)(input, output)
     })
 }
 
-/// A request that a kernel has overwritten may name any function or channel. If only the thread
-/// died of that, the host would wait for it for ever.
+/// A request that a kernel has overwritten may name a function or a channel that does not exist.
+/// If only the thread died of that, the host would wait for it for ever.
 struct AbortOnPanic;
 
 impl Drop for AbortOnPanic {
@@ -59,33 +73,37 @@ impl Drop for AbortOnPanic {
 }
 
 fn serve_channel(
-    board: &Board,
+    header: &Header,
     index: u16,
     mut call: impl FnMut(u16, &[u8], &mut [u8]) -> usize,
 ) -> ! {
-    let channel = &board.channels[usize::from(index)];
-    let (patience, witness) = (Patience::default(), Witness::on_this_thread(index));
-    let (mut number, _guard) = (0, AbortOnPanic);
+    let _guard = AbortOnPanic;
+    signal_stack::install();
+    let channel = &header.channels[usize::from(index)];
+    let (budget, mut number) = (SpinBudget::default(), 0);
     loop {
         number += 1;
-        channel.request_bell.wait(&patience, || channel.is_requested(number));
+        channel.request_doorbell.wait(&budget, || channel.is_requested(number));
         for dependency in channel.dependencies(number) {
-            let other = &board.channels[usize::from(dependency.ticket().channel)];
-            other.progress_bell.wait(&patience, || other.has_met(dependency));
+            let other = &header.channels[usize::from(dependency.ticket().channel)];
+            other.progress_doorbell.wait(&budget, || other.has_met(dependency));
         }
-        // SAFETY: the call is requested and is the next in order, and the host starts one thread
-        // for each channel.
+        // SAFETY: the call is requested and is the next in order, and the host starts only one
+        // thread for each channel.
         unsafe {
             channel.answer(number, |function, input, output| {
-                witness.during(|| call(function, input, output))
+                running(index, || call(function, input, output))
             });
         }
     }
 }
 
-/// By default, a kernel gets the stack that it would have on the host's main thread, within reason.
-pub(crate) fn stack_size(board: &Board) -> usize {
-    let usual = || getrlimit(Resource::Stack).current.unwrap_or(u64::MAX).clamp(8 << 20, 1 << 30);
-    Some(board.greeting.stack_size.load(Relaxed)).filter(|&size| size != 0).unwrap_or_else(usual)
-        as usize
+/// The stack size of a pipeline's thread. By default, a kernel gets the stack that it would have on
+/// the host's main thread, but from 8 MiB to 1 GiB.
+pub(crate) fn stack_size(header: &Header) -> usize {
+    let size = match header.settings.stack_size.load(Relaxed) {
+        0 => offsim_linux::thread::stack_limit().unwrap_or(u64::MAX).clamp(8 << 20, 1 << 30),
+        size => size,
+    };
+    size as usize
 }

@@ -1,124 +1,80 @@
 //! The device's memory, through the host's own view of it.
+//!
+//! A *position* is an offset from the start of the arena.
 
 use std::io;
 use std::ops::Range;
 use std::os::fd::BorrowedFd;
+use std::time::Duration;
 
 use offsim_domain::plan::Layout;
-use offsim_domain::section::{Section, Shape};
-use offsim_domain::{Address, ByteLen, DeviceAddr, HostAddr, Offset, Span};
+use offsim_domain::{Address, ByteLen, DeviceAddr, Span};
+use offsim_linux::mapping::{Mapping, PAGE};
+use offsim_linux::sync::Mutex;
 use offsim_ports::{CoiError, RedZones};
-use parking_lot::{Mutex, MutexGuard};
-use rustix::mm::{Advice, MapFlags, MremapFlags, ProtFlags, madvise, mmap_anonymous, mremap_fixed};
 
+use super::buffer::{AllocationId, Buffer, Generations, Kind, SpareIds};
 use super::guards::Guards;
 use super::heap::Heap;
 use crate::shared::ARENA_OFFSET;
 use crate::shared::addresses::{DEVICE_ARENAS, HOST_VIEWS, first_free};
-use crate::system::{Mapping, PAGE};
-
-/// Memory on a simulated device.
-#[derive(Clone, Copy, Debug)]
-pub struct Buffer {
-    pub(super) span: Span<DeviceAddr>,
-    pub(super) kind: Kind,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Kind {
-    Wrapped,
-    Allocated,
-    /// Whole pages that the host has at the device's address too.
-    Shared,
-}
-
-/// A section that is known to lie in its buffer.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Placed<'a> {
-    buffer: Span<DeviceAddr>,
-    section: &'a Section<Offset>,
-}
-
-impl<'a> Placed<'a> {
-    /// Checks `section` against its buffer, and against the `host` side of its copy.
-    #[inline]
-    pub(super) fn new(
-        buffer: &Buffer,
-        section: &'a Section<Offset>,
-        host: &Section<HostAddr>,
-    ) -> Result<Self, CoiError> {
-        let len = buffer.span.len();
-        let fits =
-            section.extent().end().get() <= len.get() && section.check_same_size(host).is_ok();
-        if fits {
-            Ok(Self { buffer: buffer.span, section })
-        } else {
-            Err(CoiError::OutOfRange(len))
-        }
-    }
-
-    #[inline]
-    pub(super) fn buffer(self) -> Span<DeviceAddr> {
-        self.buffer
-    }
-
-    /// The address of the first run.
-    #[inline]
-    pub(super) fn start(self) -> DeviceAddr {
-        self.buffer.start().wrapping_offset(self.section.start().get().cast_signed())
-    }
-
-    #[inline]
-    pub(super) fn shape(self) -> &'a Shape {
-        self.section.shape()
-    }
-}
 
 #[derive(Debug)]
 pub(super) struct Arena {
+    /// The host's mapping. The simulator reaches it through raw pointers only.
     view: Mapping,
-    /// Where the device sees it.
+    /// The addresses at which the device sees the arena.
     span: Span<DeviceAddr>,
     /// Keeps host data out of that range, so that a device address always faults on the host. A
-    /// device in the host's process uses the view, and has none.
+    /// unified device uses the view itself, and needs no reservation.
     reservation: Option<Mapping>,
-    heap: Mutex<Heap>,
-    /// It is locked before the heap.
+    generations: Generations,
+    allocator: Mutex<Allocator>,
+    /// Only a checked device has guard pages. This is locked before the allocator.
     guards: Option<Mutex<Guards>>,
 }
 
-/// How a device reaches its arena.
+#[derive(Debug)]
+struct Allocator {
+    heap: Heap,
+    spare_ids: SpareIds,
+}
+
+/// How a device sees its arena.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Reach {
+pub(super) enum Mode {
     /// Through the host's own view.
-    Resident,
+    Unified,
     /// Through a mapping of its own.
-    Apart,
-    /// Likewise, and only where it has buffers.
+    Separate,
+    /// Through a mapping of its own, in which only the pages of live buffers are accessible.
     Guarded,
 }
 
 impl Arena {
-    pub(super) fn len(capacity: ByteLen, reach: Reach) -> u64 {
-        Heap::arena_len(capacity) + if reach == Reach::Guarded { Guards::LEN } else { 0 }
+    pub(super) fn len(capacity: ByteLen, mode: Mode) -> u64 {
+        Heap::arena_len(capacity) + if mode == Mode::Guarded { Guards::LEN } else { 0 }
     }
 
-    pub(super) fn map(file: BorrowedFd, capacity: ByteLen, reach: Reach) -> io::Result<Self> {
-        let len = Self::len(capacity, reach);
+    pub(super) fn map(file: BorrowedFd, capacity: ByteLen, mode: Mode) -> io::Result<Self> {
+        let len = Self::len(capacity, mode);
         let map = |range| first_free(range, |at| Mapping::shared(file, ARENA_OFFSET, len, at));
-        let (reservation, view) = if reach == Reach::Resident {
+        let (reservation, view) = if mode == Mode::Unified {
             (None, map(DEVICE_ARENAS)?)
         } else {
             (Some(first_free(DEVICE_ARENAS, |at| Mapping::reserved(at, len))?), map(HOST_VIEWS)?)
         };
-        let start = reservation.as_ref().unwrap_or(&view).start();
-        let start = DeviceAddr::new(start.addr().get() as u64);
+        let start = DeviceAddr::new(reservation.as_ref().unwrap_or(&view).addresses().start);
         Ok(Self {
             view,
             span: Span::new(start, ByteLen::new(len)).map_err(io::Error::other)?,
             reservation,
-            heap: Mutex::new(Heap::new(capacity)),
-            guards: (reach == Reach::Guarded)
+            generations: Generations::new(),
+            allocator: Mutex::new(Allocator {
+                heap: Heap::new(capacity),
+                spare_ids: SpareIds::default(),
+            }),
+            guards: (mode == Mode::Guarded)
                 .then(|| Mutex::new(Guards::new(Heap::arena_len(capacity)))),
         })
     }
@@ -131,98 +87,123 @@ impl Arena {
     /// Where the host sees `address`, which lies in the arena.
     #[inline]
     pub(super) fn host_view(&self, address: DeviceAddr) -> *mut u8 {
-        self.view.start().as_ptr().wrapping_offset(address.offset_from(self.span.start()) as isize)
+        self.view.start().as_ptr().wrapping_add(self.position_of(address) as usize)
+    }
+
+    #[inline]
+    fn position_of(&self, address: DeviceAddr) -> u64 {
+        address.offset_from(self.span.start()).cast_unsigned()
+    }
+
+    #[inline]
+    fn span_at(&self, position: u64, len: ByteLen) -> Span<DeviceAddr> {
+        let start = self.span.start().wrapping_offset(position.cast_signed());
+        Span::new(start, len).expect("the heap stays inside the arena")
+    }
+
+    /// Refuses a buffer that has been destroyed, or that another device made.
+    #[inline]
+    pub(super) fn check_live(&self, buffer: &Buffer) -> Result<(), CoiError> {
+        match buffer.kind {
+            Kind::Allocated(id) | Kind::Shared(id) if !self.generations.is_live(id) => {
+                Err(CoiError::BadAddress(buffer.span))
+            }
+            _ => Ok(()),
+        }
     }
 
     #[inline]
     pub(super) fn allocate(&self, layout: Layout) -> Result<Buffer, CoiError> {
-        let position = match &self.guards {
-            None => self.heap.lock().allocate(layout),
+        let (position, id) = match &self.guards {
+            None => self.allocate_with(|heap| heap.allocate(layout)),
             Some(guards) => self.allocate_guarded(&mut guards.lock(), layout),
-        };
-        Ok(self.buffer_at(position?, layout))
-    }
-
-    #[inline]
-    fn buffer_at(&self, position: u64, layout: Layout) -> Buffer {
-        let start = self.span.start().wrapping_offset(position.cast_signed());
+        }?;
+        let span = self.span_at(position, layout.size());
         if layout.is_zeroed() {
-            // SAFETY: the heap has just given these bytes of the view to us alone.
-            unsafe { self.host_view(start).write_bytes(0, layout.size().as_usize()) };
+            // SAFETY: the bytes lie in the view, and the heap has just given them to us alone.
+            unsafe { self.host_view(span.start()).write_bytes(0, layout.size().as_usize()) };
         }
-        let span = Span::new(start, layout.size()).expect("the heap stays inside the arena");
-        Buffer { span, kind: Kind::Allocated }
+        Ok(Buffer { span, kind: Kind::Allocated(id) })
     }
 
-    /// Allocates memory that has one address on both sides.
+    /// Gives an id to the allocation whose position `place` finds.
+    #[inline]
+    fn allocate_with(
+        &self,
+        place: impl FnOnce(&mut Heap) -> Result<u64, CoiError>,
+    ) -> Result<(u64, AllocationId), CoiError> {
+        let Allocator { heap, spare_ids } = &mut *self.allocator.lock();
+        Ok((place(heap)?, self.generations.issue(spare_ids)))
+    }
+
+    /// Allocates memory that has the same address on both sides.
     pub(super) fn allocate_shared(&self, len: ByteLen) -> Result<Buffer, CoiError> {
-        if self.reservation.is_none() {
-            return self.allocate(Layout::new(len));
-        }
+        let Some(reservation) = &self.reservation else { return self.allocate(Layout::new(len)) };
         let len = len.get().checked_next_multiple_of(PAGE).map_or(len, ByteLen::new);
-        let layout = Layout::aligned(len, PAGE);
-        let position = self.heap.lock().allocate(layout)?;
-        let buffer = self.buffer_at(position, layout);
-        let (pages, place) = (self.host_view(buffer.span.start()), buffer.span.start().get());
-        // SAFETY: with an old size of 0, this maps the pages a second time. They replace a part of
-        // our reservation that only this buffer has.
-        let mirrored = unsafe {
-            mremap_fixed(pages.cast(), 0, len.as_usize(), MremapFlags::MAYMOVE, place as _)
-        };
-        mirrored.map(|_| Buffer { kind: Kind::Shared, ..buffer }).map_err(|cause| {
+        let (position, id) =
+            self.allocate_with(|heap| heap.allocate(Layout::aligned(len, PAGE)))?;
+        let buffer = Buffer { span: self.span_at(position, len), kind: Kind::Shared(id) };
+        // SAFETY: this part of the reservation belongs to the new buffer alone and has been
+        // inaccessible until now, so no reference points into it.
+        let mirrored = unsafe { reservation.mirror(&self.view, position..position + len.get()) };
+        mirrored.map(|()| buffer).map_err(|cause| {
             self.release(buffer);
             CoiError::system("share device memory with the host", cause)
         })
     }
 
-    /// Puts the reservation back in the place of a shared buffer, and says whether it could.
-    #[cold]
-    fn withdraw(span: Span<DeviceAddr>) -> bool {
-        let flags = MapFlags::PRIVATE | MapFlags::NORESERVE | MapFlags::FIXED;
-        let (place, len) = (span.start().get(), span.len().as_usize());
-        // SAFETY: the range is the buffer's, which is not used any more.
-        unsafe { mmap_anonymous(place as _, len, ProtFlags::empty(), flags) }.is_ok()
-    }
-
+    /// Frees the memory that `buffer` owns. A buffer that is not live here is ignored.
     #[inline]
     pub(super) fn release(&self, buffer: Buffer) {
-        let is_ours = buffer.kind != Kind::Wrapped && self.span.contains(buffer.span);
-        if !is_ours || (buffer.kind == Kind::Shared && !Self::withdraw(buffer.span)) {
+        let (Kind::Allocated(id) | Kind::Shared(id)) = buffer.kind else { return };
+        let mut allocator = self.allocator.lock();
+        if !self.generations.retire(id, &mut allocator.spare_ids) {
             return;
         }
-        let position = buffer.span.start().offset_from(self.span.start()).cast_unsigned();
-        let len = buffer.span.len();
-        if !self
-            .guards
-            .as_ref()
-            .is_some_and(|it| self.release_guarded(&mut it.lock(), position, len))
-        {
-            self.heap.lock().release(position, len, |pages| self.discard(&pages));
+        let (position, len) = (self.position_of(buffer.span.start()), buffer.span.len());
+        match (buffer.kind, &self.guards) {
+            (Kind::Shared(_), _) if !self.unshare(position..position + len.get()) => {}
+            (Kind::Allocated(_), Some(guards)) => {
+                drop(allocator);
+                self.release_guarded(&mut guards.lock(), position, len);
+            }
+            _ => allocator.heap.release(position, len, |pages| self.discard(pages)),
         }
     }
 
-    /// Whether a buffer has come or gone since the last call.
-    pub(super) fn was_used(&self) -> bool {
-        self.heap.lock().was_used()
+    /// Makes a shared buffer's address fault on the host again, and says whether that worked.
+    #[cold]
+    fn unshare(&self, positions: Range<u64>) -> bool {
+        // SAFETY: the pages were those of a buffer that has just been retired. The host got only
+        // their address, and may not follow it once it has destroyed the buffer.
+        self.reservation.as_ref().is_some_and(|it| unsafe { it.reserve_again(positions) }.is_ok())
     }
 
-    /// Gives the pooled pages back to the system, in steps, so that an allocation never waits long
-    /// and stops it.
+    /// Whether a buffer has been allocated or released since the last call.
+    pub(super) fn was_used(&self) -> bool {
+        self.allocator.lock().heap.was_used()
+    }
+
+    /// Gives the pooled pages back to the system. It works in steps, so that an allocation never
+    /// waits long, and it stops once there has been one.
     pub(super) fn shrink(&self) {
         const STEP: u64 = 4 << 20;
-        let mut heap = self.heap.lock();
-        while !heap.was_used() && heap.shrink(STEP, |pages| self.discard(&pages)) {
-            MutexGuard::bump(&mut heap);
+        /// The lock is not fair, so a waiting thread needs a moment to wake up and take it.
+        const PAUSE: Duration = Duration::from_micros(100);
+        let step = || {
+            let heap = &mut self.allocator.lock().heap;
+            !heap.was_used() && heap.shrink(STEP, |pages| self.discard(pages))
+        };
+        while step() {
+            std::thread::sleep(PAUSE);
         }
     }
 
-    /// Gives back pages that stay free meanwhile.
-    fn discard(&self, pages: &Range<u64>) {
-        let start = self.view.start().as_ptr().wrapping_add(pages.start as usize);
-        // SAFETY: the pages lie in the view. If the advice is refused, they only stay resident.
-        let _ = unsafe {
-            madvise(start.cast(), (pages.end - pages.start) as usize, Advice::LinuxRemove)
-        };
+    /// Gives free pages back to the system. If the system refuses, they only stay resident.
+    fn discard(&self, pages: Range<u64>) {
+        // SAFETY: the pages hold no live buffer, and the caller's lock keeps them from being
+        // allocated meanwhile, so no reference points into them.
+        let _ = unsafe { self.view.free_pages(pages) };
     }
 }
 
@@ -233,10 +214,14 @@ impl Arena {
         self.guards.is_some()
     }
 
-    /// With no plot left, a buffer comes from the heap, with room for canaries on both sides.
+    /// When no guarded slot is left, the buffer comes from the heap, with red zones on both sides.
     #[cold]
-    fn allocate_guarded(&self, guards: &mut Guards, layout: Layout) -> Result<u64, CoiError> {
-        self.heap.lock().charge(layout, |heap| {
+    fn allocate_guarded(
+        &self,
+        guards: &mut Guards,
+        layout: Layout,
+    ) -> Result<(u64, AllocationId), CoiError> {
+        let place = |heap: &mut Heap| {
             guards.take(layout).or_else(|| {
                 let lead = layout.align() + layout.phase();
                 let len = lead + layout.size().get() + Layout::new(ByteLen::ZERO).align();
@@ -244,42 +229,35 @@ impl Arena {
                 guards.padded.insert(block + lead, block..block + len);
                 Some(block + lead)
             })
-        })
+        };
+        self.allocate_with(|heap| heap.charge(layout, place))
     }
 
-    /// Says whether the buffer was one of [`allocate_guarded`](Self::allocate_guarded)'s.
+    /// Undoes [`allocate_guarded`](Self::allocate_guarded).
     #[cold]
-    fn release_guarded(&self, guards: &mut Guards, position: u64, len: ByteLen) -> bool {
-        if let Some(plot) = guards.give_back(position) {
-            self.discard(&plot);
+    fn release_guarded(&self, guards: &mut Guards, position: u64, len: ByteLen) {
+        let heap = &mut self.allocator.lock().heap;
+        if let Some(slot) = guards.give_back(position) {
+            self.discard(slot);
         } else if let Some(Range { start, end }) = guards.padded.remove(&position) {
-            self.heap
-                .lock()
-                .give_back(start, ByteLen::new(end - start), |pages| self.discard(&pages));
-        } else {
-            return false;
+            heap.give_back(start, ByteLen::new(end - start), |pages| self.discard(pages));
         }
-        self.heap.lock().refund(len);
-        true
+        heap.refund(len);
     }
 
-    pub(super) fn room(&self, buffer: DeviceAddr) -> Option<RedZones> {
-        let (guards, position) =
-            (self.guards.as_ref()?.lock(), buffer.offset_from(self.span.start()).cast_unsigned());
+    /// The unused bytes around the buffer that starts at `buffer`.
+    pub(super) fn red_zones(&self, buffer: DeviceAddr) -> Option<RedZones> {
+        let (guards, position) = (self.guards.as_ref()?.lock(), self.position_of(buffer));
         let pages = guards.pages(position);
-        let (is_guarded, Range { start, end }) =
-            (pages.is_some(), pages.or_else(|| guards.padded.get(&position).cloned())?);
-        let span = Span::new(
-            self.span.start().wrapping_offset(start.cast_signed()),
-            ByteLen::new(end - start),
-        );
-        Some(RedZones { span: span.ok()?, is_guarded })
+        let is_guarded = pages.is_some();
+        let Range { start, end } = pages.or_else(|| guards.padded.get(&position).cloned())?;
+        Some(RedZones { span: self.span_at(start, ByteLen::new(end - start)), is_guarded })
     }
 
-    /// The start and the length of each range that the device must close, and then open.
+    /// The first and the end position of each range that the device must close, and then of each
+    /// that it must open.
     pub(super) fn take_guard_changes(&self) -> [Vec<[u64; 2]>; 2] {
         let changes = self.guards.as_ref().map(|guards| guards.lock().take_changes());
-        let on_device = |it: Range<u64>| [self.span.start().get() + it.start, it.end - it.start];
-        changes.unwrap_or_default().map(|ranges| ranges.into_iter().map(on_device).collect())
+        changes.unwrap_or_default().map(|set| set.iter().map(|it| [it.start, it.end]).collect())
     }
 }

@@ -1,23 +1,21 @@
 //! Copies that are too large for the caches. Several threads share one, and store past the caches.
 
-use std::arch::asm;
-use std::arch::x86_64::{__m256i, _mm_sfence, _mm256_loadu_si256, _mm256_stream_si256};
-use std::ptr::{self, copy_nonoverlapping};
+use std::mem::MaybeUninit;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, mpsc};
 
 use offsim_domain::plan::Way;
 use offsim_domain::section::Shape;
-use rustix::thread::{CpuSet, sched_setaffinity};
+use offsim_linux::copy::{copy_past_caches, touch_for_writing};
+use offsim_linux::mapping::PAGE;
+use offsim_linux::sync::{Condvar, Mutex};
+use offsim_linux::thread::{Cores, spawn_quiet};
 
-use super::helper::Helper;
-use crate::system::PAGE;
-
-/// Below this, one thread's `memcpy` is as fast, and leaves the bytes in the cache for the kernel.
+/// Below this size, one thread's `memcpy` is as fast, and leaves the bytes in the cache for the kernel.
 const LEAST: u64 = 16 << 20;
-/// The bytes that a thread takes at a time. One that loses its core holds up no more than that.
+/// The bytes that a thread takes at a time. A thread that loses its core holds up no more.
 const PIECE: usize = 1 << 20;
-/// More would only queue for the memory.
+/// More threads than this would only compete for the memory bus.
 const MAX_THREADS: u32 = 8;
 
 /// Whether a copy between these shapes is one for [`copy`].
@@ -26,99 +24,76 @@ pub(super) fn suits(host: &Shape, device: &Shape) -> bool {
     host.run().get() >= LEAST && host.is_contiguous() && device.is_contiguous()
 }
 
-/// Copies `len` bytes between the `host`'s memory and the host's view of the `device`'s. The
-/// helpers take the `cores`, since the program may have bound the calling thread to one of them.
+/// Copies `len` bytes between the `host`'s memory and the host's view of the `device`'s. The extra
+/// threads use `cores`, since the program may have bound the calling thread to just one of them.
 ///
 /// # Safety
-/// Both ranges are readable, and the destination is writable.
-pub(super) unsafe fn copy(way: Way, host: *mut u8, device: *mut u8, len: usize, cores: &CpuSet) {
+/// Both ranges are readable. The destination is writable, and is not otherwise in use.
+pub(super) unsafe fn copy(way: Way, host: *mut u8, device: *mut u8, len: usize, cores: &Cores) {
     let (source, target) = if way == Way::ToDevice { (host, device) } else { (device, host) };
-    // SAFETY: the conditions are the caller's.
-    unsafe {
-        // On a unified device, the host may name the device's own bytes.
-        if host.addr().abs_diff(device.addr()) < len {
-            return ptr::copy(source, target, len);
-        }
-        // A map may run into memory that is not there. Only this thread can say which map that is.
-        for at in (0..len).step_by(PAGE as usize).chain([len - 1]) {
-            if way == Way::ToDevice {
-                host.add(at).read_volatile();
-            } else {
-                // A load and then a store would fault twice on a fresh page.
-                asm!("or byte ptr [{}], 0", in(reg) host.add(at), options(nostack));
+    // On a unified device, the host may name the device's own bytes.
+    if host.addr().abs_diff(device.addr()) < len {
+        // SAFETY: the source is readable and the target writable, and this copy allows an overlap.
+        return unsafe { std::ptr::copy(source, target, len) };
+    }
+    // A map clause may run into memory that is not there. Only this thread can tell the user which
+    // clause that is, so it touches each page first.
+    for at in (0..len).step_by(PAGE as usize).chain([len - 1]) {
+        // SAFETY: the byte lies in the host's range, which is writable if it is the destination.
+        unsafe {
+            match way {
+                Way::ToDevice => _ = host.add(at).cast::<MaybeUninit<u8>>().read_volatile(),
+                Way::ToHost => touch_for_writing(host.add(at)),
             }
         }
     }
-    let job = Arc::new(Job { source, target, len, next: AtomicUsize::new(0) });
-    let (report, reports) = mpsc::channel();
+    let (next, copied, is_done) = Default::default();
+    let job = Arc::new(Job { source, target, len, next, copied, is_done });
     for _ in 1..cores.count().min(MAX_THREADS) {
-        let (job, report, cores) = (Arc::clone(&job), report.clone(), *cores);
-        // If it cannot start, the others do its share.
-        let _ = Helper::spawn_briefly(c"offsim-bulk", move || {
-            let _ = sched_setaffinity(None, &cores);
-            let _ = report.send(job.work());
+        let (job, cores) = (Arc::clone(&job), *cores);
+        // If a thread cannot start, the others do its share. These threads are no `Helper`s: one
+        // that came or went while those are counted could be taken for a thread of the program.
+        let _ = spawn_quiet(c"offsim-bulk", None, move || {
+            cores.adopt();
+            job.work();
         });
     }
-    // A helper that comes too late for any piece is not waited for.
-    let mut copied = job.work();
-    while copied < len {
-        copied += reports.recv().expect("we hold a sender");
-    }
+    job.work();
+    // A thread that comes too late for any piece is not waited for.
+    drop(job.is_done.wait_while(job.copied.lock(), |copied| *copied < len));
 }
 
 struct Job {
     source: *const u8,
     target: *mut u8,
     len: usize,
-    /// The position of the first piece that no thread has taken.
+    /// The offset of the first piece that no thread has taken.
     next: AtomicUsize,
+    /// The number of bytes that threads have finished.
+    copied: Mutex<usize>,
+    is_done: Condvar,
 }
 
-// SAFETY: each piece is one thread's, and `copy` returns only once all of them are copied.
+// SAFETY: the pointers are followed only for a piece that is not yet copied, and `copy` keeps both
+// ranges valid until all pieces are.
 unsafe impl Send for Job {}
-// SAFETY: as above.
+// SAFETY: `next` gives each piece to one thread, so no two threads write the same bytes.
 unsafe impl Sync for Job {}
 
 impl Job {
-    /// Copies pieces until none is left, and returns the number of their bytes.
-    fn work(&self) -> usize {
+    /// Copies pieces until none is left.
+    fn work(&self) {
         let starts = std::iter::repeat_with(|| self.next.fetch_add(PIECE, Relaxed));
         let copy_piece = |start: usize| {
             let len = PIECE.min(self.len - start);
-            // SAFETY: `copy`'s caller vouches for both ranges, which it has found to be apart.
-            unsafe {
-                let (source, target) = (self.source.add(start), self.target.add(start));
-                if is_x86_feature_detected!("avx") {
-                    stream(source, target, len);
-                } else {
-                    copy_nonoverlapping(source, target, len);
-                }
-            }
+            // SAFETY: the piece lies in both ranges, which `copy` has found not to overlap and
+            // which stay valid until this thread has counted the piece.
+            unsafe { copy_past_caches(self.source.add(start), self.target.add(start), len) };
             len
         };
-        starts.take_while(|&start| start < self.len).map(copy_piece).sum()
-    }
-}
-
-/// Copies with stores that go past the caches, and so need not read the target first.
-///
-/// # Safety
-/// As for [`copy_nonoverlapping`].
-#[target_feature(enable = "avx")]
-unsafe fn stream(source: *const u8, target: *mut u8, len: usize) {
-    const VECTOR: usize = size_of::<__m256i>();
-    const LINE: usize = 2 * VECTOR;
-    let head = (target.addr().wrapping_neg() % LINE).min(len);
-    let tail = len - (len - head) % LINE;
-    // SAFETY: the three parts lie in the caller's ranges, and the middle one is whole lines of
-    // the target. The fence orders its stores before whatever this thread does next.
-    unsafe {
-        copy_nonoverlapping(source, target, head);
-        for at in (head..tail).step_by(VECTOR) {
-            _mm256_stream_si256(target.add(at).cast(), _mm256_loadu_si256(source.add(at).cast()));
-        }
-        copy_nonoverlapping(source.add(tail), target.add(tail), len - tail);
-        _mm_sfence();
+        let bytes: usize = starts.take_while(|&start| start < self.len).map(copy_piece).sum();
+        *self.copied.lock() += bytes;
+        self.is_done.notify_all();
     }
 }
 
@@ -150,7 +125,7 @@ mod tests {
             let mut expected = bytes.clone();
             expected.copy_within(from..from + len, to);
             let [from, to] = [from, to].map(|at| bytes.as_mut_ptr().wrapping_add(at));
-            let cores = rustix::thread::sched_getaffinity(None).unwrap();
+            let cores = Cores::allowed();
             // SAFETY: both ranges lie in `bytes`.
             unsafe {
                 if is_to_device {

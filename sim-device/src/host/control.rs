@@ -1,95 +1,90 @@
-//! The host's end of the control channel.
+//! The host's requests for libraries, threads and guard pages.
 
 use std::io;
 use std::sync::Arc;
 
-use offsim_domain::Span;
-use offsim_ports::{CoiError, MAX_MESSAGE};
-use zerocopy::{FromZeros, IntoBytes};
+use offsim_linux::sync::Mutex;
+use offsim_ports::CoiError;
+use zerocopy::IntoBytes;
 
 use super::link::Link;
-use super::queue::Call;
-use super::resident::Resident;
-use crate::shared::{Answer, CONTROL_CHANNEL, MAX_PIPELINES, Operation};
+use super::unified::UnifiedDevice;
+use crate::shared::{FIRST_PIPELINE, MAX_PAYLOAD, MAX_PIPELINES, Operation, Request};
 
-/// The right to use the control channel, for one call or for a series.
+/// Makes requests of a device, from any number of threads. A lock is taken only where a series of
+/// requests must stay together, and never while this process's loader runs.
 #[derive(Debug)]
 pub(super) struct Control {
     link: Arc<Link>,
-    /// The number of channels that have a thread.
-    started: u16,
-    /// The device, if it is in this process. Then the channel is not used.
-    resident: Option<Resident>,
+    /// The device, if it is in this process. Requests then skip the channels.
+    unified: Option<UnifiedDevice>,
+    /// Held while the parts of an image go to another process, which loads it.
+    sending_image: Mutex<()>,
+    /// Held until the device has changed its guard pages, so that no kernel starts before that.
+    updating_guards: Mutex<()>,
+    /// The number of pipelines that have a thread.
+    started: Mutex<u16>,
 }
 
 impl Control {
-    pub(super) fn new(link: Arc<Link>, resident: Option<Resident>) -> Self {
-        Self { link, started: 0, resident }
+    pub(super) fn new(link: Arc<Link>, unified: Option<UnifiedDevice>) -> Self {
+        let (sending_image, updating_guards, started) = Default::default();
+        Self { link, unified, sending_image, updating_guards, started }
     }
 
-    /// Loads a shared library, and returns its handle.
-    pub(super) fn load(&mut self, image: &[u8], shares_symbols: bool) -> Result<u64, CoiError> {
-        let adapted = self.resident.as_ref().map(|resident| resident.adapted(image));
-        for part in adapted.as_deref().unwrap_or(image).chunks(MAX_MESSAGE - size_of::<u64>()) {
-            self.ask(Operation::AppendImage, 0, part)?.map_err(CoiError::BadImage)?;
+    /// Loads a shared library, and returns its number.
+    pub(super) fn load(&self, image: &[u8], shares_symbols: bool) -> Result<u64, CoiError> {
+        self.link.check()?;
+        if let Some(unified) = &self.unified {
+            return unified.load(image, shares_symbols).map_err(CoiError::BadImage);
         }
-        self.ask(Operation::LoadImage, shares_symbols.into(), &[])?.map_err(CoiError::BadImage)
+        let _alone = self.sending_image.lock();
+        for part in image.chunks(MAX_PAYLOAD) {
+            self.ask(Request::new(Operation::AppendImage, 0, part))?.map_err(CoiError::BadImage)?;
+        }
+        let load = Request::new(Operation::LoadImage, shares_symbols.into(), &[]);
+        self.ask(load)?.map_err(CoiError::BadImage)
     }
 
-    /// Has the device close the guarded buffers that are released, and open the new ones.
+    /// Has the device close the guarded buffers that were released, and open the new ones.
     #[cold]
-    pub(super) fn update_guards(&mut self) -> Result<(), CoiError> {
+    pub(super) fn update_guards(&self) -> Result<(), CoiError> {
+        self.link.check()?;
+        let _alone = self.updating_guards.lock();
         for (is_open, ranges) in (0..).zip(self.link.arena.take_guard_changes()) {
-            for part in ranges.chunks((MAX_MESSAGE - size_of::<u64>()) / size_of::<[u64; 2]>()) {
-                self.order(
-                    Operation::Protect,
-                    is_open,
-                    part.as_bytes(),
-                    "guard the device's buffers",
-                )?;
+            for part in ranges.chunks(MAX_PAYLOAD / size_of::<[u64; 2]>()) {
+                let protect = Request::new(Operation::Protect, is_open, part.as_bytes());
+                self.order(protect, "guard the device's buffers")?;
             }
         }
         Ok(())
     }
 
-    /// Starts a thread on the next channel, and returns that channel.
-    pub(super) fn start_channel(&mut self) -> Result<u16, CoiError> {
-        if usize::from(self.started) == MAX_PIPELINES {
+    /// Starts a thread on the next pipeline's channel, and returns that channel.
+    pub(super) fn start_channel(&self) -> Result<u16, CoiError> {
+        self.link.check()?;
+        let mut started = self.started.lock();
+        if usize::from(*started) == MAX_PIPELINES {
             return Err(CoiError::Limit { what: "pipelines on one device", limit: MAX_PIPELINES });
         }
-        let channel = self.started + 1;
-        self.order(Operation::StartPipeline, channel.into(), &[], "start a thread on the device")?;
-        self.started = channel;
+        let channel = FIRST_PIPELINE + *started;
+        let start = Request::new(Operation::StartPipeline, channel.into(), &[]);
+        self.order(start, "start a thread on the device")?;
+        *started += 1;
         Ok(channel)
     }
 
-    /// The outer error is the channel's, and the inner one the reason that the device gives.
-    pub(super) fn ask(
-        &mut self,
-        operation: Operation,
-        operand: u64,
-        bytes: &[u8],
-    ) -> Result<Result<u64, String>, CoiError> {
-        if let Some(resident) = &mut self.resident {
-            return Ok(resident.perform(&self.link, operation, operand, bytes));
+    /// The outer error means that the device is unusable. The inner one is its reason to refuse.
+    pub(super) fn ask(&self, request: Request<'_>) -> Result<Result<u64, String>, CoiError> {
+        match &self.unified {
+            Some(unified) => self.link.check().map(|()| unified.perform(&self.link, request)),
+            None => self.link.ask(request, &mut []),
         }
-        let input = [&operand.to_ne_bytes(), bytes].concat();
-        let mut answer = Answer::new_zeroed();
-        let call = Call::new(operation as u16, &input, Span::of_mut(&mut answer), &[])?;
-        // SAFETY: `answer` is left alone until the wait is over.
-        self.link.wait_for(unsafe { self.link.submit(CONTROL_CHANNEL, call) }?)?;
-        Ok(answer.into())
     }
 
     /// Asks for something that has no result. `action` completes the words "cannot …".
-    pub(super) fn order(
-        &mut self,
-        operation: Operation,
-        operand: u64,
-        bytes: &[u8],
-        action: &str,
-    ) -> Result<(), CoiError> {
-        let answer = self.ask(operation, operand, bytes)?;
+    pub(super) fn order(&self, request: Request<'_>, action: &str) -> Result<(), CoiError> {
+        let answer = self.ask(request)?;
         answer.map(drop).map_err(|cause| CoiError::system(action, io::Error::other(cause)))
     }
 }

@@ -1,15 +1,17 @@
 //! Catching the host when it touches a device's memory, or any other that it may not.
 
-use std::ffi::{c_int, c_void};
 use std::fmt;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use offsim_domain::{Address, DeviceAddr, HostAddr, Span};
+use offsim_linux::crash::{self, Action, Crash, Handler, RunOn, install};
+use offsim_linux::memory::is_readable_in;
+use offsim_linux::signal::{SIGBUS, SIGSEGV, die_of};
+use offsim_linux::sync::Mutex;
+use offsim_linux::thread::current_handle;
 use offsim_ports::Access;
-
-use crate::system::{PageFault, SignalHandler, handle_signal};
 
 /// An access that is about to end the host.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,6 +25,8 @@ pub struct HostFault {
     pub address: HostAddr,
     /// The instruction that touched it.
     pub instruction: HostAddr,
+    /// The number of the signal: a segmentation fault's, or a bus error's.
+    pub signal: i32,
 }
 
 impl HostFault {
@@ -31,17 +35,16 @@ impl HostFault {
         DeviceAddr::new(self.address.get())
     }
 
-    /// # Safety
-    /// As for [`PageFault::behind`].
-    unsafe fn behind(info: *const libc::siginfo_t, context: *mut c_void) -> Option<Self> {
-        // SAFETY: the conditions are the caller's.
-        let fault = unsafe { PageFault::behind(info, context) }?;
-        let device = DEVICES.iter().find(|device| device.has(fault.address));
+    fn behind(crash: &Crash<'_>) -> Option<Self> {
+        let (fault, signal) = (crash.page_fault()?, crash.signal());
+        // A bus error is in a file that the host has mapped, and so is never a device's.
+        let device = DEVICES.iter().find(|device| signal == SIGSEGV && device.has(fault.address));
         Some(Self {
             device: device.map(|device| device.index.load(Relaxed)),
-            access: fault.access,
+            access: if fault.access == crash::Access::Write { Access::Write } else { Access::Read },
             address: HostAddr::new(fault.address),
-            instruction: HostAddr::new(fault.instruction),
+            instruction: HostAddr::new(crash.instruction()),
+            signal,
         })
     }
 }
@@ -59,23 +62,17 @@ impl fmt::Display for HostFault {
     }
 }
 
-/// The devices that run, in a form that a signal handler can read. Past this many, a device's
-/// addresses are merely invalid.
+/// The running devices, in a form that a signal handler can read. With more devices than this, a
+/// fault at the address of a later one is reported as one at an invalid address.
 static DEVICES: [Device; 64] = [const { Device::vacant() }; 64];
-static TRAP: OnceLock<Trap> = OnceLock::new();
-
-struct Trap {
-    report: fn(HostFault),
-    earlier: libc::sigaction,
-}
 
 #[derive(Debug)]
 struct Device {
     is_taken: AtomicBool,
     index: AtomicU32,
     arena: [AtomicU64; 2],
-    /// Not 0 once the other fields are set.
-    pid: AtomicI32,
+    /// The id of the device's process. It is 0 until the other fields are set.
+    pid: AtomicU32,
 }
 
 impl Device {
@@ -84,7 +81,7 @@ impl Device {
             is_taken: AtomicBool::new(false),
             index: AtomicU32::new(0),
             arena: [AtomicU64::new(0), AtomicU64::new(0)],
-            pid: AtomicI32::new(0),
+            pid: AtomicU32::new(0),
         }
     }
 
@@ -92,23 +89,17 @@ impl Device {
     fn has(&self, address: u64) -> bool {
         // REGISTERED: pairs with the store in `Registration::new`.
         let pid = self.pid.load(Acquire);
-        let mut byte = 0u8;
-        let local = libc::iovec { iov_base: (&raw mut byte).cast(), iov_len: 1 };
-        let remote = libc::iovec { iov_base: address as _, iov_len: 1 };
-        // SAFETY: it writes at most that one byte.
-        let probe =
-            || unsafe { libc::process_vm_readv(pid, &raw const local, 1, &raw const remote, 1, 0) };
         let arena = self.arena[0].load(Relaxed)..self.arena[1].load(Relaxed);
-        pid != 0 && (arena.contains(&address) || probe() == 1)
+        pid != 0 && (arena.contains(&address) || is_readable_in(pid, address))
     }
 }
 
-/// A device's place in the list, for as long as this lives.
+/// Keeps a device in the list that the signal handler searches.
 #[derive(Debug)]
 pub(super) struct Registration(&'static Device);
 
 impl Registration {
-    pub(super) fn new(index: u32, pid: i32, arena: Span<DeviceAddr>) -> Option<Self> {
+    pub(super) fn new(index: u32, pid: u32, arena: Span<DeviceAddr>) -> Option<Self> {
         let device = DEVICES.iter().find(|device| !device.is_taken.swap(true, Acquire))?;
         device.index.store(index, Relaxed);
         device.arena[0].store(arena.start().get(), Relaxed);
@@ -126,48 +117,88 @@ impl Drop for Registration {
     }
 }
 
-/// From now on, calls `report` just before a fault ends this process. A fault that is not in a
-/// device's memory goes instead to the handler that was installed before, if there was one.
-///
-/// `report` runs in a signal handler. Only the first call of this function has an effect.
-pub fn handle_host_faults(report: fn(HostFault)) {
-    TRAP.get_or_init(|| Trap {
-        report,
-        earlier: handle_signal(libc::SIGSEGV, on_fault, libc::SA_ONSTACK),
-    });
-}
+const SIGNALS: [i32; 2] = [SIGSEGV, SIGBUS];
+/// The most different actions of the program's that our handler is put in front of.
+const LAYERS: usize = 8;
 
-extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
-    // Until the trap is complete, returning repeats the fault.
-    let Some(Trap { earlier, .. }) = TRAP.get() else { return };
-    // SAFETY: these are a handler's own arguments.
-    let fault = unsafe { HostFault::behind(info, context) };
-    let is_on_device = fault.is_some_and(|fault| fault.device.is_some());
-    let handler = if is_on_device { libc::SIG_DFL } else { earlier.sa_sigaction };
-    // SAFETY: any other value is the program's handler, of the type that its flags say.
-    unsafe {
-        match handler {
-            // The program's stack for signals may be too small for a report, as Rust's is. So the
-            // fault is left to repeat, and is then handled on the thread's own stack.
-            libc::SIG_DFL | libc::SIG_IGN if fault.is_some() => {
-                handle_signal(signal, on_last_fault, 0);
-            }
-            libc::SIG_DFL | libc::SIG_IGN => on_last_fault(signal, info, context),
-            _ if earlier.sa_flags & libc::SA_SIGINFO != 0 => {
-                std::mem::transmute::<usize, SignalHandler>(handler)(signal, info, context);
-            }
-            _ => std::mem::transmute::<usize, extern "C" fn(c_int)>(handler)(signal),
+static REPORT: OnceLock<fn(HostFault)> = OnceLock::new();
+/// For each of [`SIGNALS`], the action that each [`Layer`] has replaced.
+static REPLACED: [[OnceLock<Action>; LAYERS]; 2] = [const { [const { OnceLock::new() }; _] }; _];
+
+/// From now on, calls `report` just before a fault ends this process. A fault that is not in a
+/// device's memory goes instead to the program's own handler, if it has one.
+///
+/// `report` runs in a signal handler, and only the first call's is used. A later call puts our
+/// handler back in front of one that the program has installed since. That costs two system calls.
+pub fn handle_host_faults(report: fn(HostFault)) {
+    type Installer = fn(i32, RunOn) -> Action;
+    fn layer<const N: usize>() -> (Action, Installer) {
+        (Action::of::<Layer<N>>(), install::<Layer<N>>)
+    }
+    static INSTALLING: Mutex<()> = Mutex::new(());
+    REPORT.get_or_init(|| report);
+    let layers: [_; LAYERS] = [
+        layer::<0>, layer::<1>, layer::<2>, layer::<3>, layer::<4>, layer::<5>, layer::<6>,
+        layer::<7>,
+    ]
+    .map(|layer| layer());
+    for (signal, replaced) in SIGNALS.into_iter().zip(&REPLACED) {
+        let is_ours = |action| {
+            action == Action::of::<Last>() || layers.iter().any(|&(ours, _)| ours == action)
+        };
+        if is_ours(Action::current(signal)) {
+            continue;
+        }
+        let _alone = INSTALLING.lock();
+        let current = Action::current(signal);
+        if !is_ours(current)
+            && let Some(layer) =
+                replaced.iter().position(|it| *it.get_or_init(|| current) == current)
+        {
+            layers[layer].1(signal, RunOn::SignalStack);
         }
     }
 }
 
-extern "C" fn on_last_fault(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
-    // SAFETY: these are a handler's own arguments, and the default action needs nothing of ours.
-    unsafe {
-        if let Some((trap, fault)) = TRAP.get().zip(HostFault::behind(info, context)) {
-            (trap.report)(fault);
+/// Our handler, in front of one particular action of the program's.
+///
+/// A program's handler often passes a signal on to the one that it replaced, which may be ours. If
+/// ours then passed it to the program's latest handler, the two would call each other for ever. So
+/// each time that ours is put in front, it is a different function with its own successor.
+struct Layer<const N: usize>;
+
+impl<const N: usize> Handler for Layer<N> {
+    fn handle(crash: &mut Crash<'_>) {
+        pass_on(crash, REPLACED[usize::from(crash.signal() == SIGBUS)][N].get().copied());
+    }
+}
+
+fn pass_on(crash: &mut Crash<'_>, replaced: Option<Action>) {
+    let fault = HostFault::behind(crash);
+    let is_on_device = fault.is_some_and(|fault| fault.device.is_some());
+    match replaced.filter(|action| action.is_handler() && !is_on_device) {
+        // SAFETY: the program installed this handler, and so keeps its library loaded. No frame of
+        // ours holds a value that must be dropped.
+        Some(handler) => unsafe { handler.forward(crash) },
+        // The program's signal stack may be too small for a report, as Rust's is. So the fault is
+        // left to repeat, and is then handled on the thread's own stack.
+        None if fault.is_some() => _ = install::<Last>(crash.signal(), RunOn::ThreadStack),
+        None => die_of(crash.signal()),
+    }
+}
+
+/// The handler that reports a fault, and ends the process.
+struct Last;
+
+impl Handler for Last {
+    fn handle(crash: &mut Crash<'_>) {
+        /// The last thread that has begun a report, which must not begin another if that crashes.
+        static REPORTER: AtomicU64 = AtomicU64::new(0);
+        if REPORTER.swap(current_handle(), Relaxed) != current_handle()
+            && let Some((report, fault)) = REPORT.get().zip(HostFault::behind(crash))
+        {
+            report(fault);
         }
-        libc::signal(signal, libc::SIG_DFL);
-        libc::raise(signal);
+        die_of(crash.signal())
     }
 }

@@ -32,7 +32,8 @@ pub(super) struct FreeRanges {
 
 impl FreeRanges {
     pub(super) fn take(&mut self, request: Request) -> Option<u64> {
-        // The smallest range that is long enough may be misaligned. With slack, any will do.
+        // The smallest range that is long enough may be misaligned. The second try asks for
+        // enough extra length that any alignment will do.
         let (range, start) = [0, request.align - LINE].into_iter().find_map(|slack| {
             let ((len, start), ()) =
                 self.by_len_and_start.range((request.len + slack, 0)..).next()?;

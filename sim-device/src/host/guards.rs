@@ -1,36 +1,39 @@
 //! Buffers that lie far apart, between pages that the device cannot touch.
 //!
-//! Each gets a *plot* of address space to itself. Plots are used in turn, so one that was released
-//! stays closed for as long as can be. That is the quarantine, and it holds no memory.
+//! Each buffer gets a *slot* of address space to itself, in which all pages but its own are guard
+//! pages. Slots are used in turn, so one that was released stays closed for as long as can be. That
+//! quarantine catches a late use of the buffer, and holds no memory.
+//!
+//! Slots are cut from two *zones*: a few very wide ones are used first, and then many narrow ones.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 use offsim_domain::plan::Layout;
+use offsim_linux::mapping::{PAGE, max_count};
 use rangemap::RangeSet;
 
-use crate::system::PAGE;
-
-/// The size and the number of each zone's plots, and the most that are in use at once.
+/// For each zone: the size of its units, their number, and the most that are in use at once. A slot
+/// is one or more neighbouring units.
 const ZONES: [(u64, usize, usize); 2] = [(1 << 30, 512, 256), (2 << 20, 1 << 15, 1 << 14)];
 
-/// Which parts of the arena the device may touch. All are positions in the arena.
+/// Which parts of the arena the device may touch. All numbers are offsets in the arena.
 #[derive(Debug)]
 pub(super) struct Guards {
     zones: [Zone; 2],
-    /// By the position of each buffer.
-    plots: BTreeMap<u64, Plot>,
-    /// The heap's block of each buffer for which there was no plot, by its position.
+    /// The slot of each buffer, by the buffer's position.
+    slots: BTreeMap<u64, Slot>,
+    /// The heap's block of each buffer for which there was no slot, by its position.
     pub(super) padded: BTreeMap<u64, Range<u64>>,
-    /// Each guarded buffer costs the device two of the mappings that Linux allows it.
+    /// The most buffers with a slot. Each costs the device two of the mappings that Linux allows it.
     most: usize,
-    /// What the device has not been told yet. It closes before it opens.
+    /// The changes that the device has not been told of yet. It closes before it opens.
     to_close: RangeSet<u64>,
     to_open: RangeSet<u64>,
 }
 
 #[derive(Clone, Debug)]
-struct Plot {
+struct Slot {
     zone: usize,
     units: Range<usize>,
     pages: Range<u64>,
@@ -41,7 +44,9 @@ struct Zone {
     start: u64,
     unit: u64,
     is_taken: Vec<bool>,
+    /// How many more units may be taken.
     spare: usize,
+    /// The unit at which the next search starts.
     next: usize,
 }
 
@@ -56,8 +61,8 @@ impl Zone {
         Some(first..first + count)
     }
 
-    /// The room in a plot for staggering its buffer.
-    fn leeway(&self) -> u64 {
+    /// How far a buffer may be shifted within its slot.
+    fn max_shift(&self) -> u64 {
         self.unit / 16
     }
 
@@ -65,7 +70,9 @@ impl Zone {
     /// kernel's time. So each is shifted by a scattered number of pages.
     fn lowest_start(&self, units: &Range<usize>) -> u64 {
         const SCATTER: u64 = 10_007 * PAGE;
-        self.addresses(units).start + self.unit / 4 + units.start as u64 * SCATTER % self.leeway()
+        self.addresses(units).start
+            + self.unit / 4
+            + units.start as u64 * SCATTER % self.max_shift()
     }
 
     fn addresses(&self, units: &Range<usize>) -> Range<u64> {
@@ -74,7 +81,7 @@ impl Zone {
 }
 
 impl Guards {
-    /// The address space that they take.
+    /// The address space that the zones take.
     pub(super) const LEN: u64 =
         (ZONES[0].0 * (ZONES[0].1 as u64 + 1)) + ZONES[1].0 * ZONES[1].1 as u64;
 
@@ -86,12 +93,11 @@ impl Guards {
             start += unit * count as u64;
             zone
         });
-        let limit = std::fs::read_to_string("/proc/sys/vm/max_map_count").unwrap_or_default();
         Self {
             zones,
-            plots: BTreeMap::new(),
+            slots: BTreeMap::new(),
             padded: BTreeMap::new(),
-            most: limit.trim().parse().map_or(usize::MAX, |limit: usize| limit / 4),
+            most: max_count().map_or(usize::MAX, |limit| limit / 4),
             to_close: std::iter::once(heap_len..heap_len + Self::LEN).collect(),
             to_open: RangeSet::new(),
         }
@@ -100,30 +106,30 @@ impl Guards {
     /// Places a buffer so that it ends as close to a closed page as its alignment lets it.
     pub(super) fn take(&mut self, layout: Layout) -> Option<u64> {
         let (len, align) = (layout.size().get(), layout.needed_align());
-        let has_room = self.plots.len() < self.most;
+        let is_allowed = self.slots.len() < self.most;
         let (zone, units) = self.zones.iter_mut().enumerate().find_map(|(index, zone)| {
-            // A quarter of a unit or more lies before it, and a quarter after.
-            let needed = len + 2 * align + zone.unit / 2 + zone.leeway();
+            // At least a quarter of a unit lies before the buffer, and a quarter after it.
+            let needed = len + 2 * align + zone.unit / 2 + zone.max_shift();
             let count = needed.div_ceil(zone.unit) as usize;
-            Some((index, has_room.then(|| zone.take(count))??))
+            Some((index, is_allowed.then(|| zone.take(count))??))
         })?;
         let lowest = self.zones[zone].lowest_start(&units);
         let end = (lowest + len + align).next_multiple_of(PAGE);
         let start = end - len - (end - len - layout.phase() % align) % align;
         let pages = start / PAGE * PAGE..(start + len).next_multiple_of(PAGE);
         self.to_open.insert(pages.clone());
-        self.plots.insert(start, Plot { zone, units, pages });
+        self.slots.insert(start, Slot { zone, units, pages });
         Some(start)
     }
 
     /// The pages of the buffer at `start`, if it has guards.
     pub(super) fn pages(&self, start: u64) -> Option<Range<u64>> {
-        self.plots.get(&start).map(|plot| plot.pages.clone())
+        self.slots.get(&start).map(|slot| slot.pages.clone())
     }
 
-    /// Releases the buffer at `start`, if it has guards, and gives its whole plot.
+    /// Releases the buffer at `start`, if it has guards, and gives its whole slot.
     pub(super) fn give_back(&mut self, start: u64) -> Option<Range<u64>> {
-        let Plot { zone, units, pages } = self.plots.remove(&start)?;
+        let Slot { zone, units, pages } = self.slots.remove(&start)?;
         let zone = &mut self.zones[zone];
         zone.is_taken[units.clone()].fill(false);
         zone.spare += units.len();
@@ -154,9 +160,9 @@ mod tests {
                 Layout::mirroring(Span::new(HostAddr::new(address), ByteLen::new(len)).unwrap());
             let start = guards.take(layout).unwrap();
             assert_eq!(start % layout.align(), layout.phase());
-            let (pages, plot) = (guards.pages(start).unwrap(), guards.give_back(start).unwrap());
+            let (pages, slot) = (guards.pages(start).unwrap(), guards.give_back(start).unwrap());
             assert!(pages.end - (start + len) < layout.align());
-            assert!(pages.start - plot.start >= 1 << 28 && plot.end - pages.end >= 1 << 28);
+            assert!(pages.start - slot.start >= 1 << 28 && slot.end - pages.end >= 1 << 28);
         }
     }
 
@@ -169,7 +175,7 @@ mod tests {
     }
 
     #[test]
-    fn plots_run_out_and_are_reused_as_late_as_can_be() {
+    fn slots_run_out_and_are_reused_as_late_as_can_be() {
         let (mut guards, layout) = (Guards::new(0), Layout::new(ByteLen::new(8)));
         let cycle = |_| guards.take(layout).inspect(|&start| _ = guards.give_back(start));
         let starts: Vec<_> = (0..513).map(cycle).collect();

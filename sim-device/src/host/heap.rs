@@ -10,18 +10,18 @@ use super::free_ranges::{FreeRanges, LINE, Request};
 use super::pool::{CHUNK, POOL_LIMIT, Pool};
 use super::slabs::{Freed, Slabs};
 
-/// Freed blocks of up to this many lines are kept as they are, for the next offload.
+/// Freed blocks of up to this many cache lines are kept as they are, for the next offload.
 const CACHED_LINES: usize = 65;
-/// The most blocks of one size that are kept so.
+/// The most blocks of one size that are kept in that way.
 const CACHED_BLOCKS: usize = 16;
 
-/// An allocator that holds exactly `capacity` bytes of buffers. A small block comes from the last
-/// that were freed, or else from a slab. Any other is the best fit.
+/// An allocator that holds exactly `capacity` bytes of buffers. A small buffer gets one of the blocks
+/// that were freed last, or else a block of a slab. A larger one gets the free range that fits best.
 #[derive(Debug)]
 pub(super) struct Heap {
     capacity: u64,
     used: u64,
-    /// By the number of lines, less one.
+    /// The positions of the blocks that are kept, indexed by their number of cache lines less one.
     cached: Vec<Vec<u64>>,
     slabs: Slabs,
     free: FreeRanges,
@@ -32,7 +32,7 @@ pub(super) struct Heap {
 
 impl Heap {
     /// The size of an arena for `capacity` bytes of buffers. It is only address space, and
-    /// leaves room for padding and fragmentation.
+    /// leaves space for padding and fragmentation.
     pub(super) fn arena_len(capacity: ByteLen) -> u64 {
         (2 * capacity.get() + (64 << 20)).next_multiple_of(CHUNK)
     }
@@ -75,7 +75,7 @@ impl Heap {
         self.used = self.used.saturating_sub(len.get());
     }
 
-    /// The position of a block of whole lines, which is not counted.
+    /// The position of a new block of whole cache lines. It is not counted against the capacity.
     #[inline]
     pub(super) fn take_block(&mut self, layout: Layout) -> Option<u64> {
         let block = block_of(layout.phase(), layout.size().get());
@@ -159,7 +159,7 @@ impl Heap {
     }
 }
 
-/// The lines that hold the `len` bytes at `start`: at least one.
+/// The cache lines that hold the `len` bytes at `start`. Even an empty buffer gets one.
 #[inline]
 fn block_of(start: u64, len: u64) -> Range<u64> {
     start / LINE * LINE..(start + len.max(1)).next_multiple_of(LINE)
@@ -208,7 +208,7 @@ mod tests {
         assert!(starts.is_sorted_by(|before, after| before + 192 <= *after));
         assert_eq!(starts[4999] / CHUNK, 4999 / (CHUNK / 192));
         for start in starts {
-            heap.release(start, ByteLen::new(192), |_| panic!("the pool has room"));
+            heap.release(start, ByteLen::new(192), |_| panic!("the pool is not full"));
         }
         let mut discarded = 0;
         while heap.shrink(CHUNK, |pages| discarded += pages.end - pages.start) {}

@@ -1,14 +1,15 @@
 //! Counting allocations and launches, to fail the ones that were asked for.
 
 use std::num::NonZeroU64;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
+use offsim_domain::variables::Fault;
 use offsim_domain::{ByteLen, SplitMix64};
 use offsim_ports::{Cause, CoiError};
 
 use super::link::Link;
-use crate::{Config, Fault};
+use crate::config::Config;
 
 /// The most microseconds by which a launch is delayed when threads take turns.
 const MAX_JITTER: u64 = 1000;
@@ -19,11 +20,12 @@ pub(super) struct Injector {
     config: Config,
     allocations: AtomicU64,
     launches: AtomicU64,
-    last_launcher: AtomicUsize,
+    /// The thread that launched the last kernel.
+    last_launcher: AtomicU64,
 }
 
 impl Injector {
-    /// There is none unless it would have something to do.
+    /// An injector, if `config` asks for any fault that needs one.
     pub(super) fn new(config: Config) -> Option<Self> {
         let faults = config.faults();
         let is_needed =
@@ -32,7 +34,8 @@ impl Injector {
         is_needed.then_some(Self { config, allocations, launches, last_launcher })
     }
 
-    /// The failure is that of a full device, so it takes the path that a real one would.
+    /// Counts an allocation. The injected failure is that of a full device, so it takes the
+    /// path that a real one would.
     #[cold]
     pub(super) fn allocate(&self, requested: ByteLen) -> Result<(), CoiError> {
         let number = self.allocations.fetch_add(1, Relaxed) + 1;
@@ -44,16 +47,16 @@ impl Injector {
         Err(CoiError::OutOfMemory { requested, free: ByteLen::ZERO, total: self.config.memory() })
     }
 
+    /// Counts a launch, and loses the device or delays the launch if that was asked for.
     #[cold]
     pub(super) fn launch(&self, link: &Link) -> Result<(), CoiError> {
         link.check()?;
         let (faults, number) = (self.config.faults(), self.launches.fetch_add(1, Relaxed) + 1);
         if NonZeroU64::new(number) == faults.lost_launch {
-            link.condemn(Cause::Lost(number), None);
+            link.kill(Cause::Lost(number), None);
             return Err(link.death(None));
         }
-        // SAFETY: it has no conditions.
-        let thread = unsafe { libc::pthread_self() } as usize;
+        let thread = offsim_linux::thread::current_handle();
         if let Some(seed) = faults.seed
             && self.last_launcher.swap(thread, Relaxed) != thread
         {

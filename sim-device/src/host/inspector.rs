@@ -1,109 +1,136 @@
-//! A checker's view into a device.
+//! The checker's view into a device, and the thread that takes the device's reports.
 
 use std::ffi::CStr;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::{Arc, Weak};
+use std::{fmt, io};
 
 use offsim_domain::check::Frame;
-use offsim_domain::check::shadow::Usage;
 use offsim_domain::plan::Way;
 use offsim_domain::section::Section;
 use offsim_domain::{Address, ByteLen, DeviceAddr, HostAddr, Offset, Span};
+use offsim_linux::sync::Mutex;
 use offsim_ports::{Detection, Inspector, RedZones, SuspectAccess};
-use parking_lot::Mutex;
 
-use super::arena::{Buffer, Kind, Placed};
-use super::control::Control;
+use super::buffer::{Buffer, Kind, Placed};
 use super::helper::Helper;
 use super::link::Link;
-use crate::shared::{Operation, Patience, addresses};
-use crate::system::is_mapped;
+use crate::shared::addresses::is_program_memory;
+use crate::shared::{Incident, IncidentKind, MAX_PAYLOAD, Operation, Request, SpinBudget};
 
-#[derive(Debug)]
+type Listener = Mutex<Option<Box<dyn Fn(SuspectAccess) -> bool + Send>>>;
+
 pub(super) struct View {
-    pub(super) link: Arc<Link>,
-    pub(super) control: Arc<Mutex<Control>>,
+    link: Arc<Link>,
+    /// The thread owns the listener, and drops it when the device ends. A listener is likely to
+    /// hold this view, so the two would otherwise keep each other alive.
+    listener: Weak<Listener>,
 }
 
 impl View {
+    /// Starts the thread that answers the device's reports. It must run before the device does,
+    /// since a thread that crashes waits for an answer.
+    pub(super) fn start(link: &Arc<Link>) -> io::Result<Self> {
+        let listener = Arc::new(Listener::default());
+        let view = Self { link: Arc::clone(link), listener: Arc::downgrade(&listener) };
+        let link = Arc::clone(link);
+        Helper::spawn(c"offsim-checker", move || answer_reports(&link, &listener))?;
+        Ok(view)
+    }
+
     /// # Safety
-    /// `host` is readable, or writable if it is the destination.
+    /// `host` is readable, and is writable and not otherwise in use if it is the destination.
     unsafe fn copy(&self, way: Way, host: Span<HostAddr>, at: DeviceAddr) -> Option<()> {
         let buffer = Buffer { span: Span::new(at, host.len()).ok()?, kind: Kind::Wrapped };
         let whole = Section::from(Span::new(Offset::new(0), host.len()).ok()?);
         let host = Section::from(host);
-        // SAFETY: the conditions are the caller's.
+        // SAFETY: the host's side is valid by this function's condition. A checked device is
+        // another process, so no write to it can break this one.
         unsafe { self.link.copy(way, &host, Placed::new(&buffer, &whole, &host).ok()?) }.ok()
     }
 }
 
 impl Inspector for View {
     fn read(&self, at: DeviceAddr, bytes: &mut [u8]) -> bool {
-        // SAFETY: the bytes are borrowed.
+        // SAFETY: the destination is `bytes`, which is borrowed exclusively.
         unsafe { self.copy(Way::ToHost, Span::of_mut(bytes), at) }.is_some()
     }
 
     fn write(&self, at: DeviceAddr, bytes: &[u8]) -> bool {
-        // SAFETY: the bytes are borrowed.
+        // SAFETY: `bytes` is borrowed, and is only read.
         unsafe { self.copy(Way::ToDevice, Span::of(bytes), at) }.is_some()
+    }
+
+    fn update_bits(&self, at: DeviceAddr, clear: &[u8], set: &[u8]) -> bool {
+        const PART: usize = MAX_PAYLOAD / 2;
+        let mut parts = (at.get()..).step_by(PART).zip(clear.chunks(PART).zip(set.chunks(PART)));
+        clear.len() == set.len()
+            && parts.all(|(at, (clear, set))| {
+                let bytes = [clear, set].concat();
+                self.link.ask(Request::new(Operation::UpdateBits, at, &bytes), &mut []) == Ok(Ok(1))
+            })
     }
 
     fn discard(&self, span: Span<DeviceAddr>) {
         let len = span.len().get().to_ne_bytes();
         // A dead device has no pages to give back.
-        let _ = self
-            .link
-            .check()
-            .and_then(|()| self.control.lock().ask(Operation::Discard, span.start().get(), &len));
+        let _ = self.link.ask(Request::new(Operation::Discard, span.start().get(), &len), &mut []);
     }
 
     fn red_zones(&self, buffer: DeviceAddr) -> Option<RedZones> {
-        self.link.arena.room(buffer)
+        self.link.check_owner().ok().and_then(|()| self.link.arena.red_zones(buffer))
     }
 
     fn listen(&self, listener: Box<dyn Fn(SuspectAccess) -> bool + Send>) {
-        let link = Arc::clone(&self.link);
-        if let Err(cause) = Helper::spawn(c"offsim-checker", move || answer_traps(&link, &listener))
-        {
-            tracing::error!(
-                "cannot start the checker's thread, so a faulty kernel will hang: {cause}"
-            );
+        if let (Ok(()), Some(place)) = (self.link.check_owner(), self.listener.upgrade()) {
+            *place.lock() = Some(listener);
         }
     }
 }
 
-fn answer_traps(link: &Link, listener: &dyn Fn(SuspectAccess) -> bool) {
-    let (slot, patience) = (&link.board.trap, Patience::distrustful());
+impl fmt::Debug for View {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("View").field("link", &self.link).finish_non_exhaustive()
+    }
+}
+
+fn answer_reports(link: &Link, listener: &Listener) {
+    let (slot, budget) = (&link.header.report, SpinBudget::with_sleep_limit());
     loop {
         // QUESTION: pairs with the device's addition.
         let is_asked = || slot.asked.load(Acquire) != slot.answered.load(Relaxed);
-        slot.question_bell.wait(&patience, || is_asked() || link.is_dead());
+        slot.question_doorbell.wait(&budget, || is_asked() || link.is_dead());
         if link.is_dead() {
             return;
         }
         let question = slot.asked.load(Acquire);
-        slot.is_finding.store(read_trap(link).is_some_and(listener).into(), Relaxed);
-        // ANSWER: publishes that.
+        let is_finding = read_report(link)
+            .is_some_and(|access| listener.lock().as_ref().is_some_and(|listen| listen(access)));
+        slot.is_finding.store(is_finding.into(), Relaxed);
+        // ANSWER: publishes `is_finding`.
         slot.answered.store(question, Release);
-        slot.answer_bell.ring();
+        slot.answer_doorbell.ring();
     }
 }
 
-/// The trap in the slot, unless it is malformed or is a plain crash.
-fn read_trap(link: &Link) -> Option<SuspectAccess> {
-    let slot = &link.board.trap;
-    let (address, len) = (slot.address.load(Relaxed), ByteLen::new(slot.len.load(Relaxed)));
-    let bytes = Span::new(DeviceAddr::new(address), len).ok()?;
-    let detection = match slot.is_fault.load(Relaxed) {
-        0 => Detection::Shadow,
-        _ if link.arena.span().contains(bytes) => Detection::GuardPage,
-        _ if is_mapped(address) && !addresses::is_ours(address) => Detection::HostMemory,
-        _ => return None,
+/// The report in the slot, unless a kernel has overwritten it.
+fn read_report(link: &Link) -> Option<SuspectAccess> {
+    let Incident { kind, signal, usage, address, len } = link.header.report.incident.load()?;
+    let start = DeviceAddr::new(address);
+    // A fault may be at the very last address, past which no span can end.
+    let bytes = Span::new(start, ByteLen::new(len)).unwrap_or(Span::empty(start));
+    let detection = match kind {
+        IncidentKind::Poisoned => Detection::Shadow,
+        IncidentKind::GuardPage => Detection::GuardPage,
+        IncidentKind::BadAccess if is_program_memory(address) => Detection::HostMemory,
+        IncidentKind::BadJump if is_program_memory(address) => Detection::HostCode,
+        _ => Detection::Crash { signal, is_stack_overflow: kind == IncidentKind::StackOverflow },
     };
-    let usage = slot.usage.load(Relaxed);
-    let usage =
-        [Usage::Load, Usage::Store, Usage::Copy].into_iter().find(|it| *it as u8 == usage)?;
+    Some(SuspectAccess { detection, bytes, usage, frames: read_stack(link)? })
+}
 
+fn read_stack(link: &Link) -> Option<Vec<Frame>> {
+    let slot = &link.header.report;
     let stack = slot.stack.iter().take(slot.stack_len.load(Relaxed) as usize);
     let stack: Vec<_> = stack.map(|byte| byte.load(Relaxed)).collect();
     let (mut rest, executable) = (&stack[..], format!("/proc/{}/exe", link.living_pid()?));
@@ -115,5 +142,5 @@ fn read_trap(link: &Link) -> Option<SuspectAccess> {
             if path.is_empty() { executable.clone() } else { path.to_string_lossy().into() };
         Some(Frame { module, address: u64::from_ne_bytes(*address) })
     });
-    Some(SuspectAccess { detection, bytes, usage, frames: frames.collect() })
+    Some(frames.collect())
 }

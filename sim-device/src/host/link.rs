@@ -1,18 +1,22 @@
 //! What the host's threads share about one device: its memory, its queues, and whether it lives.
 
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicBool, AtomicI32};
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Arc, OnceLock};
 
+use offsim_domain::Span;
+use offsim_linux::process::Owner;
+use offsim_linux::thread::Cores;
 use offsim_ports::{Cause, CoiError};
-use rustix::process::{Pid, Signal, getpid, kill_process};
-use rustix::thread::CpuSet;
+use zerocopy::FromBytes;
 
 use super::arena::Arena;
-use super::fork::Owner;
-use super::obituary::Obituary;
+use super::exit_status::ExitStatus;
 use super::queue::{Call, Queue, Refusal};
-use crate::shared::{BoardView, Channel, Dependency, Garbled, MAX_PIPELINES, Ticket};
+use crate::shared::{
+    Answer, CHANNELS, CONTROL_CHANNEL, Channel, Corrupted, Dependency, HeaderView,
+    INSPECTION_CHANNEL, Request, Ticket,
+};
 
 /// The completion of a copy or a call on a simulated device.
 #[derive(Clone, Debug)]
@@ -29,34 +33,35 @@ pub(super) enum Work {
 
 #[derive(Debug)]
 pub(super) struct Link {
-    pub(super) board: BoardView,
+    pub(super) header: HeaderView,
     pub(super) arena: Arena,
-    pub(super) owner: Owner,
+    owner: Owner,
     /// The cores on which large copies may be made.
-    pub(super) cores: CpuSet,
-    /// The device's process, from when it is spawned until it is reaped. Otherwise 0.
-    pub(super) pid: AtomicI32,
+    pub(super) cores: Cores,
+    /// The id of the device's process, from when it is spawned until it is reaped. Otherwise 0.
+    pub(super) pid: AtomicU32,
     /// The host has asked the device to end.
     pub(super) is_stopping: AtomicBool,
-    /// By channel. A queue lasts as long as the link, so its events stay valid.
+    /// The queue of each channel that has been used. A queue lasts as long as the link, so its
+    /// events stay valid.
     queues: Box<[OnceLock<Box<Queue>>]>,
     /// Why the host is ending the device, and which call is to blame.
-    verdict: OnceLock<(Cause, Option<Ticket>)>,
-    obituary: OnceLock<Obituary>,
+    kill_reason: OnceLock<(Cause, Option<Ticket>)>,
+    exit_status: OnceLock<ExitStatus>,
 }
 
 impl Link {
-    pub(super) fn new(board: BoardView, arena: Arena, cores: CpuSet) -> Self {
+    pub(super) fn new(header: HeaderView, arena: Arena, cores: Cores) -> Self {
         Self {
-            board,
+            header,
             arena,
             owner: Owner::this_process(),
             cores,
-            pid: AtomicI32::new(0),
+            pid: AtomicU32::new(0),
             is_stopping: AtomicBool::new(false),
-            queues: (0..=MAX_PIPELINES).map(|_| OnceLock::new()).collect(),
-            verdict: OnceLock::new(),
-            obituary: OnceLock::new(),
+            queues: (0..CHANNELS).map(|_| OnceLock::new()).collect(),
+            kill_reason: OnceLock::new(),
+            exit_status: OnceLock::new(),
         }
     }
 
@@ -67,6 +72,7 @@ impl Link {
         if self.is_dead() { Err(self.death(None)) } else { Ok(()) }
     }
 
+    /// Refuses a forked child, which has neither the device's mappings nor its threads.
     #[inline]
     pub(super) fn check_owner(&self) -> Result<(), CoiError> {
         if self.owner.is_this_process() { Ok(()) } else { Err(CoiError::Forked) }
@@ -74,21 +80,22 @@ impl Link {
 
     #[inline]
     pub(super) fn is_dead(&self) -> bool {
-        self.obituary.get().is_some()
+        self.exit_status.get().is_some()
     }
 
+    /// The host's and the shared end of a channel.
     #[inline]
     fn ends(&self, index: u16) -> (&Queue, &Channel) {
         let index = usize::from(index);
-        (self.queues[index].get_or_init(|| Box::new(Queue::new())), &self.board.channels[index])
+        (self.queues[index].get_or_init(|| Box::new(Queue::new())), &self.header.channels[index])
     }
 
     fn open_channels(&self) -> impl Iterator<Item = u16> {
         (0..).zip(&self.queues).filter_map(|(index, queue)| queue.get().map(|_| index))
     }
 
-    /// The device's process, unless it has ended.
-    pub(super) fn living_pid(&self) -> Option<i32> {
+    /// The id of the device's process, unless it has ended.
+    pub(super) fn living_pid(&self) -> Option<u32> {
         // The device can answer before its monitor has run again to record it.
         while self.pid.load(SeqCst) == 0 && !self.is_dead() {
             std::thread::yield_now();
@@ -99,16 +106,18 @@ impl Link {
 
 /// Calls and events.
 impl Link {
-    /// Queues a call, after waiting for room if need be.
+    /// Queues a call, after waiting for a free slot if need be.
     ///
     /// # Safety
-    /// As for [`Queue::submit`].
+    /// The call's output stays writable, and is not otherwise used, until a wait or a poll has
+    /// given the call's outcome.
     #[inline]
     pub(super) unsafe fn submit(&self, index: u16, call: Call<'_>) -> Result<Ticket, CoiError> {
         self.check()?;
         let (queue, channel) = self.ends(index);
         loop {
-            // SAFETY: the conditions are the caller's.
+            // SAFETY: a call has an outcome only once it is retired or its queue is closed, and the
+            // caller keeps the output writable until then.
             match unsafe { queue.submit(channel, call) } {
                 Ok(number) => return Ok(Ticket { channel: index, number }),
                 Err(Refusal::FullUntil(number)) => {
@@ -119,11 +128,31 @@ impl Link {
         }
     }
 
+    /// Sends a request to a device in another process, and waits. The bytes that come back go into
+    /// `payload`. The outer error means that the device is unusable, and the inner one is its
+    /// reason to refuse.
+    pub(super) fn ask(
+        &self,
+        request: Request<'_>,
+        payload: &mut [u8],
+    ) -> Result<Result<u64, String>, CoiError> {
+        let is_inspection = request.operation.is_about_memory() && self.arena.is_guarded();
+        let channel = if is_inspection { INSPECTION_CHANNEL } else { CONTROL_CHANNEL };
+        let (function, input) = request.encode();
+        let mut output = vec![0u8; size_of::<Answer>() + payload.len()];
+        let call = Call::new(function, &input, Span::of_mut(&mut *output), &[])?;
+        // SAFETY: `output` is left alone until the wait has given the call's outcome.
+        self.wait_for(unsafe { self.submit(channel, call) }?)?;
+        let (answer, bytes) = Answer::read_from_prefix(&output).expect("the output has an answer");
+        payload.copy_from_slice(bytes);
+        Ok(answer.into())
+    }
+
     #[inline]
     pub(super) fn wait_for(&self, call: Ticket) -> Result<(), CoiError> {
         let (queue, channel) = self.ends(call.channel);
         loop {
-            channel.progress_bell.wait(&queue.patience, || {
+            channel.progress_doorbell.wait(&queue.budget, || {
                 channel.is_answered(call.number) || queue.is_retired(call.number) || self.is_dead()
             });
             if let Some(outcome) = self.outcome_of(call) {
@@ -137,7 +166,7 @@ impl Link {
         let (queue, channel) = self.ends(call.channel);
         let is_dead = self.is_dead();
         if queue.retire(channel).is_err() {
-            self.condemn(Cause::Garbled, None);
+            self.kill(Cause::Garbled, None);
         }
         if queue.is_retired(call.number) {
             Some(Ok(()))
@@ -174,22 +203,23 @@ impl Link {
         }
     }
 
-    /// The last call on a channel, if it is still out.
+    /// The last call on a channel, if it is still pending.
     pub(super) fn last_pending(&self, index: u16) -> Option<Ticket> {
         let (queue, channel) = self.ends(index);
         queue.last_pending(channel).map(|number| Ticket { channel: index, number })
     }
 
-    /// The call that each busy channel is on. None stays out for ever because a kernel has
-    /// overwritten its slot, or the record that its thread is asleep.
-    pub(super) fn audit(&self) -> impl Iterator<Item = Ticket> {
+    /// The call that each busy channel is running. A kernel may have overwritten a call's slot, or
+    /// the record that its thread is asleep. So that nobody then waits for ever, this kills a device
+    /// with a corrupted slot, and wakes each busy channel's thread.
+    pub(super) fn verify_running_calls(&self) -> impl Iterator<Item = Ticket> {
         self.open_channels().filter_map(|index| {
             let (queue, channel) = self.ends(index);
-            let number = queue.audit(channel).unwrap_or_else(|Garbled| {
-                self.condemn(Cause::Garbled, None);
+            let number = queue.verify(channel).unwrap_or_else(|Corrupted| {
+                self.kill(Cause::Garbled, None);
                 None
             })?;
-            channel.request_bell.wake();
+            channel.request_doorbell.wake();
             Some(Ticket { channel: index, number })
         })
     }
@@ -199,38 +229,43 @@ impl Link {
     }
 }
 
-/// Death.
+/// The device's end.
 impl Link {
-    /// Ends the device for this cause, without waiting. Threads of this process cannot be killed,
-    /// so those only get no more calls.
+    /// Ends the device for this cause, and blames `call`. It does not wait. A unified device's
+    /// threads cannot be killed, so they only get no more calls.
     #[cold]
-    pub(super) fn condemn(&self, cause: Cause, culprit: Option<Ticket>) {
-        if self.verdict.set((cause, culprit)).is_ok() {
-            match self.living_pid().and_then(Pid::from_raw) {
-                Some(pid) if pid == getpid() => self.bury(Ok(cause)),
-                pid => _ = pid.map(|pid| kill_process(pid, Signal::KILL)),
+    pub(super) fn kill(&self, cause: Cause, call: Option<Ticket>) {
+        if self.kill_reason.set((cause, call)).is_ok() {
+            match self.living_pid() {
+                Some(pid) if pid == std::process::id() => self.record_end(Ok(cause)),
+                Some(pid) => offsim_linux::child::kill(pid),
+                None => {}
             }
         }
     }
 
-    /// Records that the device is gone, and wakes everybody who waits for it.
-    pub(super) fn bury(&self, status: Result<Cause, CoiError>) {
+    /// Records that the device is gone, and wakes everybody who waits for it. `reported` is what
+    /// the system says of its end, or why it never started.
+    pub(super) fn record_end(&self, reported: Result<Cause, CoiError>) {
         let running = self.open_channels().filter_map(|index| {
             let (queue, channel) = self.ends(index);
             queue.close(channel).map(|number| Ticket { channel: index, number })
         });
-        let status =
-            status.map(|cause| if self.is_stopping.load(SeqCst) { Cause::Stopped } else { cause });
-        self.obituary.get_or_init(|| match (running.collect(), self.verdict.get()) {
-            (_, Some(&(cause, culprit))) => Obituary::of_verdict(cause, culprit),
-            (running, None) => Obituary::new(status, &self.board.last_words, running),
+        // The checker's own requests run none of the program's code.
+        let running = running.filter(|call| call.channel != INSPECTION_CHANNEL);
+        let is_stopping = self.is_stopping.load(SeqCst);
+        let reported = reported.map(|cause| if is_stopping { Cause::Stopped } else { cause });
+        self.exit_status.get_or_init(|| match (running.collect(), self.kill_reason.get()) {
+            (_, Some(&(cause, call))) => ExitStatus::killed(cause, call),
+            (running, None) => ExitStatus::new(reported, &self.header.crash, running),
         });
-        self.open_channels().for_each(|index| self.ends(index).1.progress_bell.ring());
+        self.open_channels().for_each(|index| self.ends(index).1.progress_doorbell.ring());
+        self.header.report.question_doorbell.ring();
     }
 
     /// The error of `call`, or of some other use of the device, which is dead or about to be.
     #[cold]
     pub(super) fn death(&self, call: Option<Ticket>) -> CoiError {
-        self.obituary.wait().error_for(call)
+        self.exit_status.wait().error_for(call)
     }
 }

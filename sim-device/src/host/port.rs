@@ -5,28 +5,30 @@ use std::sync::Arc;
 use offsim_domain::plan::{Layout, Way};
 use offsim_domain::section::Section;
 use offsim_domain::{Address, ByteLen, DeviceAddr, HostAddr, Offset, Span};
+use offsim_linux::thread::Cores;
 use offsim_ports::{
-    Capabilities, CoiError, CoiPort, EngineInfo, Inspector, PipelineOptions, SinkProgram,
+    Capabilities, CoiError, CoiPort, EngineInfo, Extensions, FaultInjection, Inspection, Inspector,
+    PipelineOptions, SinkProgram, UnifiedMemory,
 };
-use rustix::thread::{CpuSet, sched_getaffinity};
 use smallvec::SmallVec;
 
-use super::arena::{Buffer, Kind, Placed};
+use super::buffer::{Buffer, Kind, Placed};
 use super::copier::Deferred;
 use super::injector::Injector;
 use super::link::{Event, Work};
 use super::process::{Pipeline, Process};
 use super::queue::Call;
-use super::resident::{Placement, Resident};
-use crate::Config;
-use crate::shared::{Dependency, Operation};
+use super::start::Launch;
+use super::unified::Placement;
+use crate::config::Config;
+use crate::shared::{Dependency, Operation, Request};
 
 /// Simulated devices, by default each a child process of this one.
 #[derive(Clone, Debug)]
 pub struct Simulator {
     config: Config,
     /// The cores that devices may use.
-    cores: Option<CpuSet>,
+    cores: Cores,
     placement: fn() -> Placement,
     cleanup: fn(u32),
     injector: Option<Arc<Injector>>,
@@ -36,7 +38,7 @@ impl Simulator {
     /// Devices that may use the cores that the calling thread may use now, even if the host
     /// later binds its threads. Nothing is started yet.
     pub fn new(config: Config) -> Self {
-        let (cores, injector) = (sched_getaffinity(None).ok(), Injector::new(config).map(Arc::new));
+        let (cores, injector) = (Cores::allowed(), Injector::new(config).map(Arc::new));
         Self { config, cores, placement: || Placement::Apart, cleanup: drop, injector }
     }
 
@@ -51,8 +53,8 @@ impl Simulator {
         Self { placement, ..self }
     }
 
-    /// Gives `cleanup` the number of each device's process once that has ended, to remove what a
-    /// process that is killed cannot.
+    /// Gives `cleanup` the id of each device's process once that has ended, so that it can remove
+    /// the files which a killed process leaves behind.
     #[must_use]
     pub fn with_cleanup(self, cleanup: fn(u32)) -> Self {
         Self { cleanup, ..self }
@@ -82,8 +84,12 @@ impl CoiPort for Simulator {
         self.config.devices()
     }
 
-    fn reordering_seed(&self) -> Option<u64> {
-        self.config.faults().seed
+    #[inline]
+    fn extensions(&self) -> Extensions<'_, Process> {
+        Extensions::none()
+            .with_fault_injection(self)
+            .with_unified_memory(self)
+            .with_inspection(self)
     }
 
     fn engine(&self, index: u32) -> Result<u32, CoiError> {
@@ -96,19 +102,15 @@ impl CoiPort for Simulator {
     }
 
     fn engine_info(&self, _: &u32) -> Result<EngineInfo, CoiError> {
-        let threads = self.cores.map_or(1, |cores| cores.count());
+        let threads = self.cores.count().max(1);
         Ok(EngineInfo::new("simulated x86-64 device", self.config.memory(), threads))
     }
 
     fn create_process(&self, engine: &u32, program: &SinkProgram) -> Result<Process, CoiError> {
+        let launch = Launch { config: self.config, index: *engine, cores: self.cores, program };
         match (self.placement)() {
-            Placement::Apart => {
-                Process::start(self.config, *engine, self.cores, program, self.cleanup)
-            }
-            Placement::Unified(sink) => {
-                let resident = Resident::new(sink, *engine, self.cores);
-                Process::start_resident(self.config, *engine, resident, program)
-            }
+            Placement::Apart => launch.start_process(self.cleanup),
+            Placement::Unified(sink) => launch.start_unified(sink),
         }
     }
 
@@ -117,21 +119,12 @@ impl CoiPort for Simulator {
         process.link.check()
     }
 
-    #[inline]
-    fn is_unified(&self, process: &Process) -> bool {
-        process.is_resident()
-    }
-
-    fn inspector(&self, process: &Process) -> Option<Arc<dyn Inspector>> {
-        process.link.arena.is_guarded().then(|| Arc::new(process.view()) as _)
-    }
-
     fn stop_process(&self, process: &Process) {
         process.stop();
     }
 
     fn load_library(&self, process: &Process, image: &[u8]) -> Result<u64, CoiError> {
-        process.control()?.load(image, process.shares_symbols)
+        process.control.load(image, process.shares_symbols)
     }
 
     fn find_symbol(
@@ -140,18 +133,21 @@ impl CoiPort for Simulator {
         library: &u64,
         name: &[u8],
     ) -> Result<DeviceAddr, CoiError> {
-        match process.control()?.ask(Operation::FindSymbol, *library, name)? {
+        match process.control.ask(Request::new(Operation::FindSymbol, *library, name))? {
             Ok(address @ 1..) => Ok(DeviceAddr::new(address)),
             _ => Err(CoiError::NoSuchSymbol(String::from_utf8_lossy(name).into_owned())),
         }
     }
 
     fn unload_library(&self, process: &Process, library: u64) -> Result<(), CoiError> {
-        process.control()?.order(Operation::UnloadLibrary, library, &[], "unload an image")
+        process
+            .control
+            .order(Request::new(Operation::UnloadLibrary, library, &[]), "unload an image")
     }
 
     fn find_function(&self, process: &Process, name: &str) -> Result<u16, CoiError> {
-        let answer = process.control()?.ask(Operation::FindFunction, 0, name.as_bytes())?;
+        let answer =
+            process.control.ask(Request::new(Operation::FindFunction, 0, name.as_bytes()))?;
         answer.map(|position| position as u16).map_err(|_| CoiError::NoSuchSymbol(name.to_owned()))
     }
 
@@ -193,7 +189,8 @@ impl CoiPort for Simulator {
         from: &Section<HostAddr>,
         after: &[Event],
     ) -> Result<Event, CoiError> {
-        // SAFETY: the conditions are the caller's.
+        // SAFETY: the trait has the caller keep `from` readable, and a wrapped destination unused,
+        // until the event has fired.
         unsafe { copy(process, Way::ToDevice, from, buffer, to, after) }
     }
 
@@ -206,7 +203,7 @@ impl CoiPort for Simulator {
         to: &Section<HostAddr>,
         after: &[Event],
     ) -> Result<Event, CoiError> {
-        // SAFETY: the conditions are the caller's.
+        // SAFETY: the trait has the caller keep `to` writable and unused until the event has fired.
         unsafe { copy(process, Way::ToHost, to, buffer, from, after) }
     }
 
@@ -223,11 +220,6 @@ impl CoiPort for Simulator {
     }
 
     #[inline]
-    fn admit_launch(&self, process: &Process) -> Result<(), CoiError> {
-        self.injector.as_ref().map_or(Ok(()), |injector| injector.launch(&process.link))
-    }
-
-    #[inline]
     unsafe fn run(
         &self,
         process: &Process,
@@ -239,13 +231,13 @@ impl CoiPort for Simulator {
     ) -> Result<Event, CoiError> {
         let link = &process.link;
         if link.arena.is_guarded() {
-            process.control()?.update_guards()?;
+            process.control.update_guards()?;
         }
         let after: SmallVec<[Dependency; 4]> =
             after.iter().filter_map(|event| link.dependency(event)).collect();
         let call = Call::new(*function, input, output, &after)?;
-        // SAFETY: the caller keeps the output writable until a wait or a poll has seen the call
-        // retired, or the queue closed.
+        // SAFETY: the trait has the caller keep `output` writable and unused until a wait or a poll
+        // has seen this call's event fire.
         unsafe { link.submit(pipeline.channel, call) }.map(|call| Event(Work::Call(call)))
     }
 
@@ -264,10 +256,35 @@ impl CoiPort for Simulator {
     }
 }
 
+impl FaultInjection<Process> for Simulator {
+    fn reordering_seed(&self) -> Option<u64> {
+        self.config.faults().seed
+    }
+
+    #[inline]
+    fn admit_launch(&self, process: &Process) -> Result<(), CoiError> {
+        self.injector.as_ref().map_or(Ok(()), |injector| injector.launch(&process.link))
+    }
+}
+
+impl UnifiedMemory<Process> for Simulator {
+    #[inline]
+    fn is_unified(&self, process: &Process) -> bool {
+        process.is_unified()
+    }
+}
+
+impl Inspection<Process> for Simulator {
+    fn inspector(&self, process: &Process) -> Option<Arc<dyn Inspector>> {
+        process.inspector.clone().map(|view| view as _)
+    }
+}
+
 /// Copies at once on the calling thread, unless an event in `after` has yet to fire.
 ///
 /// # Safety
-/// The bytes of `host` stay valid for the copy until the returned event has fired.
+/// Until the returned event has fired, the bytes of `host` stay valid for the copy, and nothing
+/// else uses the destination.
 #[inline(always)]
 #[expect(clippy::inline_always, reason = "each caller's way and dependencies are constants")]
 unsafe fn copy(
@@ -280,11 +297,12 @@ unsafe fn copy(
 ) -> Result<Event, CoiError> {
     let placed = Placed::new(buffer, device, host)?;
     let Some(pending) = after.iter().rev().find_map(|event| process.link.dependency(event)) else {
-        // SAFETY: the conditions are the caller's.
+        // SAFETY: the copy is over before its event exists, so both sides are still valid for it.
         return unsafe { process.link.copy(way, host, placed) }.map(|()| Event(Work::Done));
     };
     let (host, device, after) = (host.clone(), device.clone(), after.to_vec());
-    // SAFETY: as above.
+    // SAFETY: the copier's event is the one that is returned, so both sides stay valid until the
+    // copier has made the copy.
     unsafe {
         process
             .defer(pending.ticket().channel, Deferred { way, host, buffer: *buffer, device, after })

@@ -1,13 +1,13 @@
-//! The host's end of one channel: which calls are out, and where their outputs go.
+//! The host's end of one channel: which calls are pending, and where their outputs go.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use offsim_domain::{HostAddr, Span};
+use offsim_linux::sync::Mutex;
 use offsim_ports::{CoiError, MAX_MESSAGE};
-use parking_lot::Mutex;
 
-use crate::shared::{Channel, DEPTH, Dependency, Garbled, MAX_DEPENDENCIES, Patience};
+use crate::shared::{Channel, Corrupted, DEPTH, Dependency, MAX_DEPENDENCIES, SpinBudget};
 
 /// A call is *retired* once its output is in the caller's memory and its slot is free. Whichever
 /// thread first sees it answered does that.
@@ -16,13 +16,14 @@ pub(super) struct Queue {
     state: Mutex<State>,
     /// The number of the last retired call. It changes only under the lock.
     retired: AtomicU64,
-    pub(super) patience: Patience,
+    pub(super) budget: SpinBudget,
 }
 
 #[derive(Debug)]
 struct State {
     /// The number of the last call.
     submitted: u64,
+    /// Where the output of the call in each slot goes.
     outputs: [Span<HostAddr>; DEPTH],
     /// The device is dead. Its waiters may have left, so no output may be written any more.
     is_closed: bool,
@@ -58,7 +59,7 @@ impl<'a> Call<'a> {
 /// Why a call was not queued.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Refusal {
-    /// There is no room until the call with this number is retired.
+    /// No slot is free until the call with this number is retired.
     FullUntil(u64),
     Closed,
 }
@@ -69,7 +70,7 @@ impl Queue {
         Self {
             state: Mutex::new(State { submitted: 0, outputs, is_closed: false }),
             retired: AtomicU64::new(0),
-            patience: Patience::distrustful(),
+            budget: SpinBudget::with_sleep_limit(),
         }
     }
 
@@ -89,10 +90,10 @@ impl Queue {
         }
         state.submitted = number;
         state.outputs[number as usize % DEPTH] = call.output;
-        let room = call.output.len().as_usize();
+        let capacity = call.output.len().as_usize();
         // SAFETY: the slot's last call is retired, the lock keeps other submitters out, and
         // `Call::new` has checked the lengths.
-        unsafe { channel.request(number, call.function, call.input, room, call.after) };
+        unsafe { channel.request(number, call.function, call.input, capacity, call.after) };
         Ok(number)
     }
 
@@ -104,27 +105,29 @@ impl Queue {
 
     /// Retires the calls that the device has answered.
     #[inline]
-    pub(super) fn retire(&self, channel: &Channel) -> Result<(), Garbled> {
+    pub(super) fn retire(&self, channel: &Channel) -> Result<(), Corrupted> {
         self.retire_answered(&self.state.lock(), channel).map(drop)
     }
 
-    /// The call that the device should be working on, if all that are out are still intact.
-    pub(super) fn audit(&self, channel: &Channel) -> Result<Option<u64>, Garbled> {
+    /// Checks that the requests of all pending calls are intact, and returns the first of them,
+    /// which the device should be working on.
+    pub(super) fn verify(&self, channel: &Channel) -> Result<Option<u64>, Corrupted> {
         let state = self.state.lock();
         let Some(first) = self.retire_answered(&state, channel)? else { return Ok(None) };
         let is_intact = (first..=state.submitted).all(|number| channel.is_requested(number));
-        if is_intact { Ok(Some(first)) } else { Err(Garbled) }
+        if is_intact { Ok(Some(first)) } else { Err(Corrupted) }
     }
 
-    /// Returns the first call that is still out.
+    /// Retires the answered calls, and returns the first that is still pending.
     #[inline]
-    fn retire_answered(&self, state: &State, channel: &Channel) -> Result<Option<u64>, Garbled> {
+    fn retire_answered(&self, state: &State, channel: &Channel) -> Result<Option<u64>, Corrupted> {
         for number in self.retired.load(Acquire) + 1..=state.submitted {
             if state.is_closed || !channel.check_reply(number)? {
                 return Ok(Some(number));
             }
             let output = state.outputs[number as usize % DEPTH];
-            // SAFETY: `submit`'s caller keeps the output writable until now.
+            // SAFETY: the call is not retired and the queue is not closed, so `submit`'s caller still
+            // keeps the output writable. `Call::new` has checked its length.
             unsafe {
                 channel.take_output(number, output.start().as_ptr(), output.len().as_usize());
             };
@@ -134,7 +137,7 @@ impl Queue {
         Ok(None)
     }
 
-    /// The last call, if it is still out.
+    /// The last call, if it is still pending.
     pub(super) fn last_pending(&self, channel: &Channel) -> Option<u64> {
         let state = self.state.lock();
         (self.retire_answered(&state, channel) != Ok(None)).then_some(state.submitted)
@@ -144,7 +147,7 @@ impl Queue {
     pub(super) fn close(&self, channel: &Channel) -> Option<u64> {
         let mut state = self.state.lock();
         let running = self.retire_answered(&state, channel);
-        let running = running.unwrap_or_else(|Garbled| Some(self.retired.load(Acquire) + 1));
+        let running = running.unwrap_or_else(|Corrupted| Some(self.retired.load(Acquire) + 1));
         state.is_closed = true;
         running
     }

@@ -1,4 +1,4 @@
-//! Chunks of the arena that are cut into small blocks of one size. Taking or freeing one of those
+//! Slabs: chunks of the arena that are cut into small blocks of one size. Taking or freeing a block
 //! costs the same however many are in use.
 
 use offsim_domain::OrderedMap;
@@ -11,18 +11,19 @@ const WORD: u64 = u64::BITS as u64;
 
 #[derive(Debug, Default)]
 pub(super) struct Slabs {
-    /// By the position of each one's chunk.
+    /// Each slab, by the position of its chunk.
     all: FxHashMap<u64, Slab>,
-    /// The block size and the position of those with room. The lowest fills first, so that the
-    /// others may empty.
-    with_room: OrderedMap<(u64, u64), ()>,
+    /// The block size and the position of each slab that has a free block. The lowest slab fills
+    /// first, so that the others may empty.
+    not_full: OrderedMap<(u64, u64), ()>,
 }
 
 #[derive(Debug)]
 struct Slab {
     block_len: u32,
-    /// The numbers of all blocks, and of those in use.
+    /// The number of its blocks.
     capacity: u32,
+    /// The number of its blocks that are in use.
     used: u32,
     /// A bit for each block that is in use.
     taken: [u64; (CHUNK / LINE / WORD) as usize],
@@ -31,10 +32,11 @@ struct Slab {
 /// What giving back a block has freed.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Freed {
-    /// The block is not a slab's.
+    /// The block does not belong to a slab.
     Nothing,
+    /// Only the block, since its slab has others in use.
     Block,
-    /// The whole chunk at this position, which is a slab no more.
+    /// The whole chunk at this position, whose last block this was.
     Slab(u64),
 }
 
@@ -43,20 +45,20 @@ impl Slabs {
     pub(super) fn add(&mut self, chunk: u64, block_len: u64) {
         let (capacity, taken) = ((CHUNK / block_len) as u32, Default::default());
         self.all.insert(chunk, Slab { block_len: block_len as u32, capacity, used: 0, taken });
-        self.with_room.insert((block_len, chunk), ());
+        self.not_full.insert((block_len, chunk), ());
     }
 
     /// The position of a block, which lies at a multiple of `len` in its chunk.
     #[inline]
     pub(super) fn take(&mut self, len: u64) -> Option<u64> {
-        let ((_, chunk), ()) = self.with_room.range((len, 0)..(len + 1, 0)).next()?;
+        let ((_, chunk), ()) = self.not_full.range((len, 0)..(len + 1, 0)).next()?;
         let slab = self.all.get_mut(&chunk)?;
         let (word, bits) = (0..).zip(&mut slab.taken).find(|(_, bits)| **bits != u64::MAX)?;
         let bit = u64::from(bits.trailing_ones());
         *bits |= 1 << bit;
         slab.used += 1;
         if slab.used == slab.capacity {
-            self.with_room.remove((len, chunk));
+            self.not_full.remove((len, chunk));
         }
         Some(chunk + (word * WORD + bit) * len)
     }
@@ -71,11 +73,11 @@ impl Slabs {
         slab.used -= 1;
         if slab.used == 0 {
             self.all.remove(&chunk);
-            self.with_room.remove(key);
+            self.not_full.remove(key);
             return Freed::Slab(chunk);
         }
         if slab.used + 1 == slab.capacity {
-            self.with_room.insert(key, ());
+            self.not_full.insert(key, ());
         }
         Freed::Block
     }

@@ -1,27 +1,30 @@
-//! Where each side maps what they share.
+//! Where each side maps what the two share.
 //!
-//! Linux, and the sanitizers, leave this stretch of addresses empty. Left to the system, these
-//! large mappings would land among the libraries, stacks and heaps, where now and then they would
-//! coincide with the other side's and let a wrong pointer through. As it is, a program also gets
-//! the same device addresses in every run.
+//! All of it lies in a range of addresses that Linux leaves unused. If the system placed these
+//! large mappings, they would lie among the libraries, stacks and heaps, where now and then they
+//! would coincide with the other side's and let a wrong pointer through. With fixed places, a
+//! program also gets the same device addresses in every run.
 
 use std::io;
 use std::ops::Range;
 
-use crate::system::Mapping;
+use offsim_linux::mapping::{Mapping, UNUSED_ADDRESSES, is_mapped};
 
+const TIB: u64 = 1 << 40;
+
+/// The device's view of the header, well away from a kernel that overruns its buffers.
+pub(crate) const DEVICE_HEADER: Range<u64> = UNUSED_ADDRESSES.start..UNUSED_ADDRESSES.start + TIB;
 /// The device's view of the arena. The host keeps the same range reserved.
-pub(crate) const DEVICE_ARENAS: Range<u64> = 0x3000_0000_0000..0x4000_0000_0000;
-/// The device's view of the board, well away from a kernel that overruns its buffers.
-pub(crate) const DEVICE_BOARD: Range<u64> = 0x2F00_0000_0000..DEVICE_ARENAS.start;
+pub(crate) const DEVICE_ARENAS: Range<u64> = DEVICE_HEADER.end..DEVICE_HEADER.end + 16 * TIB;
 /// The host's views of both.
-pub(crate) const HOST_VIEWS: Range<u64> = DEVICE_ARENAS.end..0x5000_0000_0000;
+pub(crate) const HOST_VIEWS: Range<u64> = DEVICE_ARENAS.end..UNUSED_ADDRESSES.end;
 
+/// The distance between the addresses that [`first_free`] tries.
 const STEP: usize = 4 << 30;
 
-/// Whether `address` lies in the stretch, and so is none of the program's own.
-pub(crate) fn is_ours(address: u64) -> bool {
-    (DEVICE_BOARD.start..HOST_VIEWS.end).contains(&address)
+/// Whether this process has memory at `address` that is the program's, and not the simulator's.
+pub(crate) fn is_program_memory(address: u64) -> bool {
+    !UNUSED_ADDRESSES.contains(&address) && is_mapped(address)
 }
 
 /// Calls `map` with one address of `range` after another, until one is free.

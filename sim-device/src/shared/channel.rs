@@ -5,34 +5,36 @@
 //! it publishes the reply. A slot's number shares a cache line with the first bytes of its
 //! message, so a small call moves one line each way.
 //!
-//! A wild kernel may overwrite any of this. So a slot holds a number as a [`stamp`], which no
-//! likely data resembles, and the host knows which stamps the slot of a call that is out can have.
+//! A wild kernel may overwrite any of this. So a slot holds a call's number as a [`tag`], which no
+//! likely data resembles. The host knows which two tags the slot of a pending call can have, and
+//! takes any other for corruption.
 
 use std::ptr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use offsim_ports::MAX_MESSAGE;
 
-use super::bell::Bell;
+use super::doorbell::Doorbell;
 use super::sync::{AtomicU16, AtomicU64, Message};
 
-/// The most calls that a pipeline holds. One more waits for room.
+/// The most calls that a pipeline holds. One more waits for a free slot.
 pub(crate) const DEPTH: usize = 16;
 /// The most events that one call can still be waiting for when it is queued.
 pub(crate) const MAX_DEPENDENCIES: usize = 1024;
 
 #[repr(C)]
 pub(crate) struct Channel {
-    /// Rung by the host, after a request.
-    pub(crate) request_bell: Bell,
-    /// Rung after a reply or a deferred copy.
-    pub(crate) progress_bell: Bell,
+    /// The host rings it after a request.
+    pub(crate) request_doorbell: Doorbell,
+    /// The device rings it after a reply, and the host after a deferred copy.
+    pub(crate) progress_doorbell: Doorbell,
     /// The number of the last deferred copy that the host has made for this channel.
     copied: AtomicU64,
     slots: [Slot; DEPTH],
 }
 
-// SAFETY: the cells are reached only by the side that owns their slot, as the module describes.
+// SAFETY: all but the messages is atomic. Only `unsafe` methods touch a message, and their callers
+// own its slot, which changes hands by a release store and an acquire load of its number.
 unsafe impl Sync for Channel {}
 
 #[repr(C)]
@@ -46,7 +48,7 @@ struct Request {
     number: AtomicU64,
     function: AtomicU16,
     input_len: AtomicU16,
-    output_room: AtomicU16,
+    output_capacity: AtomicU16,
     dependency_count: AtomicU16,
     input: Message,
     dependencies: [AtomicU64; MAX_DEPENDENCIES],
@@ -59,12 +61,12 @@ struct Reply {
     output: Message,
 }
 
-/// A slot holds what neither side would have put there.
+/// A slot holds something that neither side would have put there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Garbled;
+pub(crate) struct Corrupted;
 
 /// How a slot holds the number of a call.
-const fn stamp(number: u64) -> u64 {
+const fn tag(number: u64) -> u64 {
     0x0FF5_1A7E_0000_0000 + number
 }
 
@@ -88,7 +90,7 @@ impl Dependency {
         ticket
     }
 
-    /// From the top: 53 bits of number, 10 of channel, and whether it is a copy.
+    /// From the highest bit down: 53 bits of number, 10 of channel, and whether it is a copy.
     fn pack(self) -> u64 {
         let Ticket { channel, number } = self.ticket();
         number << 11 | u64::from(channel) << 1 | u64::from(matches!(self, Self::Copy(_)))
@@ -110,14 +112,14 @@ impl Channel {
     #[inline]
     pub(crate) fn is_requested(&self, number: u64) -> bool {
         // REQUEST: pairs with the store in `request`.
-        self.slot(number).request.number.load(Acquire) == stamp(number)
+        self.slot(number).request.number.load(Acquire) == tag(number)
     }
 
     /// Whether the device has finished call `number`.
     #[inline]
     pub(crate) fn is_answered(&self, number: u64) -> bool {
         // REPLY: pairs with the store in `answer`.
-        self.slot(number).reply.number.load(Acquire) >= stamp(number)
+        self.slot(number).reply.number.load(Acquire) >= tag(number)
     }
 
     /// Whether `dependency`, which belongs to this channel, is met.
@@ -135,25 +137,27 @@ impl Channel {
     /// Publishes call `number`.
     ///
     /// # Safety
-    /// The slot is the caller's alone. `input` and `output_room` are at most [`MAX_MESSAGE`].
+    /// The slot's previous call is answered and its output taken, and no other thread is making a
+    /// request. `input` has at most [`MAX_MESSAGE`] bytes, and so does `output_capacity`.
     #[inline]
     pub(crate) unsafe fn request(
         &self,
         number: u64,
         function: u16,
         input: &[u8],
-        output_room: usize,
+        output_capacity: usize,
         dependencies: &[Dependency],
     ) {
         let Slot { request, reply } = self.slot(number);
         // From now on, a slot that is all zeros has been wiped.
         if number <= DEPTH as u64 {
-            reply.number.store(stamp(0), Relaxed);
+            reply.number.store(tag(0), Relaxed);
         }
         for (place, dependency) in request.dependencies.iter().zip(dependencies) {
             place.store(dependency.pack(), Relaxed);
         }
-        // SAFETY: the caller owns the cell, which is long enough.
+        // SAFETY: the slot is this thread's until the store below, and the message holds the
+        // `MAX_MESSAGE` bytes that `input` has at most.
         unsafe {
             ptr::copy_nonoverlapping(
                 input.as_ptr(),
@@ -163,33 +167,35 @@ impl Channel {
         };
         request.function.store(function, Relaxed);
         request.input_len.store(input.len() as u16, Relaxed);
-        request.output_room.store(output_room as u16, Relaxed);
+        request.output_capacity.store(output_capacity as u16, Relaxed);
         request.dependency_count.store(dependencies.len() as u16, Relaxed);
         // REQUEST: publishes the rest of the slot.
-        request.number.store(stamp(number), Release);
-        self.request_bell.ring();
+        request.number.store(tag(number), Release);
+        self.request_doorbell.ring();
     }
 
-    /// As [`is_answered`](Self::is_answered), for a call whose slot the host has not reused.
+    /// Whether the device has finished call `number`, whose slot the host has not reused. Unlike
+    /// [`is_answered`](Self::is_answered), it notices an overwritten slot.
     #[inline]
-    pub(crate) fn check_reply(&self, number: u64) -> Result<bool, Garbled> {
+    pub(crate) fn check_reply(&self, number: u64) -> Result<bool, Corrupted> {
         // REPLY: pairs with the store in `answer`.
         match self.slot(number).reply.number.load(Acquire) {
-            found if found == stamp(number) => Ok(true),
-            found if found == stamp(number.saturating_sub(DEPTH as u64)) => Ok(false),
-            _ => Err(Garbled),
+            found if found == tag(number) => Ok(true),
+            found if found == tag(number.saturating_sub(DEPTH as u64)) => Ok(false),
+            _ => Err(Corrupted),
         }
     }
 
     /// Copies out the output of call `number`, which is answered.
     ///
     /// # Safety
-    /// `room` bytes at `output` are writable, and `room` is at most [`MAX_MESSAGE`].
+    /// `capacity` bytes at `output` are writable, and `capacity` is at most [`MAX_MESSAGE`].
     #[inline]
-    pub(crate) unsafe fn take_output(&self, number: u64, output: *mut u8, room: usize) {
+    pub(crate) unsafe fn take_output(&self, number: u64, output: *mut u8, capacity: usize) {
         let reply = &self.slot(number).reply;
-        let len = (reply.output_len.load(Relaxed) as usize).min(room);
-        // SAFETY: whatever the device claims, `len` fits both the cell and the caller's room.
+        let len = (reply.output_len.load(Relaxed) as usize).min(capacity);
+        // SAFETY: whatever the device claims, `len` fits both the message and the `capacity` bytes
+        // at `output`.
         unsafe { ptr::copy_nonoverlapping(reply.output.for_reading().cast(), output, len) };
     }
 
@@ -197,7 +203,7 @@ impl Channel {
     pub(crate) fn announce_copy(&self, number: u64) {
         // COPY: publishes the bytes that were copied.
         self.copied.store(number, Release);
-        self.progress_bell.ring();
+        self.progress_doorbell.ring();
     }
 }
 
@@ -212,7 +218,7 @@ impl Channel {
         listed.map(|bits| Dependency::unpack(bits.load(Relaxed)))
     }
 
-    /// Gives `body` the function, the input and the room for the output of call `number`, and
+    /// Gives `body` the function, the input and the output buffer of call `number`, and
     /// publishes as many bytes as it returns.
     ///
     /// # Safety
@@ -225,15 +231,16 @@ impl Channel {
     ) {
         let Slot { request, reply } = self.slot(number);
         let len = |field: &AtomicU16| usize::from(field.load(Relaxed)).min(MAX_MESSAGE);
-        // SAFETY: the slot is this thread's until the store below.
+        // SAFETY: the call is requested and not answered, so the host leaves both messages alone
+        // until the store below, and no other thread serves this channel.
         let (input, output) =
             unsafe { (&*request.input.for_reading(), &mut *reply.output.for_writing()) };
         let (input, output) =
-            (&input[..len(&request.input_len)], &mut output[..len(&request.output_room)]);
+            (&input[..len(&request.input_len)], &mut output[..len(&request.output_capacity)]);
         let output_len = body(request.function.load(Relaxed), input, output);
         reply.output_len.store(output_len as u64, Relaxed);
         // REPLY: publishes the output, and all that the call wrote to the arena.
-        reply.number.store(stamp(number), Release);
-        self.progress_bell.ring();
+        reply.number.store(tag(number), Release);
+        self.progress_doorbell.ring();
     }
 }

@@ -1,38 +1,83 @@
-//! What the host asks of the device's main thread.
+//! What the host asks of a device besides running kernels.
 
+use offsim_ports::MAX_MESSAGE;
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout, TryFromBytes};
 
-/// The function of a call on the control channel. Its input is an 8-byte operand, then bytes.
+/// The most bytes that go with one [`Request`], or that come back after its [`Answer`].
+pub(crate) const MAX_PAYLOAD: usize = MAX_MESSAGE - size_of::<Answer>();
+
+/// What a [`Request`] asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, TryFromBytes)]
 #[repr(u16)]
 pub(crate) enum Operation {
-    /// Gives the number of the host's landmarks that the device has mapped too.
+    /// Gives the number of the host's sample addresses that the device has mapped too.
     Hello,
     /// Adds the bytes to the image that is being sent.
     AppendImage,
-    /// Loads that image, and gives its handle. With an operand of 1, it shares its symbols.
+    /// Loads that image, and gives the library's number. With an operand of 1, later libraries see
+    /// its symbols.
     LoadImage,
-    /// Gives the address of the named symbol in the library whose handle is the operand, or 0.
+    /// Gives the address of the named symbol in the library whose number is the operand, or 0.
     FindSymbol,
-    /// Unloads the library whose handle is the operand.
+    /// Unloads the library whose number is the operand.
     UnloadLibrary,
     /// Gives the position of the named run function.
     FindFunction,
     /// Starts a thread that serves the channel whose index is the operand.
     StartPipeline,
     /// Confines the thread of the channel whose index is the operand. The bytes are 4-byte
-    /// positions among the cores that the device may use. With none, it may use them all.
+    /// positions among the cores that the device may use. With no bytes, it may use all of those.
     ConfinePipeline,
-    /// Opens ranges of the arena if the operand is 1, and else closes them. The bytes are a start
-    /// and a length for each.
+    /// Opens ranges of the arena if the operand is 1, and otherwise closes them. The bytes are the
+    /// start and the end of each, as offsets in the arena.
     Protect,
-    /// Gives back the pages at the operand, whose length the bytes are.
+    /// Gives back the private pages at the operand. The bytes are their length.
     Discard,
+    /// Fills the payload with the memory at the operand, and gives 1 if all of it was there.
+    Read,
+    /// Copies the bytes to the memory at the operand, and gives 1 if all of it could be written.
+    Write,
+    /// Changes the shadow memory at the operand atomically, and gives 1 if it is there. The first
+    /// half of the bytes has the bits to clear, and the second half the bits to set.
+    UpdateBits,
     /// Exits, with no answer.
     Exit,
 }
 
-/// The output of an [`Operation`].
+impl Operation {
+    /// Whether it only touches the device's memory, and so never waits for the device's loader.
+    pub(crate) fn is_about_memory(self) -> bool {
+        matches!(self, Self::Protect | Self::Discard | Self::Read | Self::Write | Self::UpdateBits)
+    }
+}
+
+/// A call on the control channel or the inspection channel. The operation is the call's function,
+/// and its input is the operand and then the bytes.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Request<'a> {
+    pub(crate) operation: Operation,
+    pub(crate) operand: u64,
+    pub(crate) bytes: &'a [u8],
+}
+
+impl<'a> Request<'a> {
+    pub(crate) fn new(operation: Operation, operand: u64, bytes: &'a [u8]) -> Self {
+        Self { operation, operand, bytes }
+    }
+
+    /// The call's function and input.
+    pub(crate) fn encode(self) -> (u16, Vec<u8>) {
+        (self.operation as u16, [self.operand.as_bytes(), self.bytes].concat())
+    }
+
+    pub(crate) fn decode(function: u16, input: &'a [u8]) -> Option<Self> {
+        let operation = Operation::try_read_from_bytes(function.as_bytes()).ok()?;
+        let (operand, bytes) = u64::read_from_prefix(input).ok()?;
+        Some(Self { operation, operand, bytes })
+    }
+}
+
+/// The start of a [`Request`]'s output.
 #[derive(FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub(crate) struct Answer {

@@ -1,4 +1,4 @@
-//! All that the ring and the bell ask of the machine. `tests/loom` has a model in its place.
+//! All that the ring and the doorbell ask of the machine. `tests/loom` has a model in its place.
 
 use std::cell::UnsafeCell;
 use std::hint::spin_loop;
@@ -6,11 +6,12 @@ use std::sync::LazyLock;
 pub(super) use std::sync::atomic::{AtomicU16, AtomicU32, AtomicU64, fence};
 use std::time::{Duration, Instant};
 
+use offsim_linux::thread::Cores;
+pub(super) use offsim_linux::thread::{sleep_on, wake_all};
 use offsim_ports::MAX_MESSAGE;
-use rustix::thread::futex::{self, Flags};
-use rustix::thread::sched_getaffinity;
 
-/// Longer than it takes to wake a sleeping peer, or the two would never both be awake.
+/// The longest spin. If it were shorter than it takes to wake a sleeping peer, the two sides would
+/// never both be awake.
 const SPIN_LIMIT: Duration = Duration::from_micros(100);
 
 /// The bytes of a message, which one side owns at a time.
@@ -29,27 +30,15 @@ impl Message {
     }
 }
 
-/// Sleeps if `word` still has the value `seen`. It may return for no reason.
-pub(super) fn sleep_on(word: &AtomicU32, seen: u32, limit: Option<Duration>) {
-    let limit = limit.and_then(|limit| limit.try_into().ok());
-    let _ = futex::wait(word, Flags::empty(), seen, limit.as_ref());
-}
-
-pub(super) fn wake_all(word: &AtomicU32) {
-    let _ = futex::wake(word, Flags::empty(), i32::MAX.cast_unsigned());
-}
-
-/// The core that runs this thread, plus one.
+/// The core that runs this thread, plus one, or 0 if it is unknown.
 #[inline]
 pub(super) fn current_core() -> u32 {
-    // SAFETY: it has no conditions. It reads a word that the kernel keeps up to date.
-    unsafe { libc::sched_getcpu() }.cast_unsigned().wrapping_add(1)
+    offsim_linux::thread::current_core().map_or(0, |core| core + 1)
 }
 
 /// Whether this process is confined to one core, going by the first thread that asks.
 pub(super) fn has_one_core() -> bool {
-    static HAS_ONE: LazyLock<bool> =
-        LazyLock::new(|| sched_getaffinity(None).is_ok_and(|cores| cores.count() == 1));
+    static HAS_ONE: LazyLock<bool> = LazyLock::new(|| Cores::allowed().count() == 1);
     *HAS_ONE
 }
 
@@ -72,7 +61,7 @@ pub(super) fn spin(condition: impl Fn() -> bool) -> bool {
 }
 
 /// Lets others have this core a few times, until `condition` holds. It returns the time that this
-/// took, or none if the condition came true quickly.
+/// took, or zero if the condition came true quickly.
 pub(super) fn yield_core(condition: impl Fn() -> bool) -> Duration {
     let start = Instant::now();
     let is_met = (0..4).any(|_| {

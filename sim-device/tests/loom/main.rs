@@ -1,14 +1,14 @@
-//! The ring and the bell, from their own source files, in the interleavings and with the stale
+//! The ring and the doorbell, from their own source files, in the interleavings and with the stale
 //! loads that loom explores. `LOOM_MAX_PREEMPTIONS` deepens the search.
 
 #![allow(clippy::unwrap_used)]
 
-#[path = "../../src/shared/bell.rs"]
-mod bell;
 #[path = "../../src/shared/channel.rs"]
 mod channel;
-#[path = "../../src/shared/patience.rs"]
-mod patience;
+#[path = "../../src/shared/doorbell.rs"]
+mod doorbell;
+#[path = "../../src/shared/spin_budget.rs"]
+mod spin_budget;
 mod sync;
 
 use std::rc::Rc;
@@ -16,10 +16,10 @@ use std::rc::Rc;
 use loom::thread::spawn;
 
 use crate::channel::{Channel, DEPTH, Dependency, Ticket};
-use crate::patience::Patience;
+use crate::spin_budget::SpinBudget;
 use crate::sync::{Message, model};
 
-/// As in a fresh file.
+/// A value of all zeros, as in a fresh shared file.
 fn zeroed<T>() -> Rc<T> {
     // SAFETY: it is used for channels and messages, for which zeros are valid.
     unsafe { Rc::new_zeroed().assume_init() }
@@ -27,32 +27,33 @@ fn zeroed<T>() -> Rc<T> {
 
 /// Asks for `input` to be multiplied by 3.
 fn request(channel: &Channel, number: u64, input: u8, after: &[Dependency]) {
-    // SAFETY: that the slot is ours is what loom checks.
+    // SAFETY: each test makes a request only once the slot's last call is collected, and loom fails
+    // an execution in which the device still uses the slot. Both lengths are 1.
     unsafe { channel.request(number, 3, &[input], 1, after) };
 }
 
 fn collect(channel: &Channel, number: u64) -> u8 {
-    channel.progress_bell.wait(&Patience::distrustful(), || channel.is_answered(number));
+    channel.progress_doorbell.wait(&SpinBudget::with_sleep_limit(), || channel.is_answered(number));
     assert_eq!(channel.check_reply(number), Ok(true));
     let mut output = 0;
-    // SAFETY: there is room for one byte.
+    // SAFETY: `output` is one writable byte.
     unsafe { channel.take_output(number, &raw mut output, 1) };
     output
 }
 
-/// As a device's thread does. The dependencies are on `other`.
+/// Serves one call as a device's thread does. Its dependencies are on the channel `other`.
 fn serve(channel: &Channel, number: u64, other: &Channel, kernel: impl FnOnce()) {
-    let patience = Patience::default();
-    channel.request_bell.wait(&patience, || channel.is_requested(number));
+    let budget = SpinBudget::default();
+    channel.request_doorbell.wait(&budget, || channel.is_requested(number));
     for dependency in channel.dependencies(number) {
-        other.progress_bell.wait(&patience, || other.has_met(dependency));
+        other.progress_doorbell.wait(&budget, || other.has_met(dependency));
     }
     let multiply = |factor, input: &[u8], output: &mut [u8]| {
         kernel();
         output[0] = input[0] * factor as u8;
         1
     };
-    // SAFETY: that the slot is ours is what loom checks.
+    // SAFETY: the wait above has seen the request, and each channel has one serving thread.
     unsafe { channel.answer(number, multiply) };
 }
 

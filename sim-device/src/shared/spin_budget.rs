@@ -5,24 +5,24 @@ use std::time::Duration;
 
 /// The most waits that go straight to sleep before spinning is tried again.
 const MAX_BACKOFF: u32 = 256;
-/// Likewise for yielding.
+/// The most waits that go without yielding before it is tried again.
 const MAX_YIELD_BACKOFF: u32 = 1 << 15;
 /// The time that yielding in vain may cost each wait, on average.
 const LOSS_PER_WAIT: Duration = Duration::from_nanos(250);
 
-/// One waiter's memory of whether spinning pays. Each spin in vain doubles the number of waits
-/// that go without. Threads that share one may lose updates, which only changes a guess.
+/// One waiter's record of whether spinning pays. Each spin in vain doubles the number of waits that
+/// skip spinning. Threads that share a record may lose updates, which only changes a guess.
 #[derive(Debug, Default)]
-pub(crate) struct Patience {
+pub(crate) struct SpinBudget {
     backoff: AtomicU32,
     waits_to_skip: AtomicU32,
     yields_to_skip: AtomicU32,
     pub(super) longest_sleep: Option<Duration>,
 }
 
-impl Patience {
-    /// For a waiter who must not hang even if the peer has scribbled on the bell.
-    pub(crate) fn distrustful() -> Self {
+impl SpinBudget {
+    /// For a waiter that must not hang even if a kernel has overwritten the doorbell.
+    pub(crate) fn with_sleep_limit() -> Self {
         Self { longest_sleep: Some(Duration::from_secs(1)), ..Self::default() }
     }
 
@@ -35,8 +35,8 @@ impl Patience {
         count_down(&self.yields_to_skip)
     }
 
-    /// A yield may give a stranger a whole time slice. Enough waits then go without one that this
-    /// costs each of them little.
+    /// A yield may give another program a whole time slice. Enough waits then skip yielding that
+    /// the time which was `lost` costs each of them little.
     pub(super) fn learn_of_yield(&self, lost: Duration) {
         let to_skip = (lost.as_nanos() / LOSS_PER_WAIT.as_nanos()).min(MAX_YIELD_BACKOFF.into());
         self.yields_to_skip.store(to_skip as u32, Relaxed);
@@ -54,7 +54,7 @@ impl Patience {
     }
 }
 
-/// Says whether the count was at its end.
+/// Takes one off `count`, and says whether it was 0 already.
 #[inline]
 fn count_down(count: &AtomicU32) -> bool {
     let left = count.load(Relaxed);
@@ -66,28 +66,28 @@ fn count_down(count: &AtomicU32) -> bool {
 mod tests {
     use super::*;
 
-    fn waits_skipped(patience: &Patience) -> usize {
-        std::iter::repeat_with(|| patience.allows_spinning()).take_while(|spins| !spins).count()
+    fn waits_skipped(budget: &SpinBudget) -> usize {
+        std::iter::repeat_with(|| budget.allows_spinning()).take_while(|spins| !spins).count()
     }
 
     #[test]
     fn spinning_in_vain_backs_off_and_one_success_resumes_it() {
-        let patience = Patience::default();
+        let budget = SpinBudget::default();
         let skipped = [(); 11].map(|()| {
-            patience.learn(false);
-            waits_skipped(&patience)
+            budget.learn(false);
+            waits_skipped(&budget)
         });
         assert_eq!(skipped, [0, 1, 3, 7, 15, 31, 63, 127, 255, 256, 256]);
-        patience.learn(true);
-        assert_eq!(waits_skipped(&patience), 0);
+        budget.learn(true);
+        assert_eq!(waits_skipped(&budget), 0);
     }
 
     #[test]
     fn yielding_pauses_in_proportion_to_the_time_that_it_lost() {
-        let patience = Patience::default();
+        let budget = SpinBudget::default();
         let skipped = [0, 1, 1000].map(|millis| {
-            patience.learn_of_yield(Duration::from_millis(millis));
-            std::iter::repeat_with(|| patience.allows_yielding()).take_while(|it| !it).count()
+            budget.learn_of_yield(Duration::from_millis(millis));
+            std::iter::repeat_with(|| budget.allows_yielding()).take_while(|it| !it).count()
         });
         assert_eq!(skipped, [0, 4000, 32_768]);
     }

@@ -1,4 +1,4 @@
-//! What a device's watcher does while the device lives. A call itself reads no clock.
+//! The periodic checks on a running device. They let a call do without a clock of its own.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -7,55 +7,50 @@ use offsim_ports::Cause;
 
 use super::helper::exit_if_only_helpers_remain;
 use super::link::Link;
-use crate::shared::{CONTROL_CHANNEL, Ticket};
+use crate::shared::{FIRST_PIPELINE, Ticket};
 
 const USUAL_INTERVAL: Duration = Duration::from_secs(1);
 const LEAST_INTERVAL: Duration = Duration::from_millis(5);
 /// The seconds for which no buffer may come or go before the pooled pages go back to the system.
 const IDLE_SECONDS: u32 = 3;
 
-/// Looks at a device now and then.
+/// Ends a device whose kernel is overdue or whose rings are overwritten, and tidies an idle one.
 ///
-/// Time is counted in rounds and not by the clock, so a program that was suspended, by Ctrl-Z or
-/// by a debugger, does not find its kernels overdue.
+/// Time is counted in ticks and not by the clock, so a program that was suspended, by Ctrl-Z or by
+/// a debugger, does not find its kernels overdue.
 #[derive(Debug)]
-pub(super) struct Patrol<'a> {
+pub(super) struct Watchdog<'a> {
     link: &'a Link,
     timeout: Option<Duration>,
-    /// By channel, the call that was running in the last round, and how long it has at least run.
+    /// By channel, the call that was running at the last tick, and how long it has at least run.
     running: HashMap<u16, (u64, Duration)>,
-    since_census: Duration,
+    since_tidying: Duration,
     idle_seconds: u32,
 }
 
-impl<'a> Patrol<'a> {
+impl<'a> Watchdog<'a> {
     pub(super) fn new(link: &'a Link, timeout: Option<Duration>) -> Self {
-        Self {
-            link,
-            timeout,
-            running: HashMap::new(),
-            since_census: Duration::ZERO,
-            idle_seconds: 0,
-        }
+        let (running, since_tidying, idle_seconds) = Default::default();
+        Self { link, timeout, running, since_tidying, idle_seconds }
     }
 
-    /// The time to leave between rounds.
+    /// The time to leave between ticks.
     pub(super) fn interval(&self) -> Duration {
         self.timeout.map_or(USUAL_INTERVAL, |it| (it / 10).clamp(LEAST_INTERVAL, USUAL_INTERVAL))
     }
 
-    pub(super) fn make_round(&mut self) {
+    pub(super) fn tick(&mut self) {
         let link = self.link;
-        for call in link.audit() {
-            if let Some(limit) = self.timeout.filter(|_| call.channel != CONTROL_CHANNEL)
+        for call in link.verify_running_calls() {
+            if let Some(limit) = self.timeout.filter(|_| call.channel >= FIRST_PIPELINE)
                 && self.age_of(call) >= limit
             {
-                link.condemn(Cause::Overdue(limit), Some(call));
+                link.kill(Cause::Overdue(limit), Some(call));
             }
         }
-        self.since_census += self.interval();
-        if self.since_census >= USUAL_INTERVAL {
-            self.since_census = Duration::ZERO;
+        self.since_tidying += self.interval();
+        if self.since_tidying >= USUAL_INTERVAL {
+            self.since_tidying = Duration::ZERO;
             exit_if_only_helpers_remain();
             self.idle_seconds = if link.arena.was_used() { 0 } else { self.idle_seconds + 1 };
             if self.idle_seconds == IDLE_SECONDS {

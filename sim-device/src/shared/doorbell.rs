@@ -2,30 +2,33 @@
 //!
 //! Spinning answers in a tenth of a microsecond where a futex takes tens. But it takes a core,
 //! which a busy machine or the kernel's own threads may need more. So a waiter spins only while
-//! its peer is on another core and recent spins have paid. With only one core it yields, which
-//! takes half the system calls of sleeping, unless that has lately let others in instead. With
-//! more, it must sleep: only a wake-up moves one of the two to a core of its own.
+//! its peer is on another core and recent spins have paid.
+//!
+//! If the peer is on the same core and the process has only that one, the waiter yields, which takes
+//! half the system calls of sleeping. It stops yielding for a while if that has let other programs
+//! run instead. If the process has more cores, the waiter sleeps, because only a wake-up makes Linux
+//! move one of the two to a core of its own.
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use super::patience::Patience;
+use super::spin_budget::SpinBudget;
 use super::sync::{
     AtomicU32, current_core, fence, has_one_core, sleep_on, spin, wake_all, yield_core,
 };
 
-/// The bit of [`Bell::state`] that says that somebody may be asleep.
+/// The bit of [`Doorbell::state`] that says that somebody may be asleep.
 const SLEEPERS: u32 = 1;
 
-/// Wakes those who wait for a condition in shared memory.
+/// Wakes the threads, of either process, that wait for a condition in shared memory.
 #[repr(C, align(64))]
-pub(crate) struct Bell {
+pub(crate) struct Doorbell {
     /// [`SLEEPERS`], below a count of wake-ups. Adding one clears the bit and changes the count.
     state: AtomicU32,
-    /// The core on which the bell was last rung, plus one.
+    /// The core on which the doorbell was last rung, plus one.
     ringer: AtomicU32,
 }
 
-impl Bell {
+impl Doorbell {
     /// Call after making a condition true. It makes no system call unless somebody sleeps.
     #[inline]
     pub(crate) fn ring(&self) {
@@ -41,7 +44,7 @@ impl Bell {
         }
     }
 
-    /// Wakes the sleepers, even if the record of them has been overwritten.
+    /// Wakes the sleepers, even if a kernel has overwritten the bit that records them.
     #[cold]
     pub(crate) fn wake(&self) {
         let _ = self
@@ -52,28 +55,28 @@ impl Bell {
 
     /// Returns once `condition` holds.
     #[inline]
-    pub(crate) fn wait(&self, patience: &Patience, condition: impl Fn() -> bool) {
+    pub(crate) fn wait(&self, budget: &SpinBudget, condition: impl Fn() -> bool) {
         if condition() {
             return;
         }
         if self.ringer.load(Relaxed) == current_core() {
-            if has_one_core() && patience.allows_yielding() {
-                patience.learn_of_yield(yield_core(&condition));
+            if has_one_core() && budget.allows_yielding() {
+                budget.learn_of_yield(yield_core(&condition));
             }
-        } else if patience.allows_spinning() {
-            patience.learn(spin(&condition));
+        } else if budget.allows_spinning() {
+            budget.learn(spin(&condition));
         }
         if condition() {
             return;
         }
         loop {
             let state = self.state.fetch_or(SLEEPERS, SeqCst) | SLEEPERS;
-            // HANDSHAKE: see `ring`.
+            // HANDSHAKE: pairs with the fence in `ring`.
             fence(SeqCst);
             if condition() {
                 return;
             }
-            sleep_on(&self.state, state, patience.longest_sleep);
+            sleep_on(&self.state, state, budget.longest_sleep);
             if condition() {
                 return;
             }

@@ -1,0 +1,74 @@
+//! What the device does to its own memory for the host.
+
+use std::io;
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+
+use offsim_linux::mapping::{Mapping, PAGE, discard_private_pages};
+use offsim_linux::memory::{copy_own, is_bad_address, read_own};
+
+/// The most guard pages that kernels may run into before the host next changes the guards. Each
+/// opened page costs one of the process's limited mappings, and a kernel past this has run wild.
+const MAX_OPENED: u32 = 1 << 14;
+
+/// The device's view of the arena. A unified device uses the host's view instead.
+static ARENA: OnceLock<Mapping> = OnceLock::new();
+static OPENED: AtomicU32 = AtomicU32::new(0);
+
+pub(super) fn keep_arena(arena: Mapping) {
+    ARENA.get_or_init(|| arena);
+}
+
+pub(super) fn is_in_arena(address: u64) -> bool {
+    ARENA.get().is_some_and(|arena| arena.addresses().contains(&address))
+}
+
+/// Lets a kernel go on after it has touched the guard page at `address`, and says whether that
+/// worked. A signal handler may call this.
+pub(super) fn open_guard_page(address: u64) -> bool {
+    let Some(arena) = ARENA.get() else { return false };
+    let page = address.wrapping_sub(arena.addresses().start) / PAGE * PAGE;
+    // SAFETY: the page is made accessible, which no reference can mind.
+    OPENED.fetch_add(1, Relaxed) < MAX_OPENED
+        && unsafe { arena.set_accessible(page..page.wrapping_add(PAGE), true) }.is_ok()
+}
+
+/// Opens or closes ranges of the arena. `words` has the start and the end of each, as offsets.
+pub(super) fn protect(is_open: bool, words: &[[u8; 8]]) -> io::Result<()> {
+    let arena = ARENA.get().ok_or(io::ErrorKind::Unsupported)?;
+    OPENED.store(0, Relaxed);
+    words.as_chunks::<2>().0.iter().try_for_each(|range| {
+        let [start, end] = range.map(u64::from_ne_bytes);
+        // SAFETY: the host closes only ranges that hold no live buffer, so no kernel may have a
+        // reference into them.
+        unsafe { arena.set_accessible(start..end, is_open) }
+    })
+}
+
+/// Zeroes the private pages that have any of the `len` bytes at `start`.
+pub(super) fn discard(start: u64, len: u64) -> io::Result<()> {
+    // SAFETY: the host names only the shadow memory of a released buffer, for which zeros are
+    // valid and which is only ever accessed atomically.
+    unsafe { discard_private_pages(start..start.saturating_add(len)) }
+}
+
+/// Copies from `address`, and says whether all the bytes were there.
+pub(super) fn read(address: u64, bytes: &mut [u8]) -> io::Result<bool> {
+    were_all_there(read_own(address, bytes))
+}
+
+/// Copies to `address`, and says whether all the bytes could be written.
+pub(super) fn write(address: u64, bytes: &[u8]) -> io::Result<bool> {
+    let from = bytes.as_ptr().expose_provenance() as u64;
+    // SAFETY: the request stands for a call of `CoiPort::write` or of the checker's, whose caller
+    // knows that the device has no other use for these bytes meanwhile.
+    were_all_there(unsafe { copy_own(from, address, bytes.len()) })
+}
+
+fn were_all_there(copied: io::Result<()>) -> io::Result<bool> {
+    match copied {
+        Err(error) if is_bad_address(&error) => Ok(false),
+        copied => copied.map(|()| true),
+    }
+}
