@@ -2,13 +2,13 @@
 
 use std::ffi::OsStr;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
 use offsim_domain::intel::Environment;
 use offsim_liboffload_shared::libc_support::SINK_NAME;
-use offsim_linux::mapping::memory_file;
+use offsim_linux::mapping::program_file;
 use offsim_linux::modules::file_at;
 use offsim_ports::SinkProgram;
 use tempfile::TempDir;
@@ -19,7 +19,7 @@ const PATH: &str = "LD_LIBRARY_PATH";
 /// The sink of a host that has only library images.
 const BARE_SINK: &str = "offload_main";
 
-/// The program's own executable image, in memory files that vanish with this process.
+/// The program's own executable image, in nameless files that vanish with this process.
 pub(crate) struct Executable {
     pub(crate) name: String,
     file: File,
@@ -49,10 +49,7 @@ pub(crate) fn file_name(library: &Image) -> &OsStr {
 }
 
 fn in_memory(image: &Image) -> io::Result<File> {
-    let mut file = File::from(memory_file(c"offsim-sink")?);
-    file.write_all(image.code)?;
-    // Linux refuses to run a file that is open for writing, so this opens it again, read-only.
-    File::open(path_of(&file))
+    program_file(c"offsim-sink", image.code)
 }
 
 fn path_of(file: &File) -> PathBuf {
