@@ -31,7 +31,7 @@ pub enum MapError {
     Overflow {
         /// Where the range starts.
         start: u64,
-        /// Its length.
+        /// The length of the range.
         len: ByteLen,
     },
     /// A length is below zero.
@@ -106,9 +106,9 @@ pub enum MapError {
     /// A list that goes with an array of pointers is too short.
     #[error("{what}: there are {len} values for {wanted} pointers")]
     ShortList {
-        /// What it lists.
+        /// What the list holds, such as the alignments.
         what: &'static str,
-        /// Its length.
+        /// The length of the list.
         len: u64,
         /// The number of pointers.
         wanted: u64,
@@ -117,7 +117,7 @@ pub enum MapError {
     /// integer.
     #[error("{what}: an element has {width} bytes, and must have 1, 2, 4 or 8")]
     ListWidth {
-        /// What it lists.
+        /// What the list holds, such as the alignments.
         what: &'static str,
         /// The size of an element.
         width: u64,

@@ -7,15 +7,15 @@ fn environment(pairs: &[(&str, &str)]) -> Environment {
     pairs.iter().map(|&(name, value)| (name.into(), value.into())).collect()
 }
 
-/// On a backend with four devices. Each complaint is given as its variable.
+/// On a backend with four devices. Each warning is given as its variable.
 fn read(pairs: &[(&str, &str)]) -> (Settings, Vec<String>) {
-    let (settings, complaints) = Settings::read(&environment(pairs), 4);
-    (settings, complaints.into_iter().map(|complaint| complaint.name).collect())
+    let (settings, warnings) = Settings::read(&environment(pairs), 4);
+    (settings, warnings.into_iter().map(|warning| warning.name).collect())
 }
 
 #[test]
 fn each_variable_sets_its_own_setting() {
-    let (settings, complaints) = read(&[
+    let (settings, warnings) = read(&[
         ("OFFLOAD_REPORT", " 3\r"),
         ("H_TRACE", "0x2"),
         ("H_TIME", "1"),
@@ -30,7 +30,7 @@ fn each_variable_sets_its_own_setting() {
         (settings.default_device, settings.init, settings.shows_output),
         (1, Init::OnStart, false)
     );
-    assert!(complaints.is_empty(), "{complaints:?}");
+    assert!(warnings.is_empty(), "{warnings:?}");
     assert_eq!(read(&[("OFFLOAD_INIT", "on_offload_all")]).0.init, Init::OnOffloadAll);
 }
 
@@ -61,9 +61,9 @@ fn a_bad_value_is_named_and_ignored_and_a_blank_one_is_unset() {
         ("MIC_BUFFERSIZE", "99999999999999999T"),
         ("OFFLOAD_DMA_CHANNEL_COUNT", "two"),
     ] {
-        for (value, complaints) in [(value, vec![name.to_owned()]), (" ", vec![])] {
+        for (value, warnings) in [(value, vec![name.to_owned()]), (" ", vec![])] {
             let (settings, found) = read(&[(name, value)]);
-            assert_eq!((comparable(settings), found), (read(&[]).0, complaints));
+            assert_eq!((comparable(settings), found), (read(&[]).0, warnings));
         }
     }
 }
@@ -71,8 +71,8 @@ fn a_bad_value_is_named_and_ignored_and_a_blank_one_is_unset() {
 #[test]
 fn devices_are_chosen_by_the_backends_numbers() {
     let chosen = |list| {
-        let (settings, complaints) = read(&[("OFFLOAD_DEVICES", list)]);
-        (settings.devices, complaints.len())
+        let (settings, warnings) = read(&[("OFFLOAD_DEVICES", list)]);
+        (settings.devices, warnings.len())
     };
     assert_eq!(read(&[]).0.devices, [0, 1, 2, 3]);
     assert_eq!(chosen("3, 1,1,"), (vec![1, 3], 0));
@@ -88,7 +88,7 @@ fn with_no_prefix_a_device_has_the_hosts_environment() {
 
 #[test]
 fn a_prefix_forwards_only_its_own_variables() {
-    let (settings, complaints) = read(&[
+    let (settings, warnings) = read(&[
         ("HOME", "/home"),
         ("MICROBE", "no"),
         ("MIC_ENV_PREFIX", "MIC"),
@@ -111,5 +111,5 @@ fn a_prefix_forwards_only_its_own_variables() {
     let second = with(&[("A", "own"), ("Z", "own"), ("B", "x|y z"), ("C", "a|b"), ("D", "")]);
     let expected = [with(&[]), second, with(&[("Z", "quoted")]), with(&[])];
     assert_eq!([0, 1, 2, 3].map(|index| settings.forwarding.for_device(index)), expected);
-    assert_eq!(complaints, ["MIC_3_ENV"]);
+    assert_eq!(warnings, ["MIC_3_ENV"]);
 }

@@ -12,7 +12,7 @@ use offsim_domain::{DeviceAddr, HostAddr};
 pub struct Death {
     /// What happened.
     pub cause: Cause,
-    /// Which call caused it.
+    /// How the call that reports the death relates to it.
     pub blame: Blame,
 }
 

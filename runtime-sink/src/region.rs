@@ -134,7 +134,7 @@ impl<'a> Region<'a> {
                         self.results.push((at, Output::Staged(shape, packed)));
                     }
                 }
-                Action::Function { incoming, room: name_len } => {
+                Action::Function { incoming, name_len } => {
                     let at = locate(cell, variable)?;
                     if let Some(name) = incoming {
                         at.cast::<u64>().write_unaligned(self.function_named(cell, name)?);
@@ -169,13 +169,13 @@ impl<'a> Region<'a> {
                         self.reply.result(std::slice::from_raw_parts(*at, *len))?;
                     }
                     Output::Strided(shape) => {
-                        let packed = self.reply.room_for(shape.bytes().as_usize())?;
+                        let packed = self.reply.reserve(shape.bytes().as_usize())?;
                         pack(*at, shape, packed.as_mut_ptr());
                     }
                     Output::Staged(shape, packed) => pack(*at, shape, *packed),
                     Output::Name(len) => {
                         let function = at.cast::<u64>().read_unaligned();
-                        write_name(self.functions, function, self.reply.room_for(*len)?)?;
+                        write_name(self.functions, function, self.reply.reserve(*len)?)?;
                     }
                 }
             }

@@ -13,8 +13,8 @@ pub type Environment = BTreeMap<OsString, OsString>;
 pub struct BadSetting {
     /// The variable.
     pub name: String,
-    /// Its value, or the part of it that is at fault.
+    /// The variable's value, or the part of it that is at fault.
     pub(super) value: String,
-    /// What it should be.
+    /// What the value should be.
     pub(super) expected: &'static str,
 }

@@ -6,9 +6,9 @@ use crate::ByteLen;
 /// A member of a struct that moves.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Interval {
-    /// Its distance from the struct's start.
+    /// The member's distance from the struct's start.
     pub offset: i64,
-    /// Its size.
+    /// The member's size.
     pub len: ByteLen,
 }
 
@@ -69,13 +69,13 @@ pub enum Home {
     /// association, which is looked up by the host's address.
     #[default]
     Ordinary,
-    /// In the static of the same name. If the sink has none, as for [`Ordinary`](Self::Ordinary).
+    /// In the static of the same name. If the sink has none, they are [`Ordinary`](Self::Ordinary).
     Static,
     /// In the [frame](super::Clause::Frame), at the place that the variable has in the host's.
     Frame,
     /// `targetptr`: in memory that has no host copy. The host's pointer holds its device address.
     Target,
-    /// As for [`Target`](Self::Target), but the kernel allocates and frees the memory.
+    /// `preallocated`: in memory that has no host copy, and that the kernel allocates and frees.
     Preallocated,
     /// `pin`: nowhere. The host's memory is only announced for later transfers.
     Pinned,

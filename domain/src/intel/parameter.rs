@@ -15,18 +15,18 @@ use crate::{HostAddr, MapError, Offset, PlanError, Span};
 pub enum Parameter<'a> {
     /// A variable that travels by value.
     Data {
-        /// Its bytes.
+        /// The variable's bytes.
         span: Span<HostAddr>,
-        /// Which way they move.
+        /// Which way the bytes move.
         direction: Direction,
     },
     /// The elements behind a pointer.
     Pointer {
-        /// Their bytes.
+        /// The elements' bytes.
         span: Span<HostAddr>,
-        /// Which way they move.
+        /// Which way the bytes move.
         direction: Direction,
-        /// Where they are kept on the device.
+        /// Where the bytes are kept on the device.
         storage: Storage,
     },
     /// A section of the array behind a pointer. The kernel gets the whole array, with the host's
@@ -36,7 +36,7 @@ pub enum Parameter<'a> {
         array: Span<HostAddr>,
         /// The section, outermost dimension first.
         dims: &'a [CeanDim],
-        /// Which way it moves.
+        /// Which way the section moves.
         direction: Direction,
         /// Where the array is kept on the device.
         storage: Storage,
@@ -44,11 +44,11 @@ pub enum Parameter<'a> {
     /// Any section, such as a dope vector's, whose device side is an automatic array with no gaps:
     /// `in(a[section] : into(packed[0:n]))`, and the reverse on the way back.
     Packed {
-        /// Its bytes, in the order in which they are packed.
+        /// The section's bytes, in the order in which they are packed.
         section: &'a Section<HostAddr>,
         /// The alignment of an element, which is a power of two.
         align: u64,
-        /// Which way they move.
+        /// Which way the bytes move.
         direction: Direction,
     },
 }

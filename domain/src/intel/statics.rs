@@ -8,9 +8,9 @@ use crate::{Address, ByteLen, DeviceAddr, HostAddr, PlanError, Span, openmp};
 pub struct Static {
     /// The name that both sides know it by.
     pub name: Box<[u8]>,
-    /// Its address.
+    /// The variable's address.
     pub address: HostAddr,
-    /// Its size.
+    /// The variable's size.
     pub len: ByteLen,
     /// Whether OpenMP counts references to it, as for `link`. If not, only updates move it.
     pub is_counted: bool,
@@ -38,9 +38,9 @@ pub fn pair(
 pub struct Found {
     /// The range that has a copy.
     pub host: Span<HostAddr>,
-    /// Its distance from the array's first element, which `alloc(...)` may leave out.
+    /// The range's distance from the array's first element, which `alloc(...)` may leave out.
     pub offset: i64,
-    /// Its reference count, unless it is a static.
+    /// The range's reference count, or `None` for a static.
     pub references: Option<u32>,
 }
 

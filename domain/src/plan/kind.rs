@@ -85,9 +85,9 @@ kinds! {
 /// The kinds of a variable's two ends. They are the same unless it has an `into`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Kinds {
-    /// That of the variable in the clause.
+    /// The kind of the variable in the clause.
     pub source: Kind,
-    /// That of the variable in its `into`.
+    /// The kind of the variable in its `into`.
     pub destination: Kind,
 }
 

@@ -31,7 +31,7 @@ pub struct PointerStore {
     pub slot: Slot,
     /// The bytes of the pointer.
     pub at: Span<Offset>,
-    /// Its value.
+    /// The value to store.
     pub value: Word,
 }
 
@@ -40,7 +40,7 @@ pub struct PointerStore {
 pub struct HostStore {
     /// The pointer's address.
     pub at: HostAddr,
-    /// Its value.
+    /// The value to store.
     pub value: Word,
 }
 

@@ -9,7 +9,7 @@ use crate::{Address, HostAddr, Span};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Entry {
-    /// Its identity.
+    /// The association's identity.
     pub id: AssociationId,
     /// The host's range.
     pub host: Span<HostAddr>,

@@ -342,7 +342,7 @@ impl Planning<'_> {
         Ok(())
     }
 
-    /// As [`copy_span`](Self::copy_span), for a section.
+    /// Copies `section`, which lies in the place's range, and leaves out attached pointers.
     #[inline]
     pub(crate) fn copy(
         &mut self,

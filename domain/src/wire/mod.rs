@@ -34,10 +34,10 @@ pub const RUN_FUNCTION: &str = "offsim_compute";
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum WireError {
-    /// It ends before its contents do.
+    /// The message ends before its contents do.
     #[error("the message is too short")]
     Short,
-    /// A tag in it has no meaning.
+    /// A tag in the message has no meaning.
     #[error("the message has the unknown tag {0}")]
     UnknownTag(u64),
     /// A variable is not of the kind that the kernel takes.

@@ -220,12 +220,12 @@ impl ReplyWriter<'_> {
     /// Appends the next result.
     #[inline]
     pub fn result(&mut self, value: &[u8]) -> Result<(), WireError> {
-        self.room_for(value.len()).map(|buffer| buffer.copy_from_slice(value))
+        self.reserve(value.len()).map(|buffer| buffer.copy_from_slice(value))
     }
 
     /// Appends a result of `len` bytes, and returns those bytes for the caller to fill.
     #[inline]
-    pub fn room_for(&mut self, len: usize) -> Result<&mut [u8], WireError> {
+    pub fn reserve(&mut self, len: usize) -> Result<&mut [u8], WireError> {
         let buffer = self.buffer.get_mut(*self.end..).and_then(|rest| rest.get_mut(..len));
         buffer.inspect(|_| *self.end += len).ok_or(WireError::ResultSize)
     }

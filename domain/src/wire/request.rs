@@ -80,7 +80,7 @@ pub enum Request<'a> {
     Vars {
         /// The number by which the sink knows the entry.
         entry: u64,
-        /// Its variables.
+        /// The entry's variables.
         vars: VarReader<'a>,
         /// Whether the reply must end with the sink's times.
         is_timed: bool,
@@ -89,7 +89,7 @@ pub enum Request<'a> {
     Entry {
         /// The entry's name.
         name: &'a [u8],
-        /// Its [steps](VarReader::step).
+        /// The entry's [steps](VarReader::step).
         vars: VarReader<'a>,
         /// Whether the reply must end with the sink's times.
         is_timed: bool,

@@ -143,7 +143,7 @@ pub enum Action<'a> {
         /// The name of the function to store first.
         incoming: Option<&'a [u8]>,
         /// If a name is to be sent back afterwards, the number of bytes that it gets.
-        room: Option<usize>,
+        name_len: Option<usize>,
     },
 }
 
@@ -154,7 +154,7 @@ impl Action<'_> {
             Self::Nothing | Self::Pointer(_) => false,
             Self::Value { is_out, .. } => *is_out,
             Self::Staged { direction, .. } => direction.is_out(),
-            Self::Function { room, .. } => room.is_some(),
+            Self::Function { name_len, .. } => name_len.is_some(),
         }
     }
 }
@@ -227,7 +227,7 @@ impl<'a> VarReader<'a> {
             }
             FUNCTION => {
                 let incoming = Some(take_name(message)?).filter(|_| direction.is_in());
-                Action::Function { incoming, room: is_out.then_some(len as usize) }
+                Action::Function { incoming, name_len: is_out.then_some(len as usize) }
             }
             tag => return Err(WireError::UnknownTag(tag.into())),
         };
