@@ -22,8 +22,13 @@ static LIBRARY: LazyLock<Vec<u8>> = LazyLock::new(|| {
     std::fs::read(folder.path().join("library.so")).unwrap()
 });
 
-conformance_tests!(Subject::new(
-    Simulator::new(Config::default().with_memory(64 << 20).unwrap()),
-    SinkProgram::in_this_executable("conformance"),
-    LIBRARY.clone(),
-));
+fn subject() -> Subject<Simulator> {
+    Subject::new(
+        Simulator::new(Config::default().with_memory(64 << 20).unwrap()),
+        SinkProgram::in_this_executable("conformance"),
+        LIBRARY.clone(),
+    )
+}
+
+conformance_tests!(subject());
+offsim_ports::extended_conformance_tests!(subject());

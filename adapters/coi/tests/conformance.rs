@@ -22,6 +22,7 @@ mod alone {
     use super::*;
 
     conformance_tests!(subject(common::emulator()));
+    offsim_ports::extended_conformance_tests!(subject(common::emulator()));
 }
 
 mod either_as_the_simulator {

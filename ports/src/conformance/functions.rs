@@ -1,5 +1,6 @@
 //! The sink's side of the suite.
 
+use std::io::Write;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
@@ -38,6 +39,9 @@ const ALL: &[RunFunction<'static>] = &[
     RunFunction { name: "open_gate", body: &open_gate },
     RunFunction { name: "parallelism", body: &parallelism },
     RunFunction { name: "exit", body: &exit },
+    RunFunction { name: "variable", body: &variable },
+    RunFunction { name: "print", body: &print },
+    RunFunction { name: "free_stack", body: &free_stack },
 ];
 
 pub(super) static COUNTER: AtomicU64 = AtomicU64::new(0);
@@ -84,4 +88,25 @@ fn parallelism(_: &[u8], output: &mut [u8]) -> usize {
 
 fn exit(_: &[u8], _: &mut [u8]) -> usize {
     std::process::exit(3)
+}
+
+/// Takes the name of an environment variable, and returns whether it is set.
+fn variable(name: &[u8], output: &mut [u8]) -> usize {
+    echo(&[std::env::var_os(str::from_utf8(name).unwrap()).is_some().into()], output)
+}
+
+/// Writes its input to standard output. Unlike `print!`, this is not captured in a test.
+pub(super) fn print(text: &[u8], _: &mut [u8]) -> usize {
+    let mut stdout = std::io::stdout();
+    stdout.write_all(text).and_then(|()| stdout.flush()).unwrap();
+    0
+}
+
+/// Returns the number of bytes between its own frame and the end of the stack.
+fn free_stack(_: &[u8], output: &mut [u8]) -> usize {
+    let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
+    let here = (&raw const maps).addr();
+    let starts = maps.lines().map(|line| line.split('-').next().unwrap());
+    let starts = starts.map(|start| usize::from_str_radix(start, 16).unwrap());
+    echo(&(here - starts.filter(|&start| start <= here).max().unwrap()).to_ne_bytes(), output)
 }

@@ -5,7 +5,7 @@ use offsim_domain::section::Section;
 use offsim_domain::{Address, ByteLen, HostAddr, Offset, Span};
 
 use super::Subject;
-use crate::{CoiError, CoiPort, PipelineOptions};
+use crate::{CoiError, CoiPort, PipelineOptions, SinkProgram};
 
 pub(super) struct Device<'a, P: CoiPort> {
     pub(super) port: &'a P,
@@ -14,8 +14,18 @@ pub(super) struct Device<'a, P: CoiPort> {
 
 impl<P: CoiPort> Subject<P> {
     pub(super) fn start(&self, engine: u32) -> Device<'_, P> {
-        let engine = self.port.engine(engine).unwrap();
-        let process = self.port.create_process(&engine, &self.program).unwrap();
+        self.start_with(engine, |_| {})
+    }
+
+    /// Starts the suite's program with the settings that `change` makes.
+    pub(super) fn start_with(
+        &self,
+        engine: u32,
+        change: impl FnOnce(&mut SinkProgram),
+    ) -> Device<'_, P> {
+        let (engine, mut program) = (self.port.engine(engine).unwrap(), self.program.clone());
+        change(&mut program);
+        let process = self.port.create_process(&engine, &program).unwrap();
         Device { port: &self.port, process }
     }
 }

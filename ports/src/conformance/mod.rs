@@ -7,6 +7,9 @@
 //! offsim_ports::conformance_tests!(Subject::new(MyPort::new(), program, library));
 //! ```
 //!
+//! [`extended_conformance_tests!`](crate::extended_conformance_tests) takes the same argument, and
+//! tests the rest of the contract.
+//!
 //! The subject needs at least two engines, each with at least 16 MiB. No test depends on timing,
 //! and none is skipped: where a capability is absent, the test works around it as the runtime
 //! would.
@@ -14,6 +17,7 @@
 #![allow(clippy::missing_panics_doc, clippy::unwrap_used, reason = "these functions are tests")]
 
 pub mod buffers;
+pub mod extended;
 mod functions;
 mod harness;
 pub mod pipelines;
@@ -62,4 +66,26 @@ macro_rules! conformance_tests {
             $crate::conformance::$module::$test(&$subject);
         }
     )*};
+}
+
+/// Defines a `#[test]` for each rule on a process's environment, stack and output, and on which call
+/// is blamed for a crash. The argument makes a [`Subject`], and is evaluated once for each test.
+///
+/// These tests have a macro of their own so that a backend which passes
+/// [`conformance_tests!`](crate::conformance_tests) keeps passing it.
+#[macro_export]
+macro_rules! extended_conformance_tests {
+    ($subject:expr) => {
+        $crate::conformance_tests!(@each $subject;
+            extended::a_process_has_the_environment_of_its_program,
+            extended::a_pipeline_has_the_stack_of_its_program,
+            extended::the_call_that_crashed_is_blamed,
+        );
+
+        #[test]
+        fn output_keeps_its_order() {
+            let test = concat!(module_path!(), "::output_keeps_its_order");
+            $crate::conformance::extended::output_keeps_its_order(&$subject, test);
+        }
+    };
 }
