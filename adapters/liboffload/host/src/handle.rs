@@ -8,10 +8,10 @@ use offsim_domain::HostAddr;
 use offsim_domain::intel::{Body, Rules};
 use offsim_liboffload_shared::descriptors::{Descriptors, Flags};
 use offsim_linux::library::Symbol;
+use offsim_linux::sync::Mutex;
 use offsim_runtime_host::Error;
 use offsim_runtime_host::intel::{Clauses, Host, Lease, Started, StreamId, describe_variables};
 use offsim_runtime_sink::stdio;
-use parking_lot::Mutex;
 
 use crate::problem::Problem;
 use crate::request::{Request, Waits};

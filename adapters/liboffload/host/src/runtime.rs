@@ -8,11 +8,11 @@ use offsim_backend::{OpenError, Port};
 use offsim_check::Checker;
 use offsim_domain::HostAddr;
 use offsim_liboffload_shared::libc_support::say;
+use offsim_linux::sync::Mutex;
 use offsim_profile::Profiler;
 use offsim_runtime_host::intel::{Host, HostTables, Options, TablesId, read_settings};
 use offsim_runtime_host::{ImageId, Observers, Reservation, get_or_race};
 use offsim_runtime_sink::stdio;
-use parking_lot::Mutex;
 
 use crate::exports::{debugger, orsl};
 use crate::image::{BadImage, Image};
@@ -55,9 +55,9 @@ impl Runtime {
             settings.reserves.then(|| Arc::new(orsl::Calls) as Arc<dyn Reservation>);
         let checker = Checker::new(None)?;
         options.observers = Observers::default().with(checker.clone()).with(Profiler::from_env());
-        options.on_start = Some(|engine, process| {
+        options.on_start = Some(|device, process| {
             debugger::announce(
-                engine,
+                device,
                 process,
                 EXECUTABLE.lock().as_ref().map(|it| it.name.clone()),
             );

@@ -32,14 +32,14 @@ impl Executable {
         let link = || {
             let folder = tempfile::Builder::new().prefix("offsim-").tempdir()?;
             let files = libraries.iter().map(|library| {
-                let file = in_memory(library)?;
+                let file = nameless_file(library)?;
                 std::os::unix::fs::symlink(path_of(&file), folder.path().join(file_name(library)))?;
                 Ok(file)
             });
             io::Result::Ok((files.collect::<io::Result<_>>()?, folder))
         };
         let libraries = (!libraries.is_empty()).then(link).transpose()?;
-        Ok(Self { name: image.name.clone(), file: in_memory(image)?, libraries })
+        Ok(Self { name: image.name.clone(), file: nameless_file(image)?, libraries })
     }
 }
 
@@ -48,7 +48,7 @@ pub(crate) fn file_name(library: &Image) -> &OsStr {
     Path::new(&library.name).file_name().unwrap_or_default()
 }
 
-fn in_memory(image: &Image) -> io::Result<File> {
+fn nameless_file(image: &Image) -> io::Result<File> {
     program_file(c"offsim-sink", image.code)
 }
 

@@ -36,9 +36,9 @@ struct Named {
 /// One of the host's statics.
 #[derive(Debug)]
 pub struct HostStatic {
-    /// Its address.
+    /// The variable's address.
     pub address: HostAddr,
-    /// Its size.
+    /// The variable's size.
     pub size: u64,
     /// Whether it is `link`, or is declared only by its use.
     pub is_counted: bool,

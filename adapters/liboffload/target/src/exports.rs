@@ -1,4 +1,7 @@
 //! The C symbols, apart from the `omp_*_target` family.
+//!
+//! Those that are `unsafe` require what `liboffloadmic.h` says of their parameters. The notes here
+//! call those rules "the ABI".
 
 #![allow(non_snake_case, clippy::used_underscore_items, reason = "the ABI has the names")]
 

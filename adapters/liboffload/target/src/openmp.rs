@@ -11,8 +11,8 @@ use offsim_domain::wire::Failure;
 use offsim_liboffload_shared::descriptors::{self, Kind, VarDesc};
 use offsim_liboffload_shared::libc_support::say;
 use offsim_liboffload_shared::routines::Call;
+use offsim_linux::sync::Mutex;
 use offsim_runtime_sink::Region;
-use parking_lot::Mutex;
 
 use crate::run::Run;
 

@@ -5,8 +5,8 @@ use std::sync::{Arc, LazyLock};
 use offsim_domain::{Address, HostAddr};
 use offsim_liboffload_shared::routines;
 use offsim_liboffload_shared::tables::Table;
+use offsim_linux::sync::Mutex;
 use offsim_runtime_sink::Tables;
-use parking_lot::{Mutex, RwLock};
 
 use crate::openmp;
 
@@ -17,17 +17,17 @@ pub(crate) struct Module {
 }
 
 static MODULES: Mutex<Vec<Module>> = Mutex::new(Vec::new());
-static MERGED: LazyLock<RwLock<Arc<Tables>>> = LazyLock::new(|| RwLock::new(merge(&[])));
+static MERGED: LazyLock<Mutex<Arc<Tables>>> = LazyLock::new(|| Mutex::new(merge(&[])));
 
 #[inline]
 pub(crate) fn current() -> Arc<Tables> {
-    Arc::clone(&MERGED.read())
+    Arc::clone(&MERGED.lock())
 }
 
 pub(crate) fn change(edit: impl FnOnce(&mut Vec<Module>)) {
     let mut modules = MODULES.lock();
     edit(&mut modules);
-    *MERGED.write() = merge(&modules);
+    *MERGED.lock() = merge(&modules);
 }
 
 fn merge(modules: &[Module]) -> Arc<Tables> {

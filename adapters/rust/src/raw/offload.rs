@@ -65,6 +65,12 @@ impl<'a> Offload<'a> {
 
     /// Says which call the offload's stack buffer belongs to: the one at `position` on this
     /// thread's stack, of the function with the number `routine`.
+    ///
+    /// A *stack buffer* is the device's copy of a function's locals, which lasts from one of the
+    /// function's offloads to the next. To make one, pass first a `nocopy` descriptor of the kind
+    /// [`DataPtr`](super::Kind::DataPtr) with [`IS_STACK_BUF`](super::Flags::IS_STACK_BUF), whose
+    /// `ptr` is the start of the locals and whose `count` is their size in bytes. The entry's first
+    /// variable, a pointer, then gets the copy's address. The copy starts as zeros.
     pub fn frame<T>(mut self, position: *const T, routine: i32) -> Self {
         self.inner.frame = (HostAddr::of(position), routine);
         self

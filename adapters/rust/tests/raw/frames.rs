@@ -158,3 +158,14 @@ fn locals_are_kept_in_the_frame_at_their_own_places() {
         assert!(runtime.try_run(offload, vars).unwrap_err().to_string().contains(words));
     }
 }
+
+#[test]
+fn a_frame_needs_no_alloc_if() {
+    let runtime = runtime(tables);
+    let (frame, mut x) = (VarDesc { alloc_if: 0, ..frame_of(at(0), LEN) }, 0);
+    for expected in [1, 2] {
+        let offload = Offload::kernel("count").frame(at(0), 1);
+        runtime.try_run(offload, &[frame, value(OUT, &raw mut x)]).unwrap();
+        assert_eq!(x, expected);
+    }
+}

@@ -7,7 +7,7 @@ use std::hint::black_box;
 use std::sync::atomic::{AtomicI32, AtomicU8, Ordering::SeqCst};
 
 use offsim_linux::library::Symbol;
-use parking_lot::Mutex;
+use offsim_linux::sync::Mutex;
 
 use crate::problem::Code;
 
@@ -47,7 +47,7 @@ fn call_hook(name: &CStr, own: extern "C" fn()) {
 }
 
 /// Tells an attached debugger of a sink that has loaded its libraries.
-pub(crate) fn announce(engine: u32, process: u32, executable: Option<String>) {
+pub(crate) fn announce(device: u32, process: u32, executable: Option<String>) {
     if __dbg_is_attached.load(SeqCst) == 0 {
         return;
     }
@@ -55,7 +55,7 @@ pub(crate) fn announce(engine: u32, process: u32, executable: Option<String>) {
     let name = executable.unwrap_or_else(|| "offload_main".into());
     let name = name.bytes().take(__dbg_target_exe_name.len() - 1).chain([0]);
     __dbg_target_exe_name.iter().zip(name).for_each(|(place, byte)| place.store(byte, SeqCst));
-    __dbg_target_id.store(engine.cast_signed(), SeqCst);
+    __dbg_target_id.store(device.cast_signed(), SeqCst);
     __dbg_target_so_pid.store(process.cast_signed(), SeqCst);
     *announced += 1;
     call_hook(c"__dbg_target_so_loaded", __dbg_target_so_loaded);

@@ -34,7 +34,7 @@ fn as_pointer(address: DeviceAddr) -> *mut c_void {
     std::ptr::without_provenance_mut(address.get() as usize)
 }
 
-/// As [`routine`], for one that returns 0 on success.
+/// Runs the body of a [`routine`] that returns 0 on success, and 1 on failure.
 fn status(name: &str, body: impl FnOnce() -> Result<(), Problem>) -> c_int {
     routine(name, body).is_none().into()
 }

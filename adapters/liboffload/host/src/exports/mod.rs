@@ -1,4 +1,7 @@
 //! The C symbols.
+//!
+//! Those that are `unsafe` require what `liboffloadmic.h` says of their parameters, or what OpenMP
+//! or ORSL says for its own routines. The notes here call those rules "the ABI".
 
 #![allow(
     non_snake_case,

@@ -8,8 +8,8 @@ use std::ffi::{CStr, c_char, c_int};
 use libc::{EBUSY, EINVAL, ENOSYS, EPERM};
 use offsim_liboffload_shared::libc_support::{array, text};
 use offsim_linux::library::Symbol;
+use offsim_linux::sync::{Condvar, Mutex};
 use offsim_runtime_host::Reservation;
-use parking_lot::{Condvar, Mutex};
 
 const MAX_CARDS: usize = 32;
 const MAX_TAG_LEN: usize = 128;
@@ -111,8 +111,7 @@ unsafe extern "C" fn ORSLReserve(
     tag: *const c_char,
 ) -> c_int {
     let reserve = |request: &Request<'_>| {
-        let mut cards = CARDS.lock();
-        RELEASED.wait_while(&mut cards, |cards| !request.may_have_all(cards));
+        let mut cards = RELEASED.wait_while(CARDS.lock(), |cards| !request.may_have_all(cards));
         request.take(&mut cards)
     };
     // SAFETY: ORSL's header requires `count` elements in each list, and a C string as the tag.

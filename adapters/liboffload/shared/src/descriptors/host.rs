@@ -113,20 +113,21 @@ impl Decoder<'_> {
         if !matches!(sides, Sides::Same(..)) && family(kinds.source) != family(kinds.destination) {
             return Err(MapError::Malformed("its `into` is of a kind that cannot hold its source"));
         }
+        let is_idle = modifiers.leave_idle(self.direction);
+        let is_frame =
+            (position, modifiers.home, self.direction) == (0, Home::Frame, Direction::NoCopy);
         Ok(match kinds.source {
             Kind::ExtendedType | Kind::FuncPtrArray | Kind::VoidPtrArray | Kind::StringPtrArray => {
                 return Err(MapError::UnknownKind(kinds.source as u32));
             }
             Kind::DataPtrArray => self.pointers(sides, modifiers)?,
-            _ if modifiers.leave_idle(self.direction) => Clause::Idle,
+            // A frame is needed whatever `alloc_if` says, since the kernel's locals live there.
+            Kind::DataPtr if is_frame && (var.count > 0 || !is_idle) => {
+                Clause::Frame(Span::new(self.device.at, length(var.count)?)?)
+            }
+            _ if is_idle => Clause::Idle,
             _ if var.flags.contains(Flags::USE_DEVICE_PTR) => {
                 Clause::UseDevicePointer(self.pointer_variable(self.device)?, self.direction)
-            }
-            Kind::DataPtr
-                if position == 0
-                    && (modifiers.home, self.direction) == (Home::Frame, Direction::NoCopy) =>
-            {
-                Clause::Frame(Span::new(self.device.at, length(var.count)?)?)
             }
             Kind::FuncPtr | Kind::FuncPtrPtr => Clause::Function(sides.try_map(|end| Ok(end.at))?),
             Kind::Dv => {

@@ -172,7 +172,7 @@ pub struct ArrayDim {
     pub lindex: i64,
     /// The section's first index.
     pub lower: i64,
-    /// Its last index.
+    /// The section's last index.
     pub upper: i64,
     /// The step between its indices. It may be negative.
     pub stride: i64,
