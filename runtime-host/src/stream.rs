@@ -41,7 +41,6 @@ struct Running<P: CoiPort> {
 
 struct Job<P: CoiPort> {
     issued: Issued<P>,
-    reserved: Option<Reserved>,
     signal: Signal,
 }
 
@@ -90,12 +89,16 @@ impl<P: CoiPort> Stream<P> {
         reserved: Option<Reserved>,
         signal: &Signal,
     ) {
+        if let Some(reserved) = reserved {
+            // The release is the user's code, so its panic is handled as a callback's is.
+            signal.on_completion(move |_| drop(reserved));
+        }
         let Running { jobs, last, key, .. } = self.running();
         let mut last = last.lock();
         if let Some((scheduler, key)) = self.device.scheduler().zip(*key) {
             signal.ticket().get_or_init(|| scheduler.hold_on_stream(key));
         }
-        jobs.send(Job { issued, reserved, signal: signal.clone() })
+        jobs.send(Job { issued, signal: signal.clone() })
             .expect("the thread runs until the stream is dropped");
         *last = Some(signal.clone());
     }
@@ -126,9 +129,8 @@ fn work<P: CoiPort>(
     failure: &Mutex<Option<Error>>,
 ) {
     let mut pipeline = Some(pipeline);
-    for Job { issued, reserved, signal } in jobs {
+    for Job { issued, signal } in jobs {
         let complete = AssertUnwindSafe(|| {
-            let _until_now = reserved;
             // SAFETY: `push` requires the plan to be valid until the signal fires, which is below.
             unsafe { device.complete(issued, &mut pipeline) }
         });

@@ -10,9 +10,9 @@ use crate::harness::*;
 
 /// Grants all but device 1, and keeps a log.
 #[derive(Clone, Default)]
-struct Desk(Arc<Mutex<Vec<String>>>);
+struct LoggingHook(Arc<Mutex<Vec<String>>>);
 
-impl Desk {
+impl LoggingHook {
     fn note(&self, what: &str, device: u32) -> bool {
         self.0.lock().unwrap().push(format!("{what} {device}"));
         device != 1
@@ -23,7 +23,7 @@ impl Desk {
     }
 }
 
-impl Reservation for Desk {
+impl Reservation for LoggingHook {
     fn reserve(&self, device: u32) -> bool {
         self.note("reserve", device)
     }
@@ -39,26 +39,26 @@ impl Reservation for Desk {
 
 #[test]
 fn a_device_is_reserved_for_as_long_as_an_offload_lasts() {
-    let (desk, tables) =
-        (Desk::default(), || Tables::new().entry("wait", entry! { [] { pass_gate() } }));
-    let runtime = Runtime::builder().tables(tables).reservation(desk.clone()).build().unwrap();
-    runtime.try_run(Offload::kernel("wait").optional().signal(&desk), &[]).unwrap();
-    assert_eq!(desk.take(), "try 0");
+    let (hook, tables) =
+        (LoggingHook::default(), || Tables::new().entry("wait", entry! { [] { pass_gate() } }));
+    let runtime = Runtime::builder().tables(tables).reservation(hook.clone()).build().unwrap();
+    runtime.try_run(Offload::kernel("wait").optional().signal(&hook), &[]).unwrap();
+    assert_eq!(hook.take(), "try 0");
     open_gate(&runtime, 0);
-    runtime.raw().wait(0, &desk).unwrap();
-    assert_eq!(desk.take(), "reserve 0, release 0, release 0");
+    runtime.raw().wait(0, &hook).unwrap();
+    assert_eq!(hook.take(), "reserve 0, release 0, release 0");
     assert_eq!(
         runtime.try_run(Offload::kernel("absent"), &[]).unwrap_err().kind(),
         ErrorKind::Mismatch
     );
-    assert_eq!(desk.take(), "reserve 0, release 0");
+    assert_eq!(hook.take(), "reserve 0, release 0");
 
     let refused = Offload::kernel("wait").device(1);
     assert_eq!(runtime.try_run(refused.optional(), &[]).unwrap().device, None);
     assert_eq!(runtime.try_run(refused, &[]).unwrap_err().kind(), ErrorKind::Unavailable);
     let safe = runtime.device(1).unwrap().offload((), || ());
     assert_eq!(safe.unwrap_err().kind(), ErrorKind::Unavailable);
-    assert_eq!(desk.take(), "try 1, reserve 1, reserve 1");
+    assert_eq!(hook.take(), "try 1, reserve 1, reserve 1");
 }
 
 #[test]
@@ -116,4 +116,29 @@ fn a_library_has_its_statics_for_as_long_as_it_is_loaded() {
     assert!(error.to_string().contains("cannot load the image"), "{error}");
     drop(broken);
     assert!(!runtime.has(p, 4));
+}
+
+#[test]
+fn a_panic_in_a_release_reaches_the_scope_and_spares_the_stream() {
+    struct PanicsOnce(std::sync::atomic::AtomicBool);
+    impl Reservation for PanicsOnce {
+        fn reserve(&self, _: u32) -> bool {
+            true
+        }
+
+        fn try_reserve(&self, _: u32) -> bool {
+            true
+        }
+
+        fn release(&self, _: u32) {
+            if self.0.swap(false, std::sync::atomic::Ordering::SeqCst) {
+                std::panic::resume_unwind(Box::new("release"));
+            }
+        }
+    }
+    let runtime = Runtime::builder().reservation(PanicsOnce(true.into())).build().unwrap();
+    let stream = runtime.device(0).unwrap().stream().unwrap();
+    let offload = || offsim::scope(|scope| scope.offload(&stream, (), || 7)?.wait());
+    let panic = std::panic::catch_unwind(std::panic::AssertUnwindSafe(offload)).unwrap_err();
+    assert_eq!((panic.downcast_ref(), offload()), (Some(&"release"), Ok(7)));
 }
