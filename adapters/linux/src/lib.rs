@@ -19,6 +19,7 @@ compile_error!("offsim needs x86-64 Linux with glibc");
 pub mod asan;
 pub mod call;
 pub mod child;
+pub mod constructors;
 pub mod copy;
 pub mod crash;
 mod entry;

@@ -50,6 +50,12 @@ impl<'a> Module<'a> {
         self.segments
     }
 
+    /// The address of the module's dynamic section, unless it is linked statically.
+    pub(crate) fn dynamic_section(&self) -> Option<u64> {
+        let segment = self.segments.iter().find(|segment| segment.p_type == libc::PT_DYNAMIC)?;
+        Some(self.base.wrapping_add(segment.p_vaddr))
+    }
+
     /// The addresses of the loaded segments that have all of `flags`, in rising order.
     fn segments_with(&self, flags: u32) -> impl Iterator<Item = Range<u64>> {
         let is_wanted = move |segment: &&libc::Elf64_Phdr| {

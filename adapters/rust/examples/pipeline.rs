@@ -7,7 +7,7 @@ use offsim::{Error, Runtime, Signal, input, output};
 
 const CHUNK: usize = 1 << 16;
 const CHUNKS: usize = 32;
-/// Room for the input and the output of two chunks, but not of three.
+/// Enough device memory for the input and the output of two chunks, but not of three.
 const MEMORY: usize = 5 * CHUNK * size_of::<u32>();
 
 /// The kernel: the length of each number's Collatz sequence. It returns the longest.
@@ -29,7 +29,7 @@ fn main() -> Result<(), Error> {
         let (mut in_flight, mut longest) = (VecDeque::<Signal<u32>>::new(), 0);
         let chunks = starts.chunks(CHUNK).zip(lengths.chunks_mut(CHUNK));
         for (stream, (starts, lengths)) in streams.iter().cycle().zip(chunks) {
-            // The oldest chunk must make room first.
+            // The oldest chunk must finish first, to free its device memory.
             if in_flight.len() == streams.len()
                 && let Some(oldest) = in_flight.pop_front()
             {

@@ -11,7 +11,7 @@ use offsim_runtime_host::intel::describe_parameters;
 
 use crate::kernel::describe;
 use crate::traffic::Counters;
-use crate::{Arguments, Error, Traffic};
+use crate::{Arguments, Capabilities, Error, Traffic};
 
 /// A running device. Clones refer to the same device, and any number of threads may offload at
 /// once.
@@ -19,6 +19,7 @@ use crate::{Arguments, Error, Traffic};
 pub struct Device {
     pub(crate) inner: Arc<offsim_runtime_host::Device<Port>>,
     pub(crate) counters: Arc<Counters>,
+    pub(crate) capabilities: Capabilities,
 }
 
 impl Device {

@@ -62,6 +62,8 @@ pub enum ErrorKind {
     DeviceLost,
     /// The backend failed in another way.
     Backend,
+    /// The backend lacks the [capability](crate::Capabilities) that was asked for.
+    Unsupported,
 }
 
 impl Error {

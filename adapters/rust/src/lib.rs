@@ -35,10 +35,10 @@
 //! This crate follows semantic versioning. A program needs none of the `offsim-*` crates beneath
 //! it, unless it brings a backend of its own.
 //!
-//! The device's process is this executable, run again. offsim takes that process over before
-//! `main`, so a program or a test needs no set-up. The process has none of the host's data: every
-//! `static` starts afresh there. What a kernel prints keeps its order with the lines that the host
-//! has finished.
+//! The device's process is this executable, run again. offsim takes that process over after its
+//! constructors and before `main`, so a program or a test needs no set-up. The process has none of
+//! the host's data: every `static` starts afresh there. What a kernel prints keeps its order with
+//! the lines that the host has finished.
 //!
 //! A parameter of the wrong type does not compile:
 //!
@@ -61,6 +61,7 @@ compile_error!("offsim needs a backend: turn on the feature `sim`, `coi` or `ext
 
 mod argument;
 mod axis;
+mod capabilities;
 mod device;
 mod error;
 mod executable;
@@ -82,6 +83,7 @@ mod traffic;
 pub use argument::Argument;
 pub use axis::Axis;
 pub use bytemuck::Pod;
+pub use capabilities::Capabilities;
 pub use device::Device;
 pub use error::{Error, ErrorKind};
 pub use finding::{Finding, FindingKind};

@@ -4,14 +4,14 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use offsim_backend::{Fault, Port};
+use offsim_backend::{Fault, OpenError, Port};
 use offsim_check::Checker;
 use offsim_profile::Profiler;
 use offsim_runtime_host::intel::{Host, Options, read_settings};
 use offsim_runtime_host::{Observers, Reservation};
 
 use crate::traffic::Counters;
-use crate::{Device, Error, ErrorKind, Finding, executable, raw, sink};
+use crate::{Capabilities, Device, Error, ErrorKind, Finding, executable, raw, sink};
 
 /// A set of devices. Each starts at its first use. It stops once the runtime, and every handle to
 /// that device, its streams and its residents, is dropped.
@@ -25,6 +25,8 @@ pub struct Runtime {
 #[derive(Debug)]
 pub(crate) struct Shared {
     pub(crate) host: Host<Port>,
+    backend: &'static str,
+    capabilities: Capabilities,
     checker: Option<Arc<Checker>>,
     /// The traffic of each device.
     pub(crate) counters: Box<[Arc<Counters>]>,
@@ -73,7 +75,8 @@ impl Builder {
     }
 
     /// Turns the search for mapping bugs on or off, whatever `OFFSIM_CHECK` says. See
-    /// [`Runtime::findings`].
+    /// [`Runtime::findings`]. If the backend [cannot check](Capabilities::checking), turning it on
+    /// makes [`build`](Self::build) fail.
     pub fn check(self, is_on: bool) -> Self {
         Self { check: Some(is_on), ..self }
     }
@@ -119,20 +122,28 @@ impl Builder {
 
     /// Makes the runtime.
     pub fn build(&self) -> Result<Runtime, Error> {
+        // A constructor that offloads would otherwise start a device from each device.
+        sink::serve_if_starting();
         // In a shared library, running the executable again would not start a device.
         executable::offset_of(Self::build as *const ())?;
         let (tables, mut options) = (self.tables.unwrap_or(raw::Tables::new), Options::default());
         options.context = executable::offset_of(tables as *const ())?;
         options.reservation.clone_from(&self.reservation);
+
+        let bad_setting = |cause: OpenError| Error::new(ErrorKind::Setting, cause);
+        let backend = offsim_backend::selected(&self.backend).map_err(bad_setting)?;
+        let port = offsim_backend::open(&self.backend).map_err(bad_setting)?;
+        let capabilities = Capabilities::of(&port);
+        if self.check == Some(true) && !capabilities.checking {
+            let cause = format!("the backend `{backend}` cannot check for mapping bugs");
+            return Err(Error::new(ErrorKind::Unsupported, cause));
+        }
         let checker =
             Checker::new(self.check).map_err(|cause| Error::new(ErrorKind::Setting, cause))?;
         options.observers = Observers::default().with(checker.clone()).with(Profiler::from_env());
-
-        let port = offsim_backend::open(&self.backend)
-            .map_err(|cause| Error::new(ErrorKind::Setting, cause))?;
         offsim_backend::explain_faults(offsim_check::host_faulted);
         let mut settings = read_settings(&port);
-        settings.devices.retain(|&engine| self.backend.devices.is_none_or(|count| engine < count));
+        settings.devices.retain(|&index| self.backend.devices.is_none_or(|count| index < count));
         let host = Host::new(port, settings, options, |_| sink::program());
         // SAFETY: the same function makes the sink's tables, so the names match. Each static was
         // added by an `unsafe` call, which promised that it is mutable and has one size on both
@@ -140,7 +151,7 @@ impl Builder {
         unsafe { host.register_tables(tables().for_host()) };
         host.on_program_start()?;
         let counters = (0..host.device_count()).map(|_| Arc::default()).collect();
-        Ok(Runtime { shared: Arc::new(Shared { host, checker, counters }) })
+        Ok(Runtime { shared: Arc::new(Shared { host, backend, capabilities, checker, counters }) })
     }
 }
 
@@ -165,6 +176,16 @@ impl Runtime {
         Builder::default()
     }
 
+    /// The name of the backend that the devices belong to, such as `sim` or `coi`.
+    pub fn backend(&self) -> &'static str {
+        self.shared.backend
+    }
+
+    /// What the backend can do beyond running kernels.
+    pub fn capabilities(&self) -> Capabilities {
+        self.shared.capabilities
+    }
+
     /// The number of devices.
     pub fn device_count(&self) -> u32 {
         self.shared.host.device_count()
@@ -173,7 +194,8 @@ impl Runtime {
     /// The device with this number, counted from 0. It is started if it was not.
     pub fn device(&self, index: u32) -> Result<Device, Error> {
         let inner = Arc::clone(self.shared.host.device(index)?);
-        Ok(Device { inner, counters: Arc::clone(&self.shared.counters[index as usize]) })
+        let counters = Arc::clone(&self.shared.counters[index as usize]);
+        Ok(Device { inner, counters, capabilities: self.shared.capabilities })
     }
 
     /// The device that `OMP_DEFAULT_DEVICE` names, or else the first.

@@ -1,9 +1,14 @@
 //! This executable as a device's program.
 
+use std::cell::Cell;
+use std::ffi::c_int;
 use std::io::Write;
+use std::mem::ManuallyDrop;
 use std::sync::{Arc, OnceLock};
 
+use offsim_backend::Sink;
 use offsim_domain::wire::{Failure, Greeting, ReplyWriter, VarReader};
+use offsim_linux::constructors::{self, Constructor, Strings};
 use offsim_ports::SinkProgram;
 use offsim_runtime_sink::{Kernels, Region, Sampling, Stopwatch, Tables, serve};
 
@@ -12,19 +17,44 @@ use crate::{kernel, raw};
 
 const SINK_NAME: &str = "rust";
 
+thread_local! {
+    /// On a device, the connection to the host, while the remaining constructors run. It has no
+    /// destructor, since registering one would take the loader's lock.
+    static STARTING: Cell<Option<ManuallyDrop<Sink>>> = const { Cell::new(None) };
+}
+
 #[used]
 #[unsafe(link_section = ".init_array")]
-static BECOME_DEVICE_IF_ASKED: extern "C" fn() = {
-    extern "C" fn become_device_if_asked() {
-        // SAFETY: constructors run before the program has started any thread.
-        if let Some(sink) = unsafe { offsim_backend::connect(SINK_NAME) } {
-            // SAFETY: only this crate's host side starts a sink of this name, and the sink of a
-            // backend of this build passes on only what that host sent.
-            unsafe { serve(sink, &RustKernels::default()) }
-        }
+static CONSTRUCTOR: Constructor = become_device_if_asked;
+
+/// A device never reaches `main`. But kernels may use what any constructor sets up, such as a C++
+/// global, so this first runs the constructors that the linker has put after it.
+///
+/// # Safety
+/// Only glibc may call this, as a constructor.
+unsafe extern "C" fn become_device_if_asked(
+    count: c_int,
+    arguments: Strings,
+    environment: Strings,
+) {
+    // SAFETY: constructors run before the program has started any thread.
+    if let Some(sink) = unsafe { offsim_backend::connect(SINK_NAME) } {
+        STARTING.set(Some(ManuallyDrop::new(sink)));
+        // SAFETY: this is that entry's constructor with its own arguments, and the next line does
+        // not return, since the sink is still in place.
+        unsafe { constructors::run_after(&CONSTRUCTOR, count, arguments, environment) };
+        serve_if_starting();
     }
-    become_device_if_asked
-};
+}
+
+/// Serves the host for good, if this is a device that is still running its constructors.
+pub(crate) fn serve_if_starting() {
+    if let Some(sink) = STARTING.take() {
+        // SAFETY: only this crate's host side starts a sink of this name, and the sink of a backend
+        // of this build passes on only what that host sent.
+        unsafe { serve(ManuallyDrop::into_inner(sink), &RustKernels::default()) }
+    }
+}
 
 pub(crate) fn program() -> SinkProgram {
     SinkProgram::in_this_executable(SINK_NAME)

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use offsim_backend::Port;
 
-use crate::{Device, Error};
+use crate::{Device, Error, ErrorKind};
 
 /// A queue of offloads on one device, which run in order while the host goes on. Different streams
 /// run side by side.
@@ -25,8 +25,13 @@ impl Device {
     /// Makes a stream whose kernels, and the threads that they start, are confined to `count` of
     /// the device's hardware threads. The stream gets the threads that the fewest other streams
     /// use. A thread pool that such a kernel starts stays confined, even for later kernels on other
-    /// streams.
+    /// streams. This fails if the backend [cannot confine
+    /// streams](crate::Capabilities::confined_streams).
     pub fn stream_on_threads(&self, count: u32) -> Result<Stream, Error> {
+        if !self.capabilities.confined_streams {
+            let cause = "the backend cannot confine a stream to some of the device's threads";
+            return Err(Error::new(ErrorKind::Unsupported, cause));
+        }
         Stream::new(self, Some(count))
     }
 }

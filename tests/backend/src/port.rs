@@ -35,8 +35,8 @@ impl SocketPort {
 pub struct Process {
     connection: Arc<Connection>,
     program: SinkProgram,
-    /// The size of each allocation, by its address.
-    allocations: Mutex<HashMap<DeviceAddr, u64>>,
+    /// The total size of the allocations, and the size of each by its address.
+    allocations: Mutex<(u64, HashMap<DeviceAddr, u64>)>,
 }
 
 impl fmt::Debug for Process {
@@ -167,8 +167,8 @@ impl CoiPort for SocketPort {
     fn create_buffer(&self, process: &Process, layout: Layout) -> Result<Buffer, CoiError> {
         process.connection.check()?;
         let (requested, total) = (layout.size(), self.memory);
-        let mut allocations = lock(&process.allocations);
-        let free = ByteLen::new(total.get() - allocations.values().sum::<u64>());
+        let (used, sizes) = &mut *lock(&process.allocations);
+        let free = ByteLen::new(total.get() - *used);
         let full = CoiError::OutOfMemory { requested, free, total };
         if requested > free {
             return Err(full);
@@ -177,7 +177,8 @@ impl CoiPort for SocketPort {
         let address = process.connection.ask(operation::ALLOCATE, arguments, &[], |_| full)?;
         let span = Span::new(DeviceAddr::new(address), requested);
         let span = span.map_err(|cause| cannot("allocate")(cause.to_string()))?;
-        allocations.insert(span.start(), requested.get());
+        sizes.insert(span.start(), requested.get());
+        *used += requested.get();
         Ok(Buffer { span, is_wrapped: false })
     }
 
@@ -191,7 +192,8 @@ impl CoiPort for SocketPort {
 
     fn destroy_buffer(&self, process: &Process, Buffer { span, is_wrapped }: Buffer) {
         if !is_wrapped && process.connection.check().is_ok() {
-            lock(&process.allocations).remove(&span.start());
+            let (used, sizes) = &mut *lock(&process.allocations);
+            *used -= sizes.remove(&span.start()).unwrap_or(0);
             let arguments = [span.start().get(), 0, 0];
             let _ = process.connection.ask(operation::FREE, arguments, &[], cannot("free"));
         }

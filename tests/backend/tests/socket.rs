@@ -41,6 +41,7 @@ fn subject<P: CoiPort>(wrap: fn(SocketPort) -> P) -> Subject<P> {
 
 mod by_itself {
     super::conformance_tests!(super::subject(|port| port));
+    offsim_ports::extended_conformance_tests!(super::subject(|port| port));
 }
 
 /// This is how the front ends see it.
@@ -131,4 +132,18 @@ fn a_setting_that_cannot_be_honoured_is_refused() {
         let error = builder.build().unwrap_err();
         assert!(error.kind() == ErrorKind::Setting && error.to_string().contains(words), "{error}");
     }
+}
+
+#[test]
+fn what_the_backend_cannot_do_is_known_and_refused() {
+    let abilities = |runtime: &Runtime| {
+        let capabilities = runtime.capabilities();
+        (runtime.backend(), capabilities.checking, capabilities.confined_streams)
+    };
+    assert_eq!(abilities(&Runtime::builder().backend("SIM").build().unwrap()), ("sim", true, true));
+    let runtime = on_socket().build().unwrap();
+    assert_eq!(abilities(&runtime), ("socket", false, false));
+    let stream = runtime.device(0).unwrap().stream_on_threads(1);
+    assert_eq!(stream.unwrap_err().kind(), ErrorKind::Unsupported);
+    assert_eq!(on_socket().check(true).build().unwrap_err().kind(), ErrorKind::Unsupported);
 }

@@ -27,7 +27,8 @@ fn offload(mut section: Array<'_, f64>) -> Result<(), offsim::Error> {
 type Procedure = unsafe extern "C" fn(*const Descriptor);
 
 unsafe extern "C" fn running_total(section: *const Descriptor) {
-    // SAFETY: Fortran lends us the section for this call.
+    // SAFETY: Fortran passes a whole descriptor, and nothing else uses the section during this
+    // call.
     if let Err(error) = unsafe { Array::new(section) }.and_then(offload) {
         eprintln!("error: {error}");
     }
@@ -41,7 +42,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     if !built.map_err(|error| format!("cannot run gfortran: {error}"))?.success() {
         return Err("gfortran cannot build caller.f90".into());
     }
-    // SAFETY: the library is ours, and `caller` takes such a procedure.
+    // SAFETY: the library was just built from `caller.f90`, which has no constructors and declares
+    // `caller` with this type.
     unsafe {
         let library = libloading::Library::new(folder.path().join("caller.so"))?;
         library.get::<unsafe extern "C" fn(Procedure)>("caller")?(running_total);

@@ -15,7 +15,7 @@ static LIBRARY: LazyLock<Library> = LazyLock::new(|| {
     std::fs::write(folder.path().join("arrays.f90"), include_str!("arrays.f90")).unwrap();
     let flags = ["-shared", "-fPIC", "arrays.f90", "-o", "arrays.so"];
     assert!(Command::new("gfortran").args(flags).current_dir(&folder).status().unwrap().success());
-    // SAFETY: the library is ours.
+    // SAFETY: the library was just built from `arrays.f90`, which has no constructors.
     unsafe { Library::new(folder.path().join("arrays.so")) }.unwrap()
 });
 
@@ -23,7 +23,7 @@ static LIBRARY: LazyLock<Library> = LazyLock::new(|| {
 struct Visit {
     shape: Vec<usize>,
     lower_bounds: Vec<i64>,
-    /// As the kernel saw them.
+    /// The elements as the kernel saw them.
     elements: Vec<i64>,
 }
 
@@ -34,7 +34,7 @@ thread_local! {
 type Visitor = unsafe extern "C" fn(*const Descriptor);
 
 unsafe extern "C" fn visit(descriptor: *const Descriptor) {
-    // SAFETY: Fortran lends us the array for this call.
+    // SAFETY: Fortran passes a whole descriptor, and nothing else uses the array during this call.
     let visit = unsafe { Array::<i64>::new(descriptor) }.and_then(|mut array| {
         let (device, mut elements) = (Runtime::new()?.device(0)?, vec![0; array.shape().product()]);
         device
@@ -59,7 +59,7 @@ fn assert_refused(visit: &Result<Visit, Error>, cause: &str) {
 
 #[test]
 fn sections_of_any_rank_and_step_move_exactly_their_elements() {
-    // SAFETY: this is the function's type.
+    // SAFETY: `arrays.f90` declares `pass_arrays` with this type.
     let wrong = unsafe {
         LIBRARY.get::<unsafe extern "C" fn(Visitor) -> i32>("pass_arrays").unwrap()(visit)
     };
@@ -84,7 +84,7 @@ fn sections_of_any_rank_and_step_move_exactly_their_elements() {
 
 #[test]
 fn an_allocatable_array_keeps_its_bounds_and_must_be_allocated() {
-    // SAFETY: this is the subroutine's type.
+    // SAFETY: `arrays.f90` declares `pass_allocatable` with this type.
     unsafe { LIBRARY.get::<unsafe extern "C" fn(Visitor)>("pass_allocatable").unwrap()(visit) };
     let visits = VISITS.take();
     assert_refused(&visits[0], "not allocated");

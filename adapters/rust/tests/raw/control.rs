@@ -61,7 +61,7 @@ fn a_threads_kernels_keep_their_order() {
     runtime.try_run(Offload::kernel("wait").signal(&runtime), &[]).unwrap();
     runtime.try_run(Offload::kernel("append").signal(first), &[value(IN, first)]).unwrap();
     runtime.try_run(Offload::kernel("append").signal(second), &[value(IN, second)]).unwrap();
-    // They have taken their values already.
+    // The queued offloads have taken their values already.
     unsafe { (*first, *second) = (8, 8) };
     std::thread::scope(|scope| {
         scope.spawn(|| {

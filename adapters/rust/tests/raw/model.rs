@@ -19,7 +19,7 @@ const LEN: usize = 12;
 type Array = [i32; LEN];
 
 static mut PAIRED: Array = [0; LEN];
-/// It is not in the tables, so it moves by value.
+/// This variable is not in the tables, so it moves by value.
 static mut LOCAL: Array = [0; LEN];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -271,7 +271,7 @@ impl Model {
     }
 }
 
-/// The real thing.
+/// The real runtime and arrays, which are compared with the model.
 struct Program {
     runtime: Runtime,
     streams: [StreamHandle; 2],
@@ -390,9 +390,9 @@ fn clause(slot: Slot) -> impl Strategy<Value = Clause> {
     let triplet = |len: i64| {
         let any = (0..len, prop::sample::select(&[1, 1, 2, -1, -2][..]), 1..=len).prop_map(
             move |(start, stride, length)| {
-                let room =
+                let longest =
                     1 + if stride > 0 { (len - 1 - start) / stride } else { start / -stride };
-                [start, length.min(room), stride]
+                [start, length.min(longest), stride]
             },
         );
         prop_oneof![1 => Just([0, len, 1]), 3 => any]
