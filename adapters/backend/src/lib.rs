@@ -34,6 +34,8 @@ mod port;
 mod registration;
 mod selection;
 mod sink;
+#[cfg(all(doctest, feature = "sim", feature = "external"))]
+mod soundness;
 
 pub use error::OpenError;
 #[cfg(feature = "external")]
@@ -49,7 +51,7 @@ pub use sink::Sink;
 #[cfg(feature = "sim")]
 pub mod simulator {
     pub use offsim_sim_device::{
-        Config, ConfigError, HostFault, Placement, ResidentSink, handle_host_faults, load_image,
+        Config, ConfigError, HostFault, Placement, ResidentSink, handle_host_faults,
         report_poisoned_access,
     };
 }

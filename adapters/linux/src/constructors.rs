@@ -32,14 +32,11 @@ pub unsafe fn run_after(
     let Some(entries) = init_array().filter(|entries| entries.contains(&current)) else { return };
     for entry in (current..entries.end).step_by(size_of::<Constructor>()).skip(1) {
         // SAFETY: the address is an entry of the executable's `.init_array`, which the loader has
-        // filled with constructors. This one has not run yet, and all before it have.
-        unsafe {
-            with_exposed_provenance::<Constructor>(entry as usize).read()(
-                count,
-                arguments,
-                environment,
-            )
-        };
+        // filled with constructors.
+        let constructor = unsafe { with_exposed_provenance::<Constructor>(entry as usize).read() };
+        // SAFETY: these are glibc's own arguments. This constructor has not run yet, and all before
+        // it have.
+        unsafe { constructor(count, arguments, environment) };
     }
 }
 
