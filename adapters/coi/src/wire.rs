@@ -8,12 +8,13 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, TryFromBytes};
 
 /// The one function that a sink exports.
 pub(crate) const RUN_FUNCTION: &CStr = c"offsim_coi_run";
-/// A sink exits with this if it does not export that.
+/// The exit status of a sink that does not export [`RUN_FUNCTION`].
 pub(crate) const NOT_EXPORTED: i32 = 86;
 /// The variable that gives a sink its [`Identity`].
 pub(crate) const SINK_VARIABLE: &str = "OFFSIM_COI_SINK";
 
-/// Which sink a process is, and where it runs. COI tells it the index too late, and the rest never.
+/// Which sink a process is, and where it runs. COI would tell it the index too late, and
+/// the rest not at all.
 #[derive(Debug)]
 pub(crate) struct Identity {
     pub(crate) index: u32,
@@ -26,7 +27,7 @@ impl Identity {
         format!("{}/{}/{}", self.index, self.count, self.name).into()
     }
 
-    /// This process's, if it is a sink.
+    /// This process's identity, if it was started as a sink.
     pub(crate) fn from_environment() -> Option<Self> {
         let value = std::env::var(SINK_VARIABLE).ok()?;
         let mut parts = value.splitn(3, '/');
@@ -35,7 +36,7 @@ impl Identity {
     }
 }
 
-/// What a request asks for. Each but the first two is answered with one word.
+/// What a request asks for. Each operation but the first two is answered with one word.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Immutable, IntoBytes, TryFromBytes)]
 #[repr(u32)]
 pub(crate) enum Operation {
@@ -49,7 +50,7 @@ pub(crate) enum Operation {
     FindFunction,
     /// Keep the request's buffer on the device, and clear as many bytes of it as the operand says.
     Pin,
-    /// Let go of the buffer at the operand.
+    /// Undo [`Self::Pin`] for the buffer at the operand.
     Unpin,
     /// Load the library in the request's buffer, whose length is the operand, and number it. The
     /// one byte says whether it shares its symbols.
@@ -58,7 +59,7 @@ pub(crate) enum Operation {
     AdoptLibrary,
     /// Give the address, or 0, of the symbol that the bytes name in the operand's library.
     FindSymbol,
-    /// Let go of the operand's library.
+    /// Close the library whose number is the operand.
     CloseLibrary,
     /// Copy the request's buffer to the section in the bytes, and give 1 if that is memory.
     Scatter,

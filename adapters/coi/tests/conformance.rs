@@ -5,9 +5,12 @@
 mod common;
 
 use offsim_coi::Coi;
-use offsim_ports::conformance::{FUNCTIONS, Subject};
+use offsim_ports::conformance::{Subject, functions};
 use offsim_ports::{CoiPort, Either, SinkPort, SinkProgram, conformance_tests};
 use offsim_sim_device::{Config, Simulator};
+
+// SAFETY: only the conformance suite starts these sinks, and it sends valid inputs.
+const FUNCTIONS: &[offsim_ports::RunFunction<'_>] = unsafe { functions() };
 
 offsim_coi::sink_constructor!("conformance", |sink| sink.serve(FUNCTIONS));
 offsim_sim_device::sink_constructor!("conformance", |sink| sink.serve(FUNCTIONS));

@@ -13,7 +13,7 @@ use std::sync::OnceLock;
 
 use offsim_coi::{Coi, CoiSink, ConnectError, LoadError, Status, Unavailable, sink_constructor};
 use offsim_domain::{Address, ByteLen, DeviceAddr, Span};
-use offsim_ports::conformance::FUNCTIONS;
+use offsim_ports::conformance::functions;
 use offsim_ports::{
     Blame, Cause, CoiError, CoiPort, Death, PipelineOptions, RunFunction, SinkPort, SinkProgram,
 };
@@ -35,7 +35,9 @@ fn serve(sink: CoiSink) -> ! {
         };
         output.write(text.as_bytes()).unwrap()
     };
-    sink.serve(&[FUNCTIONS, &[RunFunction { name: "tell", body: &tell }]].concat())
+    // SAFETY: only these tests call the functions, and they send valid inputs.
+    let functions = unsafe { functions() };
+    sink.serve(&[functions, &[RunFunction { name: "tell", body: &tell }]].concat())
 }
 
 fn answer(question: &str) -> String {
@@ -351,6 +353,25 @@ fn running_out_of_files_is_an_error() {
         device.port.destroy_buffer(&device.process, buffer);
     }
     assert_eq!(device.call("echo", "room again").unwrap(), "room again");
+}
+
+/// COI's handles are heap addresses, which it soon gives to another buffer.
+#[test]
+fn a_destroyed_buffer_is_never_taken_for_a_later_one() {
+    let device = start();
+    let stale = [(); 8].map(|()| device.allocate(1 << 20).unwrap());
+    for buffer in stale {
+        device.port.destroy_buffer(&device.process, buffer);
+    }
+    let live = [(); 32].map(|()| device.allocate(4).unwrap());
+    for buffer in stale {
+        let error = device.write(&buffer, &section(0, 4, &[]), b"gone").unwrap_err();
+        assert_eq!(Status::of(&error), Some(Status::InvalidHandle));
+        device.port.destroy_buffer(&device.process, buffer);
+    }
+    for buffer in live {
+        assert_eq!(device.read(&buffer, &section(0, 4, &[])).unwrap(), [0; 4]);
+    }
 }
 
 #[test]

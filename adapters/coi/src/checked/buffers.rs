@@ -17,7 +17,8 @@ impl HostApi {
         len: u64,
     ) -> Result<Buffer, Failure> {
         let (mut buffer, process) = (Buffer::default(), &raw const process);
-        // SAFETY: the conditions are the caller's.
+        // SAFETY: the process is live, and the list of one process and the place for the handle are
+        // locals.
         unsafe {
             call!(
                 self.0,
@@ -34,7 +35,8 @@ impl HostApi {
         process: Process,
         memory: Span<HostAddr>,
     ) -> Result<Buffer, Failure> {
-        // SAFETY: the conditions are the caller's.
+        // SAFETY: the process is live, and the caller keeps the host's memory writable while the
+        // buffer lives.
         unsafe { self.wrap(process, memory.start().as_ptr(), memory.len().get(), 0) }
     }
 
@@ -46,12 +48,13 @@ impl HostApi {
         memory: Span<DeviceAddr>,
     ) -> Result<Buffer, Failure> {
         let start = without_provenance_mut(memory.start().get() as usize);
-        // SAFETY: the caller vouches for the handle, and the host never follows this pointer.
+        // SAFETY: the process is live, and with this flag the host never follows the pointer.
         unsafe { self.wrap(process, start, memory.len().get(), raw::SINK_MEMORY) }
     }
 
     /// # Safety
-    /// As for its callers.
+    /// The handle is live. Unless `flags` says that the memory is the sink's, it stays writable for
+    /// as long as the buffer lives.
     unsafe fn wrap(
         &self,
         process: Process,
@@ -61,7 +64,8 @@ impl HostApi {
     ) -> Result<Buffer, Failure> {
         let mut buffer = Buffer::default();
         let (start, process, new) = (start.cast(), &raw const process, &raw mut buffer);
-        // SAFETY: the conditions are the caller's.
+        // SAFETY: the process is live, the memory is valid on the side that `flags` names, and the
+        // other two pointers are to locals.
         unsafe {
             call!(
                 self.0,
@@ -71,16 +75,16 @@ impl HostApi {
         Ok(buffer)
     }
 
-    /// It blocks for as long as the sink holds a reference.
+    /// The call blocks for as long as the sink holds a reference.
     ///
     /// # Safety
-    /// The handle is live. It is not afterwards.
+    /// The handle is live, and is not used afterwards.
     pub(crate) unsafe fn destroy_buffer(&self, buffer: Buffer) -> Result<(), Failure> {
-        // SAFETY: the conditions are the caller's.
+        // SAFETY: the handle is live, and the caller does not use it again.
         unsafe { call!(self.0, COIBufferDestroy(buffer)) }
     }
 
-    /// Makes a new buffer valid on the sink alone, so that writes land there, and gives its
+    /// Makes a new buffer valid on the sink alone, so that writes go there, and gives its
     /// address.
     ///
     /// # Safety
@@ -91,7 +95,7 @@ impl HostApi {
         process: Process,
     ) -> Result<DeviceAddr, Failure> {
         let mut address = 0;
-        // SAFETY: the conditions are the caller's. With no event to fill, each call blocks.
+        // SAFETY: both handles are live, and the only pointer is to a local. With no event to fill, each call blocks.
         unsafe {
             for (place, state) in [(process, raw::VALID), (Process::SOURCE, raw::INVALID)] {
                 call!(
@@ -115,10 +119,10 @@ impl HostApi {
     ) -> Result<(), Failure> {
         let (mut mapping, mut view) = (Mapping::default(), null_mut());
         let (kind, new, at) = (raw::MAP_READ_WRITE, &raw mut mapping, &raw mut view);
-        // SAFETY: the conditions are the caller's.
+        // SAFETY: the handle is live and not otherwise in use, and both results go to locals.
         unsafe { call!(self.0, COIBufferMap(buffer, 0, 0, kind, 0, null(), null_mut(), new, at)) }?;
         body(view.cast());
-        // SAFETY: the mapping is the one just made.
+        // SAFETY: the mapping was just made, and `body`, its only user, has returned.
         unsafe { call!(self.0, COIBufferUnmap(mapping, 0, null(), null_mut())) }
     }
 
@@ -137,7 +141,8 @@ impl HostApi {
         let mut event = Event::default();
         let (at, len, done) = (host.start().as_ptr(), host.len().get(), &raw mut event);
         let (count, after) = (after.len() as u32, first_of(after));
-        // SAFETY: the conditions are the caller's.
+        // SAFETY: the handles are live, the bytes lie in the buffer, and the caller keeps `host`
+        // valid until the event fires. COI copies the list of events.
         unsafe {
             match way {
                 Way::ToDevice => {
@@ -160,19 +165,22 @@ impl HostApi {
     /// Starts a multi-dimensional copy, if the library has those.
     ///
     /// # Safety
-    /// As for [`Self::transfer`]. `arrays` too stays valid until the event has fired.
+    /// The handles are live, and the buffer has the bytes that `arrays` describes. `arrays`, and the
+    /// host's bytes that it describes, stay valid until the event has fired.
     pub(crate) unsafe fn transfer_arrays(
         &self,
         way: Way,
-        (buffer, offset): (Buffer, u64),
+        buffer: Buffer,
         arrays: *mut Arrays,
         after: &[Event],
     ) -> Option<Result<Event, Failure>> {
         let mut event = Event::default();
         let (count, after, done) = (after.len() as u32, first_of(after), &raw mut event);
-        // SAFETY: the conditions are the caller's.
+        // SAFETY: the handles are live, and the caller keeps both descriptors, and the host's bytes
+        // that they describe, valid until the event fires.
         let started = unsafe {
             let (host, device) = (&raw mut (*arrays).host, &raw mut (*arrays).device);
+            let offset = (*arrays).offset;
             match way {
                 Way::ToDevice => {
                     let (write, any) = (self.0.COIBufferWriteMultiD?, Process::default());
@@ -201,7 +209,8 @@ impl HostApi {
         len: u64,
     ) -> Result<Event, Failure> {
         let mut done = Event::default();
-        // SAFETY: the conditions are the caller's.
+        // SAFETY: both handles are live and have `len` bytes at these offsets, and the event goes
+        // to a local.
         unsafe {
             call!(
                 self.0,

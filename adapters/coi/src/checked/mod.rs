@@ -1,7 +1,7 @@
 //! COI's functions with Rust's types: results are errors, and lists keep COI's rules.
 //!
-//! Handles are still raw, so most functions are unsafe. Their common condition is that **each
-//! handle came from the same library and has not been destroyed**.
+//! Handles are still raw, so most functions are unsafe. A handle is **live** if it came from the
+//! same copy of the library, and has not been destroyed.
 
 /// Calls a function of a table, and checks its result.
 macro_rules! call {
@@ -19,14 +19,15 @@ mod status;
 
 use std::ptr;
 
+use offsim_linux::library::Library;
+
 pub(crate) use self::array::Arrays;
 pub(crate) use self::device::DeviceApi;
-pub(crate) use self::pipelines::{Call, Patience};
+pub(crate) use self::pipelines::{Call, WaitMode};
 pub(crate) use self::processes::Launch;
 pub use self::status::Status;
 pub(crate) use self::status::{Failure, check};
 use crate::raw::{HostFunctions, LoadError};
-use crate::system::SharedObject;
 
 /// `libcoi_host`.
 #[derive(Debug)]
@@ -35,17 +36,17 @@ pub(crate) struct HostApi(HostFunctions);
 impl HostApi {
     /// # Safety
     /// `library` is an implementation of COI.
-    pub(crate) unsafe fn new(library: SharedObject) -> Result<Self, LoadError> {
-        // SAFETY: the conditions are the caller's.
+    pub(crate) unsafe fn new(library: Library) -> Result<Self, LoadError> {
+        // SAFETY: the library implements COI, so its symbols of these names are COI's functions.
         unsafe { HostFunctions::new(library) }.map(Self)
     }
 
-    pub(crate) fn library(&self) -> &SharedObject {
+    pub(crate) fn library(&self) -> &Library {
         &self.0.library
     }
 }
 
-/// COI refuses a list that has a pointer and no items.
+/// The pointer by which COI takes `list`. It refuses an empty list whose pointer is not null.
 fn first_of<T>(list: &[T]) -> *const T {
     if list.is_empty() { ptr::null() } else { list.as_ptr() }
 }

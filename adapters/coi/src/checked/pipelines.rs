@@ -15,21 +15,21 @@ pub(crate) struct Call<'a> {
     /// A buffer that the function may write to.
     pub(crate) buffer: Option<Buffer>,
     pub(crate) after: &'a [Event],
-    /// Not empty, and shorter than [`raw::MAX_MISC_DATA`].
+    /// The input. It is not empty, and is shorter than [`raw::MAX_MISC_DATA`].
     pub(crate) request: &'a [u8],
-    /// Not empty, and shorter than 64 KiB.
+    /// The place for the output. It is not empty, and is shorter than 64 KiB.
     pub(crate) reply: *mut [u8],
 }
 
 /// Whether to wait for an event that has not fired.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Patience {
+pub(crate) enum WaitMode {
     Wait,
     Poll,
 }
 
 impl HostApi {
-    /// `stack` is brought to the nearest size that COI takes.
+    /// `stack` is rounded to the nearest size that COI takes.
     ///
     /// # Safety
     /// The handle is live.
@@ -48,15 +48,15 @@ impl HostApi {
         let most = (1 << u32::BITS) - raw::PAGE;
         let stack = stack.map_or(0, |stack| stack.get().clamp(raw::MIN_STACK, most));
         let (stack, mut pipeline) = (stack.next_multiple_of(raw::PAGE) as u32, Pipeline::default());
-        // SAFETY: the caller vouches for the handle, and the mask is borrowed for the call.
+        // SAFETY: the process is live, and the mask and the place for the handle are locals.
         unsafe { call!(self.0, COIPipelineCreate(process, mask, stack, &raw mut pipeline)) }?;
         Ok(pipeline)
     }
 
     /// # Safety
-    /// The handle is live. It is not afterwards.
+    /// The handle is live, and is not used afterwards.
     pub(crate) unsafe fn destroy_pipeline(&self, pipeline: Pipeline) -> Result<(), Failure> {
-        // SAFETY: the conditions are the caller's.
+        // SAFETY: the handle is live, and the caller does not use it again.
         unsafe { call!(self.0, COIPipelineDestroy(pipeline)) }
     }
 
@@ -66,7 +66,8 @@ impl HostApi {
         let Call { function, buffer, after, request, reply } = *call;
         debug_assert!(request.len() < raw::MAX_MISC_DATA && u16::try_from(reply.len()).is_ok());
         let (access, mut done) = (buffer.map(|_| raw::SINK_WRITES), Event::default());
-        // SAFETY: the conditions are the caller's.
+        // SAFETY: the handles are live, and the caller keeps the request and the reply valid until
+        // the event fires. COI copies the three lists, each of which has its stated length.
         unsafe {
             call!(
                 self.0,
@@ -97,14 +98,15 @@ impl HostApi {
     pub(crate) unsafe fn outcome(
         &self,
         event: Event,
-        patience: Patience,
+        mode: WaitMode,
     ) -> Option<Result<(), Failure>> {
-        let (timeout, unused) = (if patience == Patience::Wait { -1 } else { 0 }, null_mut());
-        // SAFETY: the conditions are the caller's.
+        let (timeout, unused) = (if mode == WaitMode::Wait { -1 } else { 0 }, null_mut());
+        // SAFETY: the event is this library's, and COI allows null for the two results that are not
+        // wanted.
         match unsafe {
             call!(self.0, COIEventWait(1, &raw const event, timeout, 1, unused, unused))
         } {
-            Err(Failure { status: Status::TimedOut, .. }) if patience == Patience::Poll => None,
+            Err(Failure { status: Status::TimedOut, .. }) if mode == WaitMode::Poll => None,
             outcome => Some(outcome),
         }
     }
@@ -122,7 +124,8 @@ impl HostApi {
         data: *const c_void,
     ) -> bool {
         self.0.COIEventRegisterCallback.is_some_and(|register| {
-            // SAFETY: the conditions are the caller's.
+            // SAFETY: the event is this library's, and the callback may be called with `data` on
+            // any thread.
             check("COIEventRegisterCallback", unsafe { register(event, callback, data, 0) }).is_ok()
         })
     }

@@ -14,7 +14,7 @@ use crate::raw::{self, Engine, EngineInfo, Function, Library, Process};
 pub(crate) struct Launch<'a> {
     pub(crate) image: &'a [u8],
     pub(crate) arguments: &'a [CString],
-    /// All of it, as `NAME=value`.
+    /// The whole environment, as `NAME=value`.
     pub(crate) environment: &'a [CString],
     pub(crate) shows_output: bool,
     /// Where the host has the libraries that the image needs. By default COI chooses.
@@ -24,14 +24,14 @@ pub(crate) struct Launch<'a> {
 impl HostApi {
     pub(crate) fn engine_count(&self) -> Result<u32, Failure> {
         let mut count = 0;
-        // SAFETY: it only stores the count.
+        // SAFETY: the only pointer is to a local, in which the call stores the count.
         unsafe { call!(self.0, COIEngineGetCount(raw::ANY_CARD, &raw mut count)) }?;
         Ok(count.min(raw::MAX_ENGINES))
     }
 
     fn engine(&self, index: u32) -> Result<Engine, Failure> {
         let mut engine = Engine::default();
-        // SAFETY: it checks the index, and only stores the handle.
+        // SAFETY: COI checks the index, and the only pointer is to a local.
         unsafe { call!(self.0, COIEngineGetHandle(raw::ANY_CARD, index, &raw mut engine)) }?;
         Ok(engine)
     }
@@ -78,18 +78,20 @@ impl HostApi {
         Ok(process)
     }
 
-    /// Ends a process, by force once `grace` has passed. With none, it has ended already.
+    /// Ends a process, by force once `time_limit` has passed. With no limit, the process has
+    /// ended already.
     ///
     /// # Safety
-    /// The handle is live. It, and the process's pipelines, are not afterwards.
+    /// The handle is live. Neither it nor the process's pipelines are used afterwards.
     pub(crate) unsafe fn destroy_process(
         &self,
         process: Process,
-        grace: Option<Duration>,
+        time_limit: Option<Duration>,
     ) -> Result<(), Failure> {
-        let timeout = grace.map_or(-1, |grace| grace.as_millis().try_into().unwrap_or(i32::MAX));
-        let (force, mut status, mut signal) = (grace.is_some().into(), 0, 0);
-        // SAFETY: the conditions are the caller's.
+        let timeout = time_limit
+            .map_or(-1, |time_limit| time_limit.as_millis().try_into().unwrap_or(i32::MAX));
+        let (force, mut status, mut signal) = (time_limit.is_some().into(), 0, 0);
+        // SAFETY: the handle is live and is not used again, and both results go to locals.
         unsafe {
             call!(
                 self.0,
@@ -106,7 +108,8 @@ impl HostApi {
         name: &CStr,
     ) -> Result<Function, Failure> {
         let (name, mut function) = (name.as_ptr(), Function::default());
-        // SAFETY: the conditions are the caller's.
+        // SAFETY: the process is live, and the list of one name and the place for one handle are
+        // locals.
         unsafe {
             call!(
                 self.0,
@@ -127,7 +130,7 @@ impl HostApi {
         is_global: bool,
     ) -> Result<Library, Failure> {
         let mut library = Library::default();
-        // SAFETY: the caller vouches for the handle, and the rest is borrowed for the call.
+        // SAFETY: the process is live, and every pointer is null or borrowed for the call.
         unsafe {
             call!(
                 self.0,
@@ -148,13 +151,13 @@ impl HostApi {
     }
 
     /// # Safety
-    /// The handles are live. The library's is not afterwards.
+    /// The handles are live, and the library's is not used afterwards.
     pub(crate) unsafe fn unload_library(
         &self,
         process: Process,
         library: Library,
     ) -> Result<(), Failure> {
-        // SAFETY: the conditions are the caller's.
+        // SAFETY: both handles are live, and the caller does not use the library's again.
         unsafe { call!(self.0, COIProcessUnloadLibrary(process, library)) }
     }
 }

@@ -4,12 +4,11 @@
 //! |---|---|
 //! | destroys every process's pipelines along with any one process | each process has a copy of the library to itself |
 //! | takes no arguments or environment, and never reaps its child | it starts a [`stub`], and the sink is our own [`child`] |
-//! | hangs, or keeps its lock, when a pipe to the sink breaks | a [`stand_in`] holds the pipes open, and answers for a dead sink |
-//! | gives up when a signal interrupts it | it runs with [`signals`] blocked |
+//! | hangs, or keeps its lock, when a pipe to the sink breaks | we hold the [`pipes`] open, and answer for a dead sink |
+//! | gives up when a signal interrupts it | it runs with signals blocked |
 
 mod child;
-mod signals;
-mod stand_in;
+mod pipes;
 mod stub;
 
 use std::fs::File;
@@ -20,21 +19,21 @@ use std::sync::{Arc, OnceLock};
 
 use offsim_domain::ByteLen;
 use offsim_domain::intel::Environment;
+use offsim_linux::library::{Binding, Library};
+use offsim_linux::sync::Mutex;
 use offsim_ports::{Cause, CoiError, SinkProgram};
-use parking_lot::Mutex;
 use rustix::process::{Signal, pidfd_send_signal};
 
-pub(crate) use self::signals::SignalsBlocked;
-use self::stand_in::StandIn;
+use self::pipes::PipeKeeper;
 use crate::checked::HostApi;
+use crate::liveness::Liveness;
 use crate::raw;
-use crate::system::SharedObject;
-use crate::vitals::Vitals;
 
 /// The variable that sets the number of engines.
 pub(crate) const COUNT_VARIABLE: &str = "OFFLOAD_EMUL_NUM";
 
-/// The emulator cannot run its stub while a child that we forked has the file open for writing.
+/// Lets one thread at a time start a process. The emulator cannot run its stub while a child that
+/// another thread has forked still has the stub's file open for writing.
 static SPAWNING: Mutex<()> = Mutex::new(());
 
 /// The emulator's library, of which each process loads a copy.
@@ -43,21 +42,22 @@ pub(crate) struct Emulator {
     image: Vec<u8>,
     /// Where `libcoi_device` is likely to be.
     folder: PathBuf,
-    /// Its buffers are files in `/dev/shm`, and the size that it reports is a dummy.
+    /// The size of `/dev/shm`, where the emulator keeps its buffers. The size that it reports itself
+    /// is a dummy.
     pub(crate) memory: ByteLen,
 }
 
 /// What goes with one process of the emulator.
 #[derive(Debug)]
 pub(crate) struct Emulation {
-    pub(crate) stand_in: Arc<StandIn>,
-    /// A pidfd, once the sink is started.
+    pub(crate) pipes: Arc<PipeKeeper>,
+    /// A pidfd for the sink, once that is started.
     sink: OnceLock<OwnedFd>,
 }
 
 impl Emulator {
-    /// The emulator, if `library` is that. Intel's library can name its results.
-    pub(crate) fn recognise(library: &SharedObject) -> io::Result<Option<Self>> {
+    /// The emulator, if `library` is that. Only Intel's library has a function that names results.
+    pub(crate) fn recognise(library: &Library) -> io::Result<Option<Self>> {
         if library.symbol(c"COIResultGetName").is_some() {
             return Ok(None);
         }
@@ -76,27 +76,28 @@ impl Emulator {
     ) -> Result<(Arc<HostApi>, raw::Process, Emulation), CoiError> {
         const ACTION: &str = "load a copy of the COI emulator";
         check_spare_files()?;
-        // SAFETY: it is a copy of a library that was taken for COI.
+        // SAFETY: the image is a copy of the library that `Coi` was promised to be COI and has loaded
+        // already, so it is as sound to load and has the same functions.
         let api = unsafe {
-            let copy = SharedObject::from_image(&self.image, libc::RTLD_NOW);
+            let copy = Library::from_bytes(&self.image, Binding::Local);
             HostApi::new(copy.map_err(|cause| CoiError::system(ACTION, io::Error::other(cause)))?)
         };
         let api = Arc::new(api.map_err(|cause| CoiError::system(ACTION, io::Error::other(cause)))?);
         let _alone = SPAWNING.lock();
-        let (process, stand_in) = stub::run(&api, engine)?;
-        Ok((api, process, Emulation { stand_in: Arc::new(stand_in), sink: OnceLock::new() }))
+        let (process, pipes) = stub::run(&api, engine)?;
+        Ok((api, process, Emulation { pipes: Arc::new(pipes), sink: OnceLock::new() }))
     }
 
-    /// Starts the sink of a process. `vitals` learns of its end, or that it never began.
+    /// Starts the sink of a process. `liveness` learns of its end, or that it never began.
     pub(crate) fn start_sink(
         &self,
-        Emulation { stand_in, sink }: &Emulation,
+        Emulation { pipes, sink }: &Emulation,
         engine: u32,
         program: &SinkProgram,
         mut environment: Environment,
-        vitals: &Arc<Vitals>,
+        liveness: &Arc<Liveness>,
     ) -> io::Result<()> {
-        environment.insert("OFFLOAD_MIC_DIR".into(), stand_in.folder().into());
+        environment.insert("OFFLOAD_MIC_DIR".into(), pipes.folder().into());
         environment.insert("OFFLOAD_MIC_INDEX".into(), engine.to_string().into());
         let path = environment.entry("LD_LIBRARY_PATH".into()).or_default();
         if !path.is_empty() {
@@ -104,15 +105,15 @@ impl Emulator {
         }
         path.push(&self.folder);
 
-        let (watched, stand_in) = (Arc::clone(vitals), Arc::clone(stand_in));
+        let (watched, pipes) = (Arc::clone(liveness), Arc::clone(pipes));
         let at_end = move |cause| {
-            // In this order, so that whoever gets a made-up answer knows of the death.
-            watched.expire(cause);
-            stand_in.take_over();
+            // The death is recorded first, so that whoever gets a made-up answer knows of it.
+            watched.record_end(cause);
+            pipes.take_over();
         };
         let _alone = SPAWNING.lock();
         let pidfd = child::spawn(program, environment, at_end);
-        let pidfd = pidfd.inspect_err(|_| vitals.expire(Cause::Unknown))?;
+        let pidfd = pidfd.inspect_err(|_| liveness.record_end(Cause::Unknown))?;
         sink.get_or_init(|| pidfd);
         Ok(())
     }
@@ -125,9 +126,10 @@ impl Emulation {
     }
 }
 
-/// Each buffer and each pipeline is open files, and with none left the emulator loops for ever.
+/// Makes sure that some more files can be opened. The emulator opens files for each buffer and each
+/// pipeline, and loops for ever if it cannot.
 pub(crate) fn check_spare_files() -> Result<(), CoiError> {
-    /// More than any one step opens.
+    /// This is more than any one call of the emulator opens.
     const SPARE: usize = 16;
     let spare = File::open("/dev/null")
         .and_then(|file| (1..SPARE).map(|_| file.try_clone()).collect::<io::Result<Vec<_>>>());

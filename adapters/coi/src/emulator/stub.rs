@@ -1,66 +1,70 @@
 //! Making a process in the emulator without its sink.
 //!
 //! The emulator makes a folder of pipes, runs the program that it is given, and blocks until
-//! somebody opens the pipes. It is given a script that only tells us where they are.
+//! somebody opens the pipes. We give it a script, the *stub*, that only tells us where they are.
 
 use std::io::{self, BufRead, BufReader, PipeReader, Write};
 use std::os::fd::AsRawFd;
 use std::path::PathBuf;
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, OnceLock};
 
+use offsim_linux::child::close_files_and_sleep;
+use offsim_linux::thread::spawn_quiet;
 use offsim_ports::CoiError;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
-use rustix::process::{Pid, Signal, WaitOptions, set_parent_process_death_signal, waitpid};
+use rustix::process::{Pid, WaitOptions, waitpid};
 
-use super::signals::SignalsBlocked;
-use super::stand_in::StandIn;
+use super::pipes::PipeKeeper;
 use crate::checked::{HostApi, Launch};
 use crate::raw;
 
 /// Only a wrapper in `OFFLOAD_EMUL_RUN` that never runs the script takes this long.
 const TIME_LIMIT: Timespec = Timespec { tv_sec: 60, tv_nsec: 0 };
 
-pub(super) fn run(api: &Arc<HostApi>, engine: u32) -> Result<(raw::Process, StandIn), CoiError> {
+pub(super) fn run(api: &Arc<HostApi>, engine: u32) -> Result<(raw::Process, PipeKeeper), CoiError> {
     let failed = |cause| CoiError::system("start a process in the COI emulator", cause);
     let pipe = Arc::new(io::pipe().map_err(failed)?);
     let (host, file) = (std::fs::read_link("/proc/self").map_err(failed)?, pipe.1.as_raw_fd());
     let script =
         format!("#!/bin/sh\necho \"$$ $OFFLOAD_MIC_DIR\" >/proc/{}/fd/{file}\n", host.display());
 
-    let (report, created) = mpsc::sync_channel(1);
-    let (api, theirs, host) = (Arc::clone(api), Arc::clone(&pipe), std::process::id());
+    let created = Arc::new(OnceLock::new());
+    let (api, theirs, report) = (Arc::clone(api), Arc::clone(&pipe), Arc::clone(&created));
+    let host = std::process::id();
     let create = move || {
         let launch =
             Launch { image: script.as_bytes(), library_path: Some(c""), ..Launch::default() };
         let outcome = api.create_process(engine, &launch);
+        // When `exec` fails, the emulator returns to its caller in the child of a `vfork`.
         let is_child = std::process::id() != host;
         if !is_child {
             drop(api);
-            let _ = report.send(outcome);
+            report.get_or_init(|| outcome);
         }
-        // In case the script has said nothing.
+        // The empty line ends the wait below if the script has said nothing.
         let _ = (&theirs.1).write_all(b"\n");
         if is_child {
-            park_for_good();
+            // Returning has spoilt the stack of the thread that waits for this child, so the child
+            // must last as long as the host.
+            // SAFETY: the child of a `vfork` has one thread, and a table of files of its own.
+            unsafe { close_files_and_sleep() }
         }
     };
-    let quiet = SignalsBlocked::new();
-    std::thread::Builder::new().name("offsim-stub".into()).spawn(create).map_err(failed)?;
-    drop(quiet);
+    spawn_quiet(c"offsim-stub", None, create).map_err(failed)?;
 
     let Some((stub, folder)) = listen(&pipe.0).map_err(failed)? else {
-        return Err(match created.try_recv() {
-            Ok(Err(failure)) => failure.into(),
+        return Err(match created.get() {
+            Some(&Err(failure)) => failure.into(),
             _ => failed(io::Error::other(
                 "it cannot run a shell script in /tmp, or the command in OFFLOAD_EMUL_RUN",
             )),
         });
     };
-    // It fails if the program has reaped the script itself.
+    // The wait fails if the program has reaped the script itself.
     let _ = retry_on_intr(|| waitpid(Some(stub), WaitOptions::empty()));
-    let stand_in = StandIn::new(folder).map_err(failed)?;
-    Ok((created.recv().map_err(|cause| failed(io::Error::other(cause)))??, stand_in))
+    let pipes = PipeKeeper::new(folder).map_err(failed)?;
+    Ok(((*created.wait())?, pipes))
 }
 
 /// The script's process and the emulator's folder, if the script runs.
@@ -71,15 +75,4 @@ fn listen(pipe: &PipeReader) -> io::Result<Option<(Pid, PathBuf)>> {
     }
     let words = line.trim_end().split_once(' ');
     Ok(words.and_then(|(pid, folder)| Some((Pid::from_raw(pid.parse().ok()?)?, folder.into()))))
-}
-
-/// When `exec` fails, the emulator returns to its caller in the child of a `vfork`. That spoils
-/// the stack of the thread that waits for the child, so the child must last as long as the host.
-fn park_for_good() -> ! {
-    let _ = set_parent_process_death_signal(Some(Signal::KILL));
-    // SAFETY: the child has a table of files of its own, and uses none again.
-    unsafe { libc::syscall(libc::SYS_close_range, 0, u32::MAX, 0) };
-    loop {
-        rustix::event::pause();
-    }
 }

@@ -1,25 +1,23 @@
 //! One request to the sink's run function, and its reply.
 
 use std::ffi::c_void;
-use std::io;
 use std::ptr::NonNull;
 use std::sync::{Arc, OnceLock};
 
 use offsim_ports::CoiError;
 use zerocopy::{FromBytes, IntoBytes};
 
-use super::process::Link;
-use super::session::{Session, check_listed};
-use crate::checked::{self, Failure, Patience, check};
+use super::session::{BufferId, Session, check_listed};
+use crate::checked::{self, Failure, HostApi, WaitMode, check};
+use crate::liveness::{Liveness, Purpose};
 use crate::raw;
-use crate::vitals::{Purpose, Vitals};
 use crate::wire::{Operation, ReplyHeader, RequestHeader};
 
 /// The most bytes after a request's header. COI's headers differ on whether a message may be as
 /// long as their limit, so ours are shorter.
 const MAX_PART: usize = raw::MAX_MISC_DATA - 1 - size_of::<RequestHeader>();
-/// Room for a word, or for the loader's reason why there is none.
-const SERVICE_ROOM: usize = 1024;
+/// A service's output holds a word, or the loader's reason for a failure.
+const SERVICE_CAPACITY: usize = 1024;
 
 /// The sink's output, or its reason for having none.
 pub(super) type Answer<T> = Result<T, String>;
@@ -29,9 +27,9 @@ pub(super) struct Request<'a> {
     pub(super) operation: Operation,
     pub(super) operand: u64,
     pub(super) bytes: &'a [u8],
-    pub(super) buffer: Option<raw::Buffer>,
+    pub(super) buffer: Option<BufferId>,
     /// The most bytes of output.
-    pub(super) room: usize,
+    pub(super) capacity: usize,
 }
 
 /// A request that COI has taken.
@@ -47,28 +45,28 @@ pub(super) struct Call {
 #[derive(Debug)]
 struct Exchange {
     messages: Vec<Vec<u8>>,
-    /// A leaked box.
+    /// A leaked box, which COI fills.
     reply: NonNull<[u8]>,
     outcome: OnceLock<Result<(), Failure>>,
     purpose: Purpose,
-    vitals: Arc<Vitals>,
+    liveness: Arc<Liveness>,
 }
 
-// SAFETY: COI alone uses the reply until there is an outcome. After that, it is only read.
+// SAFETY: the reply is a plain heap block that this value owns, so any thread may free it.
 unsafe impl Send for Exchange {}
-// SAFETY: as above.
+// SAFETY: COI alone uses the reply until there is an outcome, and after that it is only read.
 unsafe impl Sync for Exchange {}
 
 impl<'a> Request<'a> {
     pub(super) fn new(operation: Operation, operand: u64, bytes: &'a [u8]) -> Self {
-        Self { operation, operand, bytes, buffer: None, room: SERVICE_ROOM }
+        Self { operation, operand, bytes, buffer: None, capacity: SERVICE_CAPACITY }
     }
 
-    pub(super) fn with_buffer(self, buffer: raw::Buffer) -> Self {
+    pub(super) fn with_buffer(self, buffer: BufferId) -> Self {
         Self { buffer: Some(buffer), ..self }
     }
 
-    /// All but the last hold the bytes that do not fit in that.
+    /// The request as messages for COI. Bytes that do not fit in the last one go ahead of it.
     fn messages(&self) -> Vec<Vec<u8>> {
         let message = |operation, kept, bytes: &[u8]| {
             [RequestHeader { operation, kept, operand: self.operand }.as_bytes(), bytes].concat()
@@ -83,28 +81,30 @@ impl Session {
     /// Queues a request, to be served once the events in `after` have fired.
     pub(super) fn submit(
         &self,
-        vitals: &Arc<Vitals>,
+        liveness: &Arc<Liveness>,
         pipeline: raw::Pipeline,
         request: Request<'_>,
         after: &[raw::Event],
     ) -> Result<Call, Failure> {
-        let has_buffer = request.buffer.is_none_or(|buffer| self.buffers.contains_key(&buffer));
-        check_listed(has_buffer && self.pipelines.contains(&pipeline), "COIPipelineRunFunction")?;
+        const FUNCTION: &str = "COIPipelineRunFunction";
+        check_listed(self.pipelines.contains(&pipeline), FUNCTION)?;
+        let buffer = request.buffer.map(|id| self.buffer(id, FUNCTION)).transpose()?;
+        let buffer = buffer.map(|record| record.handle);
         let is_kernel = request.operation == Operation::Call;
         let exchange = Arc::new(Exchange {
             messages: request.messages(),
-            reply: vec![0; size_of::<ReplyHeader>() + request.room].leak().into(),
+            reply: vec![0; size_of::<ReplyHeader>() + request.capacity].leak().into(),
             outcome: OnceLock::new(),
             purpose: if is_kernel { Purpose::Kernel } else { Purpose::Service },
-            vitals: Arc::clone(vitals),
+            liveness: Arc::clone(liveness),
         });
-        vitals.begin_call(exchange.purpose);
+        liveness.begin_call(exchange.purpose);
 
         let mut event = raw::Event::default();
         for (position, message) in exchange.messages.iter().enumerate() {
             let (function, reply) = (self.function, exchange.reply.as_ptr());
             let is_last = position + 1 == exchange.messages.len();
-            let (buffer, after) = if is_last { (request.buffer, after) } else { (None, &[][..]) };
+            let (buffer, after) = if is_last { (buffer, after) } else { (None, &[][..]) };
             let call = checked::Call { function, buffer, after, request: message, reply };
             // SAFETY: the handles are listed. The memory stays until the last message's event has
             // fired, which follows the others on their pipeline.
@@ -121,13 +121,15 @@ impl Session {
         // SAFETY: the event is new, and the callback takes this pointer and does not wait.
         let is_called_back = unsafe { self.api.call_back(event, on_event, data.cast()) };
         if !is_called_back {
-            // SAFETY: COI has not taken the pointer.
+            // SAFETY: the pointer came from `into_raw` just now, and COI has not taken it.
             drop(unsafe { Arc::from_raw(data) });
         }
         Ok(Call { event, is_called_back, exchange })
     }
 }
 
+/// # Safety
+/// `exchange` is a pointer that `submit` has leaked for this one call.
 unsafe extern "C" fn on_event(_: raw::Event, code: raw::Code, exchange: *const c_void) {
     // SAFETY: it is the pointer from `submit`, and COI calls back once.
     let exchange = unsafe { Arc::from_raw(exchange.cast::<Exchange>()) };
@@ -137,7 +139,7 @@ unsafe extern "C" fn on_event(_: raw::Event, code: raw::Code, exchange: *const c
 impl Exchange {
     fn finish(&self, outcome: Result<(), Failure>) {
         if self.outcome.set(outcome).is_ok() {
-            self.vitals.end_call(self.purpose, outcome);
+            self.liveness.end_call(self.purpose, outcome);
         }
     }
 
@@ -159,7 +161,7 @@ impl Exchange {
 impl Drop for Exchange {
     fn drop(&mut self) {
         if self.outcome.get().is_some() {
-            // SAFETY: it was a box, and COI is done with it.
+            // SAFETY: `submit` leaked this box, and the outcome shows that COI is done with it.
             drop(unsafe { Box::from_raw(self.reply.as_ptr()) });
         } else {
             // There is no callback, and nobody waited, so we never learn when COI is done.
@@ -168,42 +170,32 @@ impl Drop for Exchange {
     }
 }
 
-impl Link {
-    /// The answer to a call, if its event has fired.
-    pub(super) fn answer<'a>(
+impl Call {
+    /// The answer, if the call's event has fired. `api` gives the library, unless the process is
+    /// stopped.
+    pub(super) fn answer(
         &self,
-        Call { event, is_called_back, exchange }: &'a Call,
-        patience: Patience,
-    ) -> Option<Result<Answer<&'a [u8]>, CoiError>> {
+        api: impl FnOnce() -> Option<Arc<HostApi>>,
+        mode: WaitMode,
+    ) -> Option<Result<Answer<&[u8]>, CoiError>> {
+        let Self { event, is_called_back, exchange } = self;
+        let liveness = &exchange.liveness;
         if !is_called_back && exchange.outcome.get().is_none() {
-            if let Some(api) = self.api() {
-                // SAFETY: the event is this process's.
-                exchange.finish(unsafe { api.outcome(*event, patience) }?);
+            if let Some(api) = api() {
+                // SAFETY: `api` is the library of the process that made this call, and so of its
+                // event.
+                exchange.finish(unsafe { api.outcome(*event, mode) }?);
             }
-        } else if patience == Patience::Wait {
-            self.vitals.wait_until(|| exchange.outcome.get().is_some());
+        } else if mode == WaitMode::Wait {
+            liveness.wait_until(|| exchange.outcome.get().is_some());
         }
-        let is_gone = self.vitals.is_gone();
+        let is_gone = liveness.is_gone();
         Some(match exchange.outcome.get() {
-            // SAFETY: the call has succeeded.
+            // SAFETY: the outcome says that the call has succeeded.
             Some(Ok(())) => Ok(unsafe { exchange.answer() }),
-            Some(&Err(failure)) => Err(self.vitals.explain(failure, exchange.purpose)),
-            None if is_gone => Err(self.vitals.death(exchange.purpose)),
+            Some(&Err(failure)) => Err(liveness.explain(failure, exchange.purpose)),
+            None if is_gone => Err(liveness.death(exchange.purpose)),
             None => return None,
         })
-    }
-
-    /// Has the sink perform a service, and waits for its word.
-    pub(super) fn ask(&self, request: Request<'_>) -> Result<Answer<u64>, CoiError> {
-        let call = self.with_session(|session| {
-            Ok(session.submit(&self.vitals, session.control, request, &[])?)
-        })?;
-        let answer = self.answer(&call, Patience::Wait).expect("a wait ends with an outcome")?;
-        Ok(answer.and_then(|word| u64::read_from_bytes(word).map_err(|error| error.to_string())))
-    }
-
-    /// As [`Self::ask`], where a refusal is the failure of `action`.
-    pub(super) fn order(&self, request: Request<'_>, action: &str) -> Result<u64, CoiError> {
-        self.ask(request)?.map_err(|reason| CoiError::system(action, io::Error::other(reason)))
     }
 }

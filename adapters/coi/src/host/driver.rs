@@ -5,11 +5,11 @@ use std::path::Path;
 use std::sync::Arc;
 
 use offsim_domain::ByteLen;
+use offsim_linux::library::{Binding, Library};
 use offsim_ports::{CoiError, EngineInfo};
 
 use crate::checked::HostApi;
 use crate::emulator::{COUNT_VARIABLE, Emulator};
-use crate::system::SharedObject;
 use crate::{LoadError, raw};
 
 /// Why there are no engines.
@@ -25,7 +25,7 @@ pub enum Unavailable {
     /// The library cannot tell what there is.
     #[error(transparent)]
     Failed(#[from] CoiError),
-    /// The library works, and finds none.
+    /// The library works, and finds no engine.
     #[error("COI finds no device")]
     NoDevice,
 }
@@ -33,15 +33,15 @@ pub enum Unavailable {
 #[derive(Debug)]
 pub(super) struct Driver {
     pub(super) api: Arc<HostApi>,
-    /// It is above zero.
+    /// The number of engines, which is above zero.
     pub(super) engine_count: u32,
-    /// There is none if the library is Intel's.
+    /// The emulator, unless the library is Intel's.
     pub(super) emulator: Option<Emulator>,
 }
 
 impl Driver {
     /// # Safety
-    /// A library at `path` is an implementation of COI.
+    /// If there is a library at `path`, it is an implementation of COI that is sound to load.
     pub(super) unsafe fn open(path: &Path) -> Result<Self, Unavailable> {
         // With a value that it cannot read, the emulator ends the program as soon as it is loaded.
         let count = var_os(COUNT_VARIABLE).unwrap_or_default().to_string_lossy().into_owned();
@@ -49,9 +49,12 @@ impl Driver {
         {
             return Err(Unavailable::BadCount(count));
         }
-        // SAFETY: the conditions are the caller's.
+        // SAFETY: the caller has promised that the library at `path` is sound to load, and is COI.
         let api = Arc::new(unsafe {
-            HostApi::new(SharedObject::open(path.as_os_str()).map_err(LoadError::NotLoaded)?)
+            HostApi::new(
+                Library::open(path, Binding::Local)
+                    .map_err(|it| LoadError::NotLoaded(it.into()))?,
+            )
         }?);
         // Intel's library has threads of its own, so it is never unloaded.
         std::mem::forget(Arc::clone(&api));

@@ -8,9 +8,9 @@ use offsim_ports::CoiError;
 
 use super::call::Call;
 use super::process::Link;
-use crate::checked::{Arrays, Failure, Patience};
+use crate::checked::{Arrays, Failure, WaitMode};
+use crate::liveness::Purpose;
 use crate::raw;
-use crate::vitals::Purpose;
 
 /// The completion of a copy or a call.
 #[derive(Clone, Debug)]
@@ -19,7 +19,7 @@ pub struct Event(Option<Arc<Pending>>);
 #[derive(Debug)]
 struct Pending {
     work: Work,
-    /// It is set once, so that a call's output is stored once.
+    /// Setting this also stores a call's output, which therefore happens only once.
     outcome: OnceLock<Result<(), CoiError>>,
 }
 
@@ -33,9 +33,9 @@ enum Work {
 #[derive(Debug, Default)]
 pub(super) struct Transfers {
     pub(super) events: Vec<raw::Event>,
-    /// Why it took no more.
+    /// Why COI took no more parts.
     pub(super) refusal: Option<Failure>,
-    /// COI's headers do not say that it keeps no pointer to these.
+    /// The descriptors. They are kept because COI's headers do not promise that it copies them.
     pub(super) arrays: Option<Box<Arrays>>,
 }
 
@@ -44,7 +44,7 @@ impl Event {
     pub(super) const DONE: Self = Self(None);
 
     /// # Safety
-    /// `output` has the call's room, and stays writable until the event is seen to have fired.
+    /// `output` has the call's capacity, and stays writable until the event is seen to have fired.
     pub(super) unsafe fn of_call(call: Call, output: Span<HostAddr>) -> Self {
         Self::new(Work::Call(call, output))
     }
@@ -80,7 +80,7 @@ impl Link {
     /// waits for them.
     pub(super) fn dependencies(&self, after: &[Event]) -> Vec<raw::Event> {
         if self.emulation.is_some() {
-            // Their failures are for those who wait for them to see.
+            // A dependency only orders the work. Its failure goes to whoever waits for it.
             for event in after {
                 let _ = self.wait(event);
             }
@@ -90,35 +90,32 @@ impl Link {
     }
 
     pub(super) fn wait(&self, event: &Event) -> Result<(), CoiError> {
-        self.outcome(event, Patience::Wait).expect("a wait ends with an outcome")
+        self.outcome(event, WaitMode::Wait).expect("a wait ends with an outcome")
     }
 
     /// The outcome of an event's work, if the event has fired.
-    pub(super) fn outcome(
-        &self,
-        event: &Event,
-        patience: Patience,
-    ) -> Option<Result<(), CoiError>> {
+    pub(super) fn outcome(&self, event: &Event, mode: WaitMode) -> Option<Result<(), CoiError>> {
         let Some(Pending { work, outcome }) = event.0.as_deref() else { return Some(Ok(())) };
         if let Some(known) =
-            outcome.get().cloned().or_else(|| self.vitals.check_owner().err().map(Err))
+            outcome.get().cloned().or_else(|| self.liveness.check_owner().err().map(Err))
         {
             return Some(known);
         }
         let outcome = match work {
             Work::Copy(transfers) => {
-                let copied = self.copy_outcome(transfers, patience)?;
+                let copied = self.copy_outcome(transfers, mode)?;
                 outcome.get_or_init(|| copied)
             }
             Work::Call(call, output) => {
-                let answer = self.answer(call, patience)?;
+                let answer = self.answer(call, mode)?;
                 outcome.get_or_init(|| {
-                    // A call may have no room for the reason, but there is only one.
+                    // A call's output may be too short for the reason, but only a panic fails one.
                     let bytes = answer?.map_err(|_| {
                         let cause = io::Error::other("it panicked");
                         CoiError::system("finish a function on the device", cause)
                     })?;
-                    // SAFETY: nobody has seen the event fire, and the answer fits the call's room.
+                    // SAFETY: nobody has seen the event fire, and the answer fits the call's capacity,
+                    // which `output` has.
                     unsafe { output.start().as_ptr::<u8>().copy_from(bytes.as_ptr(), bytes.len()) };
                     Ok(())
                 })
@@ -127,19 +124,15 @@ impl Link {
         Some(outcome.clone())
     }
 
-    /// It covers every part, even after a failure, since each holds the user's memory.
-    fn copy_outcome(
-        &self,
-        transfers: &Transfers,
-        patience: Patience,
-    ) -> Option<Result<(), CoiError>> {
-        let Some(api) = self.api() else { return Some(Err(self.vitals.death(Purpose::Service))) };
+    /// It waits for every part, even after one has failed, since each uses the user's memory.
+    fn copy_outcome(&self, transfers: &Transfers, mode: WaitMode) -> Option<Result<(), CoiError>> {
+        let Some(api) = self.api() else { return Some(Err(self.liveness.death(Purpose::Service))) };
         let mut outcome = transfers.refusal.map_or(Ok(()), Err);
         // The last is the likeliest to be pending.
         for &event in transfers.events.iter().rev() {
-            // SAFETY: the event is this process's.
-            outcome = outcome.and(unsafe { api.outcome(event, patience) }?);
+            // SAFETY: `api` is the library of the process that made this copy, and so of its events.
+            outcome = outcome.and(unsafe { api.outcome(event, mode) }?);
         }
-        Some(outcome.map_err(|failure| self.vitals.explain(failure, Purpose::Service)))
+        Some(outcome.map_err(|failure| self.liveness.explain(failure, Purpose::Service)))
     }
 }

@@ -18,9 +18,9 @@ use crate::wire::Operation;
 /// A shared library that is loaded in a process.
 #[derive(Debug)]
 pub struct Library {
-    /// As the sink knows it.
+    /// The number by which the sink knows it.
     number: u64,
-    /// There is none if the sink loaded it.
+    /// COI's handle, unless the sink has loaded the library itself.
     handle: Option<raw::Library>,
 }
 
@@ -32,14 +32,15 @@ impl Link {
         if self.emulation.is_some() { self.load_by_sink(image) } else { self.load_by_coi(image) }
     }
 
-    /// With the emulator's loader, a bad image ends the sink, and all images share their symbols.
+    /// The emulator's own loader is avoided: with it, a bad image ends the sink, and all images
+    /// share their symbols.
     fn load_by_sink(&self, image: &[u8]) -> Result<Library, CoiError> {
         let len = ByteLen::of(image);
-        let answer = self.with_carrier(len, |carrier| {
-            // SAFETY: the carrier has the image's size.
-            unsafe { self.carry(Way::ToDevice, &Span::of(image).into(), carrier) }?;
+        let answer = self.with_staging_buffer(len, |staging| {
+            // SAFETY: the staging buffer has the size of the image, which is borrowed and not empty.
+            unsafe { self.copy_staged(Way::ToDevice, &Span::of(image).into(), staging) }?;
             let scope = [self.shares_symbols.into()];
-            self.ask(Request::new(Operation::LoadLibrary, len.get(), &scope).with_buffer(carrier))
+            self.ask(Request::new(Operation::LoadLibrary, len.get(), &scope).with_buffer(staging))
         })?;
         Ok(Library { number: answer.map_err(CoiError::BadImage)?, handle: None })
     }
@@ -52,7 +53,7 @@ impl Link {
         let name = name.expect("the name has no zero byte");
         let handle = self.with_session(|session| {
             let (path, is_global) = (self.library_path.as_deref(), self.shares_symbols);
-            // SAFETY: the session's process is live.
+            // SAFETY: a session exists only until its process is destroyed, so that handle is live.
             let handle = unsafe {
                 session.api.load_library(session.process, image, &name, path, is_global)
             }?;
@@ -94,7 +95,7 @@ impl Link {
     fn unload_by_coi(&self, handle: raw::Library) -> Result<(), CoiError> {
         self.with_session(|session| {
             check_listed(session.libraries.remove(&handle), "COIProcessUnloadLibrary")?;
-            // SAFETY: the handle was listed until now.
+            // SAFETY: the process is live, and the library was listed until now and is not any more.
             Ok(unsafe { session.api.unload_library(session.process, handle) }?)
         })
     }

@@ -5,7 +5,6 @@ mod call;
 mod copy;
 mod driver;
 mod event;
-mod exit;
 mod library;
 mod pipeline;
 mod port;

@@ -6,8 +6,8 @@ use offsim_ports::{CoiError, MAX_MESSAGE};
 use super::Event;
 use super::call::Request;
 use super::process::Link;
-use super::session::{Fault, Session, check_listed};
-use crate::checked::{Failure, Patience, Status};
+use super::session::{Session, SessionError, check_listed};
+use crate::checked::{Failure, Status, WaitMode};
 use crate::emulator::check_spare_files;
 use crate::raw;
 use crate::wire::Operation;
@@ -34,8 +34,8 @@ impl Link {
         if self.emulation.is_some() {
             let detach = Request::new(Operation::Detach, 0, &[]);
             let call =
-                self.with_session(|it| Ok(it.submit(&self.vitals, handle, detach, &[])?))?;
-            self.answer(&call, Patience::Wait).transpose()?;
+                self.with_session(|it| Ok(it.submit(&self.liveness, handle, detach, &[])?))?;
+            self.answer(&call, WaitMode::Wait).transpose()?;
         }
         Ok(handle)
     }
@@ -45,28 +45,28 @@ impl Link {
         session: &mut Session,
         cpus: Option<CpuMask>,
         stack_size: Option<ByteLen>,
-    ) -> Result<raw::Pipeline, Fault> {
+    ) -> Result<raw::Pipeline, SessionError> {
         if session.pipelines.len() == raw::MAX_PIPELINES {
-            // One is for our own requests.
+            // One pipeline is taken for this backend's own requests.
             return Err(CoiError::Limit { what: "pipelines", limit: raw::MAX_PIPELINES - 1 }.into());
         }
         cpus.map_or(Ok(()), |cpus| self.check_mask(cpus))?;
-        let stand_in = self.emulation.as_ref().map(|emulation| &emulation.stand_in);
+        let pipes = self.emulation.as_ref().map(|emulation| &emulation.pipes);
         let failed = |cause| CoiError::system("make a pipeline in the COI emulator", cause);
-        if let Some(stand_in) = stand_in {
+        if let Some(pipes) = pipes {
             check_spare_files()?;
-            stand_in.restore_folder().map_err(failed)?;
+            pipes.restore_folder().map_err(failed)?;
         }
-        // SAFETY: the session's process is live.
+        // SAFETY: a session exists only until its process is destroyed, so that handle is live.
         let pipeline = unsafe { session.api.create_pipeline(session.process, cpus, stack_size) }?;
         session.pipelines.insert(pipeline);
-        stand_in.map_or(Ok(()), |stand_in| stand_in.hold(pipeline)).map_err(failed)?;
+        pipes.map_or(Ok(()), |pipes| pipes.hold(pipeline)).map_err(failed)?;
         Ok(pipeline)
     }
 
     fn check_mask(&self, cpus: CpuMask) -> Result<(), Failure> {
         let status = match cpus.threads().last() {
-            // It would abort.
+            // The emulator aborts on any mask.
             _ if self.emulation.is_some() => Status::NotSupported,
             Some(highest) if highest < self.threads => return Ok(()),
             _ => Status::OutOfRange,
@@ -76,20 +76,21 @@ impl Link {
 
     pub(super) fn destroy_pipeline(&self, pipeline: Pipeline) -> Result<(), CoiError> {
         let Pipeline { handle, last_call } = pipeline;
-        // The emulator would drop the queue, and Intel's library drain it under our lock. A failure
-        // is for those who wait for the call to see.
+        // The emulator would drop the queue, and Intel's library would drain it under our lock.
+        // A failure of the call goes to whoever waits for it.
         let _ = self.wait(&last_call);
         self.with_session(|session| {
             check_listed(session.pipelines.remove(&handle), "COIPipelineDestroy")?;
-            // SAFETY: the handle was listed until now.
+            // SAFETY: the handle was listed until now, and is not any more.
             unsafe { session.api.destroy_pipeline(handle) }?;
-            self.emulation.iter().for_each(|emulation| emulation.stand_in.release(handle));
+            self.emulation.iter().for_each(|emulation| emulation.pipes.release(handle));
             Ok(())
         })
     }
 
     /// # Safety
-    /// As for [`CoiPort::run`](offsim_ports::CoiPort::run).
+    /// `output` stays writable, and is not otherwise used, until a wait or a poll has seen the
+    /// returned event fire. `input` meets the conditions of the sink's function.
     pub(super) unsafe fn run(
         &self,
         pipeline: &mut Pipeline,
@@ -98,20 +99,21 @@ impl Link {
         output: Span<HostAddr>,
         after: &[Event],
     ) -> Result<Event, CoiError> {
-        let room = output.len().as_usize();
-        if input.len().max(room) > MAX_MESSAGE {
+        let capacity = output.len().as_usize();
+        if input.len().max(capacity) > MAX_MESSAGE {
             return Err(CoiError::Limit { what: "bytes in a message", limit: MAX_MESSAGE });
         }
-        let request = Request { room, ..Request::new(Operation::Call, function, input) };
+        let request = Request { capacity, ..Request::new(Operation::Call, function, input) };
         let after = self.dependencies(after);
         let mut call = None;
         let submitted = self.with_session(|session| {
-            call = Some(session.submit(&self.vitals, pipeline.handle, request, &after)?);
+            call = Some(session.submit(&self.liveness, pipeline.handle, request, &after)?);
             Ok(())
         });
         // A call that has already killed the process still has an event, which takes the blame.
         let Some(call) = call else { return submitted.map(|()| Event::DONE) };
-        // SAFETY: the conditions are the caller's.
+        // SAFETY: the call's capacity is the length of `output`, which the caller keeps writable
+        // until it has seen this event fire.
         pipeline.last_call = unsafe { Event::of_call(call, output) };
         Ok(pipeline.last_call.clone())
     }

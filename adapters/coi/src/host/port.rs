@@ -11,7 +11,7 @@ use offsim_ports::{Capabilities, CoiError, CoiPort, EngineInfo, PipelineOptions,
 use super::call::Request;
 use super::driver::Driver;
 use super::{Buffer, Event, Library, Pipeline, Process, Unavailable};
-use crate::checked::Patience;
+use crate::checked::WaitMode;
 use crate::wire::Operation;
 
 /// The devices that `libcoi_host` finds. The library is opened at the first use.
@@ -25,14 +25,15 @@ pub struct Coi {
 impl Coi {
     /// The devices of `libcoi_host.so.0`, from the dynamic loader's search path.
     pub fn new() -> Self {
-        // SAFETY: a library of this name is COI's.
+        // SAFETY: a library of this name is COI's, which is sound to load and keeps to its headers.
         unsafe { Self::from_library("libcoi_host.so.0") }
     }
 
     /// The devices of the library at `path`.
     ///
     /// # Safety
-    /// It is sound to load, and those of COI's functions that it has do as their headers say.
+    /// The library is sound to load, and each of COI's functions that it has does as COI's headers
+    /// say.
     pub unsafe fn from_library(path: impl Into<PathBuf>) -> Self {
         Self { path: path.into(), memory_limit: ByteLen::new(u64::MAX), driver: OnceLock::new() }
     }
@@ -49,8 +50,14 @@ impl Coi {
     }
 
     fn driver(&self) -> Result<&Driver, &Unavailable> {
-        // SAFETY: each constructor vouches for its path.
-        self.driver.get_or_init(|| unsafe { Driver::open(&self.path) }).as_ref()
+        if let Some(driver) = self.driver.get() {
+            return driver.as_ref();
+        }
+        // Opening takes the loader's lock, so no thread may wait for it in `get_or_init`. Two threads
+        // may both open the library, which is then only loaded once.
+        // SAFETY: `path` comes only from `from_library`, whose caller has promised that it is COI.
+        let opened = unsafe { Driver::open(&self.path) };
+        self.driver.get_or_init(|| opened).as_ref()
     }
 
     fn driver_of(&self, index: u32) -> Result<&Driver, CoiError> {
@@ -100,7 +107,7 @@ impl CoiPort for Coi {
     }
 
     fn check_process(&self, process: &Process) -> Result<(), CoiError> {
-        process.link.vitals.check()
+        process.link.liveness.check()
     }
 
     fn stop_process(&self, process: &Process) {
@@ -153,7 +160,7 @@ impl CoiPort for Coi {
         from: &Section<HostAddr>,
         after: &[Event],
     ) -> Result<Event, CoiError> {
-        // SAFETY: the conditions are the caller's.
+        // SAFETY: the trait has the caller keep `from` readable until the returned event has fired.
         unsafe { process.link.copy(Way::ToDevice, from, buffer, to, after) }
     }
 
@@ -165,7 +172,7 @@ impl CoiPort for Coi {
         to: &Section<HostAddr>,
         after: &[Event],
     ) -> Result<Event, CoiError> {
-        // SAFETY: the conditions are the caller's.
+        // SAFETY: the trait has the caller keep `to` writable until the returned event has fired.
         unsafe { process.link.copy(Way::ToHost, to, buffer, from, after) }
     }
 
@@ -190,7 +197,8 @@ impl CoiPort for Coi {
         output: Span<HostAddr>,
         after: &[Event],
     ) -> Result<Event, CoiError> {
-        // SAFETY: the conditions are the caller's.
+        // SAFETY: the trait has the caller keep `output` writable until it has seen the event fire,
+        // and pass an input that suits the function.
         unsafe { process.link.run(pipeline, function, input, output, after) }
     }
 
@@ -199,11 +207,12 @@ impl CoiPort for Coi {
     }
 
     fn poll(&self, process: &Process, event: &Event) -> Option<Result<(), CoiError>> {
-        process.link.outcome(event, Patience::Poll)
+        process.link.outcome(event, WaitMode::Poll)
     }
 }
 
-/// Nobody can act on it. What a dead process had is released when the process is stopped.
+/// Logs a failure that the caller cannot act on. A dead process's handles are not worth a warning,
+/// since stopping the process releases them.
 fn note_failure(action: &str, outcome: Result<(), CoiError>) {
     match outcome {
         Ok(()) | Err(CoiError::ProcessDied(_) | CoiError::Forked) => {}

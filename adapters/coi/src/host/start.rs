@@ -3,20 +3,20 @@
 use std::ffi::{CStr, CString, OsStr};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::sync::{Arc, Once};
+use std::sync::Arc;
 
 use offsim_domain::intel::Environment;
+use offsim_linux::process::at_exit_once;
+use offsim_linux::sync::Mutex;
 use offsim_ports::{Cause, CoiError, Death, EngineInfo, SinkProgram};
-use parking_lot::Mutex;
 
 use super::call::Request;
 use super::driver::Driver;
-use super::exit::stop_at_exit;
 use super::process::{Link, Process};
 use super::session::Session;
 use crate::checked::{Launch, Status};
+use crate::liveness::{Liveness, Purpose};
 use crate::raw;
-use crate::vitals::{Purpose, Vitals};
 use crate::wire::{Identity, NOT_EXPORTED, Operation, RUN_FUNCTION, SINK_VARIABLE};
 
 impl Process {
@@ -26,7 +26,7 @@ impl Process {
         info: &EngineInfo,
         program: &SinkProgram,
     ) -> Result<Self, CoiError> {
-        // Otherwise each device would run `main`, and start another.
+        // Without this refusal, each device would run `main` and start another device.
         if let Some(Identity { name, .. }) = Identity::from_environment() {
             let cause = format!("this process was started as the sink `{name}`, which it lacks");
             return Err(cannot_start(program, io::Error::other(cause)));
@@ -40,7 +40,7 @@ impl Process {
         let library_path = library_path(&environment);
         let process = |api, handle, emulation: Option<_>| Self {
             link: Arc::new(Link {
-                vitals: Arc::new(Vitals::new(emulation.is_some())),
+                liveness: Arc::new(Liveness::new(emulation.is_some())),
                 session: Mutex::new(Some(Session::new(api, handle))),
                 emulation,
                 memory: info.memory,
@@ -48,7 +48,6 @@ impl Process {
                 stack_size: program.stack_size,
                 library_path: library_path.clone(),
                 shares_symbols: program.shares_symbols,
-                stopping: Once::new(),
             }),
         };
         let process = match &driver.emulator {
@@ -65,7 +64,7 @@ impl Process {
         let link = &process.link;
         if let Some((emulator, emulation)) = driver.emulator.as_ref().zip(link.emulation.as_ref()) {
             emulator
-                .start_sink(emulation, engine, program, environment, &link.vitals)
+                .start_sink(emulation, engine, program, environment, &link.liveness)
                 .map_err(|cause| cannot_start(program, cause))?;
             stop_at_exit(link);
         }
@@ -74,10 +73,19 @@ impl Process {
     }
 }
 
+/// `exit` destroys the emulator's globals under its threads, and leaves its buffers in `/dev/shm`.
+/// So each process is stopped just before that. Exit handlers run in reverse order, so call this
+/// after the emulator has registered its own.
+fn stop_at_exit(link: &Arc<Link>) {
+    let link = Arc::downgrade(link);
+    at_exit_once(move || link.upgrade().iter().for_each(|link| link.stop()));
+}
+
 impl Link {
+    /// Finds the sink's run function, and makes the pipeline for this backend's own requests.
     fn connect(&self) -> Result<(), CoiError> {
         self.with_session(|session| {
-            // SAFETY: the process is live, and new.
+            // SAFETY: the session's process is live, and it is new, so this is its first lookup.
             session.function = unsafe { session.api.function(session.process, RUN_FUNCTION) }?;
             Ok(())
         })?;
@@ -128,11 +136,11 @@ fn launch(
     let shows_output = program.shows_output;
     let launch = Launch { image, arguments, environment, shows_output, library_path };
     // There is no process yet, but COI may say that it died.
-    let explain = |failure| Vitals::new(false).explain(failure, Purpose::Service);
+    let explain = |failure| Liveness::new(false).explain(failure, Purpose::Service);
     driver.api.create_process(engine, &launch).map_err(explain)
 }
 
-/// Says what to do, if the error comes of a run function that is not exported.
+/// Says what to do, if the error is due to a run function that is not exported.
 fn advise(program: &SinkProgram, error: CoiError) -> CoiError {
     let has_given_up =
         matches!(error, CoiError::ProcessDied(Death { cause: Cause::Exit(NOT_EXPORTED), .. }));

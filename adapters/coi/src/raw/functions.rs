@@ -4,13 +4,13 @@
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::path::PathBuf;
-use std::ptr::NonNull;
+
+use offsim_linux::library::{Library as SharedObject, Symbol};
 
 use super::{
     Array, Buffer, Callback, Code, Engine, EngineInfo, Event, Function, Library, Mapping, Mask,
     Pipeline, Process,
 };
-use crate::system::SharedObject;
 
 /// Why one of COI's libraries cannot be used.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -31,7 +31,7 @@ pub enum LoadError {
     },
 }
 
-fn find(library: &SharedObject, function: &str, version: &str) -> Option<NonNull<c_void>> {
+fn find(library: &SharedObject, function: &str, version: &str) -> Option<Symbol> {
     let text = format!("{function}\0{version}\0");
     let part = |at| CStr::from_bytes_until_nul(&text.as_bytes()[at..]).ok();
     library.versioned_symbol(part(0)?, part(function.len() + 1)?)
@@ -63,21 +63,20 @@ macro_rules! table {
             ];
 
             /// # Safety
-            /// Those of these symbols that `library` has are COI's functions.
-            #[allow(clippy::missing_transmute_annotations, reason = "each field has the type")]
+            /// Each of this table's symbols that `library` has is COI's function of that name.
             pub(crate) unsafe fn new(library: SharedObject) -> Result<Self, LoadError> {
                 let require = |function, version| {
                     find(&library, function, version).ok_or_else(|| {
                         LoadError::MissingFunction { library: library.path(), function, version }
                     })
                 };
-                // SAFETY: the types are those of COI's headers, and the table keeps the library.
+                // SAFETY: each field has the type that COI's headers give its function, and the table
+                // keeps the library loaded.
                 unsafe {
                     Ok(Self {
-                        $($name: std::mem::transmute(require(stringify!($name), $version)?),)*
-                        $($extra: std::mem::transmute(
-                            find(&library, stringify!($extra), "COI_1.0"),
-                        ),)*
+                        $($name: require(stringify!($name), $version)?.function(),)*
+                        $($extra: find(&library, stringify!($extra), "COI_1.0")
+                            .map(|symbol| symbol.function()),)*
                         library,
                     })
                 }

@@ -23,7 +23,7 @@ macro_rules! handles {
 handles!(Engine, Process, Pipeline, Function, Buffer, Library, Mapping);
 
 impl Process {
-    /// The host, where a buffer's state is set.
+    /// Stands for the host in a call that sets a buffer's state.
     pub(crate) const SOURCE: Self = Self(usize::MAX);
 }
 

@@ -1,6 +1,5 @@
 //! The device's process.
 
-mod libraries;
 mod memory;
 mod serve;
 
@@ -39,14 +38,16 @@ pub enum ConnectError {
 impl CoiSink {
     /// The connection, if this process was started as the sink called `name`.
     ///
-    /// A device that cannot set itself up says why on standard error and exits, which its host
-    /// then reports: there is nobody else to tell.
+    /// A device that cannot set itself up says why on standard error and exits. Its host then
+    /// reports the exit.
     ///
     /// # Safety
-    /// No other thread is running, since this changes the environment.
+    /// No other thread is running, since this changes the environment. The process is given over
+    /// to its host, which may run any code in it and change any of its memory.
     pub unsafe fn connect(name: &str) -> Option<Self> {
         Identity::from_environment().filter(|identity| identity.name == name)?;
-        // SAFETY: the conditions are the caller's.
+        // SAFETY: no other thread is running to use the environment, and the caller gives the
+        // process over to its host.
         Some(unsafe { Self::connect_unconditionally() }.unwrap_or_else(|error| {
             eprintln!("offsim: error: the device {error}");
             std::process::exit(1)
@@ -56,10 +57,12 @@ impl CoiSink {
     /// The connection of a program that is nothing but a sink, whatever name the host gave it.
     ///
     /// # Safety
-    /// No other thread is using the environment, since this changes it.
+    /// No other thread is using the environment, since this changes it. The process is given over
+    /// to its host, which may run any code in it and change any of its memory.
     pub unsafe fn connect_unconditionally() -> Result<Self, ConnectError> {
         let identity = Identity::from_environment().ok_or(ConnectError::NoHost)?;
-        // SAFETY: the conditions are the caller's. The variable must not reach a kernel's children.
+        // The variable must not reach a kernel's children.
+        // SAFETY: no other thread is using the environment.
         unsafe { std::env::remove_var(SINK_VARIABLE) };
         Ok(Self { api: DeviceApi::open()?, identity })
     }
@@ -86,16 +89,14 @@ macro_rules! sink_constructor {
     ($name:expr, $main:expr) => {
         const _: () = {
             extern "C" fn become_device_if_asked() {
-                // SAFETY: constructors run before the program has started any thread.
+                // SAFETY: constructors run before the program has started any thread, and a
+                // process that becomes a device never runs its own `main`.
                 if let Some(sink) = unsafe { $crate::CoiSink::connect($name) } {
                     let main: fn($crate::CoiSink) -> ! = $main;
                     main(sink)
                 }
             }
-
-            #[used]
-            #[unsafe(link_section = ".init_array")]
-            static CONSTRUCTOR: extern "C" fn() = become_device_if_asked;
+            $crate::before_main!(become_device_if_asked);
         };
     };
 }

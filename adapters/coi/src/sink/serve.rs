@@ -1,18 +1,20 @@
 //! The run function, and the requests that it serves.
 
 use std::cell::RefCell;
-use std::ffi::c_void;
-use std::mem::MaybeUninit;
+use std::ffi::{OsStr, c_void};
+use std::os::unix::ffi::OsStrExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::{io, ptr, slice};
 
 use offsim_domain::plan::Way;
+use offsim_linux::library::{Binding, Libraries, Library, Symbol};
+use offsim_linux::modules::library_paths;
+use offsim_linux::thread;
 use offsim_ports::{CoiError, RunFunction};
-use parking_lot::Mutex;
 use zerocopy::{IntoBytes, TryFromBytes};
 
-use super::libraries::Libraries;
 use super::memory;
 use crate::checked::{DeviceApi, Failure};
 use crate::wire::{self, Operation, ReplyHeader, RequestHeader};
@@ -22,10 +24,10 @@ const MALFORMED: &str = "the request is malformed";
 struct Server {
     api: DeviceApi,
     functions: &'static [RunFunction<'static>],
-    libraries: Mutex<Libraries>,
+    libraries: Libraries,
 }
 
-/// COI gives a run function no context.
+/// The server is a global because COI passes a run function no pointer of ours.
 static SERVER: OnceLock<Server> = OnceLock::new();
 
 thread_local! {
@@ -36,10 +38,9 @@ thread_local! {
 pub(super) fn serve(api: DeviceApi, functions: &[RunFunction<'_>]) -> ! {
     // SAFETY: this function neither returns nor unwinds, so the borrow never ends.
     let functions = unsafe { slice::from_raw_parts(functions.as_ptr().cast(), functions.len()) };
-    let server = SERVER.get_or_init(|| Server { api, functions, libraries: Mutex::default() });
+    let server = SERVER.get_or_init(|| Server { api, functions, libraries: Libraries::default() });
     let Err(failure) = server.api.serve() else { std::process::exit(0) };
-    // SAFETY: it only looks a name up.
-    if unsafe { libc::dlsym(libc::RTLD_DEFAULT, wire::RUN_FUNCTION.as_ptr()) }.is_null() {
+    if Symbol::global(wire::RUN_FUNCTION).is_none() {
         std::process::exit(wire::NOT_EXPORTED);
     }
     let _ = io::Write::write_all(
@@ -73,17 +74,18 @@ unsafe extern "C" fn offsim_coi_run(
             slice::from_raw_parts_mut(reply, reply_len.into()),
         )
     };
-    let (header, room) = reply.split_at_mut(size_of::<ReplyHeader>());
+    let (header, output) = reply.split_at_mut(size_of::<ReplyHeader>());
     let answer = || {
         let server = SERVER.get().ok_or("the sink is not serving")?;
-        // SAFETY: the conditions are the caller's.
-        unsafe { server.answer(request, buffer, room) }
+        // SAFETY: COI calls this function only with a request of our host's, and `buffer` is the
+        // one that came with it.
+        unsafe { server.answer(request, buffer, output) }
     };
     // A failed call's output is dropped, so nobody sees what a panic left half done.
     let outcome = catch_unwind(AssertUnwindSafe(answer));
     let outcome = outcome.unwrap_or_else(|_| Err("it panicked".to_owned()));
     let has_failed = outcome.is_err().into();
-    let len = outcome.unwrap_or_else(|reason| fill(room, reason.as_bytes())) as u32;
+    let len = outcome.unwrap_or_else(|reason| fill(output, reason.as_bytes())) as u32;
     header.copy_from_slice(ReplyHeader { has_failed, len }.as_bytes());
 }
 
@@ -96,7 +98,7 @@ impl Server {
         &self,
         request: &[u8],
         buffer: *mut c_void,
-        room: &mut [u8],
+        output: &mut [u8],
     ) -> Result<usize, String> {
         let (header, mut bytes) =
             RequestHeader::try_read_from_prefix(request).map_err(|_| MALFORMED)?;
@@ -113,17 +115,18 @@ impl Server {
         }
         if header.operation == Operation::Call {
             let function = self.functions.get(header.operand as usize).ok_or(MALFORMED)?;
-            let len = (function.body)(bytes, room);
+            let len = (function.body)(bytes, output);
             self.api.flush_output();
             return Ok(len);
         }
-        // SAFETY: the conditions are the caller's.
+        // SAFETY: the header and the bytes are those of the host's request, which came with
+        // `buffer`.
         let word = unsafe { self.perform(header, bytes, buffer) }?;
-        Ok(fill(room, word.as_bytes()))
+        Ok(fill(output, word.as_bytes()))
     }
 
     /// # Safety
-    /// As for [`Self::answer`].
+    /// The header and the bytes are those of a request of our host's, which came with `buffer`.
     unsafe fn perform(
         &self,
         RequestHeader { operation, operand, .. }: RequestHeader,
@@ -132,14 +135,16 @@ impl Server {
     ) -> Result<u64, String> {
         let copy = |way| {
             let section = wire::read_section(bytes).ok_or(MALFORMED)?;
-            // SAFETY: the host sends a buffer of the section's size, and vouches for the section.
+            // SAFETY: the host sends a buffer of the section's size for this call alone, and the
+            // caller of its copy has promised that the device does not use the section meanwhile.
             let copied = unsafe { memory::copy(way, buffer.cast(), &section) };
             copied.map(u64::from).map_err(|error| error.to_string())
         };
         match operation {
             Operation::Detach => {
-                // SAFETY: the host asks once, and only where nobody joins this thread.
-                unsafe { libc::pthread_detach(libc::pthread_self()) };
+                // SAFETY: the host asks once for each pipeline, and only on the emulator, which
+                // neither detaches nor joins a pipeline's thread.
+                unsafe { thread::detach_current() };
                 Ok(0)
             }
             Operation::FindFunction => {
@@ -157,42 +162,49 @@ impl Server {
                 // SAFETY: the host names a buffer that it pinned, and sends none with this request.
                 unsafe { self.api.release_reference(pinned) }.map(|()| 0).map_err(describe)
             }
-            // SAFETY: the buffer has the image, and running its code is what this process is for.
-            Operation::LoadLibrary => unsafe {
-                let image = slice::from_raw_parts(buffer.cast(), operand as usize);
-                self.libraries.lock().load(image, bytes == [1])
-            },
-            Operation::AdoptLibrary => self.libraries.lock().adopt(bytes),
-            Operation::FindSymbol => self.libraries.lock().find(operand, bytes),
-            Operation::CloseLibrary => self.libraries.lock().close(operand).map(|()| 0),
+            Operation::LoadLibrary => {
+                let binding = if bytes == [1] { Binding::Global } else { Binding::Local };
+                // SAFETY: the buffer holds the image, of the operand's length. Whoever connected
+                // this sink gave the process over to the host's code.
+                let library = unsafe {
+                    let image = slice::from_raw_parts(buffer.cast(), operand as usize);
+                    Library::from_bytes(image, binding)
+                };
+                Ok(self.libraries.add(library?))
+            }
+            Operation::AdoptLibrary => {
+                let missing = "COI did not load it under the name that it was given";
+                Ok(self.libraries.add(loaded_by_coi(bytes).ok_or(missing)?))
+            }
+            Operation::FindSymbol => {
+                let symbol = self.libraries.symbol(operand, bytes).map_err(|it| it.to_string())?;
+                Ok(symbol.map_or(0, Symbol::address))
+            }
+            Operation::CloseLibrary => {
+                self.libraries.close(operand).map(|()| 0).map_err(|error| error.to_string())
+            }
             Operation::Scatter => copy(Way::ToDevice),
             Operation::Gather => copy(Way::ToHost),
-            Operation::SetStackSize => set_stack_size(operand as usize).map(|()| 0),
+            Operation::SetStackSize => thread::set_default_stack_size(operand as usize)
+                .map(|()| 0)
+                .map_err(|it| it.to_string()),
             Operation::Exit => std::process::exit(0),
             Operation::Call | Operation::Keep => Err(MALFORMED.to_owned()),
         }
     }
 }
 
-fn set_stack_size(size: usize) -> Result<(), String> {
-    unsafe extern "C" {
-        fn pthread_setattr_default_np(attributes: *const libc::pthread_attr_t) -> std::ffi::c_int;
-    }
-    let mut attributes = MaybeUninit::uninit();
-    let attributes = attributes.as_mut_ptr();
-    // SAFETY: the attributes are initialised first, and hold nothing that needs releasing.
-    let errno = unsafe {
-        libc::pthread_attr_init(attributes);
-        libc::pthread_attr_setstacksize(attributes, size.max(libc::PTHREAD_STACK_MIN));
-        pthread_setattr_default_np(attributes)
-    };
-    if errno == 0 { Ok(()) } else { Err(io::Error::from_raw_os_error(errno).to_string()) }
+/// A library that COI has loaded. COI says neither where it put the file nor what the loader's handle
+/// is, so the library is found by the file's name.
+fn loaded_by_coi(file_name: &[u8]) -> Option<Library> {
+    let is_it = |path: &PathBuf| path.file_name() == Some(OsStr::from_bytes(file_name));
+    Library::already_loaded(library_paths().into_iter().find(is_it)?)
 }
 
 /// Copies as much of `bytes` as fits, and returns how much that is.
-fn fill(room: &mut [u8], bytes: &[u8]) -> usize {
-    let len = bytes.len().min(room.len());
-    room[..len].copy_from_slice(&bytes[..len]);
+fn fill(output: &mut [u8], bytes: &[u8]) -> usize {
+    let len = bytes.len().min(output.len());
+    output[..len].copy_from_slice(&bytes[..len]);
     len
 }
 

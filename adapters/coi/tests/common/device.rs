@@ -97,10 +97,10 @@ impl Device {
     pub(crate) fn call(&self, name: &str, input: &str) -> Result<String, CoiError> {
         let function = self.port.find_function(&self.process, name)?;
         let (mut pipeline, mut output) = (self.pipeline()?, [b'\n'; 4096]);
-        let (input, room) = (input.as_bytes(), Span::of_mut(&mut output));
+        let (input, place) = (input.as_bytes(), Span::of_mut(&mut output));
         // SAFETY: `output` is left alone until the wait is over.
         self.wait(&unsafe {
-            self.port.run(&self.process, &mut pipeline, &function, input, room, &[])
+            self.port.run(&self.process, &mut pipeline, &function, input, place, &[])
         }?)?;
         self.port.destroy_pipeline(&self.process, pipeline);
         Ok(std::str::from_utf8(&output).unwrap().trim_end().to_owned())

@@ -22,7 +22,7 @@ pub(crate) static LIBRARY: LazyLock<Vec<u8>> = LazyLock::new(|| {
 
 /// The unedited emulator, with two engines.
 pub(crate) fn emulator() -> Coi {
-    // SAFETY: it is the emulator.
+    // SAFETY: the library is GCC's emulator, which implements COI.
     unsafe { Coi::from_library(reference::folder().join("lib/libcoi_host.so.0")) }
 }
 

@@ -198,6 +198,29 @@ fn a_section_is_one_transfer_where_coi_can_describe_it() {
 }
 
 #[test]
+fn a_column_may_end_at_the_end_of_its_buffer() {
+    const LEN: u64 = 4096;
+    let recorder = Recorder::take();
+    let device = recorder.start(recorder.port());
+    for (part, rank) in [
+        // The last column of a matrix, and a middle one.
+        (section(56, 8, &[(64, 64)]), Some(2)),
+        (section(24, 8, &[(64, 64)]), Some(2)),
+        // The last corner of a box of 4 planes, 16 rows and 64 bytes.
+        (section(2 * 1024 + 13 * 64 + 60, 4, &[(3, 64), (2, 1024)]), Some(3)),
+        // Whole rows of this step cannot lie in the buffer.
+        (section(0, 8, &[(2, 4088)]), None),
+    ] {
+        device.check_copies(&device.allocate(LEN).unwrap(), LEN, &part);
+        let expected = match rank {
+            Some(rank) => vec![format!("COIBufferWriteMultiD rank={rank}")],
+            None => vec!["COIBufferWrite after=0".to_owned(); part.runs().count()],
+        };
+        assert_eq!(recorder.calls("COIBufferWrite"), expected, "{part:?}");
+    }
+}
+
+#[test]
 fn a_copy_that_fails_half_way_holds_its_memory_until_the_rest_is_done() {
     let recorder = Recorder::take();
     let device = recorder.start(recorder.bare_port());

@@ -188,6 +188,9 @@ COIRESULT copy_arrays(bool writes, COIBUFFER handle, uint64_t at, arr_desc *devi
     RULE(host->base != 0 && there.size() == here.size());
     for (size_t i = 1; i < here.size(); i++) RULE(here[i] > here[i - 1] && there[i] > there[i - 1]);
     RULE(reaches_sink(buffer, at, there.back() + 1));
+    // Intel's library counts all of the last row, and not only the bytes that are copied.
+    const dim_desc &rows = device->dim[0];
+    RULE(at + (rows.upper - rows.lindex + 1) * rows.size <= buffer->size);
     return enqueue(the.copies, count, after, done, [=] {
         for (size_t i = 0; i < here.size(); i++) {
             char &far = buffer->memory[at + there[i]], &near = ((char *)host->base)[here[i]];

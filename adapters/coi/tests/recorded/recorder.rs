@@ -6,7 +6,7 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use offsim_coi::{Coi, CoiSink};
-use offsim_ports::conformance::FUNCTIONS;
+use offsim_ports::conformance::functions;
 use offsim_ports::{SinkPort, SinkProgram};
 use parking_lot::{Mutex, MutexGuard};
 
@@ -72,7 +72,9 @@ fn load() -> Library {
         std::env::set_var("OFFSIM_COI_SINK", "0/2/any");
         (library, CoiSink::connect_unconditionally().unwrap())
     };
-    std::thread::spawn(move || sink.serve(FUNCTIONS));
+    // SAFETY: only these tests call the functions, and they send valid inputs.
+    let functions = unsafe { functions() };
+    std::thread::spawn(move || sink.serve(functions));
     while library.log() != ["COIPipelineStartExecutingRunFunctions"] {
         std::thread::yield_now();
     }
@@ -103,13 +105,13 @@ impl Recorder {
 
     /// A COI with multi-dimensional transfers and callbacks.
     pub(crate) fn port(&self) -> Coi {
-        // SAFETY: the recorder is a COI.
+        // SAFETY: the recorder is our own library, which keeps to COI's headers.
         unsafe { Coi::from_library(self.library.folder.join(FULL)) }
     }
 
     /// A COI without them.
     pub(crate) fn bare_port(&self) -> Coi {
-        // SAFETY: the recorder is a COI.
+        // SAFETY: the recorder is our own library, which keeps to COI's headers.
         unsafe { Coi::from_library(self.library.folder.join(CORE)) }
     }
 

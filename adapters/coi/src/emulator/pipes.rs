@@ -1,8 +1,8 @@
 //! Holding the sink's ends of the emulator's pipes, so that the emulator never sees one break.
 //!
-//! Each of its channels is two named pipes: commands go to the sink, and replies come back. Once
-//! the sink is dead, the main channel gets zeros for replies, and each pipeline an end of file,
-//! which is the one kind of failure that the emulator handles.
+//! Each of the emulator's channels is two named pipes: commands go to the sink, and replies come
+//! back. Once the sink is dead, the main channel gets zeros for replies, and each pipeline an end of
+//! file, which is the one kind of failure that the emulator handles.
 
 use std::collections::HashMap;
 use std::fs::{DirBuilder, File};
@@ -10,14 +10,15 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use parking_lot::Mutex;
+use offsim_linux::sync::Mutex;
+use rustix::fs::OFlags;
 
 use crate::raw;
 
 const MAIN_CHANNEL: &str = "mainpipe";
 
 #[derive(Debug)]
-pub(crate) struct StandIn {
+pub(crate) struct PipeKeeper {
     folder: PathBuf,
     ends: Mutex<Ends>,
 }
@@ -37,7 +38,7 @@ struct Channel {
     replies: Option<File>,
 }
 
-impl StandIn {
+impl PipeKeeper {
     pub(super) fn new(folder: PathBuf) -> io::Result<Self> {
         let main = Channel {
             commands: open_both_ends(&pipe(&folder, "host2tgt", MAIN_CHANNEL))?,
@@ -69,7 +70,8 @@ impl StandIn {
         let name = format!("{:010}", ends.next_number);
         ends.next_number += 1;
         let commands = open_both_ends(&pipe(&self.folder, "host2tgt", &name))?;
-        // It returns once the emulator's thread has the other end, so that never waits for a sink.
+        // Opening returns once the emulator's thread has the other end, so that thread never has to
+        // wait for a sink.
         let replies = File::options().write(true).open(pipe(&self.folder, "tgt2host", &name))?;
         let replies = Some(replies).filter(|_| !ends.is_sink_dead);
         ends.pipelines.insert(pipeline, Channel { commands, replies });
@@ -93,7 +95,8 @@ impl StandIn {
         let open = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
         let forgotten = open.filter(|file| file.path().read_link().is_ok_and(is_pipelines));
         for number in forgotten.filter_map(|file| file.file_name().to_str()?.parse().ok()) {
-            // SAFETY: only the pipelines' threads and we open these, and neither has them now.
+            // SAFETY: only the emulator's pipeline threads and this keeper open these pipes. The
+            // threads have ended and the keeper has closed its own, so nobody owns the descriptor.
             unsafe { rustix::io::close(number) };
         }
     }
@@ -103,7 +106,7 @@ impl StandIn {
         let mut ends = self.ends.lock();
         ends.is_sink_dead = true;
         ends.pipelines.values_mut().for_each(|channel| channel.replies = None);
-        // Both are more than any command or reply, and fail only if there is nothing to do.
+        // The sizes exceed any command or reply, and a call fails only if there is nothing to do.
         let _ = ends.main.commands.read(&mut [0; 4096]);
         let _ = ends.main.replies.as_mut().map(|replies| replies.write(&[0; 64]));
     }
@@ -114,7 +117,11 @@ fn pipe(folder: &Path, direction: &str, name: &str) -> PathBuf {
 }
 
 fn open_both_ends(pipe: &Path) -> io::Result<File> {
-    File::options().read(true).write(true).custom_flags(libc::O_NONBLOCK).open(pipe)
+    File::options()
+        .read(true)
+        .write(true)
+        .custom_flags(OFlags::NONBLOCK.bits().cast_signed())
+        .open(pipe)
 }
 
 fn is_ours(folder: &Path) -> bool {
