@@ -32,10 +32,10 @@ mod setting;
 mod shared;
 
 pub use config::Config;
-pub use device::{SimSink, load_image, report_poisoned_access};
+pub use device::{SimSink, report_poisoned_access};
 pub use faults::Faults;
 pub use host::{
-    Buffer, Event, HostFault, Pipeline, Placement, Process, ResidentSink, Simulator,
+    Buffer, Event, HostFault, Pipeline, Placement, Process, Simulator, UnifiedSink,
     handle_host_faults,
 };
 pub use offsim_domain::variables::Fault;

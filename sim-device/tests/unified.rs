@@ -4,9 +4,9 @@
 
 use offsim_ports::conformance::{Subject, functions};
 use offsim_ports::{SinkProgram, conformance_tests};
-use offsim_sim_device::{Config, Placement, ResidentSink, Simulator};
+use offsim_sim_device::{Config, Placement, Simulator, UnifiedSink};
 
-static SINK: ResidentSink = ResidentSink {
+static SINK: UnifiedSink = UnifiedSink {
     // SAFETY: only the conformance suite calls these functions, and it sends valid inputs.
     functions: unsafe { functions() },
     adapt_image: |_, _| {},

@@ -51,7 +51,7 @@ pub use sink::Sink;
 #[cfg(feature = "sim")]
 pub mod simulator {
     pub use offsim_sim_device::{
-        Config, ConfigError, HostFault, Placement, ResidentSink, handle_host_faults,
+        Config, ConfigError, HostFault, Placement, UnifiedSink, handle_host_faults,
         report_poisoned_access,
     };
 }

@@ -225,6 +225,24 @@ pub fn die_with_parent(parent: u32) -> io::Result<()> {
     if is_alive { Ok(()) } else { Err(io::ErrorKind::NotFound.into()) }
 }
 
+/// Undoes [`die_with_parent`].
+pub fn outlive_parent() {
+    let _ = process::set_parent_process_death_signal(None);
+}
+
+/// Runs `work` without [`die_with_parent`] cutting it short. If the parent has ended meanwhile, this
+/// process is killed afterwards.
+pub fn outliving_parent(work: impl FnOnce()) {
+    let (parent, signal) = (process::getppid(), process::parent_process_death_signal());
+    let signal = signal.unwrap_or_default();
+    outlive_parent();
+    work();
+    let _ = process::set_parent_process_death_signal(signal);
+    if let Some(signal) = signal.filter(|_| process::getppid() != parent) {
+        let _ = process::kill_process(process::getpid(), signal);
+    }
+}
+
 /// Makes the child of `command` die with the thread that spawns it, and block the signals that are
 /// sent to its whole process group. Unlike a [`HiddenChild`], the program's `wait()` sees it.
 pub fn tie_to_this_thread(command: &mut std::process::Command) {

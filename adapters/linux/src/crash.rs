@@ -245,3 +245,49 @@ fn bytes_at(address: u64) -> impl Iterator<Item = u8> {
         read_own(address, &mut byte).ok().map(|()| byte[0])
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::LazyLock;
+
+    use super::*;
+    use crate::mapping::Mapping;
+    use crate::sync::Mutex;
+
+    const ADDRESS: u64 = 0x3300_0000_0000;
+    static PAGES: LazyLock<Mapping> = LazyLock::new(|| Mapping::reserved(ADDRESS, PAGE).unwrap());
+    static SEEN: Mutex<[Option<PageFault>; 2]> = Mutex::new([None; 2]);
+
+    /// Reads a fault with the processor's error code and then without it, as on gVisor.
+    struct Compare;
+
+    impl Handler for Compare {
+        fn handle(crash: &mut Crash<'_>) {
+            let with_code = crash.page_fault();
+            crash.context.registers[libc::REG_ERR as usize] = 0;
+            *SEEN.lock() = [with_code, crash.page_fault()];
+            // SAFETY: the page is made accessible, which no reference can mind.
+            unsafe { PAGES.set_accessible(0..PAGE, true) }.unwrap();
+        }
+    }
+
+    #[test]
+    fn a_store_is_told_from_a_load_without_an_error_code() {
+        let (page, mut local) = (PAGES.start().as_ptr(), [1u8; PAGE as usize]);
+        install::<Compare>(libc::SIGSEGV, RunOn::ThreadStack);
+        // libc copies each of these sizes with other instructions.
+        for len in [1, 4, 16, 100, 1000, PAGE as usize] {
+            let here = local.as_mut_ptr();
+            for (from, to, access) in [(page, here, Access::Read), (here, page, Access::Write)] {
+                *SEEN.lock() = [None; 2];
+                // SAFETY: no reference points into the page. Both sides have `len` bytes, and the
+                // handler opens the page at the first touch.
+                unsafe {
+                    PAGES.set_accessible(0..PAGE, false).unwrap();
+                    to.copy_from(from, std::hint::black_box(len));
+                }
+                assert_eq!(SEEN.lock().map(|fault| fault.map(|it| it.access)), [Some(access); 2]);
+            }
+        }
+    }
+}

@@ -268,6 +268,46 @@ pub fn is_mapped(address: u64) -> bool {
 mod tests {
     use super::*;
 
+    /// Makes this thread's `memfd_create` fail as under `vm.memfd_noexec=2` in Linux 6.3, where a
+    /// caller must rule out running the file.
+    fn forbid_executable_memory_files() {
+        let step = |code: u32, k, jt, jf| libc::sock_filter { code: code as u16, jt, jf, k };
+        let load = |offset| step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, offset, 0, 0);
+        let mut steps = [
+            load(std::mem::offset_of!(libc::seccomp_data, nr) as u32),
+            step(libc::BPF_JMP | libc::BPF_JEQ, libc::SYS_memfd_create.try_into().unwrap(), 0, 3),
+            load(std::mem::offset_of!(libc::seccomp_data, args) as u32 + 8),
+            step(libc::BPF_JMP | libc::BPF_JSET, libc::MFD_NOEXEC_SEAL, 1, 0),
+            step(libc::BPF_RET, libc::SECCOMP_RET_ERRNO | libc::EACCES.cast_unsigned(), 0, 0),
+            step(libc::BPF_RET, libc::SECCOMP_RET_ALLOW, 0, 0),
+        ];
+        let filter = libc::sock_fprog { len: steps.len() as u16, filter: steps.as_mut_ptr() };
+        rustix::thread::set_no_new_privs(true).unwrap();
+        let mode = u64::from(libc::SECCOMP_MODE_FILTER);
+        // SAFETY: the call only reads the filter, and only restricts this thread.
+        assert_eq!(unsafe { libc::prctl(libc::PR_SET_SECCOMP, mode, &raw const filter) }, 0);
+    }
+
+    #[test]
+    fn a_program_file_runs_whether_or_not_it_may_be_in_memory() {
+        let run = || {
+            let file = program_file(c"test", b"#!/bin/sh\nexit 7").unwrap();
+            let path = format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd());
+            // Another test's child may briefly have inherited the file while it was being written.
+            let attempts = std::iter::repeat_with(|| std::process::Command::new(&path).status());
+            let is_busy = |error: &io::Error| error.kind() == io::ErrorKind::ExecutableFileBusy;
+            let status = attempts.take(10_000).find(|status| !status.as_ref().is_err_and(is_busy));
+            assert_eq!(status.unwrap().unwrap().code(), Some(7));
+            std::fs::read_link(path).unwrap().to_string_lossy().contains("memfd:")
+        };
+        run();
+        let is_in_memory = std::thread::spawn(move || {
+            forbid_executable_memory_files();
+            run()
+        });
+        assert!(!is_in_memory.join().unwrap());
+    }
+
     #[test]
     fn a_mapping_replaces_no_other_and_ends_with_its_owner() {
         const ADDRESS: u64 = 0x3000_0000_0000;

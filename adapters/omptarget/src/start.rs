@@ -90,7 +90,7 @@ fn placement() -> Placement {
     if LIBRARY.get().is_some_and(is_unified) {
         Placement::Unified(unified::sink())
     } else {
-        Placement::Apart
+        Placement::Separate
     }
 }
 

@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 use std::sync::OnceLock;
 
-use offsim_backend::simulator::ResidentSink;
+use offsim_backend::simulator::UnifiedSink;
 use offsim_domain::HostAddr;
 use offsim_domain::wire::RUN_FUNCTION;
 use offsim_ports::RunFunction;
@@ -17,9 +17,9 @@ use crate::libomp::DeviceThreads;
 static KERNELS: OnceLock<OpenMpKernels> = OnceLock::new();
 
 /// The device's side of the port. libomp is looked up now, since a device's threads must not wait for the loader's lock.
-pub(crate) fn sink() -> &'static ResidentSink {
-    static SINK: ResidentSink =
-        ResidentSink { functions: &[RunFunction { name: RUN_FUNCTION, body: &run }], adapt_image };
+pub(crate) fn sink() -> &'static UnifiedSink {
+    static SINK: UnifiedSink =
+        UnifiedSink { functions: &[RunFunction { name: RUN_FUNCTION, body: &run }], adapt_image };
     get_or_race(&KERNELS, || OpenMpKernels::new(DeviceThreads::find()));
     &SINK
 }

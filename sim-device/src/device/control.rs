@@ -4,8 +4,7 @@ use std::collections::HashMap;
 use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 
-use offsim_domain::{Address, DeviceAddr};
-use offsim_linux::library::{Binding, Image, Libraries, Library};
+use offsim_linux::library::{Binding, Image, Libraries, Symbol};
 use offsim_linux::mapping::is_mapped;
 use offsim_linux::sync::Mutex;
 use offsim_linux::thread::Cores;
@@ -14,19 +13,6 @@ use offsim_ports::RunFunction;
 use super::crash::claim_signals;
 use super::memory;
 use crate::shared::{Header, Operation, Request};
-
-/// Loads `image` into this process for good, as a device would, and gives the address of its
-/// symbol `name`. The error is the loader's reason.
-///
-/// # Safety
-/// The image's constructors and destructors are sound to run in this process.
-pub unsafe fn load_image(image: &[u8], name: &str) -> Result<DeviceAddr, String> {
-    // SAFETY: the caller has promised that this image's code is sound to run.
-    let library = unsafe { Library::from_bytes(image, Binding::Local) }?.leak();
-    let symbol = std::ffi::CString::new(name).ok().and_then(|name| library.symbol(&name));
-    let symbol = symbol.ok_or_else(|| format!("it has no symbol `{name}`"))?;
-    Ok(DeviceAddr::new(symbol.address()))
-}
 
 /// A device's libraries and threads. Any number of threads may use it at once.
 #[derive(Debug)]
@@ -69,7 +55,7 @@ impl<'a> Controller<'a> {
             Operation::LoadImage => self.load(self.take_image().map_err(describe)?, operand == 1),
             Operation::FindSymbol => {
                 let symbol = self.libraries.symbol(operand, bytes).map_err(describe)?;
-                Ok(symbol.map_or(0, offsim_linux::library::Symbol::address))
+                Ok(symbol.map_or(0, Symbol::address))
             }
             Operation::UnloadLibrary => self.libraries.close(operand).map(|()| 0).map_err(describe),
             Operation::FindFunction => {

@@ -8,7 +8,6 @@ mod serve;
 mod sink;
 
 pub(crate) use self::control::Controller;
-pub use self::control::load_image;
 pub use self::report::report_poisoned_access;
 pub(crate) use self::serve::{serve_pipeline, stack_size};
 pub use self::sink::SimSink;

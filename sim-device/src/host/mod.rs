@@ -29,4 +29,4 @@ pub use self::fault::{HostFault, handle_host_faults};
 pub use self::link::Event;
 pub use self::port::Simulator;
 pub use self::process::{Pipeline, Process};
-pub use self::unified::{Placement, ResidentSink};
+pub use self::unified::{Placement, UnifiedSink};

@@ -39,7 +39,7 @@ impl Simulator {
     /// later binds its threads. Nothing is started yet.
     pub fn new(config: Config) -> Self {
         let (cores, injector) = (Cores::allowed(), Injector::new(config).map(Arc::new));
-        Self { config, cores, placement: || Placement::Apart, cleanup: drop, injector }
+        Self { config, cores, placement: || Placement::Separate, cleanup: drop, injector }
     }
 
     /// Asks `placement` where each device is to run, as that starts.
@@ -109,7 +109,7 @@ impl CoiPort for Simulator {
     fn create_process(&self, engine: &u32, program: &SinkProgram) -> Result<Process, CoiError> {
         let launch = Launch { config: self.config, index: *engine, cores: self.cores, program };
         match (self.placement)() {
-            Placement::Apart => launch.start_process(self.cleanup),
+            Placement::Separate => launch.start_process(self.cleanup),
             Placement::Unified(sink) => launch.start_unified(sink),
         }
     }

@@ -21,7 +21,7 @@ use super::helper::Helper;
 use super::inspector::View;
 use super::link::Link;
 use super::process::Process;
-use super::unified::{ResidentSink, UnifiedDevice};
+use super::unified::{UnifiedDevice, UnifiedSink};
 use super::watchdog::Watchdog;
 use crate::config::Config;
 use crate::shared::addresses::HOST_VIEWS;
@@ -81,7 +81,7 @@ impl Launch<'_> {
     }
 
     /// Starts the device in this process.
-    pub(super) fn start_unified(self, sink: &'static ResidentSink) -> Result<Process, CoiError> {
+    pub(super) fn start_unified(self, sink: &'static UnifiedSink) -> Result<Process, CoiError> {
         let Self { config, index, cores, .. } = self;
         let (_, link) = self.share_memory(Mode::Unified)?;
         link.pid.store(std::process::id(), SeqCst);

@@ -21,15 +21,15 @@ use crate::shared::Request;
 #[derive(Clone, Copy, Debug)]
 pub enum Placement {
     /// In a process of its own.
-    Apart,
+    Separate,
     /// On threads of the host's process. Kernels can then reach all of the host's memory, and a
     /// kernel's crash ends the host. The threads and the device's memory last until the host exits.
-    Unified(&'static ResidentSink),
+    Unified(&'static UnifiedSink),
 }
 
 /// What takes the place of a device's program in the host's process.
 #[derive(Debug)]
-pub struct ResidentSink {
+pub struct UnifiedSink {
     /// The functions that it serves.
     pub functions: &'static [RunFunction<'static>],
     /// Edits an image before the device with this index loads it among the host's libraries.
@@ -38,7 +38,7 @@ pub struct ResidentSink {
 
 #[derive(Debug)]
 pub(super) struct UnifiedDevice {
-    sink: &'static ResidentSink,
+    sink: &'static UnifiedSink,
     index: u32,
     cores: Cores,
     /// Threads cannot be killed, so a kernel may outlive its device. Its library stays loaded.
@@ -46,7 +46,7 @@ pub(super) struct UnifiedDevice {
 }
 
 impl UnifiedDevice {
-    pub(super) fn new(sink: &'static ResidentSink, index: u32, cores: Cores) -> Self {
+    pub(super) fn new(sink: &'static UnifiedSink, index: u32, cores: Cores) -> Self {
         Self { sink, index, cores, controller: ManuallyDrop::new(Controller::new(sink.functions)) }
     }
 

@@ -6,7 +6,7 @@ use offsim_domain::plan::Layout;
 use offsim_domain::{Address, ByteLen, DeviceAddr, HostAddr, Offset, Span};
 use offsim_linux::call::call_with_words;
 use offsim_ports::{CoiError, CoiPort, PipelineOptions, RunFunction, SinkProgram};
-use offsim_sim_device::{Buffer, Config, Placement, Process, ResidentSink, Simulator};
+use offsim_sim_device::{Buffer, Config, Placement, Process, Simulator, UnifiedSink};
 
 pub(crate) const SINK_NAME: &str = "robustness";
 pub(crate) const MEMORY: u64 = 1 << 20;
@@ -38,11 +38,11 @@ pub(crate) struct Device {
 
 impl Device {
     pub(crate) fn separate(is_inspected: bool) -> Self {
-        Self::start(|| Placement::Apart, is_inspected)
+        Self::start(|| Placement::Separate, is_inspected)
     }
 
     pub(crate) fn unified() -> Self {
-        static SINK: ResidentSink = ResidentSink { functions: &[], adapt_image: |_, _| {} };
+        static SINK: UnifiedSink = UnifiedSink { functions: &[], adapt_image: |_, _| {} };
         Self::start(|| Placement::Unified(&SINK), false)
     }
 

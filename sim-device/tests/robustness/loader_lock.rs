@@ -10,7 +10,7 @@ use offsim_linux::library::{Binding, Library};
 use offsim_linux::process::exit_immediately;
 use offsim_linux::thread::spawn_quiet;
 use offsim_ports::{CoiPort, PipelineOptions};
-use offsim_sim_device::{Placement, ResidentSink};
+use offsim_sim_device::{Placement, UnifiedSink};
 
 use crate::device::{Device, compile};
 
@@ -48,7 +48,7 @@ extern "C" fn in_constructor() {
 
 #[test]
 fn a_constructor_uses_a_unified_device_while_another_thread_loads_an_image() {
-    static SINK: ResidentSink = ResidentSink {
+    static SINK: UnifiedSink = UnifiedSink {
         functions: &[],
         adapt_image: |_, _| _ = STEP.fetch_max(OTHER_THREAD_LOADS, SeqCst),
     };

@@ -1,54 +1,54 @@
-//! Leaving none of libomp's files behind.
+//! The marker file by which libomp detects a second copy of itself in one process.
+//!
+//! libomp names the file after the process's id, and removes it only at a normal exit. A device may
+//! be killed at any moment, so it must neither leave a marker behind nor trip over one.
 
 use std::fs::File;
 use std::io::Write;
 use std::sync::OnceLock;
 
-use rustix::process::{
-    getpid, getppid, getuid, kill_process, parent_process_death_signal,
-    set_parent_process_death_signal,
-};
+use offsim_linux::child::{outlive_parent, outliving_parent};
+use offsim_linux::process::at_exit;
 
-/// A path, and the contents of its file.
-type Marker = (String, Vec<u8>);
-
-/// The file by which libomp detects a second copy of itself in this process.
-/// libomp removes it only at a normal exit. It uses `/tmp` where `/dev/shm` is unusable.
-fn marker_file(process: u32) -> Option<Marker> {
-    let user = getuid().as_raw();
-    let name = format!("__KMP_REGISTERED_LIB_{process}_{user}");
-    let paths = ["/dev/shm", "/tmp"].map(|folder| format!("{folder}/{name}"));
-    paths.into_iter().find_map(|path| std::fs::read(&path).ok().map(|contents| (path, contents)))
+/// The places of a process's marker. libomp uses `/tmp` where `/dev/shm` is unusable.
+fn paths(process: u32) -> [String; 2] {
+    let user = rustix::process::getuid().as_raw();
+    ["/dev/shm", "/tmp"].map(|folder| format!("{folder}/__KMP_REGISTERED_LIB_{process}_{user}"))
 }
 
 pub(crate) fn remove_marker_file(process: u32) {
-    let _ = marker_file(process).map(|(path, _)| std::fs::remove_file(path));
+    for path in paths(process) {
+        let _ = std::fs::remove_file(path);
+    }
 }
 
-/// A device may be killed at any moment, and must leave nothing behind then. But some versions of
-/// libomp abort at exit if the file is gone, so it comes back just before that.
+/// Starts libomp on a device, and removes its marker at once. Some versions of libomp abort at exit
+/// if the file is gone, so it comes back just before that.
 ///
-/// While the file is there, the host's death does not kill the device. If something else does, the
-/// host removes the file.
+/// While the file is there, the host's death does not kill the device. If something else kills it,
+/// the host removes the file.
 pub(super) fn hide_marker_file(start_libomp: impl FnOnce()) {
-    static HIDDEN: OnceLock<(u32, Option<Marker>)> = OnceLock::new();
+    /// The device's process, and its marker's path and contents.
+    static HIDDEN: OnceLock<(u32, String, Vec<u8>)> = OnceLock::new();
     extern "C" fn restore() {
-        if let Some((process, Some((path, contents)))) = HIDDEN.get()
+        if let Some((process, path, contents)) = HIDDEN.get()
             && *process == std::process::id()
         {
-            let _ = set_parent_process_death_signal(None);
+            outlive_parent();
             let _ = File::create_new(path).and_then(|mut file| file.write_all(contents));
         }
     }
-    let (process, parent) = (std::process::id(), getppid());
-    let tie = parent_process_death_signal().unwrap_or_default();
-    let _ = set_parent_process_death_signal(None);
-    start_libomp();
-    HIDDEN.get_or_init(|| (process, marker_file(process)));
+    let process = std::process::id();
+    // An earlier process with this id may have been killed before it had filled its marker. libomp
+    // crashes on such a file, or takes it for a second copy of itself.
     remove_marker_file(process);
-    let _ = set_parent_process_death_signal(tie);
-    if let Some(signal) = tie.filter(|_| getppid() != parent) {
-        let _ = kill_process(getpid(), signal);
-    }
-    offsim_linux::process::at_exit(restore);
+    outliving_parent(|| {
+        start_libomp();
+        let read = |path: String| std::fs::read(&path).ok().map(|bytes| (process, path, bytes));
+        if let Some(marker) = paths(process).into_iter().find_map(read) {
+            HIDDEN.get_or_init(|| marker);
+        }
+        remove_marker_file(process);
+    });
+    at_exit(restore);
 }

@@ -31,7 +31,7 @@ impl DeviceThreads {
         let threads = Self::find()?;
         // SAFETY: no other thread is running, so none reads the environment while it changes.
         hide_marker_file(|| unsafe {
-            without_tools(|| _ = (threads.tasks.thread_number)(NOWHERE))
+            without_tools(|| _ = (threads.tasks.thread_number)(NOWHERE));
         });
         Some(threads)
     }
