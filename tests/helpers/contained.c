@@ -7,6 +7,8 @@
 #include <stdint.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 static char **arguments;
 static int is_asked(const char *name) {
@@ -82,6 +84,19 @@ int main(int argc, char **argv) {
 #pragma omp target map(data[0:4])
     data[0]++;
     *null = 1;
+  }
+  if (is_asked("fork")) {
+    int status;
+    if (fork() == 0) {
+#pragma omp target device(1) map(data[0:4])
+      data[0]++;
+      CHECK(data[0] == 13);
+      exit(0);
+    }
+    CHECK(wait(&status) > 0 && status == 0);
+#pragma omp target map(data[0:4])
+    data[0] += 2;
+    CHECK(data[0] == 14);
   }
   free(data);
   puts("done");

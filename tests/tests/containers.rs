@@ -49,6 +49,11 @@ fn a_device_starts_despite_an_unfinished_marker_of_libomp() {
 }
 
 #[test]
+fn a_forked_child_starts_a_device_that_its_parent_has_not() {
+    assert_eq!(run(PLAIN.under(&[]).arg("fork")).success().stdout, "done\n");
+}
+
+#[test]
 fn a_stack_overflow_is_named_on_a_worker_of_a_team() {
     run(PLAIN.under(&[]).arg("worker-overflow")).stopped_with(&["the kernel overflowed its stack"]);
 }

@@ -10,9 +10,11 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::OnceLock;
+use std::time::Duration;
 
 use offsim_coi::{Coi, CoiSink, ConnectError, LoadError, Status, Unavailable, sink_constructor};
 use offsim_domain::{Address, ByteLen, DeviceAddr, Span};
+use offsim_linux::library::{Binding, Library};
 use offsim_ports::conformance::functions;
 use offsim_ports::{
     Blame, Cause, CoiError, CoiPort, Death, PipelineOptions, RunFunction, SinkPort, SinkProgram,
@@ -21,7 +23,7 @@ use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, setrlimit};
 
 use self::common::device::{Device, section};
-use self::common::{emulator, rerun_alone};
+use self::common::{compile, emulator, rerun_alone};
 
 sink_constructor!("emulator", serve);
 sink_constructor!("stillborn", |_| std::process::exit(7));
@@ -104,7 +106,7 @@ fn are_removed(files: &[File]) -> bool {
 
 #[test]
 fn without_a_library_there_are_no_engines_and_a_reason() {
-    // SAFETY: there is no such file.
+    // SAFETY: there is no such file, so nothing is loaded.
     let port = unsafe { Coi::from_library("/no/such/libcoi_host.so.0") };
     assert_eq!(port.engine(0), Err(CoiError::NoSuchEngine { index: 0, count: 0 }));
     let reason = port.unavailable().unwrap().to_string();
@@ -372,6 +374,35 @@ fn a_destroyed_buffer_is_never_taken_for_a_later_one() {
     for buffer in live {
         assert_eq!(device.read(&buffer, &section(0, 4, &[])).unwrap(), [0; 4]);
     }
+}
+
+/// A constructor holds the loader's lock, which another thread may need in order to open COI.
+#[test]
+fn a_librarys_constructor_uses_a_device_while_another_thread_opens_coi() {
+    static PORT: OnceLock<Coi> = OnceLock::new();
+    static CONSTRUCTOR_RUNS: OnceLock<()> = OnceLock::new();
+    extern "C" fn in_constructor() {
+        CONSTRUCTOR_RUNS.get_or_init(|| ());
+        // The test holds with any timing. This only lets the other thread reach the loader first.
+        std::thread::sleep(Duration::from_millis(50));
+        assert_eq!(PORT.wait().engine_count(), 2);
+        assert_eq!(start().call("echo", "inside").unwrap(), "inside");
+    }
+    if rerun_alone(&[]).is_some() {
+        return;
+    }
+    let callback = (in_constructor as *const ()).expose_provenance();
+    let library = compile(&format!(
+        "#include <unistd.h>\n__attribute__((constructor)) void f() {{ alarm(30), ((void (*)()){callback})(); }}"
+    ));
+    let port = PORT.get_or_init(emulator);
+    let other = std::thread::spawn(|| {
+        CONSTRUCTOR_RUNS.wait();
+        port.engine_count()
+    });
+    // SAFETY: the constructor only sets an alarm, which ends a deadlock, and calls `in_constructor`.
+    unsafe { Library::from_bytes(&library, Binding::Local) }.unwrap();
+    assert_eq!(other.join().unwrap(), 2);
 }
 
 #[test]

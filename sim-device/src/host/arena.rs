@@ -13,7 +13,7 @@ use offsim_linux::mapping::{Mapping, PAGE};
 use offsim_linux::sync::Mutex;
 use offsim_ports::{CoiError, RedZones};
 
-use super::buffer::{AllocationId, Buffer, Generations, Kind, SpareIds};
+use super::buffer::{Allocation, ArenaId, Buffer, Slots};
 use super::guards::Guards;
 use super::heap::Heap;
 use crate::shared::ARENA_OFFSET;
@@ -28,7 +28,7 @@ pub(super) struct Arena {
     /// Keeps host data out of that range, so that a device address always faults on the host. A
     /// unified device uses the view itself, and needs no reservation.
     reservation: Option<Mapping>,
-    generations: Generations,
+    id: ArenaId,
     allocator: Mutex<Allocator>,
     /// Only a checked device has guard pages. This is locked before the allocator.
     guards: Option<Mutex<Guards>>,
@@ -37,7 +37,7 @@ pub(super) struct Arena {
 #[derive(Debug)]
 struct Allocator {
     heap: Heap,
-    spare_ids: SpareIds,
+    slots: Slots,
 }
 
 /// How a device sees its arena.
@@ -65,15 +65,13 @@ impl Arena {
             (Some(first_free(DEVICE_ARENAS, |at| Mapping::reserved(at, len))?), map(HOST_VIEWS)?)
         };
         let start = DeviceAddr::new(reservation.as_ref().unwrap_or(&view).addresses().start);
+        let id = ArenaId::new();
         Ok(Self {
             view,
             span: Span::new(start, ByteLen::new(len)).map_err(io::Error::other)?,
             reservation,
-            generations: Generations::new(),
-            allocator: Mutex::new(Allocator {
-                heap: Heap::new(capacity),
-                spare_ids: SpareIds::default(),
-            }),
+            id,
+            allocator: Mutex::new(Allocator { heap: Heap::new(capacity), slots: Slots::new(id) }),
             guards: (mode == Mode::Guarded)
                 .then(|| Mutex::new(Guards::new(Heap::arena_len(capacity)))),
         })
@@ -104,17 +102,13 @@ impl Arena {
     /// Refuses a buffer that has been destroyed, or that another device made.
     #[inline]
     pub(super) fn check_live(&self, buffer: &Buffer) -> Result<(), CoiError> {
-        match buffer.kind {
-            Kind::Allocated(id) | Kind::Shared(id) if !self.generations.is_live(id) => {
-                Err(CoiError::BadAddress(buffer.span))
-            }
-            _ => Ok(()),
-        }
+        let is_live = buffer.allocation.is_none_or(|allocation| allocation.is_live_in(self.id));
+        if is_live { Ok(()) } else { Err(CoiError::BadAddress(buffer.span)) }
     }
 
     #[inline]
     pub(super) fn allocate(&self, layout: Layout) -> Result<Buffer, CoiError> {
-        let (position, id) = match &self.guards {
+        let (position, allocation) = match &self.guards {
             None => self.allocate_with(|heap| heap.allocate(layout)),
             Some(guards) => self.allocate_guarded(&mut guards.lock(), layout),
         }?;
@@ -123,26 +117,27 @@ impl Arena {
             // SAFETY: the bytes lie in the view, and the heap has just given them to us alone.
             unsafe { self.host_view(span.start()).write_bytes(0, layout.size().as_usize()) };
         }
-        Ok(Buffer { span, kind: Kind::Allocated(id) })
+        Ok(Buffer { span, allocation: Some(allocation) })
     }
 
-    /// Gives an id to the allocation whose position `place` finds.
+    /// Begins the allocation whose position `place` finds.
     #[inline]
     fn allocate_with(
         &self,
         place: impl FnOnce(&mut Heap) -> Result<u64, CoiError>,
-    ) -> Result<(u64, AllocationId), CoiError> {
-        let Allocator { heap, spare_ids } = &mut *self.allocator.lock();
-        Ok((place(heap)?, self.generations.issue(spare_ids)))
+    ) -> Result<(u64, Allocation), CoiError> {
+        let Allocator { heap, slots } = &mut *self.allocator.lock();
+        Ok((place(heap)?, slots.issue()))
     }
 
     /// Allocates memory that has the same address on both sides.
     pub(super) fn allocate_shared(&self, len: ByteLen) -> Result<Buffer, CoiError> {
         let Some(reservation) = &self.reservation else { return self.allocate(Layout::new(len)) };
         let len = len.get().checked_next_multiple_of(PAGE).map_or(len, ByteLen::new);
-        let (position, id) =
+        let (position, mut allocation) =
             self.allocate_with(|heap| heap.allocate(Layout::aligned(len, PAGE)))?;
-        let buffer = Buffer { span: self.span_at(position, len), kind: Kind::Shared(id) };
+        allocation.is_shared = true;
+        let buffer = Buffer { span: self.span_at(position, len), allocation: Some(allocation) };
         // SAFETY: this part of the reservation belongs to the new buffer alone and has been
         // inaccessible until now, so no reference points into it.
         let mirrored = unsafe { reservation.mirror(&self.view, position..position + len.get()) };
@@ -155,15 +150,15 @@ impl Arena {
     /// Frees the memory that `buffer` owns. A buffer that is not live here is ignored.
     #[inline]
     pub(super) fn release(&self, buffer: Buffer) {
-        let (Kind::Allocated(id) | Kind::Shared(id)) = buffer.kind else { return };
+        let Some(allocation) = buffer.allocation else { return };
         let mut allocator = self.allocator.lock();
-        if !self.generations.retire(id, &mut allocator.spare_ids) {
+        if !allocator.slots.retire(allocation) {
             return;
         }
         let (position, len) = (self.position_of(buffer.span.start()), buffer.span.len());
-        match (buffer.kind, &self.guards) {
-            (Kind::Shared(_), _) if !self.unshare(position..position + len.get()) => {}
-            (Kind::Allocated(_), Some(guards)) => {
+        match (allocation.is_shared, &self.guards) {
+            (true, _) if !self.unshare(position..position + len.get()) => {}
+            (false, Some(guards)) => {
                 drop(allocator);
                 self.release_guarded(&mut guards.lock(), position, len);
             }
@@ -214,13 +209,13 @@ impl Arena {
         self.guards.is_some()
     }
 
-    /// When no guarded slot is left, the buffer comes from the heap, with red zones on both sides.
+    /// When no guarded region is left, the buffer comes from the heap, with red zones on both sides.
     #[cold]
     fn allocate_guarded(
         &self,
         guards: &mut Guards,
         layout: Layout,
-    ) -> Result<(u64, AllocationId), CoiError> {
+    ) -> Result<(u64, Allocation), CoiError> {
         let place = |heap: &mut Heap| {
             guards.take(layout).or_else(|| {
                 let lead = layout.align() + layout.phase();
@@ -237,8 +232,8 @@ impl Arena {
     #[cold]
     fn release_guarded(&self, guards: &mut Guards, position: u64, len: ByteLen) {
         let heap = &mut self.allocator.lock().heap;
-        if let Some(slot) = guards.give_back(position) {
-            self.discard(slot);
+        if let Some(region) = guards.give_back(position) {
+            self.discard(region);
         } else if let Some(Range { start, end }) = guards.padded.remove(&position) {
             heap.give_back(start, ByteLen::new(end - start), |pages| self.discard(pages));
         }

@@ -1,10 +1,10 @@
 //! Buffers that lie far apart, between pages that the device cannot touch.
 //!
-//! Each buffer gets a *slot* of address space to itself, in which all pages but its own are guard
-//! pages. Slots are used in turn, so one that was released stays closed for as long as can be. That
+//! Each buffer gets a *region* of address space to itself, in which all pages but its own are guard
+//! pages. Regions are used in turn, so one that was released stays closed for as long as can be. That
 //! quarantine catches a late use of the buffer, and holds no memory.
 //!
-//! Slots are cut from two *zones*: a few very wide ones are used first, and then many narrow ones.
+//! Regions are cut from two *zones*: a few very wide ones are used first, and then many narrow ones.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -13,7 +13,7 @@ use offsim_domain::plan::Layout;
 use offsim_linux::mapping::{PAGE, max_count};
 use rangemap::RangeSet;
 
-/// For each zone: the size of its units, their number, and the most that are in use at once. A slot
+/// For each zone: the size of its units, their number, and the most that are in use at once. A region
 /// is one or more neighbouring units.
 const ZONES: [(u64, usize, usize); 2] = [(1 << 30, 512, 256), (2 << 20, 1 << 15, 1 << 14)];
 
@@ -21,11 +21,11 @@ const ZONES: [(u64, usize, usize); 2] = [(1 << 30, 512, 256), (2 << 20, 1 << 15,
 #[derive(Debug)]
 pub(super) struct Guards {
     zones: [Zone; 2],
-    /// The slot of each buffer, by the buffer's position.
-    slots: BTreeMap<u64, Slot>,
-    /// The heap's block of each buffer for which there was no slot, by its position.
+    /// The region of each buffer, by the buffer's position.
+    regions: BTreeMap<u64, Region>,
+    /// The heap's block of each buffer for which there was no region, by its position.
     pub(super) padded: BTreeMap<u64, Range<u64>>,
-    /// The most buffers with a slot. Each costs the device two of the mappings that Linux allows it.
+    /// The most buffers with a region. Each costs the device two of the mappings that Linux allows it.
     most: usize,
     /// The changes that the device has not been told of yet. It closes before it opens.
     to_close: RangeSet<u64>,
@@ -33,7 +33,7 @@ pub(super) struct Guards {
 }
 
 #[derive(Clone, Debug)]
-struct Slot {
+struct Region {
     zone: usize,
     units: Range<usize>,
     pages: Range<u64>,
@@ -61,7 +61,7 @@ impl Zone {
         Some(first..first + count)
     }
 
-    /// How far a buffer may be shifted within its slot.
+    /// How far a buffer may be shifted within its region.
     fn max_shift(&self) -> u64 {
         self.unit / 16
     }
@@ -95,7 +95,7 @@ impl Guards {
         });
         Self {
             zones,
-            slots: BTreeMap::new(),
+            regions: BTreeMap::new(),
             padded: BTreeMap::new(),
             most: max_count().map_or(usize::MAX, |limit| limit / 4),
             to_close: std::iter::once(heap_len..heap_len + Self::LEN).collect(),
@@ -106,7 +106,7 @@ impl Guards {
     /// Places a buffer so that it ends as close to a closed page as its alignment lets it.
     pub(super) fn take(&mut self, layout: Layout) -> Option<u64> {
         let (len, align) = (layout.size().get(), layout.needed_align());
-        let is_allowed = self.slots.len() < self.most;
+        let is_allowed = self.regions.len() < self.most;
         let (zone, units) = self.zones.iter_mut().enumerate().find_map(|(index, zone)| {
             // At least a quarter of a unit lies before the buffer, and a quarter after it.
             let needed = len + 2 * align + zone.unit / 2 + zone.max_shift();
@@ -118,18 +118,18 @@ impl Guards {
         let start = end - len - (end - len - layout.phase() % align) % align;
         let pages = start / PAGE * PAGE..(start + len).next_multiple_of(PAGE);
         self.to_open.insert(pages.clone());
-        self.slots.insert(start, Slot { zone, units, pages });
+        self.regions.insert(start, Region { zone, units, pages });
         Some(start)
     }
 
     /// The pages of the buffer at `start`, if it has guards.
     pub(super) fn pages(&self, start: u64) -> Option<Range<u64>> {
-        self.slots.get(&start).map(|slot| slot.pages.clone())
+        self.regions.get(&start).map(|region| region.pages.clone())
     }
 
-    /// Releases the buffer at `start`, if it has guards, and gives its whole slot.
+    /// Releases the buffer at `start`, if it has guards, and gives its whole region.
     pub(super) fn give_back(&mut self, start: u64) -> Option<Range<u64>> {
-        let Slot { zone, units, pages } = self.slots.remove(&start)?;
+        let Region { zone, units, pages } = self.regions.remove(&start)?;
         let zone = &mut self.zones[zone];
         zone.is_taken[units.clone()].fill(false);
         zone.spare += units.len();
@@ -160,9 +160,9 @@ mod tests {
                 Layout::mirroring(Span::new(HostAddr::new(address), ByteLen::new(len)).unwrap());
             let start = guards.take(layout).unwrap();
             assert_eq!(start % layout.align(), layout.phase());
-            let (pages, slot) = (guards.pages(start).unwrap(), guards.give_back(start).unwrap());
+            let (pages, region) = (guards.pages(start).unwrap(), guards.give_back(start).unwrap());
             assert!(pages.end - (start + len) < layout.align());
-            assert!(pages.start - slot.start >= 1 << 28 && slot.end - pages.end >= 1 << 28);
+            assert!(pages.start - region.start >= 1 << 28 && region.end - pages.end >= 1 << 28);
         }
     }
 
@@ -175,7 +175,7 @@ mod tests {
     }
 
     #[test]
-    fn slots_run_out_and_are_reused_as_late_as_can_be() {
+    fn regions_run_out_and_are_reused_as_late_as_can_be() {
         let (mut guards, layout) = (Guards::new(0), Layout::new(ByteLen::new(8)));
         let cycle = |_| guards.take(layout).inspect(|&start| _ = guards.give_back(start));
         let starts: Vec<_> = (0..513).map(cycle).collect();

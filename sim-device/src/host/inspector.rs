@@ -12,7 +12,7 @@ use offsim_domain::{Address, ByteLen, DeviceAddr, HostAddr, Offset, Span};
 use offsim_linux::sync::Mutex;
 use offsim_ports::{Detection, Inspector, RedZones, SuspectAccess};
 
-use super::buffer::{Buffer, Kind, Placed};
+use super::buffer::{Buffer, Placed};
 use super::helper::Helper;
 use super::link::Link;
 use crate::shared::addresses::is_program_memory;
@@ -41,7 +41,7 @@ impl View {
     /// # Safety
     /// `host` is readable, and is writable and not otherwise in use if it is the destination.
     unsafe fn copy(&self, way: Way, host: Span<HostAddr>, at: DeviceAddr) -> Option<()> {
-        let buffer = Buffer { span: Span::new(at, host.len()).ok()?, kind: Kind::Wrapped };
+        let buffer = Buffer { span: Span::new(at, host.len()).ok()?, allocation: None };
         let whole = Section::from(Span::new(Offset::new(0), host.len()).ok()?);
         let host = Section::from(host);
         // SAFETY: the host's side is valid by this function's condition. A checked device is

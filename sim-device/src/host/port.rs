@@ -12,7 +12,7 @@ use offsim_ports::{
 };
 use smallvec::SmallVec;
 
-use super::buffer::{Buffer, Kind, Placed};
+use super::buffer::{Buffer, Placed};
 use super::copier::Deferred;
 use super::injector::Injector;
 use super::link::{Event, Work};
@@ -165,7 +165,7 @@ impl CoiPort for Simulator {
     }
 
     fn wrap_memory(&self, process: &Process, memory: Span<DeviceAddr>) -> Result<Buffer, CoiError> {
-        process.link.check().map(|()| Buffer { span: memory, kind: Kind::Wrapped })
+        process.link.check().map(|()| Buffer { span: memory, allocation: None })
     }
 
     #[inline]

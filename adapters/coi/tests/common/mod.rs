@@ -12,13 +12,16 @@ use offsim_coi::Coi;
 use offsim_ports::conformance::LIBRARY_SOURCE;
 
 /// The library that the conformance suite loads.
-pub(crate) static LIBRARY: LazyLock<Vec<u8>> = LazyLock::new(|| {
+pub(crate) static LIBRARY: LazyLock<Vec<u8>> = LazyLock::new(|| compile(LIBRARY_SOURCE));
+
+/// A shared library from C source.
+pub(crate) fn compile(source: &str) -> Vec<u8> {
     let folder = tempfile::tempdir().unwrap();
-    std::fs::write(folder.path().join("library.c"), LIBRARY_SOURCE).unwrap();
+    std::fs::write(folder.path().join("library.c"), source).unwrap();
     let flags = ["-shared", "-fPIC", "library.c", "-o", "library.so"];
     assert!(Command::new("cc").args(flags).current_dir(&folder).status().unwrap().success());
     std::fs::read(folder.path().join("library.so")).unwrap()
-});
+}
 
 /// The unedited emulator, with two engines.
 pub(crate) fn emulator() -> Coi {
