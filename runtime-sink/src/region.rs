@@ -74,8 +74,8 @@ impl<'a> Region<'a> {
             let position = cell.variable as usize;
             sent = sent.max(position + 1);
             if position < count {
-                // SAFETY: the step is the host's, and the variable is the one at its position, which
-                // the caller has promised to match its kind.
+                // SAFETY: the step is the host's, and the variable is the one at its position,
+                // which the caller has promised to match its kind.
                 unsafe { self.scatter(cell, variable(position)?, action) }?;
             } else if action.has_result() {
                 return Err(refusal(cell, "the host waits for it, and the entry does not list it"));
@@ -90,8 +90,8 @@ impl<'a> Region<'a> {
     }
 
     /// # Safety
-    /// `cell` and `action` are the host's step for `variable`, which is what its kinds say and is as
-    /// large as the host's descriptor of it.
+    /// `cell` and `action` are the host's step for `variable`, which is what its kinds say and is
+    /// as large as the host's descriptor of it.
     #[inline]
     unsafe fn scatter(
         &mut self,
@@ -103,8 +103,8 @@ impl<'a> Region<'a> {
             let (ours, theirs) = (variable.kinds, cell.kinds);
             return Err(refusal(cell, format_args!("it is {theirs} on the host, and {ours} here")));
         }
-        // SAFETY: the kinds agree, so the pointers that the cell follows and the sizes in the action
-        // are those of this variable. `incoming` and the staging memory hold as many bytes.
+        // SAFETY: the kinds agree, so the pointers that the cell follows and the sizes in the
+        // action are those of this variable. `incoming` and the staging memory hold as many bytes.
         unsafe {
             match action {
                 Action::Nothing => {}

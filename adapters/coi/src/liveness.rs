@@ -93,8 +93,8 @@ impl Liveness {
         self.state.lock().pending[purpose as usize] += 1;
     }
 
-    /// Wakes the waiting threads. A call that failed because the process died stays counted, so that
-    /// it can be blamed.
+    /// Wakes the waiting threads. A call that failed because the process died stays counted, so
+    /// that it can be blamed.
     pub(crate) fn end_call(&self, purpose: Purpose, outcome: Result<(), Failure>) {
         let has_died = outcome.is_err_and(|failure| failure.status == Status::ProcessDied);
         self.state.lock().pending[purpose as usize] -= usize::from(!has_died);

@@ -61,9 +61,11 @@ pub(crate) enum Operation {
     FindSymbol,
     /// Close the library whose number is the operand.
     CloseLibrary,
-    /// Copy the request's buffer to the section in the bytes, and give 1 if that is memory.
+    /// Copy the request's buffer to the section in the bytes, and give 1 if the whole section is
+    /// accessible.
     Scatter,
-    /// Copy the section in the bytes to the request's buffer, and give 1 if that is memory.
+    /// Copy the section in the bytes to the request's buffer, and give 1 if the whole section is
+    /// accessible.
     Gather,
     /// Give the threads that start from now on a stack of the operand's size.
     SetStackSize,

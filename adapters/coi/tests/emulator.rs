@@ -400,7 +400,8 @@ fn a_librarys_constructor_uses_a_device_while_another_thread_opens_coi() {
         CONSTRUCTOR_RUNS.wait();
         port.engine_count()
     });
-    // SAFETY: the constructor only sets an alarm, which ends a deadlock, and calls `in_constructor`.
+    // SAFETY: the constructor only sets an alarm, which ends a deadlock, and calls
+    // `in_constructor`.
     unsafe { Library::from_bytes(&library, Binding::Local) }.unwrap();
     assert_eq!(other.join().unwrap(), 2);
 }

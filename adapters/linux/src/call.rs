@@ -8,7 +8,8 @@ const IN_REGISTERS: usize = 6;
 /// Calls `function` with any number of integer arguments, which are in native byte order.
 ///
 /// # Safety
-/// `function` is the address of a C function in this process that is sound to call with these arguments.
+/// `function` is the address of a C function in this process that is sound to call with these
+/// arguments.
 #[inline]
 pub unsafe fn call_with_words(function: DeviceAddr, arguments: &[[u8; 8]]) {
     let (first, rest) = arguments.split_at(arguments.len().min(IN_REGISTERS));

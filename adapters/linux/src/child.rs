@@ -230,8 +230,8 @@ pub fn outlive_parent() {
     let _ = process::set_parent_process_death_signal(None);
 }
 
-/// Runs `work` without [`die_with_parent`] cutting it short. If the parent has ended meanwhile, this
-/// process is killed afterwards.
+/// Runs `work` without [`die_with_parent`] cutting it short. If the parent has ended meanwhile,
+/// this process is killed afterwards.
 pub fn outliving_parent(work: impl FnOnce()) {
     let (parent, signal) = (process::getppid(), process::parent_process_death_signal());
     let signal = signal.unwrap_or_default();

@@ -21,7 +21,8 @@ pub trait Handler {
 /// The stack on which a handler runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RunOn {
-    /// The thread's [signal stack](crate::signal_stack) if it has one, so that a stack overflow can be handled.
+    /// The thread's [signal stack](crate::signal_stack) if it has one, so that a stack overflow can
+    /// be handled.
     SignalStack,
     /// The thread's own stack, which is larger.
     ThreadStack,
@@ -102,7 +103,8 @@ extern "C" fn entry<H: Handler>(signal: c_int, info: *mut libc::siginfo_t, conte
     };
     let errno = std::io::Error::last_os_error().raw_os_error().unwrap_or_default();
     H::handle(&mut Crash { info, context });
-    // SAFETY: the pointer is to this thread's own `errno`, which the interrupted code may still read.
+    // SAFETY: the pointer is to this thread's own `errno`, which the interrupted code may still
+    // read.
     unsafe { *libc::__errno_location() = errno };
 }
 

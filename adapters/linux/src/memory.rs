@@ -76,7 +76,8 @@ pub fn read_own(address: u64, bytes: &mut [u8]) -> io::Result<()> {
 /// Copies `len` bytes within this process. A signal handler may call this.
 ///
 /// # Safety
-/// Changing the bytes at `to`, as far as they are writable, breaks nothing that Rust code relies on.
+/// Changing the bytes at `to`, as far as they are writable, breaks nothing that Rust code relies
+/// on.
 pub unsafe fn copy_own(from: u64, to: u64, len: usize) -> io::Result<()> {
     let mut parts = Piece { local: to, remote: from, len }.split(MAX_PIECE);
     let vectors = |part: Piece| ([vector(part.local, part.len)], [vector(part.remote, part.len)]);

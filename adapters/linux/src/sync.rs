@@ -1,9 +1,9 @@
 //! Locks that never need the loader's lock.
 //!
 //! The first time that a thread blocks in `parking_lot` or in `std::sync::mpsc`, it registers the
-//! destructor of a thread-local, and glibc takes the loader's lock for that. A library that offloads
-//! from its constructor holds that lock, so it would wait for ever for such a thread. The standard
-//! library's locks are plain futexes. These are those, without poisoning.
+//! destructor of a thread-local, and glibc takes the loader's lock for that. A library that
+//! offloads from its constructor holds that lock, so it would wait for ever for such a thread. The
+//! standard library's locks are plain futexes. These are those, without poisoning.
 
 pub use std::sync::MutexGuard;
 use std::sync::{self, PoisonError};

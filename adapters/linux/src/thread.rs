@@ -94,7 +94,8 @@ pub fn set_name(name: &CStr) {
     let _ = rustix::thread::set_name(name);
 }
 
-/// A number that tells the calling thread from all others that are running. It makes no system call.
+/// A number that tells the calling thread from all others that are running. It makes no system
+/// call.
 #[inline]
 pub fn current_handle() -> u64 {
     // SAFETY: the call only reads the thread pointer, which every thread has.
@@ -106,7 +107,8 @@ pub fn current_handle() -> u64 {
 /// # Safety
 /// The thread is not detached already, and nobody will join it.
 pub unsafe fn detach_current() {
-    // SAFETY: the handle is of a running thread, which the caller knows to be joinable and unjoined.
+    // SAFETY: the handle is of a running thread, which the caller knows to be joinable and
+    // unjoined.
     unsafe { libc::pthread_detach(current_handle()) };
 }
 

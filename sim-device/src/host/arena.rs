@@ -209,7 +209,8 @@ impl Arena {
         self.guards.is_some()
     }
 
-    /// When no guarded region is left, the buffer comes from the heap, with red zones on both sides.
+    /// When no guarded region is left, the buffer comes from the heap, with red zones on both
+    /// sides.
     #[cold]
     fn allocate_guarded(
         &self,

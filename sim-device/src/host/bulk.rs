@@ -11,7 +11,8 @@ use offsim_linux::mapping::PAGE;
 use offsim_linux::sync::{Condvar, Mutex};
 use offsim_linux::thread::{Cores, spawn_quiet};
 
-/// Below this size, one thread's `memcpy` is as fast, and leaves the bytes in the cache for the kernel.
+/// Below this size, one thread's `memcpy` is as fast, and leaves the bytes in the cache for the
+/// kernel.
 const LEAST: u64 = 16 << 20;
 /// The bytes that a thread takes at a time. A thread that loses its core holds up no more.
 const PIECE: usize = 1 << 20;

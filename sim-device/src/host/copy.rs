@@ -61,7 +61,8 @@ impl Link {
     ) -> Result<(), CoiError> {
         let pid = self.living_pid().ok_or_else(|| self.death(None))?;
         let direction = if way == Way::ToDevice { Direction::Write } else { Direction::Read };
-        // SAFETY: the pieces are the bytes of the two sections, whose destination is free to change.
+        // SAFETY: the pieces are the bytes of the two sections, whose destination is free to
+        // change.
         let mut outcome =
             unsafe { memory::copy_with_process(pid, direction, pieces(host, device)) };
         if outcome.as_ref().is_err_and(memory::is_denied) {

@@ -1,10 +1,11 @@
 //! Buffers that lie far apart, between pages that the device cannot touch.
 //!
 //! Each buffer gets a *region* of address space to itself, in which all pages but its own are guard
-//! pages. Regions are used in turn, so one that was released stays closed for as long as can be. That
-//! quarantine catches a late use of the buffer, and holds no memory.
+//! pages. Regions are used in turn, so one that was released stays closed for as long as can be.
+//! That quarantine catches a late use of the buffer, and holds no memory.
 //!
-//! Regions are cut from two *zones*: a few very wide ones are used first, and then many narrow ones.
+//! Regions are cut from two *zones*: a few very wide ones are used first, and then many narrow
+//! ones.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -13,8 +14,8 @@ use offsim_domain::plan::Layout;
 use offsim_linux::mapping::{PAGE, max_count};
 use rangemap::RangeSet;
 
-/// For each zone: the size of its units, their number, and the most that are in use at once. A region
-/// is one or more neighbouring units.
+/// For each zone: the size of its units, their number, and the most that are in use at once. A
+/// region is one or more neighbouring units.
 const ZONES: [(u64, usize, usize); 2] = [(1 << 30, 512, 256), (2 << 20, 1 << 15, 1 << 14)];
 
 /// Which parts of the arena the device may touch. All numbers are offsets in the arena.
@@ -25,7 +26,8 @@ pub(super) struct Guards {
     regions: BTreeMap<u64, Region>,
     /// The heap's block of each buffer for which there was no region, by its position.
     pub(super) padded: BTreeMap<u64, Range<u64>>,
-    /// The most buffers with a region. Each costs the device two of the mappings that Linux allows it.
+    /// The most buffers with a region. Each costs the device two of the mappings that Linux allows
+    /// it.
     most: usize,
     /// The changes that the device has not been told of yet. It closes before it opens.
     to_close: RangeSet<u64>,

@@ -15,8 +15,9 @@ const CACHED_LINES: usize = 65;
 /// The most blocks of one size that are kept in that way.
 const CACHED_BLOCKS: usize = 16;
 
-/// An allocator that holds exactly `capacity` bytes of buffers. A small buffer gets one of the blocks
-/// that were freed last, or else a block of a slab. A larger one gets the free range that fits best.
+/// An allocator that holds exactly `capacity` bytes of buffers. A small buffer gets one of the
+/// blocks that were freed last, or else a block of a slab. A larger one gets the free range that
+/// fits best.
 #[derive(Debug)]
 pub(super) struct Heap {
     capacity: u64,

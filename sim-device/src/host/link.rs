@@ -210,8 +210,8 @@ impl Link {
     }
 
     /// The call that each busy channel is running. A kernel may have overwritten a call's slot, or
-    /// the record that its thread is asleep. So that nobody then waits for ever, this kills a device
-    /// with a corrupted slot, and wakes each busy channel's thread.
+    /// the record that its thread is asleep. So that nobody then waits for ever, this kills a
+    /// device with a corrupted slot, and wakes each busy channel's thread.
     pub(super) fn verify_running_calls(&self) -> impl Iterator<Item = Ticket> {
         self.open_channels().filter_map(|index| {
             let (queue, channel) = self.ends(index);

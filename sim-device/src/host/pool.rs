@@ -6,8 +6,8 @@ use rangemap::RangeSet;
 
 /// The unit in which free pages are pooled and returned to the system.
 pub(super) const CHUNK: u64 = 64 << 10;
-/// Touching a fresh page costs several times as much as copying it, so up to this many bytes of free
-/// pages stay resident.
+/// Touching a fresh page costs several times as much as copying it, so up to this many bytes of
+/// free pages stay resident.
 pub(super) const POOL_LIMIT: u64 = 1 << 30;
 
 /// The chunks that are wholly free and may still be resident.
@@ -18,7 +18,8 @@ pub(super) struct Pool {
 }
 
 impl Pool {
-    /// Adds the chunks that a freed `block` touches, if they lie wholly in the free range `around` it.
+    /// Adds the chunks that a freed `block` touches, if they lie wholly in the free range `around`
+    /// it.
     pub(super) fn add(&mut self, block: &Range<u64>, around: &Range<u64>) {
         let touched = chunks_touching(block);
         let start = touched.start.max(around.start.next_multiple_of(CHUNK));

@@ -126,8 +126,8 @@ impl Queue {
                 return Ok(Some(number));
             }
             let output = state.outputs[number as usize % DEPTH];
-            // SAFETY: the call is not retired and the queue is not closed, so `submit`'s caller still
-            // keeps the output writable. `Call::new` has checked its length.
+            // SAFETY: the call is not retired and the queue is not closed, so `submit`'s caller
+            // still keeps the output writable. `Call::new` has checked its length.
             unsafe {
                 channel.take_output(number, output.start().as_ptr(), output.len().as_usize());
             };

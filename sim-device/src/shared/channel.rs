@@ -149,7 +149,8 @@ impl Channel {
         dependencies: &[Dependency],
     ) {
         let Slot { request, reply } = self.slot(number);
-        // From now on, a slot that is all zeros has been wiped.
+        // The slot gets a tag at its first use, so that zeros there later show that it was
+        // overwritten.
         if number <= DEPTH as u64 {
             reply.number.store(tag(0), Relaxed);
         }

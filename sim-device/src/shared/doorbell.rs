@@ -4,10 +4,10 @@
 //! which a busy machine or the kernel's own threads may need more. So a waiter spins only while
 //! its peer is on another core and recent spins have paid.
 //!
-//! If the peer is on the same core and the process has only that one, the waiter yields, which takes
-//! half the system calls of sleeping. It stops yielding for a while if that has let other programs
-//! run instead. If the process has more cores, the waiter sleeps, because only a wake-up makes Linux
-//! move one of the two to a core of its own.
+//! If the peer is on the same core and the process has only that one, the waiter yields, which
+//! takes half the system calls of sleeping. It stops yielding for a while if that has let other
+//! programs run instead. If the process has more cores, the waiter sleeps, because only a wake-up
+//! makes Linux move one of the two to a core of its own.
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
@@ -22,7 +22,8 @@ const SLEEPERS: u32 = 1;
 /// Wakes the threads, of either process, that wait for a condition in shared memory.
 #[repr(C, align(64))]
 pub(crate) struct Doorbell {
-    /// [`SLEEPERS`], below a count of wake-ups. Adding one clears the bit and changes the count.
+    /// The lowest bit is [`SLEEPERS`], and the others count wake-ups. Adding one while that bit is
+    /// set clears it and changes the count.
     state: AtomicU32,
     /// The core on which the doorbell was last rung, plus one.
     ringer: AtomicU32,
@@ -32,7 +33,7 @@ impl Doorbell {
     /// Call after making a condition true. It makes no system call unless somebody sleeps.
     #[inline]
     pub(crate) fn ring(&self) {
-        // Writing only a change keeps this cache line shared.
+        // The store is skipped if it would change nothing, so that both cores keep the cache line.
         let core = current_core();
         if self.ringer.load(Relaxed) != core {
             self.ringer.store(core, Relaxed);

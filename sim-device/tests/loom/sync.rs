@@ -114,7 +114,8 @@ pub(crate) fn wake_all(word: &AtomicU32) {
     sleepers.notify_all();
 }
 
-/// A doorbell that was never rung holds another core than this, so both spinning and sleeping at once are explored.
+/// A doorbell that was never rung holds another core than this, so both spinning and sleeping at
+/// once are explored.
 pub(crate) fn current_core() -> u32 {
     1
 }

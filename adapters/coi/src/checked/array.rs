@@ -51,11 +51,13 @@ fn describe(base: i64, shape: &Shape) -> Option<Array> {
     Some(array)
 }
 
-/// The offset at which Intel's library accepts `array` in a buffer of `size` bytes, if there is one.
+/// The offset at which Intel's library accepts `array` in a buffer of `size` bytes, if there is
+/// one.
 ///
 /// The library wants all of the last row to lie in the buffer, and not only the bytes that are
-/// copied. A column that starts in the middle of a row would therefore overhang the buffer's end. So
-/// such an array is made to start earlier, and its inner indices are raised to name the same bytes.
+/// copied. A column that starts in the middle of a row would therefore overhang the buffer's end.
+/// So such an array is made to start earlier, and its inner indices are raised to name the same
+/// bytes.
 fn fit_rows(array: &mut Array, mut offset: i64, size: i64) -> Option<i64> {
     let (rows, inner) =
         array.dimensions[..array.rank.cast_unsigned() as usize].split_first_mut()?;

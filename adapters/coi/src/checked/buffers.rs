@@ -95,7 +95,8 @@ impl HostApi {
         process: Process,
     ) -> Result<DeviceAddr, Failure> {
         let mut address = 0;
-        // SAFETY: both handles are live, and the only pointer is to a local. With no event to fill, each call blocks.
+        // SAFETY: both handles are live, and the only pointer is to a local. With no event to fill,
+        // each call blocks.
         unsafe {
             for (place, state) in [(process, raw::VALID), (Process::SOURCE, raw::INVALID)] {
                 call!(
@@ -165,8 +166,8 @@ impl HostApi {
     /// Starts a multi-dimensional copy, if the library has those.
     ///
     /// # Safety
-    /// The handles are live, and the buffer has the bytes that `arrays` describes. `arrays`, and the
-    /// host's bytes that it describes, stay valid until the event has fired.
+    /// The handles are live, and the buffer has the bytes that `arrays` describes. `arrays`, and
+    /// the host's bytes that it describes, stay valid until the event has fired.
     pub(crate) unsafe fn transfer_arrays(
         &self,
         way: Way,

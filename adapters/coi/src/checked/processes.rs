@@ -39,7 +39,7 @@ impl HostApi {
     pub(crate) fn engine_info(&self, index: u32) -> Result<EngineInfo, Failure> {
         let (engine, mut info) = (self.engine(index)?, EngineInfo::new_zeroed());
         let size = size_of::<EngineInfo>() as u32;
-        // SAFETY: the handle is new, and `info` has that size.
+        // SAFETY: COI has just given this engine's handle, and `info` is a local of `size` bytes.
         unsafe { call!(self.0, COIEngineGetInfo(engine, size, &raw mut info)) }?;
         Ok(info)
     }
@@ -52,7 +52,8 @@ impl HostApi {
         let Launch { image, arguments, environment, shows_output, library_path } = *launch;
         let (argv, envp) = (terminated(arguments), terminated(environment));
         let (engine, mut process) = (self.engine(index)?, Process::default());
-        // SAFETY: the handle is new, and every pointer is null or borrowed for the call.
+        // SAFETY: COI has just given this engine's handle, and every pointer is null or borrowed
+        // for the call.
         unsafe {
             call!(
                 self.0,

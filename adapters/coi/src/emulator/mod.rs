@@ -42,12 +42,12 @@ pub(crate) struct Emulator {
     image: Vec<u8>,
     /// Where `libcoi_device` is likely to be.
     folder: PathBuf,
-    /// The size of `/dev/shm`, where the emulator keeps its buffers. The size that it reports itself
-    /// is a dummy.
+    /// The size of `/dev/shm`, where the emulator keeps its buffers. The size that it reports
+    /// itself is a dummy.
     pub(crate) memory: ByteLen,
 }
 
-/// What goes with one process of the emulator.
+/// What one process needs when it runs on the emulator.
 #[derive(Debug)]
 pub(crate) struct Emulation {
     pub(crate) pipes: Arc<PipeKeeper>,
@@ -69,15 +69,15 @@ impl Emulator {
         Ok(Some(Self { image, folder: path, memory }))
     }
 
-    /// Makes a process in a new copy of the library. It has no sink yet.
+    /// Makes a process in a new copy of the library. The process has no sink yet.
     pub(crate) fn create_process(
         &self,
         engine: u32,
     ) -> Result<(Arc<HostApi>, raw::Process, Emulation), CoiError> {
         const ACTION: &str = "load a copy of the COI emulator";
         check_spare_files()?;
-        // SAFETY: the image is a copy of the library that `Coi` was promised to be COI and has loaded
-        // already, so it is as sound to load and has the same functions.
+        // SAFETY: the image is a copy of the library that `Coi` was promised to be COI and has
+        // loaded already, so it is as sound to load and has the same functions.
         let api = unsafe {
             let copy = Library::from_bytes(&self.image, Binding::Local);
             HostApi::new(copy.map_err(|cause| CoiError::system(ACTION, io::Error::other(cause)))?)
@@ -121,7 +121,7 @@ impl Emulator {
 
 impl Emulation {
     pub(crate) fn kill_sink(&self) {
-        // It fails only if the sink has ended.
+        // Sending fails only if the sink has ended already.
         let _ = self.sink.get().map(|sink| pidfd_send_signal(sink, Signal::KILL));
     }
 }

@@ -1,8 +1,8 @@
 //! Holding the sink's ends of the emulator's pipes, so that the emulator never sees one break.
 //!
 //! Each of the emulator's channels is two named pipes: commands go to the sink, and replies come
-//! back. Once the sink is dead, the main channel gets zeros for replies, and each pipeline an end of
-//! file, which is the one kind of failure that the emulator handles.
+//! back. Once the sink is dead, the main channel gets zeros for replies, and each pipeline an end
+//! of file, which is the one kind of failure that the emulator handles.
 
 use std::collections::HashMap;
 use std::fs::{DirBuilder, File};

@@ -65,7 +65,8 @@ impl Link {
         Ok(session.list_buffer(handle, size, charge))
     }
 
-    /// Puts a new buffer on the device for good, with `zeros` bytes cleared.
+    /// Puts a new buffer on the device for good, clears its first `zeros` bytes, and gives its
+    /// address.
     fn place(&self, id: BufferId, zeros: u64) -> Result<DeviceAddr, CoiError> {
         let address = self.with_session(|session| {
             let handle = session.buffer(id, "COIBufferSetState")?.handle;
@@ -86,7 +87,8 @@ impl Link {
 
     pub(super) fn wrap_memory(&self, span: Span<DeviceAddr>) -> Result<Buffer, CoiError> {
         self.with_session(|session| {
-            // The emulator crashes on a copy to such a buffer, and unmaps its memory at the end.
+            // The emulator crashes on a copy to a buffer that wraps the sink's memory, and unmaps
+            // that memory when the buffer is destroyed.
             if self.emulation.is_some() || span.is_empty() {
                 return Ok(Buffer { span, place: None });
             }
@@ -117,8 +119,8 @@ impl Link {
         })
     }
 
-    /// Lends `body` a staging buffer, in which `len` bytes go to or from one of the sink's services.
-    /// It is not charged, so a full device can still be served.
+    /// Lends `body` a staging buffer, in which `len` bytes go to or from one of the sink's
+    /// services. It is not charged, so a full device can still be served.
     pub(super) fn with_staging_buffer<T>(
         &self,
         len: ByteLen,

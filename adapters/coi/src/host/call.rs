@@ -36,7 +36,7 @@ pub(super) struct Request<'a> {
 #[derive(Debug)]
 pub(super) struct Call {
     pub(super) event: raw::Event,
-    /// Whether COI will say when the event fires. If not, it must be asked.
+    /// Whether COI calls back when the event fires. If not, the event must be waited for or polled.
     is_called_back: bool,
     exchange: Arc<Exchange>,
 }
@@ -118,7 +118,8 @@ impl Session {
         }
 
         let data = Arc::into_raw(Arc::clone(&exchange));
-        // SAFETY: the event is new, and the callback takes this pointer and does not wait.
+        // SAFETY: the event came from this library just now. `on_event` takes this pointer on any
+        // thread, and does not wait.
         let is_called_back = unsafe { self.api.call_back(event, on_event, data.cast()) };
         if !is_called_back {
             // SAFETY: the pointer came from `into_raw` just now, and COI has not taken it.
@@ -131,7 +132,7 @@ impl Session {
 /// # Safety
 /// `exchange` is a pointer that `submit` has leaked for this one call.
 unsafe extern "C" fn on_event(_: raw::Event, code: raw::Code, exchange: *const c_void) {
-    // SAFETY: it is the pointer from `submit`, and COI calls back once.
+    // SAFETY: `submit` made the pointer with `Arc::into_raw`, and COI calls back only once.
     let exchange = unsafe { Arc::from_raw(exchange.cast::<Exchange>()) };
     exchange.finish(check("COIPipelineRunFunction", code));
 }

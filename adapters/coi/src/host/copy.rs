@@ -4,7 +4,7 @@
 //! |---|---|---|
 //! | one run | a read or a write; a large read goes straight to wrapped host memory | the same |
 //! | a section | a multi-dimensional transfer, or else one for each run | through a mapping |
-//! | the sink's own memory | as above, on a buffer that wraps it | the sink copies it |
+//! | the sink's own memory | the same ways, on a buffer that wraps it | the sink copies it |
 
 use std::ptr;
 
@@ -26,7 +26,7 @@ use crate::wire::{self, Operation};
 /// write never does, since wrapped memory must be writable.
 const LARGE_READ: ByteLen = ByteLen::new(2 << 20);
 
-/// A copy that has some bytes, and fits COI's buffer.
+/// A copy that is not empty, and that fits COI's buffer.
 struct Job<'a> {
     way: Way,
     host: &'a Section<HostAddr>,
@@ -64,8 +64,8 @@ impl Link {
             let device = Section::new(start, shape.clone()).map_err(|_| refusal())?;
             // SAFETY: the two sides have one size, and `host` is valid for the copy, which is over
             // before this returns.
-            let is_memory = unsafe { self.copy_by_sink(way, host, &device) }?;
-            return if is_memory {
+            let is_accessible = unsafe { self.copy_by_sink(way, host, &device) }?;
+            return if is_accessible {
                 Ok(Event::DONE)
             } else {
                 Err(CoiError::BadAddress(buffer.span))
@@ -110,8 +110,8 @@ impl Link {
         if self.emulation.is_some() { Event::DONE } else { Event::of_copy(transfers) }
     }
 
-    /// Reads straight into the host's memory. It waits for the copy, since the buffer that wraps that
-    /// memory must be destroyed before the caller may free it.
+    /// Reads straight into the host's memory. It waits for the copy, since the buffer that wraps
+    /// that memory must be destroyed before the caller may free it.
     ///
     /// # Safety
     /// The bytes of the host's side are writable.
@@ -134,7 +134,8 @@ impl Link {
         outcome.and(self.remove_buffer(wrapper))
     }
 
-    /// Copies by way of a buffer that has the bytes packed, and tells whether `device` is memory.
+    /// Copies by way of a buffer that has the bytes packed, and says whether all of `device` was
+    /// accessible.
     ///
     /// # Safety
     /// The bytes of `host` are valid for the copy, and are as many as `device` has.
@@ -206,7 +207,8 @@ impl Job<'_> {
     /// Starts the job. The result is an error only if no part of it was started.
     ///
     /// # Safety
-    /// `buffer` is the job's and is live, and the host's side stays valid until the events have fired.
+    /// `buffer` is the job's and is live, and the host's side stays valid until the events have
+    /// fired.
     unsafe fn transfer(
         &self,
         api: &HostApi,

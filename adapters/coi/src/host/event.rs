@@ -76,8 +76,8 @@ impl Drop for Pending {
 }
 
 impl Link {
-    /// COI's list for work that comes `after` some events. The emulator takes none, so there this
-    /// waits for them.
+    /// The dependencies to give COI for work that comes `after` some events. The emulator takes no
+    /// dependencies, so on the emulator this waits for the events instead.
     pub(super) fn dependencies(&self, after: &[Event]) -> Vec<raw::Event> {
         if self.emulation.is_some() {
             // A dependency only orders the work. Its failure goes to whoever waits for it.
@@ -114,8 +114,8 @@ impl Link {
                         let cause = io::Error::other("it panicked");
                         CoiError::system("finish a function on the device", cause)
                     })?;
-                    // SAFETY: nobody has seen the event fire, and the answer fits the call's capacity,
-                    // which `output` has.
+                    // SAFETY: nobody has seen the event fire, and the answer fits the call's
+                    // capacity, which `output` has.
                     unsafe { output.start().as_ptr::<u8>().copy_from(bytes.as_ptr(), bytes.len()) };
                     Ok(())
                 })
@@ -128,9 +128,10 @@ impl Link {
     fn copy_outcome(&self, transfers: &Transfers, mode: WaitMode) -> Option<Result<(), CoiError>> {
         let Some(api) = self.api() else { return Some(Err(self.liveness.death(Purpose::Service))) };
         let mut outcome = transfers.refusal.map_or(Ok(()), Err);
-        // The last is the likeliest to be pending.
+        // The last part is the likeliest to be pending, so a poll asks about it first.
         for &event in transfers.events.iter().rev() {
-            // SAFETY: `api` is the library of the process that made this copy, and so of its events.
+            // SAFETY: `api` is the library of the process that made this copy, and so of its
+            // events.
             outcome = outcome.and(unsafe { api.outcome(event, mode) }?);
         }
         Some(outcome.map_err(|failure| self.liveness.explain(failure, Purpose::Service)))

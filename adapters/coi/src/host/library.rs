@@ -37,7 +37,8 @@ impl Link {
     fn load_by_sink(&self, image: &[u8]) -> Result<Library, CoiError> {
         let len = ByteLen::of(image);
         let answer = self.with_staging_buffer(len, |staging| {
-            // SAFETY: the staging buffer has the size of the image, which is borrowed and not empty.
+            // SAFETY: the staging buffer has the size of the image, which is borrowed and not
+            // empty.
             unsafe { self.copy_staged(Way::ToDevice, &Span::of(image).into(), staging) }?;
             let scope = [self.shares_symbols.into()];
             self.ask(Request::new(Operation::LoadLibrary, len.get(), &scope).with_buffer(staging))
@@ -95,7 +96,8 @@ impl Link {
     fn unload_by_coi(&self, handle: raw::Library) -> Result<(), CoiError> {
         self.with_session(|session| {
             check_listed(session.libraries.remove(&handle), "COIProcessUnloadLibrary")?;
-            // SAFETY: the process is live, and the library was listed until now and is not any more.
+            // SAFETY: the process is live, and the library was listed until now and is not any
+            // more.
             Ok(unsafe { session.api.unload_library(session.process, handle) }?)
         })
     }

@@ -30,7 +30,8 @@ impl Link {
         stack_size: Option<ByteLen>,
     ) -> Result<raw::Pipeline, CoiError> {
         let handle = self.with_session(|session| self.add_pipeline(session, cpus, stack_size))?;
-        // The answer also shows that the sink has opened the pipes, which a fork may soon remove.
+        // Waiting for the answer also makes sure that the sink has opened the pipeline's pipes,
+        // which a forked child of the host may remove at any time.
         if self.emulation.is_some() {
             let detach = Request::new(Operation::Detach, 0, &[]);
             let call =

@@ -53,8 +53,8 @@ impl Coi {
         if let Some(driver) = self.driver.get() {
             return driver.as_ref();
         }
-        // Opening takes the loader's lock, so no thread may wait for it in `get_or_init`. Two threads
-        // may both open the library, which is then only loaded once.
+        // Opening takes the loader's lock, so no thread may wait for it in `get_or_init`. Two
+        // threads may both open the library, which is then only loaded once.
         // SAFETY: `path` comes only from `from_library`, whose caller has promised that it is COI.
         let opened = unsafe { Driver::open(&self.path) };
         self.driver.get_or_init(|| opened).as_ref()

@@ -26,8 +26,8 @@ pub(super) struct Session {
     pub(super) libraries: HashSet<raw::Library>,
 }
 
-/// Names one of COI's buffers among all that this process ever makes. COI's own handle would not do:
-/// it is an address, which COI gives to another buffer once the first is destroyed.
+/// Names one of COI's buffers among all that this process ever makes. COI's own handle would not
+/// do: it is an address, which COI gives to another buffer once the first is destroyed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct BufferId(u64);
 

@@ -70,8 +70,8 @@ macro_rules! table {
                         LoadError::MissingFunction { library: library.path(), function, version }
                     })
                 };
-                // SAFETY: each field has the type that COI's headers give its function, and the table
-                // keeps the library loaded.
+                // SAFETY: each field has the type that COI's headers give its function, and the
+                // table keeps the library loaded.
                 unsafe {
                     Ok(Self {
                         $($name: require(stringify!($name), $version)?.function(),)*

@@ -65,7 +65,8 @@ unsafe extern "C" fn offsim_coi_run(
     if request.is_null() || usize::from(reply_len) < size_of::<ReplyHeader>() {
         return;
     }
-    // SAFETY: COI lends each for the call, with these lengths. The reply is not yet initialised.
+    // SAFETY: COI lends the list of buffers, the request and the reply for this call, with these
+    // lengths. The reply is zeroed before it is borrowed, since COI leaves it uninitialised.
     let (buffer, request, reply) = unsafe {
         reply.write_bytes(0, reply_len.into());
         (
@@ -90,7 +91,7 @@ unsafe extern "C" fn offsim_coi_run(
 }
 
 impl Server {
-    /// Returns the length of the output.
+    /// Serves one request, and returns the length of its output.
     ///
     /// # Safety
     /// The request is our host's, and came with `buffer`.
@@ -108,7 +109,7 @@ impl Server {
         }
         let mut whole = KEPT.take();
         if header.kept != 0 {
-            // What comes before is from a request that the host could not finish.
+            // Any kept bytes before these belong to an earlier request that the host gave up on.
             let start = whole.len().checked_sub(header.kept as usize).ok_or(MALFORMED)?;
             whole.extend(bytes);
             bytes = &whole[start..];
@@ -194,8 +195,8 @@ impl Server {
     }
 }
 
-/// A library that COI has loaded. COI says neither where it put the file nor what the loader's handle
-/// is, so the library is found by the file's name.
+/// A library that COI has loaded. COI says neither where it put the file nor what the loader's
+/// handle is, so the library is found by the file's name.
 fn loaded_by_coi(file_name: &[u8]) -> Option<Library> {
     let is_it = |path: &PathBuf| path.file_name() == Some(OsStr::from_bytes(file_name));
     Library::already_loaded(library_paths().into_iter().find(is_it)?)
