@@ -8,11 +8,16 @@
 //! ```
 //! use offsim::fortran::{Array, Descriptor};
 //!
-//! /// `subroutine negate(a) bind(c); real(c_double) :: a(..)` unsafe extern "C" fn negate(a:
-//! *const Descriptor) { let offload = || { // SAFETY: Fortran passes a whole descriptor, and
-//! nothing else uses the array during this call. let mut a = unsafe { Array::<f64>::new(a) }?; let
-//! device = offsim::Runtime::new()?.device(0)?; device.offload((&mut a,), |a|
-//! a.iter_mut().for_each(|x| *x = -*x)) }; offload().unwrap(); }
+//! /// `subroutine negate(a) bind(c); real(c_double) :: a(..)`
+//! unsafe extern "C" fn negate(a: *const Descriptor) {
+//!     let offload = || {
+//!         // SAFETY: Fortran passes a whole descriptor, and only this call uses the array.
+//!         let mut a = unsafe { Array::<f64>::new(a) }?;
+//!         let device = offsim::Runtime::new()?.device(0)?;
+//!         device.offload((&mut a,), |a| a.iter_mut().for_each(|x| *x = -*x))
+//!     };
+//!     offload().unwrap();
+//! }
 //! ```
 
 use std::ffi::c_void;

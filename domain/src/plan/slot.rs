@@ -8,7 +8,7 @@ use crate::{Address, DeviceAddr, Span};
 pub struct Slot(pub(crate) u32);
 
 impl Slot {
-    /// The position in [`Plan::slots`].
+    /// The position in [`Plan::slots`](super::Plan::slots).
     #[inline]
     pub fn index(self) -> usize {
         self.0 as usize

@@ -1,6 +1,6 @@
 //! The contract of [`CoiPort`](crate::CoiPort), as tests.
 //!
-//! A backend's test executable serves the suite's [`functions`] on its sink, and calls
+//! A backend's test executable serves the suite's [`functions()`] on its sink, and calls
 //! [`conformance_tests!`](crate::conformance_tests) with a way to make a [`Subject`]:
 //!
 //! ```text

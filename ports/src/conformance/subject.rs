@@ -11,7 +11,7 @@ pub struct Subject<P> {
 }
 
 impl<P: CoiPort> Subject<P> {
-    /// `program` must serve the suite's [`functions`](super::functions), and `library` must be
+    /// `program` must serve the suite's [`functions`](super::functions()), and `library` must be
     /// [`LIBRARY_SOURCE`](super::LIBRARY_SOURCE) built for the device.
     pub fn new(port: P, program: SinkProgram, library: Vec<u8>) -> Self {
         Self { port, program, library }
