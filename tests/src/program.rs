@@ -26,7 +26,7 @@ impl Program {
         match std::env::var_os("TEST_CLANG") {
             // conda-forge keeps `omp.h` outside the compiler's own folder.
             Some(prefix) => command.arg("-idirafter").arg(Path::new(&prefix).join("include")),
-            // GNU ld spends half of a small build in reading libLLVM, which libomptarget needs.
+            // lld is faster than GNU ld.
             // It is tested where a test calls `offsim cc` itself, and by `tests/suites/compilers`.
             None => command.arg("-fuse-ld=lld"),
         };

@@ -2,32 +2,17 @@
 
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 
 use crate::error::Error;
+use crate::installation::{DEVICE_TARGET, Installation};
 use crate::{instrument, libdir};
 
 const CHECK: &str = "--check";
 
 /// The endings of the compiler names that are tried, the preferred release first.
-const RELEASES: [&str; 8] = ["-19", "-22", "-21", "-20", "-18", "-17", "-16", ""];
-
-/// The installation prefix of a clang that has the tools for offloading.
-struct Installation(PathBuf);
-
-impl Installation {
-    fn of(compiler: &Path) -> Option<Self> {
-        let compiler = compiler.canonicalize().ok()?;
-        let has_tools = compiler.with_file_name("clang-linker-wrapper").exists();
-        compiler.ancestors().nth(2).filter(|_| has_tools).map(|prefix| Self(prefix.into()))
-    }
-
-    fn has(&self, library: &str) -> bool {
-        let folders = ["lib", "lib64", "lib/x86_64-unknown-linux-gnu", "lib/x86_64-pc-linux-gnu"];
-        folders.iter().any(|folder| self.0.join(folder).join(library).exists())
-    }
-}
+const RELEASES: [&str; 9] = ["-19", "-23", "-22", "-21", "-20", "-18", "-17", "-16", ""];
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Language {
@@ -58,19 +43,18 @@ impl Language {
         let path = self.find()?;
         let mut command = Command::new(&path);
         // Build systems also use the compiler to preprocess and assemble, often with `-Werror`.
-        command.args([
-            "--start-no-unused-arguments",
-            "-fopenmp",
-            "-fopenmp-targets=x86_64-pc-linux-gnu",
-        ]);
-        // Some packages leave out the libraries for GPUs, or all of LLVM's offload runtime.
+        command.args(["--start-no-unused-arguments", "-fopenmp"]);
+        command.arg(format!("-fopenmp-targets={DEVICE_TARGET}"));
         if let Some(installation) = Installation::of(&path) {
+            // Some packages leave out the libraries for GPUs.
             if !installation.has("libomptarget.devicertl.a") {
                 command.arg("-nogpulib");
             }
-            if !installation.has("libomptarget.so") {
-                command.arg("-L").arg(libdir::ensure()?);
+            // Release 20 asks for link-time optimisation of every device image.
+            if installation.is_release(20) && !installation.links_bitcode() {
+                command.args(["-Xlinker", "--device-compiler=-fno-lto"]);
             }
+            command.arg("-L").arg(libdir::for_linking(|library| installation.has(library))?);
         }
         command.arg("--end-no-unused-arguments");
         Ok(command)

@@ -5,7 +5,18 @@ use std::io::{BufRead, BufReader, Write};
 use std::process::{Command, ExitCode, Stdio};
 
 use crate::error::Error;
+use crate::installation::{DEVICE_TARGET, Installation};
 use crate::{libdir, supervise};
+
+/// Options that go past clang's driver, straight to the compiler. If the driver knew of the
+/// sanitizer, releases 16 and 17 would link a part of its runtime, which may not be installed.
+const SANITIZER_OPTIONS: [&str; 5] = [
+    "-fsanitize=address",
+    "-fsanitize-recover=address",
+    "-fsanitize-address-use-after-return=never",
+    "-fsanitize-address-use-after-scope",
+    "-fno-assume-sane-operator-new",
+];
 
 /// The optimiser must not run before the checks are inserted, because it removes and invents
 /// accesses. These options skip all of its passes at compile time, and it runs at link time instead.
@@ -17,25 +28,28 @@ const PASS_OPTIONS: [&str; 5] = [
     "-asan-instrumentation-with-call-threshold=-1",
 ];
 
-const FLAGS: [&str; 9] = [
-    "-fsanitize=address",
-    "-fsanitize-recover=address",
-    "-fno-sanitize-link-runtime",
-    "-fsanitize-address-use-after-return=never",
-    "-fno-optimize-sibling-calls",
-    "-flto",
-    "-foffload-lto",
+/// Options for the device's code alone. They override [`PASS_OPTIONS`].
+const DEVICE_PASS_OPTIONS: &[&str] = &[
     // Only the host's stack objects need red zones, since a map names the host's objects.
-    "-Xarch_device",
-    "-mllvm=-asan-stack=0",
+    "-asan-stack=0",
 ];
 
 /// Adds the flags that instrument a program to `compiler`.
 pub(crate) fn add_flags(compiler: &mut Command) -> Result<(), Error> {
     let folder = libdir::ensure()?;
-    compiler.arg("--start-no-unused-arguments").args(FLAGS);
-    compiler
-        .args(PASS_OPTIONS.into_iter().flat_map(|option| ["-Xclang", "-mllvm", "-Xclang", option]));
+    compiler.args(["--start-no-unused-arguments", "-fno-optimize-sibling-calls"]);
+    let for_passes = |options: &'static [&str]| options.iter().flat_map(|&it| ["-mllvm", it]);
+    for option in SANITIZER_OPTIONS.into_iter().chain(for_passes(&PASS_OPTIONS)) {
+        compiler.args(["-Xclang", option]);
+    }
+    // Release 16 ignores `-Xarch_device`, and from 21 on it also reaches the device's linker.
+    for option in for_passes(DEVICE_PASS_OPTIONS) {
+        compiler.args([format!("-Xopenmp-target={DEVICE_TARGET}"), format!("-Xclang={option}")]);
+    }
+    // Where the linker cannot optimise, the program is slower but has the same checks.
+    if Installation::of(compiler.get_program().as_ref()).is_none_or(|it| it.links_bitcode()) {
+        compiler.args(["-flto", "-foffload-lto"]);
+    }
     // The run path lets a build system run what it has built, even without `offsim run`.
     compiler
         .arg("-L")

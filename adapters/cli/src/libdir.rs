@@ -18,6 +18,18 @@ static EMBEDDED_REDIRECT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libr
 /// The file name of the OpenMP runtime.
 pub(crate) const OMPTARGET: &str = "libomptarget.so.19.1";
 
+/// The name that the linker asks for, and then those that programs from other releases of LLVM do.
+const OMPTARGET_ALIASES: [&str; 8] = [
+    "libomptarget.so",
+    "libomptarget.so.16",
+    "libomptarget.so.17",
+    "libomptarget.so.18.1",
+    "libomptarget.so.20.1",
+    "libomptarget.so.21.1",
+    "libomptarget.so.22.1",
+    "libomptarget.so.23.1",
+];
+
 /// A library that stands in for LLVM's or Intel's offload runtime.
 pub(crate) struct Runtime {
     pub(crate) file: &'static str,
@@ -33,15 +45,7 @@ pub(crate) static RUNTIMES: [Runtime; 3] = [
     Runtime {
         file: OMPTARGET,
         variable: "OFFSIM_LIBOMPTARGET",
-        aliases: &[
-            "libomptarget.so",
-            "libomptarget.so.16",
-            "libomptarget.so.17",
-            "libomptarget.so.18.1",
-            "libomptarget.so.20.1",
-            "libomptarget.so.21.1",
-            "libomptarget.so.22.1",
-        ],
+        aliases: &OMPTARGET_ALIASES,
         embedded: offsim_embed::shared_library!(offsim_omptarget),
     },
     Runtime {
@@ -62,7 +66,7 @@ pub(crate) static RUNTIMES: [Runtime; 3] = [
 static HOOKS: (&str, (&[u8], u64)) =
     ("liboffsim-hooks.so", offsim_embed::shared_library!(offsim_hooks));
 
-/// The subfolder that has only the hooks library, so that the linker still takes LLVM's libomptarget.
+/// The subfolder that has only the hooks library, so that it decides nothing about libomptarget.
 pub(crate) const HOOKS_FOLDER: &str = "hooks";
 
 fn files() -> impl Iterator<Item = (&'static str, &'static [u8])> {
@@ -90,6 +94,24 @@ pub(crate) fn ensure() -> Result<PathBuf, Error> {
         }
     }
     Err(Error::NoLibdir(failures.join("; ")))
+}
+
+/// Returns the folder in which the linker should find libomptarget. `llvm_has` tells whether the
+/// compiler's installation has a library of a given name.
+///
+/// A program must link even if it calls a routine that this release of LLVM lacks. If it calls none,
+/// it must still run on LLVM's runtime, and so ask for that library by its own name. Our
+/// library has the name of release 19's, so it can simply replace that one. Each other release gets a
+/// linker script that adds our library to LLVM's if the program needs it.
+pub(crate) fn for_linking(llvm_has: impl Fn(&str) -> bool) -> Result<PathBuf, Error> {
+    let folder = ensure()?;
+    let theirs = OMPTARGET_ALIASES[1..].iter().find(|name| llvm_has(name) && !llvm_has(OMPTARGET));
+    Ok(theirs.map(|name| script_folder(&folder, name)).unwrap_or(folder))
+}
+
+/// The subfolder with the linker script for LLVM's library of this name.
+fn script_folder(folder: &Path, theirs: &str) -> PathBuf {
+    folder.join("link").join(theirs)
 }
 
 fn ensure_in(root: &Path) -> io::Result<PathBuf> {
@@ -122,21 +144,33 @@ fn unpack(folder: &Path) -> io::Result<()> {
     if statvfs(folder)?.f_flag.contains(StatVfsMountFlags::NOEXEC) {
         return Err(io::Error::other("it is mounted noexec"));
     }
-    DirBuilder::new().recursive(true).mode(0o755).create(folder.join(HOOKS_FOLDER))?;
-    let (hooks, alone) = (format!("../{}", HOOKS.0), format!("{HOOKS_FOLDER}/{}", HOOKS.0));
-    let aliases = RUNTIMES.iter().flat_map(|it| it.aliases.iter().map(|&alias| (it.file, alias)));
-    for (file, alias) in aliases.chain([(&*hooks, &*alone)]) {
-        match symlink(file, folder.join(alias)) {
-            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
-            _ => {}
-        }
+    for runtime in &RUNTIMES {
+        runtime.aliases.iter().try_for_each(|alias| link(folder, alias, runtime.file))?;
     }
-    for (name, bytes) in files() {
-        let file = tempfile::NamedTempFile::new_in(folder)?;
-        fs::write(&file, bytes)?;
-        // One of the libraries is also a program, which cannot run while it is open for writing.
-        file.as_file().set_permissions(Permissions::from_mode(0o755))?;
-        file.into_temp_path().persist(folder.join(name))?;
+    link(&folder.join(HOOKS_FOLDER), HOOKS.0, &format!("../{}", HOOKS.0))?;
+    for theirs in &OMPTARGET_ALIASES[1..] {
+        let folder = script_folder(folder, theirs);
+        link(&folder, OMPTARGET, &format!("../../{OMPTARGET}"))?;
+        let script = format!("INPUT(-l:{theirs} AS_NEEDED(-l:{OMPTARGET}))\n");
+        write(&folder, OMPTARGET_ALIASES[0], script.as_bytes())?;
     }
-    Ok(())
+    // The libraries come last, because their presence says that the folder is complete.
+    files().try_for_each(|(name, bytes)| write(folder, name, bytes))
+}
+
+/// Makes `folder` if it is missing, and in it a symbolic link to `target`.
+fn link(folder: &Path, name: &str, target: &str) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o755).create(folder)?;
+    match symlink(target, folder.join(name)) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+        outcome => outcome,
+    }
+}
+
+fn write(folder: &Path, name: &str, bytes: &[u8]) -> io::Result<()> {
+    let file = tempfile::NamedTempFile::new_in(folder)?;
+    fs::write(&file, bytes)?;
+    // One of the libraries is also a program, which cannot run while it is open for writing.
+    file.as_file().set_permissions(Permissions::from_mode(0o755))?;
+    Ok(file.into_temp_path().persist(folder.join(name))?)
 }

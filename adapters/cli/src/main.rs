@@ -9,6 +9,7 @@ mod doctor;
 mod environment;
 mod error;
 mod formats;
+mod installation;
 mod instrument;
 mod libdir;
 mod output;
