@@ -23,13 +23,10 @@ impl Program {
         let (source, folder) = (fixture(source), tempfile::tempdir().unwrap());
         let path = folder.path().join(source.file_stem().unwrap());
         let mut command = offsim([if source.extension().unwrap() == "c" { "cc" } else { "c++" }]);
-        match std::env::var_os("TEST_CLANG") {
+        if let Some(prefix) = std::env::var_os("TEST_CLANG") {
             // conda-forge keeps `omp.h` outside the compiler's own folder.
-            Some(prefix) => command.arg("-idirafter").arg(Path::new(&prefix).join("include")),
-            // lld is faster than GNU ld.
-            // It is tested where a test calls `offsim cc` itself, and by `tests/suites/compilers`.
-            None => command.arg("-fuse-ld=lld"),
-        };
+            command.arg("-idirafter").arg(Path::new(&prefix).join("include"));
+        }
         command.arg("-I").arg(fixture("include")).arg(source).args(flags).arg("-o").arg(&path);
         run(&mut command).success();
         Self { path, _folder: folder }
