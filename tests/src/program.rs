@@ -24,6 +24,8 @@ impl Program {
         let path = folder.path().join(source.file_stem().unwrap());
         let mut command = offsim([if source.extension().unwrap() == "c" { "cc" } else { "c++" }]);
         if let Some(prefix) = std::env::var_os("TEST_CLANG") {
+            // Releases 16 and 17 default to OpenMP 5.0.
+            command.arg("-fopenmp-version=51");
             // conda-forge keeps `omp.h` outside the compiler's own folder.
             command.arg("-idirafter").arg(Path::new(&prefix).join("include"));
         }
