@@ -11,7 +11,8 @@ use tracing_subscriber::registry::LookupSpan;
 /// Prints events up to `level` on standard error, as a compiler would: `offsim: warning: …`.
 pub fn diagnostics(level: LevelFilter) -> Dispatch {
     let printer = tracing_subscriber::fmt().with_max_level(level).with_writer(std::io::stderr);
-    printer.event_format(OneLine { is_labelled: true }).finish().into()
+    // Colours would be on if any other crate in the build had asked for that feature.
+    printer.with_ansi(false).event_format(OneLine { is_labelled: true }).finish().into()
 }
 
 /// Prints bare messages on standard output, where Intel's runtime has its reports.
