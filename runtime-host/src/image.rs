@@ -16,6 +16,7 @@ pub struct Image {
     pub(crate) code: Result<Box<[u8]>, String>,
     symbols: Vec<Symbol>,
     pub(crate) library_symbols: Vec<Symbol>,
+    pub(crate) translates_indirect_calls: bool,
     pub(crate) optional: Option<(String, Warning)>,
 }
 
@@ -44,6 +45,8 @@ pub enum SymbolKind {
     Reference(Span<HostAddr>),
     /// A pointer to the device's version of this host function.
     FunctionPointer(HostAddr),
+    /// A pointer to the device's version of this virtual table of the host's.
+    VirtualTable(Span<HostAddr>),
     /// A kernel with no arguments, to run once the image is loaded.
     Constructor,
     /// A kernel with no arguments, to run when the image is unregistered.
@@ -78,7 +81,9 @@ impl Symbol {
     fn host_address(&self) -> Option<HostAddr> {
         match self.kind {
             SymbolKind::Kernel(host) | SymbolKind::FunctionPointer(host) => Some(host),
-            SymbolKind::Variable(host) | SymbolKind::Reference(host) => Some(host.start()),
+            SymbolKind::Variable(host)
+            | SymbolKind::Reference(host)
+            | SymbolKind::VirtualTable(host) => Some(host.start()),
             SymbolKind::Constructor | SymbolKind::Destructor => None,
         }
     }
@@ -92,7 +97,13 @@ impl Image {
     /// The code is sound to load, and each symbol is what its kind says. The host memory of each
     /// [reference](SymbolKind::Reference) is readable until the image is unregistered.
     pub unsafe fn new(code: Result<&[u8], String>, symbols: Vec<Symbol>) -> Self {
-        Self { code: code.map(Box::from), symbols, library_symbols: Vec::new(), optional: None }
+        Self {
+            code: code.map(Box::from),
+            symbols,
+            library_symbols: Vec::new(),
+            translates_indirect_calls: false,
+            optional: None,
+        }
     }
 
     /// Adds symbols of the libraries that the image needs, such as the standard streams. A unified
@@ -103,6 +114,16 @@ impl Image {
     #[must_use]
     pub unsafe fn with_library_symbols(self, library_symbols: Vec<Symbol>) -> Self {
         Self { library_symbols, ..self }
+    }
+
+    /// Has each device told where it has the image's indirect functions and virtual tables, so that
+    /// kernels can translate the host's addresses of those.
+    ///
+    /// # Safety
+    /// The front end's sink understands [`Kernel::define_indirect`](offsim_domain::openmp::Kernel::define_indirect).
+    #[must_use]
+    pub unsafe fn translating_indirect_calls(self, translates_indirect_calls: bool) -> Self {
+        Self { translates_indirect_calls, ..self }
     }
 
     /// Lets a device that cannot load the image go on without it. `warn` is then told the image's

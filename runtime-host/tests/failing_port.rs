@@ -197,8 +197,7 @@ fn varied_items(present: Span<HostAddr>) -> Vec<MapItem> {
 #[test]
 fn a_target_region() {
     let present = array(64);
-    let (items, kernel) =
-        (varied_items(present), Kernel { function: DeviceAddr::new(1), thread_limit: 0 });
+    let (items, kernel) = (varied_items(present), Kernel::new(DeviceAddr::new(1)));
     let failures = fail_each_call(
         |device| enter(device, &[map(present, Modifiers::TO)]).unwrap(),
         |platform| {

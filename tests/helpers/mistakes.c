@@ -32,6 +32,10 @@ int main(int argc, char **argv) {
   MISTAKE("null")
 #pragma omp target // null
     puts("last words"), *(volatile int *)null = 1;
+  MISTAKE("strided-member") {
+    static struct { int before, m[4][4]; } s;
+#pragma omp target update to(s.m[0:2:2][0:2:2]) // strided-member
+  }
   MISTAKE("exit")
 #pragma omp target // exit
     exit(0);

@@ -32,8 +32,8 @@ fn hand_written_calls_work_or_are_refused() {
     call("freed-shared").stopped_with(&["the host wrote to device address"]);
     assert!(call("reverse-offload").success().stdout.contains("runs in: the host's process"));
     call("no-handle").stopped_with(&["was given no handle"]);
-    call("version-4").stopped_with(&["unknown version 4", "a clang from 16 to 22"]);
-    call("entry-version").stopped_with(&["unknown version 2", "a clang from 16 to 22"]);
+    call("version-4").stopped_with(&["unknown version 4", "a clang from 16 to 23"]);
+    call("entry-version").stopped_with(&["unknown version 2", "a clang from 16 to 23"]);
     call("mixed-requires").stopped_with(&["requires unified_shared_memory, and another does not"]);
     call("late-requires").stopped_with(&["after the device had started", "--unified"]);
     run(program.under(&["--unified"]).arg("late-requires")).success();

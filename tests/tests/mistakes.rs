@@ -52,6 +52,7 @@ fn a_failed_construct_names_its_cause_and_its_line() {
         ("overflow", "`last[0:64]`: a size of 64 bytes at 0xfffffffffffffff8 overflows"),
         ("null-section", "`null[0:4]`: the range of 16 bytes at 0x0 lies behind a null pointer"),
         ("full", "`heap[0:1 << 18]`: the device is out of memory: 1048576 bytes are needed"),
+        ("strided-member", "`s.m[0:2:2][0:2:2]`: clang does not say where this section"),
         ("overlap", "partly overlaps the mapping of 200 bytes"),
         ("absent", "`local`: the range of 16 bytes"),
     ] {

@@ -228,7 +228,7 @@ fn perform(device: &Device, host: &mut [u8], construct: &Construct) -> Result<()
         };
         clauses.iter().flat_map(pair).collect()
     };
-    let kernel = Kernel { function: DeviceAddr::default(), thread_limit: 0 };
+    let kernel = Kernel::new(DeviceAddr::default());
     // SAFETY: every range lies in `host`, and the kernel gets what it expects.
     unsafe {
         match construct {

@@ -5,7 +5,7 @@ use std::ffi::{CStr, c_char, c_void};
 use offsim_domain::HostAddr;
 
 /// The help for a program whose compiler uses a part of the interface that this library lacks.
-pub(crate) const USE_KNOWN_CLANG: &str = "build the program with a clang from 16 to 22";
+pub(crate) const USE_KNOWN_CLANG: &str = "build the program with a clang from 16 to 23";
 
 /// `ident_t`: where a directive is.
 ///
@@ -61,7 +61,7 @@ pub(crate) struct KernelArguments {
     pub(crate) arrays: MapArrays,
 }
 
-/// How versions 2 and 3 of `KernelArgsTy` start. The rest is for GPUs.
+/// How the later versions of `KernelArgsTy` start. The rest is for GPUs.
 #[repr(C)]
 pub(crate) struct FlaggedKernelArguments {
     common: KernelArguments,
@@ -159,6 +159,7 @@ bitflags::bitflags! {
         const PRESENT = 0x1000;
         const OMPX_HOLD = 0x2000;
         const ATTACH = 0x4000;
+        const NULL_IF_UNMAPPED = 0x8000;
         const NON_CONTIG = 1 << 44;
         const MEMBER_OF = 0xFFFF << 48;
     }
@@ -176,11 +177,19 @@ impl MapType {
 }
 
 /// `__tgt_target_non_contig`: one dimension of a strided section. The last is the element.
+#[derive(Clone, Copy)]
 #[repr(C)]
 pub(crate) struct NonContiguous {
     pub(crate) offset: u64,
     pub(crate) count: u64,
     pub(crate) stride: u64,
+}
+
+impl NonContiguous {
+    /// Whether this may be the element's record, as releases before 23 write that.
+    pub(crate) fn is_element(&self) -> bool {
+        (self.offset, self.count) == (0, 1)
+    }
 }
 
 /// The bytes of a C string, or none for a null pointer.

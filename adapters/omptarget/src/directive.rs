@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use offsim_domain::operation::{Clause, Operation};
+use offsim_domain::plan::Passing;
 use offsim_domain::source::Location;
 use offsim_domain::{Address, DeviceAddr, HostAddr};
-use offsim_runtime_host::openmp::{Action, Construct, HostSettings, Launch};
+use offsim_runtime_host::openmp::{Action, Construct, HostSettings, Launch, Memory};
 use offsim_runtime_sink::stdio;
 
 use crate::abi::{Ident, MapArrays, MapType};
+use crate::convention::BY_ADDRESS;
 use crate::items::Items;
 use crate::library::Library;
 use crate::problem::Problem;
@@ -37,7 +39,7 @@ pub(crate) struct Directive<'a> {
 
 /// The kernel of a region with these arguments. Call this on the thread that meets the region.
 #[inline]
-pub(crate) fn launch(id: HostAddr, teams: i32, thread_limit: i32) -> Launch {
+pub(crate) fn launch(id: HostAddr, version: u32, teams: i32, thread_limit: i32) -> Launch {
     let thread_limit = match (teams, thread_limit) {
         (NO_TEAMS, limit) => Some(limit),
         // `target parallel` passes one team, and mixes its limit with its `num_threads`. The
@@ -47,7 +49,8 @@ pub(crate) fn launch(id: HostAddr, teams: i32, thread_limit: i32) -> Launch {
         _ => None,
     };
     let thread_limit = thread_limit.and_then(|limit| limit.try_into().ok()).unwrap_or(0);
-    Launch { id, teams: teams.try_into().unwrap_or(1), thread_limit }
+    let passing = if version == BY_ADDRESS { Passing::ByAddress } else { Passing::ByValue };
+    Launch { id, teams: teams.try_into().unwrap_or(1), thread_limit, passing }
 }
 
 /// The number of the device that a directive means by `device`.
@@ -102,7 +105,7 @@ impl<'a> Directive<'a> {
         items: &mut Items,
     ) -> Result<(), Problem> {
         if let Action::Launch(launch) = self.action {
-            if library.binaries.conventions.has_environment(launch.id, self.version)? {
+            if library.binaries.conventions.needs_environment(launch.id, self.version)? {
                 items.push_hidden_argument(u64::MAX);
             }
             stdio::flush_pending();
@@ -111,7 +114,10 @@ impl<'a> Directive<'a> {
         // SAFETY: a valid directive's arrays are the compiler's, and have `count` items.
         unsafe {
             match self.action {
-                Action::Update => items.read_motions(&self.arrays, self.count, memory)?,
+                Action::Update => {
+                    let release = || library.binaries.release_at(self.constant());
+                    items.read_motions(&self.arrays, self.count, memory, release)?;
+                }
                 _ => items.read_maps(&self.arrays, self.count, memory)?,
             }
         }
@@ -152,13 +158,20 @@ impl<'a> Directive<'a> {
         // SAFETY: the construct is passed on unchanged, so it is valid.
         let mut operation =
             unsafe { construct.describe(device, self.location(runtime), |at| items.variable(at)) };
-        // Both of these are constants in the executable or library that has the directive.
-        let constant = self.ident.map_or(HostAddr::of(self.arrays.types), Ident::address_of_text);
-        operation.module = Some(constant);
-        if let Some(first) = operation.items.first_mut().filter(|_| items.has_hidden_argument()) {
-            first.clause = Some(Clause::Hidden);
+        operation.module = Some(self.constant());
+        let environment = match self.version {
+            BY_ADDRESS => operation.items.last_mut(),
+            _ => operation.items.first_mut().filter(|_| items.has_hidden_argument()),
+        };
+        if let Some(environment) = environment {
+            environment.clause = Some(Clause::Hidden);
         }
         Arc::new(operation)
+    }
+
+    /// The address of a constant in the executable or library that has the directive.
+    fn constant(&self) -> HostAddr {
+        self.ident.map_or(HostAddr::of(self.arrays.types), Ident::address_of_text)
     }
 
     /// Gives an item of `use_device_ptr` or `use_device_addr` its address, which is 0 if the data
@@ -167,13 +180,20 @@ impl<'a> Directive<'a> {
     /// # Safety
     /// This is a [valid directive](Directive), and `index` is that of such an item.
     unsafe fn answer(&self, library: &Library, index: usize, address: DeviceAddr) {
+        let keeps_unmapped = || {
+            library.runtime.requirements().memory() == Memory::Shared
+                || library.binaries.release_at(self.constant()).keeps_unmapped_pointers()
+        };
         // SAFETY: the item is in the arrays, whose bases the compiler reads back after the call.
         // If the item goes through a pointer, the planner has just read that pointer.
         unsafe {
-            let base = self.arrays.bases.add(index);
-            if address.get() != 0 || !library.keeps_unmapped_pointers() {
+            let (base, map_type) = (self.arrays.bases.add(index), *self.arrays.types.add(index));
+            if address.get() != 0
+                || map_type.contains(MapType::NULL_IF_UNMAPPED)
+                || !keeps_unmapped()
+            {
                 *base = address.get() as _;
-            } else if (*self.arrays.types.add(index)).contains(MapType::PTR_AND_OBJ) {
+            } else if map_type.contains(MapType::PTR_AND_OBJ) {
                 *base = *(*base).cast();
             }
         }

@@ -7,12 +7,13 @@ use zerocopy::FromBytes;
 
 use crate::abi::{BinaryDescriptor, USE_KNOWN_CLANG, c_array, c_text};
 use crate::problem::Problem;
-use crate::{elf, streams};
+use crate::{elf, indirect, streams};
 
 const CONSTRUCTOR: u32 = 0x02;
 const DESTRUCTOR: u32 = 0x04;
 const INDIRECT: u32 = 0x08;
 const REQUIRES: u32 = 0x10;
+const VIRTUAL_TABLE: u32 = 0x20;
 
 /// The suffix of the pointer through which kernels reach a `link` variable, or under unified shared
 /// memory any variable.
@@ -24,14 +25,6 @@ const CLAUSES: [(u64, Requires); 3] = [
     (0x4, Requires::UNIFIED_ADDRESS),
     (0x8, Requires::UNIFIED_SHARED_MEMORY),
 ];
-
-/// What an executable or a shared library has registered.
-pub(crate) struct Binary {
-    /// A binary with no target region and no declared global has no image.
-    pub(crate) image: Option<Image>,
-    /// Whether the binary comes from clang 20 or later.
-    pub(crate) is_recent: bool,
-}
 
 /// Adds the clauses that a file states in LLVM's `flags`. Without any flag, it states nothing.
 pub(crate) fn require(requirements: &Requirements, flags: u64) -> Result<(), Problem> {
@@ -46,7 +39,7 @@ pub(crate) fn require(requirements: &Requirements, flags: u64) -> Result<(), Pro
 pub(crate) unsafe fn read(
     descriptor: &BinaryDescriptor,
     requirements: &Requirements,
-) -> Result<Binary, Problem> {
+) -> Result<Option<Image>, Problem> {
     // SAFETY: the compiler's descriptor has the two ends of its table of entries.
     let table = unsafe { between(descriptor.entries_begin, descriptor.entries_end) };
     let version = version_of(table);
@@ -64,15 +57,21 @@ pub(crate) unsafe fn read(
         images.iter().map(|it| between(it.start, it.end))
     };
     let code = images.filter(|bytes| !bytes.is_empty()).map(elf::device_code).reduce(Result::or);
-    let image = code.map(|code| {
+    Ok(code.map(|code| {
         let (code, symbols) = symbols.map_or_else(|it| (Err(it), Vec::new()), |it| (code, it));
         let streams = code.as_deref().map(streams::used_by).unwrap_or_default();
+        let translates = code.as_deref().ok().and_then(elf::imports).is_some_and(|mut imports| {
+            imports.any(|(name, _)| name == indirect::LOOKUP.as_bytes())
+        });
         // SAFETY: the code and its symbols are the program's own, as its compiler made them, and
         // the binary that has the host's variables outlasts the image. The streams are libc's and
-        // libstdc++'s variables and a constructor.
-        unsafe { Image::new(code, symbols).with_library_symbols(streams) }
-    });
-    Ok(Binary { image, is_recent: version > 0 })
+        // libstdc++'s variables and a constructor. Our sink takes in indirect symbols.
+        unsafe {
+            Image::new(code, symbols)
+                .with_library_symbols(streams)
+                .translating_indirect_calls(translates)
+        }
+    }))
 }
 
 /// # Safety
@@ -161,11 +160,15 @@ impl Entry {
             (flags, _) if flags & DESTRUCTOR != 0 => SymbolKind::Destructor,
             (flags, _) if flags & INDIRECT != 0 => SymbolKind::FunctionPointer(address),
             (_, 0) => SymbolKind::Kernel(address),
-            (_, size) => {
+            (flags, size) => {
                 let host = Span::new(address, ByteLen::new(size))
                     .map_err(|error| format!("`{}`: {error}", String::from_utf8_lossy(name)))?;
                 let is_reference = memory == Memory::Shared && name.ends_with(REFERENCE_SUFFIX);
-                if is_reference { SymbolKind::Reference(host) } else { SymbolKind::Variable(host) }
+                match flags & VIRTUAL_TABLE {
+                    0 if is_reference => SymbolKind::Reference(host),
+                    0 => SymbolKind::Variable(host),
+                    _ => SymbolKind::VirtualTable(host),
+                }
             }
         };
         Ok(Symbol::new(name, kind))

@@ -3,19 +3,16 @@
 use std::cell::Cell;
 use std::ffi::c_char;
 
-use offsim_domain::openmp::{
-    Base, MapItem, Mapping, Modifiers, Motion, MotionData, Role, StridedAxis, StridedSection,
-};
-use offsim_domain::section::MAX_RANK;
+use offsim_domain::openmp::{Base, MapItem, Mapping, Modifiers, Motion, MotionData, Role};
 use offsim_domain::source::Variable;
 use offsim_domain::{Address, ByteLen, HostAddr, MapError, Span};
 use offsim_runtime_host::openmp::Memory;
-use smallvec::SmallVec;
 
-use crate::abi::{MapArrays, MapType, NonContiguous, RawItem, USE_KNOWN_CLANG, c_array, c_text};
+use crate::abi::{MapArrays, MapType, RawItem, USE_KNOWN_CLANG, c_text};
 use crate::mapper::Components;
 use crate::problem::Problem;
-use crate::source;
+use crate::release::Release;
+use crate::{source, strided};
 
 /// A construct's items, with its mappers expanded.
 #[derive(Default)]
@@ -124,36 +121,53 @@ impl Items {
     /// Adds the items of `target update`.
     ///
     /// # Safety
-    /// `arrays` are the compiler's, and have `count` items.
+    /// `arrays` have `count` items, as the `release` of clang emits them.
     pub(crate) unsafe fn read_motions(
         &mut self,
         arrays: &MapArrays,
         count: usize,
         memory: Memory,
+        release: impl Fn() -> Release,
     ) -> Result<(), Problem> {
         let Self { motions, origins, components, .. } = self;
         for index in 0..count {
-            let mut push = |item: RawItem| {
-                if item.map_type.contains(MapType::ATTACH) {
-                    return Ok(());
-                }
-                check_flags(&item)?;
-                // SAFETY: the compiler gives a strided item the dimensions that its size says.
-                let data = unsafe { motion_data(&item) }.map_err(|it| blame(it, &item))?;
+            let mut push = |item: &RawItem, data: Result<MotionData, Problem>| {
+                check_flags(item)?;
+                let data = data.map_err(|problem| blame(problem, item))?;
                 motions.push(Motion { data, modifiers: modifiers(item.map_type, memory) });
                 origins.push(Origin { index, name: item.name });
                 Ok::<(), Problem>(())
             };
-            // SAFETY: the compiler's arrays have `count` items, and `index` is below that.
-            match unsafe { arrays.item(index) } {
-                (item, None) => push(item)?,
-                (item, Some(_)) if item.map_type.contains(MapType::NON_CONTIG) => {
-                    let problem = Problem::new("a section with gaps cannot have a mapper");
-                    return Err(blame(problem, &item));
+            let mut push_contiguous = |item: RawItem| {
+                if item.map_type.contains(MapType::ATTACH) {
+                    return Ok(());
                 }
-                (item, Some(mapper)) => {
+                push(&item, span(&item).map(MotionData::Contiguous).map_err(Problem::from))
+            };
+            // SAFETY: the compiler's arrays have `count` items, and both positions are below that.
+            let ((item, mapper), next) = unsafe {
+                (arrays.item(index), (index + 1 < count).then(|| arrays.item(index + 1).0))
+            };
+            let is_strided = |item: RawItem| item.map_type.contains(MapType::NON_CONTIG);
+            match mapper {
+                // This item moves nothing itself, and its size is not that of the member after it.
+                _ if next
+                    .is_some_and(|it| is_strided(it) && it.map_type.parent() == Some(index)) => {}
+                Some(_) if is_strided(item) => {
+                    return Err(blame(
+                        Problem::new("a section with gaps cannot have a mapper"),
+                        &item,
+                    ));
+                }
+                None if is_strided(item) => {
+                    // SAFETY: the arrays are as that release emits them, and `index` is within them.
+                    let section = unsafe { strided::read(arrays, (index, count), release()) };
+                    push(&item, section.map(MotionData::Strided))?;
+                }
+                None => push_contiguous(item)?,
+                Some(mapper) => {
                     // SAFETY: the compiler paired this mapper with this item.
-                    unsafe { components.expand(mapper, &item) }.try_for_each(push)?;
+                    unsafe { components.expand(mapper, &item) }.try_for_each(push_contiguous)?;
                 }
             }
         }
@@ -219,40 +233,6 @@ impl List<'_> {
         self.maps.push(item);
         self.origins.push(Origin { index: self.index, name: raw.name });
     }
-}
-
-/// # Safety
-/// If `item` is flagged as not contiguous, it points at as many dimensions as its size says.
-unsafe fn motion_data(item: &RawItem) -> Result<MotionData, MapError> {
-    if !item.map_type.contains(MapType::NON_CONTIG) {
-        return span(item).map(MotionData::Contiguous);
-    }
-    let rank = usize::try_from(item.size - 1).map_err(|_| MapError::NegativeLength(item.size))?;
-    if rank > MAX_RANK {
-        return Err(MapError::Rank(rank));
-    }
-    // SAFETY: the item points at its dimensions and then its element. Its name is null or one of
-    // the compiler's constants.
-    let (dims, name) =
-        unsafe { (c_array(item.begin.cast::<NonContiguous>(), rank + 1), c_text(item.name)) };
-    let (element, dims) =
-        dims.split_last().ok_or(MapError::NullPointer(Span::empty(item.begin())))?;
-    let steps = source::steps_from_last(source::expression(name).unwrap_or_default());
-    let mut axes: SmallVec<_> = (dims.iter().rev().zip(steps))
-        .map(|(dim, step)| StridedAxis {
-            first: dim.offset,
-            count: dim.count,
-            stride: dim.stride,
-            step,
-        })
-        .collect();
-    axes.reverse();
-    let element = element.count.checked_mul(element.stride).ok_or(MapError::SectionOverflow)?;
-    Ok(MotionData::Strided(StridedSection {
-        base: item.base(),
-        element: ByteLen::new(element),
-        axes,
-    }))
 }
 
 #[inline]

@@ -2,12 +2,15 @@
 
 use std::ffi::OsStr;
 
+use offsim_domain::openmp::Kernel;
+use offsim_domain::plan::Passing;
 use offsim_domain::wire::{Failure, Words};
 use offsim_runtime_host::openmp::DeviceIdentity;
 use offsim_runtime_sink::{Kernels, call_with_words, stdio};
+use smallvec::SmallVec;
 
 use crate::libomp::DeviceThreads;
-use crate::{identity, kernel_accesses};
+use crate::{identity, indirect, kernel_accesses};
 
 /// The name by which a backend starts this library as a device's program.
 pub(crate) const SINK_NAME: &str = "omptarget";
@@ -37,10 +40,16 @@ impl OpenMpKernels {
 impl Kernels for OpenMpKernels {
     #[inline]
     unsafe fn run_words(&self, call: Words<'_>) -> Result<(), Failure> {
+        if call.function == Kernel::define_indirect().function {
+            let words =
+                call.arguments.as_array().ok_or(Failure::Refused("a bad definition".into()))?;
+            indirect::define(words.map(u64::from_ne_bytes));
+            return Ok(());
+        }
         kernel_accesses::before_kernel();
         // SAFETY: the call comes from this library's host side, which found the function in an
-        // image and passes the arguments that the compiler listed for it.
-        let kernel = || unsafe { call_with_words(call.function, call.arguments) };
+        // image and passes the arguments that the compiler listed for it, in that compiler's way.
+        let kernel = || unsafe { call_kernel(&call) };
         match &self.threads {
             Some(threads) if call.thread_limit != 0 => {
                 threads.with_limit(call.thread_limit, kernel);
@@ -50,4 +59,20 @@ impl Kernels for OpenMpKernels {
         stdio::flush_pending();
         Ok(())
     }
+}
+
+/// # Safety
+/// The function is sound to call with these arguments, passed in this way.
+#[inline]
+unsafe fn call_kernel(&Words { function, passing, arguments, .. }: &Words<'_>) {
+    if passing == Passing::ByValue {
+        // SAFETY: the function takes each of these words as a parameter.
+        return unsafe { call_with_words(function, arguments) };
+    }
+    // The kernel loads the words as aligned values, which the message's bytes need not be.
+    let values: SmallVec<[u64; 32]> = arguments.iter().map(|&it| u64::from_ne_bytes(it)).collect();
+    let addresses: SmallVec<[&u64; 32]> = values.iter().collect();
+    let array = addresses.as_ptr().expose_provenance().to_ne_bytes();
+    // SAFETY: the function takes one array of addresses, and both lists outlive the call.
+    unsafe { call_with_words(function, &[array]) };
 }

@@ -4,18 +4,19 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use offsim_check::Checker;
-use offsim_domain::HostAddr;
+use offsim_domain::{Address, HostAddr};
 use offsim_profile::Trace;
-use offsim_runtime_host::openmp::Memory;
 use offsim_runtime_host::{Code, ImageId};
 use offsim_runtime_sink::stdio;
 use parking_lot::Mutex;
+use smallvec::SmallVec;
 
 use crate::abi::BinaryDescriptor;
 use crate::convention::Conventions;
 use crate::image;
 use crate::observers::LlvmObservers;
 use crate::problem::Problem;
+use crate::release::Release;
 use crate::runtime::Runtime;
 
 /// The state, once [`start::library`](crate::start::library) has made it.
@@ -36,12 +37,30 @@ pub(crate) struct Library {
 #[derive(Default)]
 pub(crate) struct Binaries {
     pub(crate) conventions: Conventions,
-    /// Each binary's image, by the address of the binary's descriptor.
-    images: Mutex<Vec<(HostAddr, ImageId)>>,
-    /// Whether one of the binaries comes from clang 20 or later.
-    has_recent_one: AtomicBool,
+    registered: Mutex<Vec<Binary>>,
     /// Whether our exit handler is newer than every binary's.
     is_watching_exit: AtomicBool,
+}
+
+/// A binary that has an image.
+struct Binary {
+    /// The address of the descriptor with which the binary has registered.
+    descriptor: HostAddr,
+    image: ImageId,
+    release: Release,
+}
+
+impl Binaries {
+    /// The release of clang that has built the binary which contains `address`.
+    #[cold]
+    pub(crate) fn release_at(&self, address: HostAddr) -> Release {
+        let known: SmallVec<[_; 8]> =
+            self.registered.lock().iter().map(|it| (it.descriptor.get(), it.release)).collect();
+        let found = offsim_linux::modules::with_module_at(address.get(), |module| {
+            known.into_iter().find(|&(descriptor, _)| module.contains(descriptor))
+        });
+        found.flatten().map_or(Release::ASSUMED, |(_, release)| release)
+    }
 }
 
 impl Library {
@@ -51,28 +70,27 @@ impl Library {
     /// The descriptor is the compiler's, and its binary stays loaded until it is unregistered.
     pub(crate) unsafe fn register(&self, descriptor: &BinaryDescriptor) -> Result<(), Problem> {
         // SAFETY: the descriptor is the compiler's, and its binary outlasts the image.
-        let binary = unsafe { image::read(descriptor, self.runtime.requirements()) }?;
-        let Binaries { conventions, images, has_recent_one, is_watching_exit } = &self.binaries;
-        has_recent_one.fetch_or(binary.is_recent, Relaxed);
+        let image = unsafe { image::read(descriptor, self.runtime.requirements()) }?;
+        let Binaries { conventions, registered, is_watching_exit } = &self.binaries;
         is_watching_exit.store(false, Relaxed);
-        if let Some(image) = binary.image {
-            conventions.add(&image);
-            let id = self.runtime.platform().register(image);
-            images.lock().push((HostAddr::of(descriptor), id));
+        if let Some(image) = image {
+            let release = image.code().and_then(Release::of_image).unwrap_or(Release::ASSUMED);
+            conventions.add(&image, release);
+            let image = self.runtime.platform().register(image);
+            registered.lock().push(Binary { descriptor: HostAddr::of(descriptor), image, release });
         }
         Ok(())
     }
 
     pub(crate) fn unregister(&self, descriptor: HostAddr) {
-        let images = &self.binaries.images;
-        let Some((_, id)) = images.lock().extract_if(.., |(at, _)| *at == descriptor).next() else {
-            return;
-        };
+        let registered = &self.binaries.registered;
+        let binary = registered.lock().extract_if(.., |it| it.descriptor == descriptor).next();
+        let Some(Binary { image: id, .. }) = binary else { return };
         stdio::flush_pending();
         // At exit, other threads may still be running the image's kernels.
         let is_exiting = IS_EXITING.load(Relaxed);
         self.runtime.platform().unregister(id, if is_exiting { Code::Keep } else { Code::Unload });
-        if is_exiting && images.lock().is_empty() {
+        if is_exiting && registered.lock().is_empty() {
             self.observers.before_exit();
         }
     }
@@ -90,13 +108,6 @@ impl Library {
             self.binaries.is_watching_exit.store(true, Relaxed);
             offsim_linux::process::at_exit(note_exit);
         }
-    }
-
-    /// Whether `use_device_ptr` leaves a pointer to unmapped data alone, as OpenMP 5.1 says.
-    /// Programs from older compilers count on getting a null pointer.
-    pub(crate) fn keeps_unmapped_pointers(&self) -> bool {
-        self.runtime.requirements().memory() == Memory::Shared
-            || self.binaries.has_recent_one.load(Relaxed)
     }
 }
 

@@ -100,6 +100,9 @@ fn help_for(error: &Error) -> Option<Cow<'static, str>> {
             Cause::Garbled => "a kernel has written through a wild pointer".into(),
             _ => return None,
         },
+        Error::UnknownKernel(_) => {
+"the compiler has emitted this region for the host alone; look for a `metadirective`, a variant or an `#if` that hides it from the device's build".into()
+        }
         Error::ConflictingRequirement(clause) => {
             format!("put `#pragma omp requires {clause}` in every file that offloads").into()
         }

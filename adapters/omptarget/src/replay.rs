@@ -10,6 +10,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::time::Instant;
 
+use offsim_domain::plan::Passing;
 use offsim_domain::recording::{Recording, Region};
 use offsim_domain::wire::Words;
 use offsim_domain::{Address, DeviceAddr, HostAddr};
@@ -21,6 +22,7 @@ use rangemap::RangeSet;
 
 use crate::elf;
 use crate::kernels::OpenMpKernels;
+use crate::release::Release;
 
 const DIFFERS: c_int = 1;
 const CANNOT_REPLAY: c_int = 125;
@@ -66,9 +68,11 @@ unsafe fn replay(file: &[u8]) -> Result<c_int, Failure> {
     }
     let arguments: Vec<_> =
         recording.arguments.iter().map(|&word| moved.word(word).to_ne_bytes()).collect();
+    let is_by_address = Release::of_image(image).is_some_and(Release::passes_arguments_by_address);
+    let passing = if is_by_address { Passing::ByAddress } else { Passing::ByValue };
     let start = Instant::now();
     // SAFETY: the kernel gets its recorded arguments, and its memory is back as it was recorded.
-    unsafe { kernels.run_words(Words { function, thread_limit, arguments: &arguments }) }?;
+    unsafe { kernels.run_words(Words { function, thread_limit, passing, arguments: &arguments }) }?;
     let time = start.elapsed();
 
     let mut differences = String::new();

@@ -1,7 +1,7 @@
 //! Entering a data environment, and launching a kernel in it.
 
 use super::{Base, MapItem, Mapping, Modifiers, Resolved, Role};
-use crate::plan::{Backing, Call, Layout, Way, Word};
+use crate::plan::{Backing, Call, Layout, Passing, Way, Word};
 use crate::table::{Lookup, Place, Planning};
 use crate::{Address, ByteLen, DeviceAddr, HostAddr, HostMemory, MapError, PlanError, Span};
 
@@ -10,8 +10,24 @@ use crate::{Address, ByteLen, DeviceAddr, HostAddr, HostMemory, MapError, PlanEr
 pub struct Kernel {
     /// The function on the device.
     pub function: DeviceAddr,
-    /// The most threads that it may use, or zero for no limit.
+    /// The most threads that the kernel may use, or zero for no limit.
     pub thread_limit: u32,
+    /// How the function takes its arguments.
+    pub passing: Passing,
+}
+
+impl Kernel {
+    /// Not a function of the program's, but a request to the sink, to note where the device has an
+    /// indirect function or a virtual table. The arguments are the device's number, the host's
+    /// address, the length, and the device's address.
+    pub fn define_indirect() -> Self {
+        Self::new(DeviceAddr::new(u64::MAX))
+    }
+
+    /// A function that takes its arguments by value, and may use any number of threads.
+    pub const fn new(function: DeviceAddr) -> Self {
+        Self { function, thread_limit: 0, passing: Passing::ByValue }
+    }
 }
 
 /// Plans the first half of a target region: [`enter`], and the call. [`leave`](super::leave)
@@ -22,9 +38,9 @@ pub fn launch(
     memory: &impl HostMemory,
     items: &[MapItem],
     resolved: &mut Resolved,
-    Kernel { function, thread_limit }: Kernel,
+    Kernel { function, thread_limit, passing }: Kernel,
 ) -> Result<(), PlanError> {
-    planning.plan.call = Some(Call::Words { function, thread_limit });
+    planning.plan.call = Some(Call::Words { function, thread_limit, passing });
     enter(planning, memory, items, resolved)
 }
 

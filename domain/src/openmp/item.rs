@@ -64,20 +64,21 @@ pub struct Mapping {
 /// How the start of a mapped object is known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Base {
-    /// It is this address.
+    /// The object starts at this address.
     Direct(HostAddr),
-    /// It is the value of the pointer at this address, whose device copy gets attached.
+    /// The object starts where the pointer at this address points. The pointer gets attached: its
+    /// copy on the device is made to point at the object's copy.
     Pointer(HostAddr),
 }
 
 /// What a device address is wanted for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
-    /// Nothing.
+    /// Nobody wants the address.
     None,
-    /// It is the kernel's next argument.
+    /// The address is the kernel's next argument.
     Argument,
-    /// It is one of the plan's answers (`use_device_ptr`, `use_device_addr`).
+    /// The address is one of the plan's answers (`use_device_ptr`, `use_device_addr`).
     Answer,
 }
 

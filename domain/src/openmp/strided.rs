@@ -40,7 +40,7 @@ pub struct StridedAxis {
 /// What is known of the step of a dimension, in indices.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {
-    /// It is this number.
+    /// The step is this number.
     Known(u64),
     /// The source has a step that is not a literal.
     Computed,

@@ -11,7 +11,7 @@ use crate::{HostAddr, MapError, PlanError, Span};
 pub struct Motion {
     /// The bytes to move.
     pub data: MotionData,
-    /// Only `TO`, `FROM`, `PRESENT` and `IN_PLACE` count.
+    /// The direction and the modifiers. Only `TO`, `FROM`, `PRESENT` and `IN_PLACE` have an effect.
     pub modifiers: Modifiers,
 }
 

@@ -3,6 +3,15 @@
 use super::{Direction, Kinds, Word};
 use crate::{ByteLen, DeviceAddr, HostAddr, Span};
 
+/// How a C function takes the words that are its arguments.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Passing {
+    /// Each word is a parameter.
+    ByValue,
+    /// The one parameter points at an array, which has the address of each word.
+    ByAddress,
+}
+
 /// A kernel, and the convention by which it takes its arguments.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Call {
@@ -12,6 +21,8 @@ pub enum Call {
         function: DeviceAddr,
         /// The most threads that it may use, or zero for no limit.
         thread_limit: u32,
+        /// How the function takes its arguments.
+        passing: Passing,
     },
     /// An *entry* (a function on the sink) that takes each variable as a parameter, as Rust kernels
     /// do.

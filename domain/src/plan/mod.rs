@@ -23,7 +23,7 @@ use std::sync::Arc;
 pub use self::association::AssociationId;
 pub(crate) use self::association::Counts;
 pub(crate) use self::call::Var;
-pub use self::call::{Call, Cell};
+pub use self::call::{Call, Cell, Passing};
 pub(crate) use self::journal::{Attachment, Claim, Journal};
 pub use self::kind::{Kind, Kinds};
 pub use self::layout::Layout;

@@ -10,6 +10,8 @@ pub(super) const FORWARDED: u32 = 3;
 pub(super) const ENTRY: u32 = 4;
 pub(super) const GREETING: u32 = 5;
 pub(super) const STATICS: u32 = 6;
+/// [`WORDS`], for a function that takes the addresses of its arguments.
+pub(super) const WORDS_BY_ADDRESS: u32 = 7;
 /// Added to a convention to ask for the sink's times.
 pub(super) const TIMED: u32 = 1 << 8;
 

@@ -1,9 +1,11 @@
 //! From the host to the sink: a call and its arguments.
 
-use super::header::{ENTRY, FORWARDED, GREETING, Header, STATICS, TIMED, VARS, WORDS, start};
+use super::header::{
+    ENTRY, FORWARDED, GREETING, Header, STATICS, TIMED, VARS, WORDS, WORDS_BY_ADDRESS, start,
+};
 use super::vars::{write_cell, write_var};
 use super::{Greeting, StaticNames, VarReader, WireError, put, put_name, take, take_name};
-use crate::plan::{Call, Plan};
+use crate::plan::{Call, Passing, Plan};
 use crate::{Address, ByteLen, DeviceAddr, HostMemory, Span};
 
 /// Marshals the plan's call into `message`, given the address of each slot's buffer.
@@ -18,11 +20,9 @@ pub fn write_request(
     let (timed, detail) = (if plan.is_timed { TIMED } else { 0 }, plan.vars.len() as u32);
     match plan.call {
         None => {}
-        Some(Call::Words { function, thread_limit }) => {
-            put(
-                message,
-                &Header { convention: WORDS, detail: thread_limit, kernel: function.get() },
-            );
+        Some(Call::Words { function, thread_limit, passing }) => {
+            let convention = if passing == Passing::ByValue { WORDS } else { WORDS_BY_ADDRESS };
+            put(message, &Header { convention, detail: thread_limit, kernel: function.get() });
             for word in &plan.words {
                 put(message, &word.resolve(addresses));
             }
@@ -109,6 +109,8 @@ pub struct Words<'a> {
     pub function: DeviceAddr,
     /// The most threads that it may use, or zero for no limit.
     pub thread_limit: u32,
+    /// How the function takes its arguments.
+    pub passing: Passing,
     /// The arguments, in native byte order.
     pub arguments: &'a [[u8; 8]],
 }
@@ -120,11 +122,12 @@ impl<'a> Request<'a> {
         let Header { convention, detail, kernel } = take(&mut message)?;
         let (count, is_timed) = (detail as usize, convention & TIMED != 0);
         match (convention & !TIMED, message.as_chunks()) {
-            (WORDS, (arguments, [])) => {
+            (tag @ (WORDS | WORDS_BY_ADDRESS), (arguments, [])) => {
+                let passing = if tag == WORDS { Passing::ByValue } else { Passing::ByAddress };
                 let function = DeviceAddr::new(kernel);
-                Ok(Self::Words(Words { function, thread_limit: detail, arguments }))
+                Ok(Self::Words(Words { function, thread_limit: detail, passing, arguments }))
             }
-            (WORDS, _) => Err(WireError::Short),
+            (WORDS | WORDS_BY_ADDRESS, _) => Err(WireError::Short),
             (VARS, _) => {
                 Ok(Self::Vars { entry: kernel, vars: VarReader::new(message, count), is_timed })
             }

@@ -7,7 +7,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Acquire;
 
-use offsim_domain::openmp::Kernel;
+use offsim_domain::openmp::{Kernel, MapItem};
 use offsim_domain::plan::Way;
 use offsim_domain::{Address, ByteLen, DeviceAddr, HostAddr, Span};
 use offsim_ports::observer::{Edge, ImageId, Interest, Step};
@@ -17,7 +17,7 @@ use super::Device;
 use super::loaded::{Instance, LoadedKernel};
 use crate::Error;
 use crate::executor::Process;
-use crate::image::{Code, Registration, Symbol, SymbolKind};
+use crate::image::{Code, Image, Registration, Symbol, SymbolKind};
 
 /// Symbols, each with its address on the device.
 type Found<'a> = Vec<(&'a Symbol, DeviceAddr)>;
@@ -88,8 +88,8 @@ impl<P: CoiPort> Device<P> {
             drop(instances);
             return self.close(instance);
         }
-        if let Err(error) =
-            found.and_then(|(of_libraries, own)| self.link(&of_libraries, &own, &mut instance))
+        if let Err(error) = found
+            .and_then(|(of_libraries, own)| self.link(image, &of_libraries, &own, &mut instance))
         {
             self.unlink(&instance);
             drop(instances);
@@ -104,13 +104,20 @@ impl<P: CoiPort> Device<P> {
         Ok(())
     }
 
+    /// The addresses of `symbols`. A compiler may emit a region for the host alone, which is an
+    /// error only if that region is launched. So a kernel that the library lacks is left out.
     fn find<'a>(&self, library: &P::Library, symbols: &'a [Symbol]) -> Result<Found<'a>, Error> {
         let Process { port, handle, .. } = self.process();
-        symbols.iter().map(|it| Ok((it, port.find_symbol(handle, library, &it.name)?))).collect()
+        let find = |symbol: &'a Symbol| match port.find_symbol(handle, library, &symbol.name) {
+            Err(CoiError::NoSuchSymbol(_)) if matches!(symbol.kind, SymbolKind::Kernel(_)) => None,
+            outcome => Some(outcome.map(|address| (symbol, address))),
+        };
+        Ok(symbols.iter().filter_map(find).collect::<Result<_, _>>()?)
     }
 
     fn link(
         &self,
+        image: &Image,
         of_libraries: &Found<'_>,
         own: &Found<'_>,
         instance: &mut Instance<P>,
@@ -118,6 +125,9 @@ impl<P: CoiPort> Device<P> {
         self.link_symbols(of_libraries, instance)?;
         // The libraries' symbols outlive the image, and later images count on them.
         instance.associations.clear();
+        if image.translates_indirect_calls {
+            self.define_indirect(own)?;
+        }
         self.link_symbols(own, instance)?;
         let (notifier, image) = (self.notifier(None), instance.id);
         for (Symbol { name, kind }, _) in own.iter().filter(|_| notifier.wants(Interest::STEPS)) {
@@ -156,11 +166,29 @@ impl<P: CoiPort> Device<P> {
                     let function = self.read_pointer(address)?;
                     self.pair(Span::new(host, ByteLen::new(1))?, function, instance)?;
                 }
+                SymbolKind::VirtualTable(_) => {}
                 SymbolKind::Constructor => constructors.push(address),
                 SymbolKind::Destructor => instance.destructors.push(address),
             }
         }
         constructors.into_iter().try_for_each(|function| self.run_without_arguments(function))
+    }
+
+    /// Tells the device where it has the indirect functions and the virtual tables among `symbols`.
+    fn define_indirect(&self, symbols: &Found<'_>) -> Result<(), Error> {
+        for &(symbol, pointer) in symbols {
+            let (host, len) = match symbol.kind {
+                SymbolKind::FunctionPointer(host) => (host, ByteLen::new(1)),
+                SymbolKind::VirtualTable(host) => (host.start(), host.len()),
+                _ => continue,
+            };
+            let words =
+                [self.index.into(), host.get(), len.get(), self.read_pointer(pointer)?.get()];
+            // SAFETY: the image's maker has said that the sink understands this request, and the
+            // items are plain words.
+            unsafe { self.target(None, Kernel::define_indirect(), &words.map(MapItem::Literal)) }?;
+        }
+        Ok(())
     }
 
     /// Associates a global with its copy, unless an earlier image has the same weak symbol.
@@ -188,7 +216,7 @@ impl<P: CoiPort> Device<P> {
     /// Runs one of an image's constructors or destructors.
     fn run_without_arguments(&self, function: DeviceAddr) -> Result<(), Error> {
         // SAFETY: `Image::new` requires such a symbol to be a kernel that takes no arguments.
-        unsafe { self.target(None, Kernel { function, thread_limit: 0 }, &[]) }
+        unsafe { self.target(None, Kernel::new(function), &[]) }
     }
 
     /// Runs the destructors of an image that is unregistered, and unloads it if `code` says so.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use offsim_domain::openmp::{Base, Kernel, MapItem, Motion};
 use offsim_domain::operation::{self, Clause, Item, Operation, Purpose};
+use offsim_domain::plan::Passing;
 use offsim_domain::source::{Directive, Location, Variable, Verb};
 use offsim_domain::{Address, DeviceAddr, HostAddr, HostMemory};
 use offsim_ports::CoiPort;
@@ -32,6 +33,8 @@ pub struct Launch {
     pub teams: u32,
     /// The limit on threads that the device must apply, or zero for none.
     pub thread_limit: u32,
+    /// How the kernel takes its arguments.
+    pub passing: Passing,
 }
 
 /// A directive and its items.
@@ -68,8 +71,8 @@ impl Construct<'_> {
                 Action::Enter => device.enter_data(operation, self.maps, answer),
                 Action::Exit => device.exit_data(operation, self.maps),
                 Action::Update => device.update(operation, self.motions),
-                Action::Launch(Launch { id, thread_limit, .. }) => {
-                    let kernel = Kernel { function: device.kernel(id)?, thread_limit };
+                Action::Launch(Launch { id, thread_limit, passing, .. }) => {
+                    let kernel = Kernel { function: device.kernel(id)?, thread_limit, passing };
                     device.target(operation, kernel, self.maps)
                 }
             }
@@ -106,7 +109,7 @@ impl Construct<'_> {
             Action::Launch(_) => Verb::Target,
         };
         let mut operation = Operation::new(Directive { verb, location }, items.collect());
-        if let Action::Launch(Launch { id, teams, thread_limit }) = self.action {
+        if let Action::Launch(Launch { id, teams, thread_limit, .. }) = self.action {
             let symbol = device.kernel_symbol(id).unwrap_or_default();
             operation.launch = Some(operation::Launch { id, symbol, teams, thread_limit });
         }

@@ -35,10 +35,10 @@ macro_rules! kernel_entry_points {
             // SAFETY: the compiler passes a whole record, and the version says which fields follow.
             let (KernelArguments { version, count, arrays }, is_flagged) = unsafe {
                 let common = arguments.read();
-                let has_flags = matches!(common.version, 2 | 3);
+                let has_flags = matches!(common.version, 2 | 3 | 5);
                 (common, has_flags && (*arguments.cast::<FlaggedKernelArguments>()).is_nowait())
             };
-            let action = Action::Launch(launch(HostAddr::of(id), teams, thread_limit));
+            let action = Action::Launch(launch(HostAddr::of(id), version, teams, thread_limit));
             let directive = Directive { action, version, ident, device, count: count as usize, arrays };
             // SAFETY: the compiler has emitted this call, so the directive is valid.
             unsafe { run(&directive, if is_flagged { Waiting::Nowait } else { Waiting::$waiting }) }

@@ -69,7 +69,7 @@ macro_rules! kernel_entry_points {
         ) -> c_int {
             let (ident, names, mappers, teams, thread_limit) = $values;
             let arrays = MapArrays { bases, begins, sizes, types, names, mappers };
-            let action = Action::Launch(launch(HostAddr::of(id), teams, thread_limit));
+            let action = Action::Launch(launch(HostAddr::of(id), VERSION, teams, thread_limit));
             let (version, count) = (VERSION, count as usize);
             let directive = Directive { action, version, ident, device, count, arrays };
             // SAFETY: LLVM's interface requires the arrays to be as a compiler would emit them.

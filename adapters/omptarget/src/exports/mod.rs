@@ -17,3 +17,4 @@ mod queries;
 mod record;
 mod registration;
 mod routine;
+mod uids;

@@ -89,7 +89,7 @@ unsafe extern "C" fn __tgt_target_kernel_replay(
                 .help("call __tgt_activate_record_replay first, with at least that size")
         })?;
         let (id, used) = (HostAddr::of(id), Span::new(aside.memory.start(), memory.len())?);
-        let thread_limit = launch(id, teams, thread_limit).thread_limit;
+        let thread_limit = launch(id, 3, teams, thread_limit).thread_limit;
         // SAFETY: LLVM's interface requires both lists to have `count` entries, `memory` to have
         // `size` readable bytes, and the arguments to suit the kernel once they point there.
         unsafe {
@@ -99,7 +99,11 @@ unsafe extern "C" fn __tgt_target_kernel_replay(
             // The first argument is the launch environment.
             let items: Vec<_> = [u64::MAX].into_iter().chain(words).map(MapItem::Literal).collect();
             device.copy(None, Way::ToDevice, &memory.into(), &used.into())?;
-            device.target(None, Kernel { function: device.kernel(id)?, thread_limit }, &items)?;
+            device.target(
+                None,
+                Kernel { thread_limit, ..Kernel::new(device.kernel(id)?) },
+                &items,
+            )?;
         }
         if aside.saves_output {
             let name =
