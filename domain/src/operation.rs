@@ -104,6 +104,22 @@ impl Operation {
 }
 
 impl Item {
+    /// The item as an OpenMP data clause has it, if it is from one.
+    pub fn map_item(&self) -> Option<&MapItem> {
+        match &self.clause {
+            Some(Clause::Map(item)) => Some(item),
+            _ => None,
+        }
+    }
+
+    /// The item's map type and modifiers. They are empty unless it is from a `map` clause.
+    pub fn modifiers(&self) -> Modifiers {
+        match self.map_item() {
+            Some(MapItem::Map(mapping)) => mapping.modifiers,
+            _ => Modifiers::empty(),
+        }
+    }
+
     /// The distance from the item's base to `address`, unless that is too far for one object.
     pub fn offset_of(&self, address: HostAddr) -> Option<i64> {
         Some(address.offset_from(self.base?)).filter(|offset| offset.unsigned_abs() < 1 << 40)

@@ -90,6 +90,11 @@ impl Directive {
         }
     }
 
+    /// The function that contains the directive, if the compiler says.
+    pub fn function(&self) -> Option<&str> {
+        self.location.as_ref()?.function.as_deref()
+    }
+
     /// Where the directive is, as words that can follow "at".
     pub fn place(&self) -> String {
         Location::or_unknown(self.location.as_ref())

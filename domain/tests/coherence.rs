@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use offsim_domain::check::shadow::FILLER;
-use offsim_domain::check::{Bits, Coherence, Kind, Reading, Side, Sight};
+use offsim_domain::check::{Bits, Coherence, Kind, Reading, Side, Snapshot};
 use offsim_domain::plan::Way;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -16,10 +16,10 @@ enum Event {
     Copy(Way, Range<usize>),
 }
 
-/// Both copies, their marks, and the rule that watches them.
+/// Both copies, their poison, and the rule that watches them.
 struct Memory {
     bytes: [Vec<u8>; 2],
-    marks: [Bits; 2],
+    poisoned: [Bits; 2],
     rule: Coherence,
 }
 
@@ -29,26 +29,26 @@ impl Memory {
         Self {
             rule: Coherence::unwritten(&bytes[0]),
             bytes,
-            marks: [Bits::default(), Bits::full(LEN)],
+            poisoned: [Bits::default(), Bits::full(LEN)],
         }
     }
 
     fn reconcile(&mut self) {
         let [host, device] =
-            [0, 1].map(|at| Sight { bytes: &self.bytes[at], marks: &self.marks[at] });
+            [0, 1].map(|at| Snapshot { bytes: &self.bytes[at], poisoned: &self.poisoned[at] });
         self.rule.reconcile(host, Some(device));
         self.publish();
     }
 
     fn publish(&mut self) {
-        self.marks = [Side::Host, Side::Device].map(|side| self.rule.suspect(side).clone());
+        self.poisoned = [Side::Host, Side::Device].map(|side| self.rule.suspect(side).clone());
     }
 
     fn apply(&mut self, event: &Event) {
         match event.clone() {
             Event::Store(side, range, value) => {
                 self.bytes[side as usize][range.clone()].fill(value);
-                self.marks[side as usize].set(range, false);
+                self.poisoned[side as usize].set(range, false);
                 self.reconcile();
             }
             Event::Copy(way, range) => {
@@ -62,7 +62,7 @@ impl Memory {
     }
 
     fn verdict(&self, side: Side, range: Range<usize>) -> Option<Kind> {
-        self.rule.judge(side, range, Reading::Value).map(|(kind, _)| kind)
+        self.rule.check_read(side, range, Reading::Value).map(|(kind, _)| kind)
     }
 }
 
@@ -141,7 +141,7 @@ fn padding_and_blocks_may_be_unwritten() {
     memory.apply(&Event::Store(Side::Device, 0..1, 1));
     assert_eq!(memory.verdict(Side::Device, 0..8), None);
     assert_eq!(memory.verdict(Side::Device, 1..8), Some(Kind::Uninitialized));
-    assert_eq!(memory.rule.judge(Side::Device, 8..16, Reading::Block), None);
+    assert_eq!(memory.rule.check_read(Side::Device, 8..16, Reading::Block), None);
 }
 
 #[test]
@@ -160,8 +160,10 @@ fn a_store_that_no_hook_saw_is_known_by_its_bytes() {
 fn a_released_copy_leaves_the_host_stale_until_it_stores() {
     let mut memory = Memory::new();
     memory.apply(&Event::Store(Side::Device, 0..8, 1));
-    memory.marks[0].set(0..4, false);
-    memory.rule.reconcile(Sight { bytes: &memory.bytes[0], marks: &memory.marks[0] }, None);
+    memory.poisoned[0].set(0..4, false);
+    memory
+        .rule
+        .reconcile(Snapshot { bytes: &memory.bytes[0], poisoned: &memory.poisoned[0] }, None);
     assert_eq!(
         [0..4, 4..8].map(|it| memory.verdict(Side::Host, it)),
         [None, Some(Kind::StaleHost)]

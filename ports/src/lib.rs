@@ -31,7 +31,6 @@ mod mock;
 pub mod observer;
 pub mod query;
 mod sink;
-mod stack;
 
 pub use copy::copy_shaped;
 pub use death::{Access, Blame, Cause, Death};
@@ -44,4 +43,3 @@ pub use inspect::{Detection, Inspector, RedZones, SuspectAccess};
 #[cfg(feature = "mock")]
 pub use mock::MockCoiPort;
 pub use sink::{RunFunction, SinkPort};
-pub use stack::{Stack, with_module};

@@ -1,4 +1,5 @@
 // expect: host-access window
+// length: 8
 // A deferred region on the second device gets a bare pointer to the host's stack.
 int main() {
   long storage[8] = {5}, *window = storage, got = 0;

@@ -1,42 +1,58 @@
-//! A finding that is still being put together.
+//! A finding on its way to the log.
 
 use offsim_domain::check::{Finding, Frame, Kind};
 use offsim_domain::{Address, HostAddr};
-use offsim_ports::{Stack, with_module};
+use offsim_linux::modules::file_at;
+use offsim_linux::stack::Stack;
 
-/// A finding whose host addresses are not yet put in their modules. That takes the loader's lock,
-/// under which the loader frees memory, so the checker must not hold its own meanwhile.
+/// A finding whose host addresses are not yet places in files. Looking those up walks the loader's
+/// list of modules, which must wait until the checker has let go of its locks.
 #[derive(Debug)]
 pub(crate) struct Draft {
     pub(crate) finding: Finding,
-    /// The module that knows its variable's type.
+    /// An address in the module whose debug information has the variable's type.
     pub(crate) module: Option<HostAddr>,
-    pub(crate) stack: Option<Stack>,
+    /// Each of these stacks becomes the finding's field of the same name.
+    pub(crate) frames: Option<Stack>,
+    pub(crate) mapping_stack: Option<Stack>,
+    pub(crate) routine_write: Option<Stack>,
     pub(crate) host_write: Option<Stack>,
 }
 
 impl Draft {
     pub(crate) fn new(kind: Kind, device: u32) -> Self {
-        Self { finding: Finding::new(kind, device), module: None, stack: None, host_write: None }
+        Self {
+            finding: Finding::new(kind, device),
+            module: None,
+            frames: None,
+            mapping_stack: None,
+            routine_write: None,
+            host_write: None,
+        }
     }
 
     pub(crate) fn finish(self) -> Finding {
-        let Self { mut finding, module, stack, host_write } = self;
-        let frames =
-            |stack: Stack| stack.addresses().iter().filter_map(|&it| frame_at(it)).collect();
-        finding.frames = stack.map_or(finding.frames, frames);
-        finding.host_write = host_write.map(frames).unwrap_or_default();
+        let mut finding = self.finding;
+        for (stack, frames) in [
+            (self.frames, &mut finding.frames),
+            (self.mapping_stack, &mut finding.mapping_stack),
+            (self.routine_write, &mut finding.routine_write),
+            (self.host_write, &mut finding.host_write),
+        ] {
+            frames.extend(stack.iter().flat_map(Stack::addresses).filter_map(|&it| frame_at(it)));
+        }
         if let Some(variable) = &mut finding.variable {
-            variable.module = module.and_then(|it| frame_at(it.get())).map(|frame| frame.module);
+            variable.module = self.module.and_then(|it| frame_at(it.get())).map(|it| it.module);
         }
         finding
     }
 }
 
-/// The place of one of this process's addresses in its module.
+/// The place that one of this process's addresses has in its module's file.
 pub(crate) fn frame_at(address: u64) -> Option<Frame> {
-    let (path, address) = with_module(address, |path, within| (path.to_owned(), within))?;
+    let (path, address) = file_at(address)?;
+    let is_executable = path.as_os_str().is_empty();
     let module =
-        if path.is_empty() { "/proc/self/exe".into() } else { path.to_string_lossy().into() };
+        if is_executable { "/proc/self/exe".into() } else { path.to_string_lossy().into() };
     Some(Frame { module, address })
 }

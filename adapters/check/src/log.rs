@@ -158,7 +158,6 @@ impl Log {
     }
 
     /// Notes that the kernel of the finding with this number has `used` these bytes of the variable.
-    #[cfg_attr(not(test), expect(dead_code, reason = "the rules do not measure overruns yet"))]
     pub(crate) fn add_reach(&mut self, finding: usize, used: Range<i64>) {
         let Some(Counted { finding: known, .. }) = self.findings.get_mut(finding) else { return };
         let before = known.wanted.clone().unwrap_or(used.clone());

@@ -32,6 +32,8 @@ const PASS_OPTIONS: [&str; 5] = [
 const DEVICE_PASS_OPTIONS: &[&str] = &[
     // Only the host's stack objects need red zones, since a map names the host's objects.
     "-asan-stack=0",
+    // Only the device's globals need them, since the symbol table has the sizes of the host's.
+    "-asan-globals=1",
 ];
 
 /// Adds the flags that instrument a program to `compiler`.

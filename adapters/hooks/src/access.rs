@@ -1,95 +1,172 @@
-//! The hooks of loads, stores and block operations.
+//! The hooks of loads, stores and block operations. `caller` is always a hook's return address.
 
 use std::arch::naked_asm;
 use std::ffi::{c_int, c_void};
+use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
-use offsim_domain::check::shadow::{STALE, UNWRITTEN, Usage, WATCHED, granules, is_ours, share};
+use offsim_domain::check::shadow::Usage;
+use offsim_linux::asan::{
+    RED_ZONE, STALE, UNWRITTEN, WATCHED, follows_heap_or_global, granules, mask_of,
+};
 
-use crate::shadow::{mask, trap, trapped};
-use crate::start::ask;
+use crate::shadow::{self, Poison, bytes_at};
+use crate::{atomics, checker, copies};
 
-/// The marked bytes of an access, as the greatest of their traps and their number.
+/// Takes in a load, and says whether it is a finding.
 #[inline]
-fn marked(start: u64, len: u64) -> (u8, u64) {
-    let bytes = start..start.saturating_add(len);
-    let ours = trapped(granules(&bytes)).filter(|&(_, trap)| is_ours(trap));
-    ours.fold((0, 0), |(worst, count), (granule, trap)| {
-        match mask(granule).load(Relaxed) & share(granule, &bytes) {
-            0 => (worst, count),
-            bits => (worst.max(trap), count + u64::from(bits.count_ones())),
+fn load_bytes(bytes: &Range<u64>, poison: Poison, caller: u64) -> bool {
+    match poison.worst {
+        0 => note_overrun(bytes, Usage::Load, caller),
+        // A value of which any byte was written may be a struct with padding.
+        UNWRITTEN if poison.count < bytes.end - bytes.start => false,
+        UNWRITTEN => load_unwritten(bytes, caller),
+        RED_ZONE => touch_red_zone(bytes, Usage::Load, caller),
+        _ => checker::tell(bytes, Usage::Load, caller),
+    }
+}
+
+#[cold]
+fn load_unwritten(bytes: &Range<u64>, caller: u64) -> bool {
+    let Some(origin) = copies::origin(bytes) else {
+        return checker::tell(bytes, Usage::Load, caller);
+    };
+    if !copies::hold_filler(bytes) {
+        shadow::memory().unpoison(bytes, |shadow| shadow == UNWRITTEN);
+        return false;
+    }
+    let is_finding = checker::tell(&origin, Usage::Load, caller);
+    if is_finding {
+        // The checker wants to hear of the next store, which may show that this is a bit-field.
+        shadow::poison(bytes, WATCHED);
+    }
+    is_finding
+}
+
+/// Takes in a store, after which the bytes are neither stale nor unwritten.
+#[inline]
+pub(crate) fn store_bytes(bytes: &Range<u64>, poison: Poison, caller: u64) {
+    let is_finding = match poison.worst {
+        0 => {
+            note_overrun(bytes, Usage::Store, caller);
+            return;
         }
-    })
+        RED_ZONE => touch_red_zone(bytes, Usage::Store, caller),
+        WATCHED => {
+            copies::origin(bytes).inspect(|origin| _ = checker::tell(origin, Usage::Store, caller));
+            checker::tell(bytes, Usage::Store, caller)
+        }
+        _ => false,
+    };
+    // Bytes outside a buffer stay poisoned, so that other instructions are reported too.
+    let most = if is_finding { STALE } else { WATCHED };
+    shadow::memory().unpoison(bytes, |shadow| shadow <= most);
+}
+
+/// The checker hears of an instruction's first overrun only. It learns from the masks how far the
+/// others went.
+#[cold]
+fn touch_red_zone(bytes: &Range<u64>, usage: Usage, caller: u64) -> bool {
+    let (memory, is_finding) = (shadow::memory(), checker::tell(bytes, usage, caller));
+    for (granule, _) in memory.poisoned(granules(bytes)).filter(|&(_, it)| it == RED_ZONE) {
+        memory.mask(granule).fetch_and(!mask_of(granule, bytes), Relaxed);
+    }
+    is_finding
+}
+
+/// Tells the checker if an access runs past the end of a heap block or of a global variable.
+#[inline]
+fn note_overrun(bytes: &Range<u64>, usage: Usage, caller: u64) -> bool {
+    let memory = shadow::memory();
+    let is_past_end = memory.poisoned(granules(bytes)).any(|(granule, shadow)| match shadow {
+        1..=7 => {
+            mask_of(granule, bytes) >> shadow != 0
+                && follows_heap_or_global(memory.byte(granule + 1).load(Relaxed))
+        }
+        _ => follows_heap_or_global(shadow),
+    });
+    is_past_end && checker::tell(bytes, usage, caller)
 }
 
 extern "C" fn load(start: u64, len: u64, caller: u64) {
-    match marked(start, len) {
-        (0, _) => {}
-        (UNWRITTEN, count) if count < len => {}
-        _ => _ = ask(start, len, Usage::Load, caller),
+    let bytes = bytes_at(start, len);
+    load_bytes(&bytes, Poison::on(&bytes), caller);
+}
+
+extern "C" fn store(start: u64, len: u64, caller: u64) {
+    let bytes = bytes_at(start, len);
+    let poison = Poison::on(&bytes);
+    let is_read = !matches!(poison.worst, 0 | RED_ZONE) && atomics::is_update(caller);
+    if is_read && load_bytes(&bytes, poison, caller) {
+        // The checker is not told of this store, which it would take for that of a bit-field.
+        shadow::memory().unpoison(&bytes, |shadow| shadow < WATCHED || poison.worst < WATCHED);
+    } else {
+        store_bytes(&bytes, poison, caller);
     }
 }
 
-pub(crate) extern "C" fn store(start: u64, len: u64, caller: u64) {
-    let (worst, _) = marked(start, len);
-    if worst == 0 || (worst == WATCHED && ask(start, len, Usage::Store, caller)) {
-        return;
-    }
-    unmark(start, len, is_ours);
-}
-
-/// An access that has an odd size, or is not aligned, tells of its first byte or of its last, and
-/// does not say which. Only that one byte can be a finding.
+/// An access that has an odd size, or is not aligned, is checked at its first byte and at its last.
+/// The hook is not told which of them `edge` is, so only that one byte can be a finding.
 extern "C" fn load_edge(edge: u64, len: u64, caller: u64) {
-    let is_whole = [edge, edge + 1 - len].into_iter().any(|start| marked(start, len).1 == len);
-    if is_whole || marked(edge, 1).0 > UNWRITTEN {
-        load(edge, 1, caller);
+    let is_all_poisoned = |start| Poison::on(&bytes_at(start, len)).count == len;
+    let byte = bytes_at(edge, 1);
+    let poison = Poison::on(&byte);
+    if poison.worst != UNWRITTEN || [edge, edge + 1 - len].into_iter().any(is_all_poisoned) {
+        load_bytes(&byte, poison, caller);
     }
 }
 
 extern "C" fn store_edge(edge: u64, len: u64, caller: u64) {
-    store(edge, 1, caller);
+    store_block(edge, 1, caller);
     // All but the members of packed structs start at an even address.
     if len.is_multiple_of(2) {
-        unmark(if edge.is_multiple_of(2) { edge } else { edge + 1 - len }, len, |trap| {
-            matches!(trap, UNWRITTEN | STALE)
-        });
+        let start = if edge.is_multiple_of(2) { edge } else { edge + 1 - len };
+        shadow::memory().unpoison(&bytes_at(start, len), |shadow| shadow < WATCHED);
     }
 }
 
+/// Takes in a store of a block. `caller` is zero if no instruction of the user's makes it.
 #[inline]
-fn unmark(start: u64, len: u64, is_wanted: fn(u8) -> bool) {
-    let bytes = start..start.saturating_add(len);
-    for (granule, _) in trapped(granules(&bytes)).filter(|&(_, trap)| is_wanted(trap)) {
-        let (mask, stored) = (mask(granule), share(granule, &bytes));
-        // Only another thread that has some of the granule can race with us.
-        if stored == u8::MAX || mask.fetch_and(!stored, Relaxed) & !stored == 0 {
-            trap(granule).store(0, Relaxed);
-        }
-    }
+pub(crate) fn store_block(start: u64, len: u64, caller: u64) {
+    let bytes = bytes_at(start, len);
+    store_bytes(&bytes, Poison::on(&bytes), caller);
 }
 
+/// # Safety
+/// `len` bytes are readable at `from`, and writable at `to`.
 unsafe extern "C" fn copy(
     to: *mut c_void,
     from: *const c_void,
     len: usize,
     caller: u64,
 ) -> *mut c_void {
-    if marked(from as u64, len as u64).0 > UNWRITTEN {
-        ask(from as u64, len as u64, Usage::Copy, caller);
+    let source = bytes_at(from as u64, len as u64);
+    let poison = Poison::on(&source);
+    let is_unwritten = poison == Poison { worst: UNWRITTEN, count: len as u64 };
+    match poison.worst {
+        0 => note_overrun(&source, Usage::Copy, caller),
+        UNWRITTEN if !is_unwritten => false,
+        RED_ZONE => touch_red_zone(&source, Usage::Copy, caller),
+        _ => checker::tell(&source, Usage::Copy, caller),
+    };
+    store_block(to as u64, len as u64, caller);
+    // SAFETY: the program called `memcpy` or `memmove`, so both blocks have `len` bytes.
+    unsafe { libc::memmove(to, from, len) };
+    if is_unwritten && copies::hold_filler(&source) {
+        copies::note(&source, to as u64);
     }
-    store(to as u64, len as u64, caller);
-    // SAFETY: the conditions are the program's.
-    unsafe { libc::memmove(to, from, len) }
+    to
 }
 
+/// # Safety
+/// `len` bytes are writable at `to`.
 unsafe extern "C" fn fill(to: *mut c_void, byte: c_int, len: usize, caller: u64) -> *mut c_void {
-    store(to as u64, len as u64, caller);
-    // SAFETY: the conditions are the program's.
+    store_block(to as u64, len as u64, caller);
+    // SAFETY: the program called `memset`, so the block has `len` bytes.
     unsafe { libc::memset(to, byte, len) }
 }
 
-/// Defines hooks that run these instructions, which add arguments, and then go on to `$body`.
+/// Defines hooks that run these instructions, which add arguments, and then jump to `$body`.
 macro_rules! hooks {
     ($($name:ident: $($instruction:literal),+ => $body:ident;)*) => {$(
         #[unsafe(naked)]

@@ -1,21 +1,30 @@
-//! What code from `offsim cc --check` calls, on the host and on a device.
+//! The functions that code from `offsim cc --check` calls, on the host and on a device.
 //!
 //! This crate is internal to offsim, and any release may change it.
 //!
-//! That code has AddressSanitizer's inline checks, and this library stands in for its runtime. Its
-//! interface is its C symbols. The design choices:
+//! That code has AddressSanitizer's inline checks: before each access it looks at
+//! [shadow memory](offsim_linux::asan), and calls a hook if the bytes are poisoned. This library
+//! takes the place of AddressSanitizer's runtime, so its interface is its C symbols. The design
+//! choices:
 //!
-//! - **It decides nothing.** The checker sets the [marks](offsim_domain::check::shadow), and is
-//!   asked about each use of them but the commonest: a store, which only clears them.
-//! - **A correct access seldom comes here**, since only bytes that are in doubt are marked.
-//! - **Ordinary memory bugs are not reported.** AddressSanitizer's own poison only tells where
-//!   objects end.
+//! - **The checker makes the findings.** It poisons the bytes that it has doubts about, and the hooks
+//!   tell it of each use of them. The exception is the commonest use, a store, which only unpoisons.
+//! - **A correct access seldom comes here**, since few bytes are poisoned.
+//! - **The host's ordinary memory bugs are not reported.** There, AddressSanitizer's own poison only
+//!   tells the checker where objects end.
+//! - **Every symbol is looked up as the library starts.** The checker frees memory and reads files
+//!   under its locks, and a look-up would then wait for the loader's lock.
 
 mod access;
+mod atomics;
+mod checker;
+mod copies;
+mod globals;
 mod heap;
+mod interface;
 mod next;
+mod replace;
 mod shadow;
 mod stack;
 mod start;
-mod unused;
 mod writers;

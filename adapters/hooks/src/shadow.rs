@@ -1,44 +1,87 @@
-//! This process's marks. They are mapped by the time any hook runs.
+//! This process's shadow memory, and what it says about the bytes of one access.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed};
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::Relaxed;
 
-use offsim_domain::check::shadow::{BYTE_MASKS, SHADOW};
+use offsim_linux::asan::{GRANULE, RED_ZONE, ShadowMemory, granules, has_mask, mask_of};
+use offsim_linux::process::exit_immediately;
 
+/// The status with which `offsim` itself ends when it cannot run a program.
+const CANNOT_RUN: i32 = 125;
+
+/// The shadow memory, which the first call maps. `malloc` may need it before any constructor runs.
 #[inline]
-pub(crate) fn trap(granule: u64) -> &'static AtomicU8 {
-    // SAFETY: every address of the program's has a trap, which stays mapped.
-    unsafe { AtomicU8::from_ptr((SHADOW.start + granule) as *mut u8) }
+pub(crate) fn memory() -> ShadowMemory {
+    static MEMORY: OnceLock<ShadowMemory> = OnceLock::new();
+    *MEMORY.get_or_init(|| ShadowMemory::map().unwrap_or_else(|cause| refuse(&cause)))
 }
 
-#[inline]
-pub(crate) fn mask(granule: u64) -> &'static AtomicU8 {
-    // SAFETY: as for traps.
-    unsafe { AtomicU8::from_ptr((BYTE_MASKS.start + granule) as *mut u8) }
+/// Compiled code reads shadow memory without asking, so the program cannot run without it.
+#[cold]
+fn refuse(cause: &std::io::Error) -> ! {
+    let text = if cause.kind() == std::io::ErrorKind::AlreadyExists {
+        "offsim: error: something else is at the addresses that a program from `offsim cc --check` \
+         needs; use no other sanitizer, and if `ulimit -s` is unlimited, give it a large number\n"
+    } else {
+        "offsim: error: a program from `offsim cc --check` needs 32 TiB of address space; lift \
+         `ulimit -v`\n"
+    };
+    // SAFETY: the call only reads `text`. `eprint!` could call `malloc`, which may be our caller.
+    unsafe { libc::write(libc::STDERR_FILENO, text.as_ptr().cast(), text.len()) };
+    exit_immediately(CANNOT_RUN)
 }
 
-/// Those of `granules` whose traps are set, each with its trap.
+/// The `len` bytes from `start`.
 #[inline]
-pub(crate) fn trapped(mut granules: Range<u64>) -> impl Iterator<Item = (u64, u8)> {
-    // SAFETY: as for one trap. The address is aligned.
-    let eight = |first| unsafe { AtomicU64::from_ptr((SHADOW.start + first) as *mut u64) };
-    std::iter::from_fn(move || {
-        loop {
-            while granules.start.is_multiple_of(8)
-                && granules.start + 8 <= granules.end
-                && eight(granules.start).load(Relaxed) == 0
-            {
-                granules.start += 8;
+pub(crate) fn bytes_at(start: u64, len: u64) -> Range<u64> {
+    start..start.saturating_add(len)
+}
+
+/// The checker's poison on some bytes.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Poison {
+    /// The greatest shadow byte among the poisoned bytes, or zero if there are none.
+    pub(crate) worst: u8,
+    /// The number of poisoned bytes.
+    pub(crate) count: u64,
+}
+
+impl Poison {
+    #[inline]
+    pub(crate) fn on(bytes: &Range<u64>) -> Self {
+        let memory = memory();
+        let masked = memory.poisoned(granules(bytes)).filter(|&(_, shadow)| has_mask(shadow));
+        masked.fold(Self::default(), |poison, (granule, shadow)| {
+            let mask =
+                if shadow == RED_ZONE { u8::MAX } else { memory.mask(granule).load(Relaxed) };
+            match u64::from((mask & mask_of(granule, bytes)).count_ones()) {
+                0 => poison,
+                count => Self { worst: poison.worst.max(shadow), count: poison.count + count },
             }
-            let granule = granules.next()?;
-            if let value @ 1.. = trap(granule).load(Relaxed) {
-                return Some((granule, value));
+        })
+    }
+}
+
+/// Poisons `bytes` with at least `shadow`, except where a granule has other poison than the checker's.
+pub(crate) fn poison(bytes: &Range<u64>, shadow: u8) {
+    let memory = memory();
+    for granule in granules(bytes) {
+        match memory.byte(granule).load(Relaxed) {
+            0 => memory.mask(granule).store(mask_of(granule, bytes), Relaxed),
+            old if has_mask(old) && old != RED_ZONE => {
+                memory.mask(granule).fetch_or(mask_of(granule, bytes), Relaxed);
             }
+            _ => continue,
         }
-    })
+        memory.byte(granule).fetch_max(shadow, Relaxed);
+    }
 }
 
-/// Clears the traps of `granules`. Pages that have none stay untouched, and so take no memory.
-pub(crate) fn clear(granules: Range<u64>) {
-    trapped(granules).for_each(|(granule, _)| trap(granule).store(0, Relaxed));
+/// Records that an object ends at `end`, and gives `shadow` to the first granule after it.
+#[inline]
+pub(crate) fn note_end(end: u64, shadow: u8) {
+    let memory = memory();
+    memory.byte(end / GRANULE).store((end % GRANULE) as u8, Relaxed);
+    memory.byte(end.div_ceil(GRANULE)).store(shadow, Relaxed);
 }

@@ -1,21 +1,25 @@
-//! The traps that compiled code keeps on its stack, which tell where its variables end.
+//! The poison that compiled code keeps on its stack, which tells the checker where variables end.
 
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
-use std::mem::MaybeUninit;
 use std::sync::atomic::Ordering::Relaxed;
 
-use offsim_domain::check::shadow::{ALLOCA_END, GRANULE, is_ours};
+use offsim_linux::asan::{ALLOCA_END, GRANULE, SHADOW, has_mask};
+use offsim_linux::stack::thread_stack;
 
-use crate::next::next;
-use crate::{shadow, start};
+use crate::next::Next;
+use crate::shadow;
 
+pub(crate) static RAISE_EXCEPTION: Next<unsafe extern "C-unwind" fn(*mut c_void) -> c_int> =
+    // SAFETY: this is the function's type in the Itanium C++ ABI.
+    unsafe { Next::new(c"_Unwind_RaiseException") };
+
+/// Defines the functions by which compiled code gives one value to many shadow bytes of its frame.
 macro_rules! setters {
-    ($($name:ident $trap:literal)*) => {$(
+    ($($name:ident $value:literal)*) => {$(
         #[unsafe(no_mangle)]
-        unsafe extern "C" fn $name(traps: *mut u8, len: usize) {
-            // SAFETY: compiled code passes the traps of its own frame.
-            unsafe { traps.write_bytes($trap, len) }
+        extern "C" fn $name(first_shadow_byte: u64, count: u64) {
+            set_shadow(first_shadow_byte - SHADOW.start, count, $value);
         }
     )*};
 }
@@ -28,18 +32,23 @@ setters! {
     __asan_set_shadow_f8 0xF8
 }
 
+fn set_shadow(first: u64, count: u64, value: u8) {
+    let shadow_bytes = shadow::memory().byte(first).as_ptr();
+    // SAFETY: the granules are those of the calling function's frame, so their shadow bytes are
+    // mapped. The frame is starting or ending, so no other thread uses them.
+    unsafe { libc::memset(shadow_bytes.cast(), value.into(), count as usize) };
+}
+
 /// Compiled code leaves at least 32 bytes after the block.
 #[unsafe(no_mangle)]
 extern "C" fn __asan_alloca_poison(first: u64, len: u64) {
-    let end = first + len;
-    shadow::trap(end / GRANULE).store((end % GRANULE) as u8, Relaxed);
-    shadow::trap(end.div_ceil(GRANULE)).store(ALLOCA_END, Relaxed);
+    shadow::note_end(first + len, ALLOCA_END);
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn __asan_allocas_unpoison(lowest: u64, highest: u64) {
     if lowest != 0 {
-        shadow::clear(lowest / GRANULE..highest / GRANULE);
+        shadow::memory().clear(lowest / GRANULE..highest / GRANULE);
     }
 }
 
@@ -48,46 +57,38 @@ extern "C" fn __asan_poison_stack_memory() {}
 
 #[unsafe(no_mangle)]
 extern "C" fn __asan_unpoison_stack_memory(first: u64, len: u64) {
-    shadow::clear(first / GRANULE..(first + len) / GRANULE);
+    shadow::memory().clear(first / GRANULE..(first + len) / GRANULE);
 }
 
-/// Frames that a jump or an exception leaves cannot clear their traps, so all are cleared first.
+/// A frame that a jump or an exception leaves cannot remove its poison, so this removes that of all
+/// frames first.
 #[unsafe(no_mangle)]
 extern "C" fn __asan_handle_no_return() {
     thread_local!(static BOUNDS: Cell<(u64, u64)> = const { Cell::new((0, 0)) });
     if BOUNDS.get() == (0, 0) {
-        BOUNDS.set(bounds());
+        BOUNDS.set(thread_stack().map_or((0, 0), |stack| (stack.start, stack.end)));
     }
-    let (lowest, highest) = BOUNDS.get();
+    let (memory, (lowest, highest)) = (shadow::memory(), BOUNDS.get());
     let here = (&raw const lowest) as u64;
     // A signal handler or a coroutine may be on another stack.
     if (lowest..highest).contains(&here) {
-        // Ours stay, since the frames that live on have some, and a scope clears them as it starts.
-        let theirs =
-            shadow::trapped(here / GRANULE..highest / GRANULE).filter(|&(_, trap)| !is_ours(trap));
-        theirs.for_each(|(granule, _)| shadow::trap(granule).store(0, Relaxed));
-    }
-}
-
-fn bounds() -> (u64, u64) {
-    let (mut attributes, mut lowest, mut len) = (MaybeUninit::uninit(), std::ptr::null_mut(), 0);
-    // SAFETY: the attributes are used only once they are filled.
-    unsafe {
-        if libc::pthread_getattr_np(libc::pthread_self(), attributes.as_mut_ptr()) == 0 {
-            libc::pthread_attr_getstack(attributes.as_ptr(), &raw mut lowest, &raw mut len);
-            libc::pthread_attr_destroy(attributes.as_mut_ptr());
+        // The checker's poison stays, because frames that live on have some. A variable that later
+        // takes a dead frame's place clears it as its scope starts.
+        for (granule, shadow) in memory.poisoned(here / GRANULE..highest / GRANULE) {
+            if !has_mask(shadow) {
+                memory.byte(granule).store(0, Relaxed);
+            }
         }
     }
-    (lowest as u64, lowest as u64 + len as u64)
 }
 
-/// A library that is not instrumented throws without telling.
+/// A library that is not instrumented throws without calling [`__asan_handle_no_return`].
+///
+/// # Safety
+/// `exception` is an exception object that is ready to be thrown.
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn _Unwind_RaiseException(exception: *mut c_void) -> c_int {
-    start::reserve();
     __asan_handle_no_return();
-    // SAFETY: it is that function's type, and the conditions are the program's.
-    unsafe {
-        next!(_Unwind_RaiseException: unsafe extern "C-unwind" fn(*mut c_void) -> c_int)(exception)
-    }
+    // SAFETY: the unwinder's function gets the exception object that was meant for it.
+    unsafe { RAISE_EXCEPTION.get()(exception) }
 }

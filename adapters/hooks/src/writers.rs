@@ -1,41 +1,103 @@
-//! Libraries' functions that refill an array, perhaps with the very bytes that it had.
+//! Functions of libraries that refill an array.
+//!
+//! The checker notices a store by code that is not instrumented only if it changes the bytes. These
+//! functions may well store the very bytes that were there, so they are wrapped.
 
-use std::ffi::{c_char, c_int};
+use std::ffi::{CStr, c_char, c_int};
 
-use crate::access::store;
-use crate::next::next;
-use crate::start;
+use offsim_linux::interpose::{definition, redirect};
+
+use crate::access::store_block;
+use crate::next::Next;
 
 type Bytes = *mut c_char;
 
-/// Each is followed by the start and the length of what it has filled, which may use its `result`.
+/// Each function is followed by the start and the length of what it has filled, which may use its
+/// `result`.
 macro_rules! writers {
-    ($result:ident; $(fn $name:ident($($parameter:ident: $type:ty),*) -> $returned:ty => $start:expr, $len:expr;)*) => {$(
-        #[unsafe(no_mangle)]
-        unsafe extern "C-unwind" fn $name($($parameter: $type),*) -> $returned {
-            start::reserve();
-            // SAFETY: it is that function's type, and the conditions are the program's.
-            unsafe {
-                let $result = next!($name: unsafe extern "C-unwind" fn($($type),*) -> $returned)($($parameter),*);
-                if let start @ 1.. = $start as u64 {
-                    store(start, $len as u64, 0);
-                }
-                $result
-            }
+    ($result:ident; $(
+        fn $name:ident($($parameter:ident: $type:ty),*) -> $returned:ty => $start:expr, $len:expr;
+    )*) => {
+        struct Originals {
+            $($name: Next<unsafe extern "C-unwind" fn($($type),*) -> $returned>,)*
         }
-    )*};
+
+        static ORIGINALS: Originals = Originals {$(
+            // SAFETY: the list below gives each function the prototype that its library has.
+            $name: unsafe { Next::new(c_name(concat!(stringify!($name), "\0"))) },
+        )*};
+
+        /// Looks up the functions that are wrapped, and gets in front of the C library's if that
+        /// comes first in the load order.
+        ///
+        /// # Safety
+        /// No other thread redirects a function meanwhile.
+        pub(crate) unsafe fn wrap() {
+            let module_of = |name| definition(name).map(|it| it.module);
+            $(
+                let original = &ORIGINALS.$name;
+                if module_of(original.name) == module_of(c"__libc_malloc") {
+                    original.find_first();
+                    let wrapper = (wrappers::$name as *const ()).addr() as u64;
+                    // SAFETY: the wrapper does what the original does, this library is never
+                    // unloaded, and the caller rules out another thread.
+                    // If it fails, this function's stores are still seen where they change bytes.
+                    let _ = unsafe { redirect(original.name, wrapper) };
+                }
+                original.find();
+            )*
+        }
+
+        /// These are not exported, so their addresses cannot resolve to another module's functions.
+        mod wrappers {
+            use super::*;
+
+            $(pub(super) unsafe extern "C-unwind" fn $name($($parameter: $type),*) -> $returned {
+                // SAFETY: the original gets the arguments that the program meant for it. Where the
+                // length is that of a string, the original has just stored its terminator.
+                unsafe {
+                    let $result = ORIGINALS.$name.get()($($parameter),*);
+                    if let start @ 1.. = $start as u64 {
+                        store_block(start, $len as u64, 0);
+                    }
+                    $result
+                }
+            })*
+        }
+
+        $(
+            #[unsafe(no_mangle)]
+            unsafe extern "C-unwind" fn $name($($parameter: $type),*) -> $returned {
+                // SAFETY: the wrapper has the prototype of the function that the program called.
+                unsafe { wrappers::$name($($parameter),*) }
+            }
+        )*
+    };
+}
+
+const fn c_name(name: &str) -> &CStr {
+    match CStr::from_bytes_with_nul(name.as_bytes()) {
+        Ok(name) => name,
+        Err(_) => panic!("an identifier has no zero byte"),
+    }
+}
+
+/// The number of bytes that a system call has stored, given its result.
+fn stored(result: isize) -> usize {
+    result.try_into().unwrap_or(0)
 }
 
 writers! {
     result;
-    fn read(file: c_int, to: Bytes, len: usize) -> isize => to, result.max(0).cast_unsigned();
-    fn pread(file: c_int, to: Bytes, len: usize, at: i64) -> isize => to, result.max(0).cast_unsigned();
-    fn pread64(file: c_int, to: Bytes, len: usize, at: i64) -> isize => to, result.max(0).cast_unsigned();
-    fn recv(socket: c_int, to: Bytes, len: usize, flags: c_int) -> isize => to, result.max(0).cast_unsigned();
+    fn read(file: c_int, to: Bytes, len: usize) -> isize => to, stored(result);
+    fn pread(file: c_int, to: Bytes, len: usize, at: i64) -> isize => to, stored(result);
+    fn pread64(file: c_int, to: Bytes, len: usize, at: i64) -> isize => to, stored(result);
+    fn recv(socket: c_int, to: Bytes, len: usize, flags: c_int) -> isize => to, stored(result);
     fn fread(to: Bytes, size: usize, count: usize, file: Bytes) -> usize => to, result * size;
-    fn fgets(to: Bytes, room: c_int, file: Bytes) -> Bytes => result, libc::strlen(to) + 1;
+    fn fgets(to: Bytes, capacity: c_int, file: Bytes) -> Bytes => result, libc::strlen(to) + 1;
     fn strcpy(to: Bytes, from: Bytes) -> Bytes => to, libc::strlen(to) + 1;
     fn strncpy(to: Bytes, from: Bytes, len: usize) -> Bytes => to, len;
     fn omp_calloc(count: usize, size: usize, allocator: usize) -> Bytes => result, count * size;
-    fn omp_aligned_calloc(align: usize, count: usize, size: usize, allocator: usize) -> Bytes => result, count * size;
+    fn omp_aligned_calloc(align: usize, count: usize, size: usize, allocator: usize) -> Bytes
+        => result, count * size;
 }

@@ -40,12 +40,24 @@ pub fn definition(name: &CStr) -> Option<Definition> {
     modules::find_map(|module| {
         let place = places.next()?;
         let symbol = Tables::of(module)?.definitions(name).next()?;
-        Some(Definition { address: module.base().wrapping_add(symbol.st_value), module: place })
+        let mut address = module.base().wrapping_add(symbol.st_value);
+        if is_indirect(symbol) {
+            // SAFETY: such a symbol's value is a function with no parameters, which the loader calls
+            // in the same way. It only chooses among the module's implementations.
+            address = unsafe { std::mem::transmute::<u64, extern "C" fn() -> u64>(address) }();
+        }
+        Some(Definition { address, module: place })
     })
 }
 
+/// Whether the symbol is an `STT_GNU_IFUNC`: a function that returns the function which is meant.
+fn is_indirect(symbol: &Elf64_Sym) -> bool {
+    symbol.st_info & 0xF == 10
+}
+
 /// Makes all modules, and those that are loaded later, call `replacement` for the function `name`.
-/// Calls within the defining module are redirected only if it makes them through the loader.
+/// Calls within the defining module are redirected only if it makes them through the loader. If the
+/// loader chooses among several implementations, as for `strcpy`, later modules keep the original.
 ///
 /// # Safety
 /// `replacement` has the type and the meaning of `name`, and is never unloaded. No other thread
@@ -57,9 +69,13 @@ pub unsafe fn redirect(name: &CStr, replacement: u64) -> io::Result<()> {
         // The loader binds later calls to the value of the first module's symbol.
         let is_first = !is_defined && tables.definitions(name).next().is_some();
         is_defined |= is_first;
-        let values = tables.definitions(name).filter(|_| is_first).map(|symbol| {
-            ((&raw const symbol.st_value).addr() as u64, replacement.wrapping_sub(module.base()))
-        });
+        let values =
+            tables.definitions(name).filter(|it| is_first && !is_indirect(it)).map(|symbol| {
+                (
+                    (&raw const symbol.st_value).addr() as u64,
+                    replacement.wrapping_sub(module.base()),
+                )
+            });
         let slots = tables.bindings(name).map(|slot| (slot, replacement));
         values.chain(slots).find_map(|(address, value)| {
             // SAFETY: the word only says where calls of `name` go, and the caller has promised that
@@ -200,6 +216,8 @@ mod tests {
         assert_eq!(Some(original.address), Symbol::global(c"gethostid").map(Symbol::address));
         assert_ne!(original.module, 0);
         assert_eq!(definition(c"no_such_function"), None);
+        let indirect = definition(c"strcpy").map(|it| it.address);
+        assert_eq!(indirect, Symbol::global(c"strcpy").map(Symbol::address));
 
         let address = (replacement as *const ()).addr() as u64;
         // SAFETY: the types are the same, the function is the executable's, and no other test

@@ -63,6 +63,10 @@ pub(crate) fn device_number(runtime: &Runtime, device: i64) -> i64 {
 #[inline]
 pub(crate) fn find_device(library: &Library, device: i64) -> Result<Option<&Device>, Problem> {
     library.watch_for_exit();
+    if library.checker.is_some() {
+        // A handler that the program has installed meanwhile would hide a use of a device address.
+        offsim_backend::simulator::handle_host_faults(crate::fatal::report_fault);
+    }
     Ok(library.runtime.device_for_construct(device_number(&library.runtime, device))?)
 }
 

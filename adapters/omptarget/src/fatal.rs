@@ -48,6 +48,8 @@ fn report(problem: &Problem) {
 pub(crate) fn report_fault(fault: HostFault) {
     if let Some(device) = fault.device {
         offsim_check::host_faulted(device, fault.device_address(), fault.access, fault.instruction);
+    } else {
+        offsim_check::host_crashed(fault.signal, fault.address, fault.access);
     }
     let (place, help) = match (activity::place(), fault.device) {
         (None, None) => return,

@@ -14,10 +14,10 @@ static KNOWS_ANY: AtomicBool = AtomicBool::new(false);
 
 /// Whether the access that returns to `caller` is a finding.
 pub(crate) extern "C" fn ask_host(start: u64, len: u64, usage: Usage, caller: u64) -> bool {
-    if usage == Usage::Free {
+    if matches!(usage, Usage::Free | Usage::Move) {
         return false;
     }
-    let hash = FxBuildHasher.hash_one((caller, start >> 20));
+    let hash = FxBuildHasher.hash_one((caller, usage, start >> 20));
     let known = &KNOWN[hash as usize % KNOWN.len()];
     if known.load(Relaxed) == hash {
         return true;

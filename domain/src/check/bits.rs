@@ -1,4 +1,4 @@
-//! A set of bytes, as a bit for each.
+//! A set of byte positions, with one bit for each position.
 
 use std::ops::Range;
 
@@ -11,20 +11,20 @@ pub(super) const WORD: usize = 64;
 pub struct Bits(Vec<u64>);
 
 impl Bits {
-    /// The positions below `len`.
+    /// The set of all positions below `len`.
     pub fn full(len: usize) -> Self {
         let mut all = Self::default();
         all.set(0..len, true);
         all
     }
 
-    /// Whether it has none.
+    /// Whether the set has no positions.
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    /// Whether each position from `64 * index` on is in the set.
+    /// The bits of the 64 positions from `64 * index`.
     #[inline]
     pub(super) fn word(&self, index: usize) -> u64 {
         self.0.get(index).copied().unwrap_or(0)
@@ -55,6 +55,7 @@ impl Bits {
         self.first_but(&Self::default(), range)
     }
 
+    /// The first position of `range` that is in this set and not in `others`.
     pub(super) fn first_but(&self, others: &Self, range: Range<usize>) -> Option<usize> {
         shares(range).find_map(|(index, share)| {
             let found = self.word(index) & !others.word(index) & share;
@@ -67,13 +68,26 @@ impl Bits {
         shares(range).all(|(index, share)| self.word(index) & share == share)
     }
 
-    /// Its positions that `others` lacks.
+    /// The positions of this set that `others` lacks.
     #[must_use]
     pub fn without(&self, others: &Self) -> Self {
         (0..self.0.len()).map(|index| self.word(index) & !others.word(index)).collect()
     }
 
-    /// Its positions with `distance` added, as far as they are then from 0 and below `len`.
+    /// The positions that are in both sets.
+    #[must_use]
+    pub fn intersection(&self, others: &Self) -> Self {
+        self.0.iter().zip(&others.0).map(|(ours, theirs)| ours & theirs).collect()
+    }
+
+    /// The positions that are in either set.
+    #[must_use]
+    pub fn union(&self, others: &Self) -> Self {
+        let words = 0..self.0.len().max(others.0.len());
+        words.map(|index| self.word(index) | others.word(index)).collect()
+    }
+
+    /// The set with `distance` added to each position. Those that fall outside `0..len` are lost.
     #[must_use]
     pub fn moved(&self, distance: i64, len: usize) -> Self {
         let (words, bits) = (distance.div_euclid(64) as isize, distance.rem_euclid(64));
@@ -107,7 +121,7 @@ impl FromIterator<u64> for Bits {
     }
 }
 
-/// Each word that has some of `range`, and the bits of it that do.
+/// The index of each word that has some of `range`, and the bits that `range` has in that word.
 fn shares(range: Range<usize>) -> impl Iterator<Item = (usize, u64)> {
     (range.start / WORD..range.end.div_ceil(WORD)).map(move |index| {
         let below = |at: usize| ((1u128 << at.saturating_sub(index * WORD).min(WORD)) - 1) as u64;

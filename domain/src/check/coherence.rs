@@ -1,14 +1,24 @@
 //! Which side's copy of each byte is the current one.
 //!
-//! Watching every store would be too slow. So stores are inferred afterwards, from the bytes that
-//! have changed and the marks that hooks have cleared, whenever either side is about to run.
+//! Watching every store would be too slow. So stores are inferred afterwards, whenever either side
+//! is about to run. The evidence is the bytes that have changed, and the poison that hooks have
+//! removed: a byte that a side must not read is *suspect* there, and is poisoned until a store.
 
 use std::ops::Range;
 
-use super::bits::WORD;
+use super::bits::{Bits, WORD};
+use super::kind::Kind;
 use super::shadow::FILLER;
-use super::{Bits, Kind, Side};
 use crate::plan::Way;
+
+/// One of the two places that have a copy of some data.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    /// The host.
+    Host,
+    /// The device.
+    Device,
+}
 
 /// The state of some bytes that the host and a device each have a copy of.
 ///
@@ -25,7 +35,7 @@ use crate::plan::Way;
 pub struct Coherence {
     /// The host's copy, as it was last seen.
     host: Box<[u8]>,
-    /// The device's, if any of it is stale.
+    /// The device's copy as it was last seen, if any of it is stale.
     device: Option<Box<[u8]>>,
     on_host: Bits,
     on_device: Bits,
@@ -35,19 +45,19 @@ pub struct Coherence {
 
 /// One side's copy, as it is now.
 #[derive(Clone, Copy, Debug)]
-pub struct Sight<'a> {
-    /// Its bytes.
+pub struct Snapshot<'a> {
+    /// The bytes of the copy.
     pub bytes: &'a [u8],
-    /// Those that are still marked. A store that a hook sees clears the mark.
-    pub marks: &'a Bits,
+    /// The bytes that are still poisoned. A store that a hook sees removes the poison.
+    pub poisoned: &'a Bits,
 }
 
 /// How some bytes are read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reading {
-    /// As one value, which may have padding.
+    /// The bytes are loaded as one value, which may have padding.
     Value,
-    /// As a block, which may have anything.
+    /// The bytes are copied as a block, of which any part may be unused.
     Block,
 }
 
@@ -64,6 +74,13 @@ impl Coherence {
         Self { on_device: all.clone(), unwritten: all, ..Self::equal(host) }
     }
 
+    /// What is left of a released buffer: the host has the bytes `host`, of which `suspect` must
+    /// not be read. `unwritten` says which of those are garbage, and not merely stale.
+    pub fn released(host: &[u8], suspect: Bits, unwritten: &Bits) -> Self {
+        let unwritten = unwritten.intersection(&suspect);
+        Self { on_host: suspect, on_device: unwritten.clone(), unwritten, ..Self::equal(host) }
+    }
+
     /// The bytes that a side must not read.
     pub fn suspect(&self, side: Side) -> &Bits {
         match side {
@@ -72,13 +89,31 @@ impl Coherence {
         }
     }
 
-    /// Those of them that nothing has written.
+    /// The suspect bytes that nothing has written.
     pub fn unwritten_bytes(&self) -> &Bits {
         &self.unwritten
     }
 
-    /// Takes in what each side has stored since the last call. A released device copy is not seen.
-    pub fn reconcile(&mut self, host: Sight<'_>, device: Option<Sight<'_>>) {
+    /// The bytes whose copies differ, and of which neither is known to be the newer.
+    pub fn ignored_bytes(&self) -> &Bits {
+        &self.ignored
+    }
+
+    /// The bytes to which the device has given values of its own, which the host lacks.
+    pub fn device_only(&self) -> Bits {
+        self.on_host.without(&self.unwritten).union(&self.ignored)
+    }
+
+    /// Takes in that a kernel has copied unwritten bytes over `bytes`.
+    pub fn copied_unwritten(&mut self, bytes: &Bits) {
+        (self.on_host, self.ignored) = (self.on_host.without(bytes), self.ignored.without(bytes));
+        (self.on_device, self.unwritten) =
+            (self.on_device.union(bytes), self.unwritten.union(bytes));
+    }
+
+    /// Takes in what each side has stored since the last call. `device` is `None` once the device's
+    /// copy is released.
+    pub fn reconcile(&mut self, host: Snapshot<'_>, device: Option<Snapshot<'_>>) {
         let is_plain = self.on_host.is_empty() && self.on_device.is_empty();
         let is_unchanged = |bytes| bytes == &*self.host;
         if is_plain && is_unchanged(host.bytes) && device.is_none_or(|it| is_unchanged(it.bytes)) {
@@ -86,12 +121,12 @@ impl Coherence {
         }
         let words = 0..self.host.len().div_ceil(WORD);
         // A store that no hook saw may have left some of its bytes as they were.
-        let is_host_in_doubt = words.clone().any(|at| {
-            let marked = self.on_host.word(at) & host.marks.word(at);
-            marked != 0 && marked & differences(at, host.bytes, &self.host) != 0
+        let has_unseen_store = words.clone().any(|at| {
+            let poisoned = self.on_host.word(at) & host.poisoned.word(at);
+            poisoned != 0 && poisoned & differences(at, host.bytes, &self.host) != 0
         });
         let after: Vec<_> =
-            words.map(|at| self.word_after(at, host, device, is_host_in_doubt)).collect();
+            words.map(|at| self.word_after(at, host, device, has_unseen_store)).collect();
         [self.on_host, self.on_device, self.unwritten, self.ignored] =
             [0, 1, 2, 3].map(|plane| after.iter().map(|word| word[plane]).collect());
         let has_stale =
@@ -100,18 +135,19 @@ impl Coherence {
         self.host.copy_from_slice(host.bytes);
     }
 
+    /// The next `on_host`, `on_device`, `unwritten` and `ignored` of the word with the index `at`.
     fn word_after(
         &self,
         at: usize,
-        host: Sight<'_>,
-        device: Option<Sight<'_>>,
-        is_host_in_doubt: bool,
+        host: Snapshot<'_>,
+        device: Option<Snapshot<'_>>,
+        has_unseen_store: bool,
     ) -> [u64; 4] {
         let [on_host, on_device, unwritten, ignored] =
             [&self.on_host, &self.on_device, &self.unwritten, &self.ignored].map(|it| it.word(at));
-        let doubted = if is_host_in_doubt { on_host } else { 0 };
+        let uncertain = if has_unseen_store { on_host } else { 0 };
         let by_host =
-            differences(at, host.bytes, &self.host) | on_host & !host.marks.word(at) | doubted;
+            differences(at, host.bytes, &self.host) | on_host & !host.poisoned.word(at) | uncertain;
         let Some(device) = device else {
             let on_host = on_host & !by_host;
             return [on_host, on_host & unwritten, on_host & unwritten, 0];
@@ -121,7 +157,7 @@ impl Coherence {
             if bytes == 0 { 0 } else { bytes & differences(at, device.bytes, before) }
         };
         let filled = || differences(0, window(at, device.bytes), &[FILLER; WORD]);
-        let by_device = on_device & !device.marks.word(at)
+        let by_device = on_device & !device.poisoned.word(at)
             | changed(!(on_host | on_device | ignored), &self.host)
             | changed(on_device & !unwritten, self.device.as_deref().unwrap_or_default())
             | if unwritten == 0 { 0 } else { unwritten & filled() };
@@ -129,7 +165,7 @@ impl Coherence {
         let differ = differences(at, host.bytes, device.bytes);
         let unwritten = unwritten & !by_device;
         // If both have stored, nothing says which did so last.
-        let ignored = (ignored | by_host & by_device | doubted) & differ & !unwritten;
+        let ignored = (ignored | by_host & by_device | uncertain) & differ & !unwritten;
         let open = differ & !ignored & !unwritten;
         [
             (on_host | by_device) & !by_host & (open | unwritten),
@@ -170,8 +206,8 @@ impl Coherence {
         self.ignored.set(range, true);
     }
 
-    /// What is wrong with a side's reading `range`, and the first byte that is at fault.
-    pub fn judge(
+    /// What is wrong if `side` reads `range`, and the first byte that is at fault.
+    pub fn check_read(
         &self,
         side: Side,
         range: Range<usize>,
@@ -185,7 +221,7 @@ impl Coherence {
         let first_stale = |plane: &Bits| plane.first_but(&self.unwritten, range.clone());
         match (first_stale(own), reading) {
             (Some(at), Reading::Block) => Some((stale, at)),
-            // A value with newer bytes too was stored unseen, and some of its bytes stayed.
+            // If the value also has newer bytes, it was stored unseen, and the rest are unchanged.
             (Some(at), Reading::Value) => first_stale(other).is_none().then_some((stale, at)),
             (None, Reading::Value) => own.has_all(range).then_some((Kind::Uninitialized, first)),
             (None, Reading::Block) => None,

@@ -1,130 +1,18 @@
-//! A mapping bug, as the program that has it sees it.
+//! A mapping bug as the running program sees it: in addresses and offsets, without types or lines.
 
-use std::fmt;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use super::kind::Kind;
 use crate::source::{Directive, Variable};
-
-/// The kinds of mapping bug.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum Kind {
-    /// A kernel touched a host address.
-    HostAccess,
-    /// The host touched a device address.
-    DeviceAccess,
-    /// A map extends a mapping that is present.
-    PartialOverlap,
-    /// Data that must be present is absent.
-    NotPresent,
-    /// A kernel touched a released buffer.
-    UseAfterUnmap,
-    /// Data is still mapped at exit.
-    Leak,
-    /// A kernel left its section.
-    OutOfBounds,
-    /// A map runs past the host's object.
-    OversizedSection,
-    /// Device bytes that nothing wrote were read.
-    Uninitialized,
-    /// A kernel read bytes that the host has since changed.
-    StaleDevice,
-    /// The host read bytes that a kernel has since changed.
-    StaleHost,
-}
-
-/// How bad a [`Finding`] is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Severity {
-    /// The results are right all the same.
-    Warning,
-    /// The program goes wrong on a real device.
-    Error,
-}
-
-impl Kind {
-    /// Every kind, in the order in which reports list them.
-    pub const ALL: &[Self] = &[
-        Self::HostAccess,
-        Self::DeviceAccess,
-        Self::PartialOverlap,
-        Self::NotPresent,
-        Self::UseAfterUnmap,
-        Self::Leak,
-        Self::OutOfBounds,
-        Self::OversizedSection,
-        Self::Uninitialized,
-        Self::StaleDevice,
-        Self::StaleHost,
-    ];
-
-    /// What the kind means, in one sentence.
-    pub fn description(self) -> &'static str {
-        match self {
-            Self::HostAccess => "A kernel accessed the host's memory.",
-            Self::DeviceAccess => "The host accessed a device's memory.",
-            Self::PartialOverlap => "A map overlaps a mapping that is present, and extends it.",
-            Self::NotPresent => "Data that must be present on the device is not.",
-            Self::UseAfterUnmap => "A kernel accessed data after it was unmapped.",
-            Self::Leak => "Data is still mapped when the program exits.",
-            Self::OutOfBounds => "A kernel accessed data outside the section that is mapped.",
-            Self::OversizedSection => "A map runs past the end of the host's object.",
-            Self::Uninitialized => "Device memory was read before anything wrote to it.",
-            Self::StaleDevice => "A kernel read data that the host has changed since it was sent.",
-            Self::StaleHost => "The host read data that a kernel has changed since it was fetched.",
-        }
-    }
-
-    /// Its name in reports.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::HostAccess => "host-access",
-            Self::DeviceAccess => "device-access",
-            Self::PartialOverlap => "partial-overlap",
-            Self::NotPresent => "not-present",
-            Self::UseAfterUnmap => "use-after-unmap",
-            Self::Leak => "leak",
-            Self::OutOfBounds => "out-of-bounds",
-            Self::OversizedSection => "oversized-section",
-            Self::Uninitialized => "uninitialized",
-            Self::StaleDevice => "stale-device",
-            Self::StaleHost => "stale-host",
-        }
-    }
-}
-
-impl Severity {
-    /// Only a leak is no error.
-    pub fn of(kind: Kind) -> Self {
-        if kind == Kind::Leak { Self::Warning } else { Self::Error }
-    }
-}
-
-impl fmt::Display for Kind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
-    }
-}
-
-/// One of the two copies of some data.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Side {
-    /// The host's.
-    Host,
-    /// The device's.
-    Device,
-}
 
 /// An instruction.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Frame {
-    /// The path of the executable or library that has it.
+    /// The path of the executable or library that has the instruction.
     pub module: String,
-    /// The address that one of its bytes has in that file.
+    /// The address that one of the instruction's bytes has in that file.
     pub address: u64,
 }
 
@@ -137,7 +25,49 @@ pub struct Touch {
     pub is_on_host: bool,
 }
 
-/// A mapping bug. Its offsets are bytes, counted from the start of the variable's object.
+/// What a finding's variable stands for, and so where its offsets count from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Basis {
+    /// The variable is an item of a clause. Offsets count from the start of that item's object.
+    #[default]
+    Item,
+    /// The variable is a pointer that a kernel was given. Offsets count from where it points.
+    Pointer,
+    /// The variable is a struct. Its clause lists some members, but not the one that is at fault.
+    UnlistedMember,
+}
+
+/// The name that a kernel has for a finding's data.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Alias {
+    /// A pointer or an array that is in scope at the kernel.
+    pub name: String,
+    /// Where that points, counted as the finding's offsets are.
+    pub offset: i64,
+}
+
+/// How a kernel or a copy died.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Crash {
+    /// The number of the signal.
+    pub signal: i32,
+    /// Whether the signal came from an access through a null pointer.
+    pub is_null: bool,
+    /// Whether the thread had run out of stack.
+    pub is_stack_overflow: bool,
+}
+
+/// What a kernel tried to call on the host.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Callee {
+    /// The function that starts at this instruction.
+    Function(Frame),
+    /// A virtual function, by way of the host's vtable.
+    Virtual,
+}
+
+/// A mapping bug. Its offsets are in bytes, and [`Basis`] says where they count from. Its stacks
+/// have the innermost frame first.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Finding {
@@ -145,58 +75,94 @@ pub struct Finding {
     pub kind: Kind,
     /// The device's number.
     pub device: u32,
-    /// The data that it is about.
+    /// The data that the finding is about.
     pub variable: Option<Variable>,
+    /// What the variable stands for.
+    pub basis: Basis,
+    /// The latest kernel's name for the data, if that kernel is not in the mapping's function.
+    pub alias: Option<Alias>,
     /// If the data lies behind a pointer that is stored in the variable, that pointer's offset.
     pub pointer: Option<i64>,
     /// The first byte that is at fault.
     pub offset: Option<i64>,
-    /// The bytes that are mapped. For an oversized section, those that the host has.
+    /// The bytes that are mapped. For an oversized section, they are the bytes that the host has.
     pub extent: Option<Range<i64>>,
-    /// The bytes that the directive names.
+    /// The bytes that the directive names. For an overrun, they are all that the kernel used.
     pub wanted: Option<Range<i64>>,
     /// The access that is at fault, unless a directive is.
     pub touch: Option<Touch>,
-    /// Its stack, innermost first. A store that only left traces has none.
+    /// The stack of that access, or of the `free`. It is empty for a store that only left traces.
     pub frames: Vec<Frame>,
     /// The directive that is at fault, or whose kernel is.
     pub during: Option<Directive>,
     /// The directive that mapped the data.
     pub mapped: Option<Directive>,
-    /// The directive that released it.
+    /// The stack of that directive, or of the routine that allocated the data. A target region's
+    /// own mappings have none.
+    pub mapping_stack: Vec<Frame>,
+    /// Whether that directive's map type copies the data back.
+    pub is_mapped_from: bool,
+    /// A later directive that mapped the data again, and whose reference is the one that is left.
+    pub unmatched: Option<Directive>,
+    /// The directive that released the data.
     pub released: Option<Directive>,
-    /// The kernels that may have changed it, the latest first.
+    /// The kernels that may have changed the data, the latest first.
     pub kernels: Vec<Directive>,
-    /// The stack of the host's first store since the copies were equal.
+    /// The stack of a routine such as `omp_target_memcpy`, if that changed the device's copy last.
+    pub routine_write: Vec<Frame>,
+    /// The stack of the host's first store since the two copies were equal.
     pub host_write: Vec<Frame>,
+    /// Another variable that a kernel copied while nothing had written it, perhaps into this one.
+    pub copied_from: Option<String>,
+    /// The details of a [`Kind::Crash`].
+    pub crash: Option<Crash>,
+    /// The details of a [`Kind::HostCall`].
+    pub callee: Option<Callee>,
 }
 
 impl Finding {
-    /// One of which nothing more is known yet.
+    /// A finding of which nothing more is known yet.
     pub fn new(kind: Kind, device: u32) -> Self {
-        let (variable, pointer, offset, extent, wanted, touch) = Default::default();
-        let (frames, during, mapped, released, kernels, host_write) = Default::default();
         Self {
             kind,
             device,
-            variable,
-            pointer,
-            offset,
-            extent,
-            wanted,
-            touch,
-            frames,
-            during,
-            mapped,
-            released,
-            kernels,
-            host_write,
+            variable: None,
+            basis: Basis::Item,
+            alias: None,
+            pointer: None,
+            offset: None,
+            extent: None,
+            wanted: None,
+            touch: None,
+            frames: Vec::new(),
+            during: None,
+            mapped: None,
+            mapping_stack: Vec::new(),
+            is_mapped_from: false,
+            unmatched: None,
+            released: None,
+            kernels: Vec::new(),
+            routine_write: Vec::new(),
+            host_write: Vec::new(),
+            copied_from: None,
+            crash: None,
+            callee: None,
         }
     }
 
-    /// The path of each executable or library that the finding refers to.
+    /// Every path of an executable or a library that the finding has.
     pub fn modules_mut(&mut self) -> impl Iterator<Item = &mut String> {
-        let frames = self.frames.iter_mut().chain(&mut self.host_write).map(|it| &mut it.module);
-        frames.chain(self.variable.as_mut().and_then(|it| it.module.as_mut()))
+        let callee = match &mut self.callee {
+            Some(Callee::Function(frame)) => Some(frame),
+            _ => None,
+        };
+        let stacks = [
+            &mut self.frames,
+            &mut self.mapping_stack,
+            &mut self.routine_write,
+            &mut self.host_write,
+        ];
+        let frames = stacks.into_iter().flatten().chain(callee).map(|frame| &mut frame.module);
+        frames.chain(self.variable.as_mut().and_then(|variable| variable.module.as_mut()))
     }
 }

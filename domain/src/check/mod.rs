@@ -5,17 +5,21 @@
 mod bits;
 mod coherence;
 mod finding;
+mod help;
+mod kind;
 mod log;
+mod message;
+mod names;
 mod remark;
 pub mod shadow;
-mod wording;
 
 pub use self::bits::Bits;
-pub use self::coherence::{Coherence, Reading, Sight};
-pub use self::finding::{Finding, Frame, Kind, Severity, Side, Touch};
+pub use self::coherence::{Coherence, Reading, Side, Snapshot};
+pub use self::finding::{Alias, Basis, Callee, Crash, Finding, Frame, Touch};
+pub use self::kind::{Kind, Severity};
 pub use self::log::Entry;
+pub use self::names::Names;
 pub use self::remark::{Effect, Remark};
-pub use self::wording::Names;
 pub use crate::source::{Directive, Location, Variable, Verb};
 
 /// The environment variable that turns checking on.

@@ -13,6 +13,14 @@ pub enum Remark {
     NotIsolated,
     /// The program was not built for checking.
     NotInstrumented,
+    /// The program offloads in Intel's model or from Rust, which have no instrumented build.
+    NotOpenMp,
+    /// The host's code is instrumented, but a kernel came from an image that is not.
+    KernelsNotInstrumented,
+    /// The program has an allocator that the hooks could not get in front of.
+    OwnAllocator,
+    /// The system did not let the checker read the program's memory.
+    CannotReadHost,
     /// The process did not stop its devices as it exited, so nothing looked for leaks.
     NoNormalExit,
     /// There were too many findings to keep.
@@ -34,8 +42,8 @@ impl Remark {
     /// What the remark means for a report.
     pub fn effect(self) -> Effect {
         use Kind::{
-            DeviceAccess, HostAccess, Leak, OutOfBounds, OversizedSection, StaleDevice, StaleHost,
-            Uninitialized, UseAfterUnmap,
+            Crash, DeviceAccess, FreedWhileMapped, HostAccess, HostCall, Leak, OutOfBounds,
+            OversizedSection, StaleDevice, StaleHost, Uninitialized, UseAfterUnmap,
         };
         match self {
             Self::OutOfGuards => Effect::Reduced(&[UseAfterUnmap, OutOfBounds]),
@@ -47,12 +55,25 @@ impl Remark {
                 Uninitialized,
                 StaleDevice,
                 StaleHost,
+                FreedWhileMapped,
+                HostCall,
+                Crash,
             ]),
-            Self::NotInstrumented => {
-                Effect::Off(&[OversizedSection, Uninitialized, StaleDevice, StaleHost])
+            Self::NotInstrumented | Self::NotOpenMp => Effect::Off(&[
+                OversizedSection,
+                Uninitialized,
+                StaleDevice,
+                StaleHost,
+                FreedWhileMapped,
+            ]),
+            Self::KernelsNotInstrumented => {
+                Effect::Reduced(&[OutOfBounds, Uninitialized, StaleDevice, FreedWhileMapped])
+            }
+            Self::OwnAllocator => {
+                Effect::Reduced(&[OversizedSection, Uninitialized, StaleHost, FreedWhileMapped])
             }
             Self::NoNormalExit => Effect::Off(&[Leak]),
-            Self::TooManyFindings => Effect::Failed,
+            Self::CannotReadHost | Self::TooManyFindings => Effect::Failed,
         }
     }
 
@@ -71,6 +92,18 @@ impl Remark {
                 "build with `offsim cc --check` to find stale and uninitialized data, oversized \
                  sections, and overruns to the byte"
             }
+            Self::NotOpenMp => {
+                "stale and uninitialized data, and oversized sections, are found only in OpenMP \
+                 programs"
+            }
+            Self::KernelsNotInstrumented => {
+                "some kernels were not built with `offsim cc --check`, so their reads were not checked"
+            }
+            Self::OwnAllocator => {
+                "the program has an allocator of its own, so heap blocks had no known size, and data \
+                 was watched only while it was mapped"
+            }
+            Self::CannotReadHost => "the system did not let the checker read the program's memory",
             Self::NoNormalExit => "the process ended without stopping its devices",
             Self::TooManyFindings => {
                 "a process had over 100,000 distinct findings; the rest are lost"

@@ -2,6 +2,7 @@
 //!
 //! Its first line is `// expect: clean` or `// expect: KIND VARIABLE`, in which `-` is any name and
 //! `a|b` either of two. `// <- here` marks the line of the finding, and `-DFIXED` removes the bug.
+//! Further lines `// message: …`, `// help: …` and `// note: …` give words that the finding must have.
 
 use std::path::Path;
 
@@ -9,8 +10,9 @@ use offsim_tests::{Program, fixtures, header};
 
 use crate::{FOUND, check, is_full};
 
-fn check_correct(source: &Path, flags: &[&str]) {
-    let program = Program::build(source, &[&["-g", "-w", "-DFIXED"], flags].concat());
+/// Asserts that the program is clean under the check, and that it gives the right answer.
+pub(crate) fn check_correct(source: &Path, flags: &[&str]) {
+    let program = Program::build(source, &[&["-g", "-w"], flags].concat());
     let checked = check(&[], &[&program.path]);
     assert_eq!(
         checked.kinds(),
@@ -28,12 +30,13 @@ fn check_buggy(source: &Path, flags: &[&str], kind: &str, names: &str) {
     let context = format!("{} {flags:?}\n{}", source.display(), checked.outcome.stderr);
     let first = checked.findings().first().expect(&context);
     let text = std::fs::read_to_string(source).unwrap();
-    let line = 1 + text.lines().position(|line| line.contains("<- here")).unwrap();
-    assert_eq!(
-        (&first["kind"], &first["location"]["line"]),
-        (&kind.into(), &line.into()),
-        "{context}"
-    );
+    let line = first["location"]["line"].as_u64().expect(&context) as usize;
+    assert_eq!(first["kind"], kind, "{context}");
+    assert!(text.lines().nth(line - 1).unwrap().contains("<- here"), "{context}");
+    for (key, field) in [("message", "message"), ("help", "help"), ("note", "notes")] {
+        let words = header(source, key).unwrap_or_default();
+        assert!(first[field].to_string().contains(&words), "{context}");
+    }
     assert!(source.ends_with(first["location"]["file"].as_str().unwrap()), "{context}");
     let variable = first["variable"].as_str().unwrap_or_default().trim_start_matches("this->");
     let is_named = |name| {
@@ -59,7 +62,7 @@ fn sweep(instrumented: &[&str]) {
         };
         for level in levels {
             let flags = [&[*level], instrumented].concat();
-            check_correct(source, &flags);
+            check_correct(source, &[&flags[..], &["-DFIXED"]].concat());
             let is_visible = !instrumented.is_empty() || header(source, "needs").is_none();
             if let Some((kind, names)) =
                 header(source, "expect").unwrap().split_once(' ').filter(|_| is_visible)

@@ -4,7 +4,9 @@
 
 mod cases;
 mod generated;
+mod help;
 mod reports;
+mod setups;
 
 use std::ffi::OsStr;
 

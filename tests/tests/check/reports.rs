@@ -63,7 +63,7 @@ fn each_report_in_the_manual_is_that_of_its_program() {
         let printed = run(offsim(["check", "--", "./a.out"]).current_dir(&folder)).stderr;
         assert_eq!(printed.split_once("\n\n").unwrap().0, expected.trim_end(), "{source}");
     }
-    assert_eq!(examples.len(), 11);
+    assert_eq!(examples.len(), offsim_domain::check::Kind::ALL.len());
 }
 
 #[test]

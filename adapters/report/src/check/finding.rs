@@ -17,8 +17,15 @@ pub(super) struct Finding {
     /// The innermost frame in the user's own source, or else the nearest directive.
     pub(super) location: Option<Location>,
     pub(super) message: String,
+    /// An edit that mends the bug, or a question that leads to one. It is empty if neither is known.
     pub(super) help: String,
     pub(super) notes: Vec<Note>,
+    /// The calls in the user's source that led to the access or the `free`, the innermost first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) stack: Vec<Location>,
+    /// The calls that led to the data directive or the allocation, the innermost first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) mapping_stack: Vec<Location>,
     /// How many times it was made, in all processes together.
     pub(super) count: u64,
     pub(super) device: u32,

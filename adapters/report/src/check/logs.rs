@@ -108,12 +108,14 @@ impl Logs {
         let checked = processes
             .into_iter()
             .map(|(process, remarks)| Checked { process, checks: Some(Coverage::new(&remarks)) });
+        let explained = explain_all(findings, images);
         let mut report = Report {
             rank,
             caveats,
             repository: Repository::around_working_folder(),
-            ..Report::new(checked.collect(), explain_all(findings, images))
+            ..Report::new(checked.collect(), explained.findings)
         };
+        report.caveats.remarks.extend(explained.remark.map(String::from));
         suppressions.apply(&mut report);
 
         let is_cause = report.findings.iter().any(|finding| stops_program(finding.kind));
@@ -125,7 +127,8 @@ impl Logs {
 /// Whether the runtime stops a program that has this bug, as a real device would. The check has then
 /// seen all that the program can do, so the report is complete. GitHub would discard it otherwise.
 fn stops_program(kind: Kind) -> bool {
-    matches!(kind, Kind::HostAccess | Kind::DeviceAccess | Kind::PartialOverlap | Kind::NotPresent)
+    use Kind::{DeviceAccess, HostAccess, HostCall, NotPresent, PartialOverlap};
+    matches!(kind, HostAccess | HostCall | DeviceAccess | PartialOverlap | NotPresent)
 }
 
 /// Takes one line off the front of `log`.

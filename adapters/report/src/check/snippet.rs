@@ -13,6 +13,8 @@ use crate::terminal::escape_controls;
 
 /// The most processes that a finding names.
 const MAX_PROCESSES: usize = 8;
+/// The most callers that are shown of each stack.
+const MAX_CALLERS: usize = 6;
 
 /// Renders one of `report`'s findings. A source file that cannot be read only loses its excerpt.
 pub(super) fn render(report: &Report, finding: &Finding, renderer: &Renderer) -> String {
@@ -60,11 +62,22 @@ pub(super) fn render(report: &Report, finding: &Finding, renderer: &Renderer) ->
         .iter()
         .filter(|note| note.location.is_none())
         .map(|note| note.message.clone());
-    let notes = unshown.into_iter().chain(placeless).chain(occurrence(report, finding));
+    let notes = unshown.into_iter().chain(placeless);
+    let notes = notes.chain(callers(finding)).chain(occurrence(report, finding));
     let group = group
         .elements(snippets)
         .elements(notes.map(|note| Level::NOTE.message(escape_controls(&note))));
-    renderer.render(&[group.element(Level::HELP.message(escape_controls(&finding.help)))])
+    let help = Some(&finding.help).filter(|help| !help.is_empty());
+    renderer.render(&[group.elements(help.map(|help| Level::HELP.message(escape_controls(help))))])
+}
+
+/// Names the callers of the access and of the mapping, whose own places the excerpts show.
+fn callers(finding: &Finding) -> impl Iterator<Item = String> {
+    let stacks =
+        [(&finding.stack, "called from"), (&finding.mapping_stack, "mapped in a call from")];
+    stacks.into_iter().flat_map(|(stack, words)| {
+        stack.iter().skip(1).take(MAX_CALLERS).map(move |place| format!("{words} {place}"))
+    })
 }
 
 /// Says how often a finding was made and where, unless that is obvious.

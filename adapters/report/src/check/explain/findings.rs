@@ -1,33 +1,54 @@
 //! Giving a logged finding its message, its help and its notes.
 
-use offsim_domain::check::{self, Directive, Kind, Location, Names, Severity, Verb};
+use offsim_domain::check::{self, Callee, Frame, Kind, Names, Severity};
+use offsim_domain::source::{Directive, Location, Verb};
 
-use super::excuses::is_excused;
+use super::compiler_loads::{Author, author};
 use super::modules::Modules;
 use crate::check::finding::{Finding, Note};
 use crate::check::logged::{Images, Logged};
 
+/// The findings of a run in the user's terms.
+pub(in crate::check) struct Explained {
+    pub(in crate::check) findings: Vec<Finding>,
+    /// What the reader should know about findings that were left out.
+    pub(in crate::check) remark: Option<&'static str>,
+}
+
 /// Puts each of the `logged` findings in the user's terms, and drops those that are no bugs.
-pub(in crate::check) fn explain_all(logged: Vec<Logged>, images: Images) -> Vec<Finding> {
+pub(in crate::check) fn explain_all(logged: Vec<Logged>, images: Images) -> Explained {
     let mut modules = Modules::new(images);
-    let explain_real = |logged: Logged| {
-        (!is_excused(&logged, &mut modules)).then(|| explain(logged, &mut modules))
-    };
-    logged.into_iter().filter_map(explain_real).collect()
+    let mut explained = Explained { findings: Vec::new(), remark: None };
+    for logged in logged {
+        match author(&logged, &mut modules) {
+            Author::Program => explained.findings.push(explain(logged, &mut modules)),
+            Author::Compiler => {}
+            Author::Unknown => {
+                explained.remark = Some(
+                    "unwritten device memory was loaded and then stored, as by `x += 1`; build with \
+                     -g, so that this can be told from a correct assignment to a bit-field",
+                );
+            }
+        }
+    }
+    explained
 }
 
 fn explain(Logged { finding, count, process, .. }: Logged, modules: &mut Modules) -> Finding {
     let module = finding.variable.as_ref().and_then(|it| modules.get(it.module.as_ref()?));
-    let names =
+    let mut names =
         module.and_then(|it| it.types.names(&finding)).unwrap_or_else(|| Names::plain(&finding));
-    let access = modules.locate(&finding.frames);
+    if let Some(Callee::Function(function)) = &finding.callee {
+        names.callee = modules.function(function);
+    }
+    let (stack, mapping_stack) =
+        (modules.stack(&finding.frames), modules.stack(&finding.mapping_stack));
     let mut notes = related_places(&finding, modules);
-    // With no access, or none that has a line, the nearest directive stands in.
-    let stand_in =
-        notes.iter().position(|note| note.location.is_some()).filter(|_| access.is_none());
-    let location = access.clone().or_else(|| notes.remove(stand_in?).location);
+    // If there is no access, or it has no line, the nearest directive stands in.
+    let stand_in = notes.iter().position(|it| it.location.is_some()).filter(|_| stack.is_empty());
+    let location = stack.first().cloned().or_else(|| notes.remove(stand_in?).location);
 
-    if let Some(frame) = finding.frames.first().filter(|_| access.is_none()) {
+    if let Some(frame) = finding.frames.first().filter(|_| stack.is_empty()) {
         let function =
             modules.function(frame).map(|name| format!(" in `{name}`")).unwrap_or_default();
         notes.push(Note {
@@ -45,11 +66,13 @@ fn explain(Logged { finding, count, process, .. }: Logged, modules: &mut Modules
         kind: finding.kind,
         severity: Severity::of(finding.kind),
         message: finding.message(&names),
-        help: finding.fix(&names),
-        variable: names.variable,
+        help: finding.help(&names),
+        variable: names.variable.or(names.callee),
         element: names.element.filter(|_| finding.touch.is_some()),
         location,
         notes,
+        stack,
+        mapping_stack,
         count,
         device: finding.device,
         processes: vec![process],
@@ -58,39 +81,41 @@ fn explain(Logged { finding, count, process, .. }: Logged, modules: &mut Modules
 
 /// The other places that have a part in a finding, the nearest to it first.
 fn related_places(finding: &check::Finding, modules: &mut Modules) -> Vec<Note> {
-    let note = |words: &str, directive: &Directive, modules: &Modules| match &directive.location {
-        Some(place) if !place.file.is_empty() => {
-            Note { message: words.into(), location: Some(modules.complete(place)) }
-        }
-        Some(Location { line, function: Some(function), .. }) => {
-            Note { message: format!("{words}, at line {line} in `{function}`"), location: None }
-        }
-        _ => Note { message: String::new(), location: None },
-    };
     let during = match (finding.touch, finding.during.as_ref().map(|it| it.verb)) {
+        _ if finding.kind == Kind::FreedWhileMapped => "its mapping is used here",
+        (_, Some(Verb::Target)) if !finding.frames.is_empty() => "in this target region",
         (Some(_), Some(Verb::Target)) => "in this target region",
         (_, Some(Verb::Offload)) => "in this offload",
         _ => "in this directive",
     };
-    let mut notes: Vec<_> = finding.during.iter().map(|it| note(during, it, modules)).collect();
     let mapped =
         if finding.kind == Kind::PartialOverlap { "first mapped here" } else { "mapped here" };
-    notes.extend(finding.mapped.iter().map(|it| note(mapped, it, modules)));
-    notes.extend(finding.released.iter().map(|it| note("unmapped here", it, modules)));
     let changed = if finding.kernels.len() == 1 {
         "changed by this kernel"
     } else {
         "perhaps changed by this kernel"
     };
-    notes.extend(finding.kernels.iter().map(|it| note(changed, it, modules)));
-    let store = modules.locate(&finding.host_write);
-    notes.extend(
-        store.map(|it| Note {
-            message: "the host began to change it here".into(),
-            location: Some(it),
-        }),
-    );
-    notes.retain(|note| !note.message.is_empty());
+    let is_allocated = finding.mapped.as_ref().is_some_and(|it| it.verb == Verb::Routine);
+    let allocation = if is_allocated { &finding.mapping_stack[..] } else { &[] };
+    let calls = [
+        (allocation, "allocated here"),
+        (&finding.routine_write, "changed by this call"),
+        (&finding.host_write, "the host began to change it here"),
+    ];
+    let calls: Vec<_> =
+        calls.into_iter().filter_map(|it| note_on_call(it.0, it.1, modules)).collect();
+    let directives = [
+        (finding.during.as_slice(), during),
+        (finding.unmatched.as_slice(), "mapped again here, with no matching exit"),
+        (finding.mapped.as_slice(), mapped),
+        (finding.released.as_slice(), "unmapped here"),
+        (&finding.kernels, changed),
+    ];
+    let directives =
+        directives.into_iter().flat_map(|(all, words)| all.iter().zip(std::iter::repeat(words)));
+    let notes =
+        directives.filter_map(|(it, words)| note_on_directive(it, words, modules)).chain(calls);
+
     let mut merged = Vec::<Note>::new();
     for note in notes {
         match merged.iter_mut().find(|it| it.location.is_some() && it.location == note.location) {
@@ -99,4 +124,21 @@ fn related_places(finding: &check::Finding, modules: &mut Modules) -> Vec<Note> 
         }
     }
     merged
+}
+
+fn note_on_directive(directive: &Directive, words: &str, modules: &Modules) -> Option<Note> {
+    match directive.location.as_ref()? {
+        place if !place.file.is_empty() => {
+            Some(Note { message: words.into(), location: Some(modules.complete(place)) })
+        }
+        Location { line, function, .. } => {
+            let message = format!("{words}, at line {line} in `{}`", function.as_ref()?);
+            Some(Note { message, location: None })
+        }
+    }
+}
+
+fn note_on_call(stack: &[Frame], words: &str, modules: &mut Modules) -> Option<Note> {
+    let place = modules.stack(stack).into_iter().next()?;
+    Some(Note { message: words.into(), location: Some(place) })
 }

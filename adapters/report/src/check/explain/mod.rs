@@ -1,6 +1,6 @@
 //! Turning a logged finding, which has only addresses and offsets, into one in the user's terms.
 
-mod excuses;
+mod compiler_loads;
 mod findings;
 mod modules;
 mod naming;

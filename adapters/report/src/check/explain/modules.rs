@@ -1,17 +1,17 @@
 //! The program's executables and libraries, and what their debug information says of places.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 
 use addr2line::gimli::{Dwarf, EndianSlice, LittleEndian};
 use addr2line::{Context, demangle_auto};
-use object::read::elf::ElfFile64;
+use object::read::elf::{ElfFile64, ElfSymbol64};
 use object::{Object, ObjectSection, ObjectSymbol};
 use offsim_domain::check::{Frame, Location};
 
-use super::types::{Reader, Types};
+use super::types::{Reader, Source, Types};
 use crate::check::logged::Images;
 
 /// Parts of the paths of sources that are not the user's: the system's, and Rust's and cargo's.
@@ -32,7 +32,7 @@ pub(super) struct Module {
     pub(super) types: Types,
 }
 
-/// Each is read once, and kept until the command ends.
+/// The modules that findings refer to. Each is read once, and kept until the command ends.
 pub(super) struct Modules {
     read: HashMap<String, Option<Rc<Module>>>,
     /// The modules that are in no file, and have not been read yet.
@@ -52,25 +52,36 @@ impl Modules {
         self.read.entry(path.to_owned()).or_insert_with(read).clone()
     }
 
-    /// The innermost place of a stack that is in the user's own source.
-    pub(super) fn locate(&mut self, frames: &[Frame]) -> Option<Location> {
-        frames.iter().find_map(|frame| {
-            self.get(&frame.module)?.places(frame.address).into_iter().find(is_users)
-        })
+    /// The places of a stack that are in the user's own source, the innermost first.
+    pub(super) fn stack(&mut self, frames: &[Frame]) -> Vec<Location> {
+        let mut stack = Vec::new();
+        for frame in frames {
+            let places = self.get(&frame.module).map(|it| it.places(frame.address));
+            for place in places.into_iter().flatten().filter(|it| is_users(&frame.module, it)) {
+                // The compiler wraps a region in several functions of its own. One of them will do.
+                let follows_wrapper =
+                    stack.last().is_some_and(|it: &Location| it.function.is_none());
+                if !(follows_wrapper && place.function.is_none()) {
+                    stack.push(place);
+                }
+            }
+        }
+        stack
     }
 
     /// The name of the function that has a frame, which needs no debug information.
     pub(super) fn function(&mut self, frame: &Frame) -> Option<String> {
-        let module = self.get(&frame.module)?;
-        let mut symbols = module.file.symbols().chain(module.file.dynamic_symbols());
-        let symbol = symbols.find(|it| frame.address.wrapping_sub(it.address()) < it.size())?;
-        symbol.name().ok().map(demangled)
+        self.get(&frame.module)?.symbol_at(frame.address)?.name().ok().map(demangled)
     }
 
     /// A directive names its file as the compiler was given it, which was in some other folder.
     pub(super) fn complete(&self, location: &Location) -> Location {
-        let folders = self.read.values().flatten().flat_map(|module| &module.types.folders);
-        let found = folders.map(|folder| folder.join(&location.file)).find(|path| path.is_file());
+        let sources = || self.read.values().flatten().flat_map(|module| &module.types.sources);
+        let in_folder = |source: &Source| source.folder.join(&location.file);
+        // A header is no unit's name, so it takes the file system to tell which folder has that.
+        let found = (sources().find(|it| it.name == location.file).map(in_folder))
+            .or_else(|| sources().map(in_folder).find(|path| path.is_file()))
+            .or_else(|| sources().map(in_folder).min());
         Location {
             file: found.map_or_else(|| location.file.clone(), |path| shortened(&path)),
             ..location.clone()
@@ -108,30 +119,81 @@ impl Module {
                 file: place.file?.into(),
                 line: place.line.filter(|&line| line > 0)?,
                 column: place.column.filter(|&column| column > 0),
-                // The compiler's own functions have names that tell the user nothing.
-                function: function.filter(|name| !name.contains("omp_")),
+                function: function.filter(|name| !is_compilers(name)),
             })
         });
         places.map(|place| Location { file: shortened(Path::new(&place.file)), ..place }).collect()
     }
+
+    /// Whether the instruction at `address` has the very place of a call that passes a struct by value.
+    pub(super) fn is_at_call_with_struct(&self, address: u64) -> bool {
+        /// The first byte of a direct call, which a 32-bit distance follows.
+        const CALL: u8 = 0xE8;
+        let search = || {
+            let position =
+                |it: &addr2line::Location| (it.line.unwrap_or(0), it.column.unwrap_or(0));
+            let place = position(&self.lines.find_location(address).ok()??);
+            let callees = self.types.struct_takers();
+            if callees.inlined_at.contains(&place) {
+                return Some(true);
+            }
+            let function = self.symbol_at(address).filter(|_| !callees.entries.is_empty())?;
+            let section = self.file.section_by_index(function.section_index()?).ok()?;
+            let end = function.address().checked_add(function.size())?;
+            let rows = self.lines.find_location_range(function.address(), end).ok()?;
+            Some(rows.filter(|row| position(&row.2) == place).any(|(start, len, _)| {
+                let code = section.data_range(start, len).ok().flatten().unwrap_or_default();
+                code.array_windows().zip(start + 5..).any(
+                    |(&[opcode, distance @ ..], next): (&[u8; 5], _)| {
+                        let target = next.wrapping_add_signed(i32::from_le_bytes(distance).into());
+                        opcode == CALL && callees.entries.contains(&target)
+                    },
+                )
+            }))
+        };
+        search().unwrap_or(false)
+    }
+
+    fn symbol_at(&self, address: u64) -> Option<ElfSymbol64<'static, '_, object::LittleEndian>> {
+        let mut symbols = self.file.symbols().chain(self.file.dynamic_symbols());
+        symbols.find(|it| address.wrapping_sub(it.address()) < it.size())
+    }
 }
 
-/// A short name such as `x` would otherwise be read as that of a type.
+/// The name in the source of `symbol`. A demangler would take a short name such as `x` for a type's.
 pub(super) fn demangled(symbol: &str) -> String {
     if symbol.starts_with('_') { demangle_auto(symbol.into(), None).into() } else { symbol.into() }
 }
 
-fn is_users(place: &Location) -> bool {
-    // The C library's debug information has relative paths, to files that are not there.
-    let is_there = Path::new(&place.file).is_absolute() || Path::new(&place.file).is_file();
-    let is_ours =
-        place.function.as_ref().is_some_and(|it| it.trim_start_matches('<').starts_with("offsim"));
-    is_there && !is_ours && !FOREIGN.iter().any(|part| place.file.contains(part))
+/// Whether the compiler has made the function out of a directive. Such a name tells the user nothing,
+/// and none that the user may choose looks like it.
+fn is_compilers(function: &str) -> bool {
+    function.starts_with("__omp_") || function.contains(".omp")
 }
 
-/// A file's path from the current folder, if it lies below that.
+/// Whether `place`, which is in `module`, is in the user's own source.
+fn is_users(module: &str, place: &Location) -> bool {
+    // The debug information of the system's libraries has paths that are relative to where they were
+    // built.
+    let is_systems = ["/usr/lib", "/lib"].iter().any(|folder| module.starts_with(folder))
+        && Path::new(&place.file).is_relative();
+    let name = module.rsplit('/').next().unwrap_or_default();
+    let is_ours =
+        ["libomptarget.", "liboffsim", "liboffloadmic"].iter().any(|it| name.starts_with(it))
+            || place
+                .function
+                .as_ref()
+                .is_some_and(|it| it.trim_start_matches('<').starts_with("offsim"));
+    !is_systems && !is_ours && !FOREIGN.iter().any(|part| place.file.contains(part))
+}
+
+/// A file's path from the current folder, if it lies below that. The file need not exist.
 fn shortened(path: &Path) -> String {
-    let path = path.canonicalize().unwrap_or_else(|_| PathBuf::from(path));
+    let folder = path.parent().filter(|_| path.is_absolute()).and_then(|it| it.canonicalize().ok());
+    let path = match folder.zip(path.file_name()) {
+        Some((folder, name)) => folder.join(name),
+        None => path.components().filter(|it| *it != Component::CurDir).collect::<PathBuf>(),
+    };
     let below = std::env::current_dir().ok().and_then(|here| path.strip_prefix(here).ok());
-    below.filter(|_| path.is_file()).unwrap_or(&path).display().to_string()
+    below.unwrap_or(&path).display().to_string()
 }

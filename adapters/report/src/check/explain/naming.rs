@@ -1,6 +1,6 @@
 //! Naming a byte of a variable as the user would, from the types in the debug information.
 
-use offsim_domain::check::{Finding, Names};
+use offsim_domain::check::{Basis, Finding, Kind, Names};
 
 use super::modules::demangled;
 use super::types::{MAX_DEPTH, Type, Types};
@@ -17,39 +17,61 @@ struct Named {
 impl Types {
     /// The names for a finding about one of this module's variables.
     pub(super) fn names(&self, finding: &Finding) -> Option<Names> {
+        let (mut names, mut object) = (Names::plain(finding), self.object_of(finding)?);
+        let (_, steps) = split_name(&finding.variable.as_ref()?.expression);
+        if let Some(offset) = finding.pointer {
+            let pointer = self.descend(object, offset)?;
+            // No source can name the member in which an object keeps its vtable's address.
+            let text = pointer.text.split("._vptr").next().unwrap_or_default();
+            (names.variable, names.is_container) = (Some(text.into()), pointer.is_container);
+            if finding.kind == Kind::HostCall {
+                return Some(names);
+            }
+            object = self.pointee(pointer)?;
+        } else if steps.is_empty() {
+            names.variable = Some(object.text.clone());
+        }
+        if names.variable.as_ref() == Some(&object.text) {
+            names.element_size = self.element(&object.of).and_then(|it| self.size(&it));
+            names.is_constant = matches!(object.of, Type::Array(of, _) if self.is_constant(of));
+        }
+        let offset = finding.offset.filter(|_| finding.kind != Kind::HostCall);
+        let element = offset.and_then(|offset| self.descend(object, offset));
+        if let Some(element) = element.as_ref().filter(|it| is_unlisted(finding, it)) {
+            let member = without_last_subscripts(&element.text).replacen("[0].", "->", 1);
+            let is_pointer = matches!(element.of, Type::Pointer(_)) && !element.text.ends_with(']');
+            names.missing_item = Some(format!("{member}{}", if is_pointer { "[0:N]" } else { "" }));
+            names.variable = Some(member);
+        }
+        names.element = element.map(|it| it.text);
+        Some(names)
+    }
+
+    /// Whether the first byte that is at fault in `finding` belongs to bit-fields. There is no answer
+    /// for the types through which a program may reach any other: unions and characters.
+    pub(super) fn is_bit_field(&self, finding: &Finding) -> Option<bool> {
+        match self.descend(self.object_of(finding)?, finding.offset?)?.of {
+            Type::Union(_) | Type::Scalar(1) => None,
+            innermost => Some(self.has_bit_field(&innermost)),
+        }
+    }
+
+    /// The object from whose start the offsets of `finding` count.
+    fn object_of(&self, finding: &Finding) -> Option<Named> {
         let variable = finding.variable.as_ref()?;
         let (root, steps) = split_name(&variable.expression);
         let mut candidates = self.variables(root)?.to_vec();
         candidates.sort_by_key(|(line, _)| line.abs_diff(variable.line.unwrap_or(0).into()));
-        let is_bare = finding.extent.is_none() && finding.pointer.is_none();
-        let object = candidates.into_iter().find_map(|(_, of)| {
+        let is_bare = finding.basis == Basis::Pointer
+            || (finding.extent.is_none() && finding.pointer.is_none());
+        candidates.into_iter().find_map(|(_, of)| {
             let text = demangled(root);
             self.object(Named { text, of: self.resolve(of)?, is_container: false }, steps, is_bare)
-        })?;
-        let mut names = Names::plain(finding);
-        let object = match finding.pointer {
-            Some(offset) => {
-                let pointer = self.descend(object, offset)?;
-                (names.variable, names.is_container) =
-                    (Some(pointer.text.clone()), pointer.is_container);
-                self.pointee(pointer)?
-            }
-            None if steps.is_empty() => {
-                names.variable = Some(object.text.clone());
-                object
-            }
-            None => object,
-        };
-        if names.variable.as_ref() == Some(&object.text) {
-            names.element_size = self.element(&object.of).and_then(|it| self.size(&it));
-        }
-        names.element =
-            finding.offset.and_then(|offset| self.descend(object, offset)).map(|it| it.text);
-        Some(names)
+        })
     }
 
     /// What an item's offsets count from: the target of the last pointer that `steps` follow, or
-    /// else the variable itself.
+    /// else the variable itself. With `is_bare`, a pointer at the end of the steps is followed too.
     fn object(&self, root: Named, mut steps: &str, is_bare: bool) -> Option<Named> {
         let (mut object, mut current) = (root.clone(), root);
         while !steps.is_empty() {
@@ -116,8 +138,46 @@ impl Types {
     }
 }
 
+/// Whether `element` is a member of a struct of which the finding's clause lists only other members.
+fn is_unlisted(finding: &Finding, element: &Named) -> bool {
+    let (Some(variable), Kind::OutOfBounds | Kind::Uninitialized) =
+        (&finding.variable, finding.kind)
+    else {
+        return false;
+    };
+    let (listed, used) = (member_names(&variable.expression), member_names(&element.text));
+    match finding.basis {
+        Basis::UnlistedMember => used.len() > listed.len(),
+        _ => listed.iter().zip(&used).any(|(listed, used)| listed != used),
+    }
+}
+
+/// The members that `expression` selects, in order: `a` and `b` for `p->a[i.j].b[0:n]`.
+fn member_names(expression: &str) -> Vec<&str> {
+    let (mut names, mut rest) = (Vec::new(), split_name(expression).1);
+    loop {
+        if let Some(member) = rest.strip_prefix("->").or_else(|| rest.strip_prefix('.')) {
+            let (name, after) = split_name(member);
+            names.push(name);
+            rest = after;
+        } else if let Some(after) = after_subscript(rest) {
+            rest = after;
+        } else {
+            return names;
+        }
+    }
+}
+
+/// `s.a` for `s.a[1][2]`. The subscripts are numbers.
+fn without_last_subscripts(mut element: &str) -> &str {
+    while let Some((array, _)) = element.strip_suffix(']').and_then(|it| it.rsplit_once('[')) {
+        element = array;
+    }
+    element
+}
+
 /// The identifier with which `text` starts, and the rest.
-pub(super) fn split_name(text: &str) -> (&str, &str) {
+fn split_name(text: &str) -> (&str, &str) {
     text.split_at(
         text.find(|it: char| !(it.is_alphanumeric() || it == '_' || it == '$'))
             .unwrap_or(text.len()),

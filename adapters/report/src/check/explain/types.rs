@@ -11,7 +11,7 @@ use addr2line::gimli::{
 
 pub(super) type Reader = gimli::EndianSlice<'static, gimli::LittleEndian>;
 
-/// Debug information may be malformed, and lead in a circle.
+/// The most links that are followed between types. Malformed debug information may lead in a circle.
 pub(super) const MAX_DEPTH: usize = 64;
 
 /// A unit's position, and an entry in it.
@@ -21,16 +21,33 @@ type Entry = DebuggingInformationEntry<Reader>;
 pub(super) struct Types {
     dwarf: Arc<Dwarf<Reader>>,
     units: Vec<Unit<Reader>>,
-    /// Those in which the compiler ran.
-    pub(super) folders: Vec<PathBuf>,
+    pub(super) sources: Vec<Source>,
     index: OnceCell<Index>,
+}
+
+/// A file that the compiler was given.
+pub(super) struct Source {
+    /// The folder in which the compiler ran.
+    pub(super) folder: PathBuf,
+    /// The file's path, as the compiler was given it.
+    pub(super) name: String,
 }
 
 #[derive(Default)]
 struct Index {
     /// The line and the type of each variable that has a name.
     variables: HashMap<String, Vec<(u64, Reference)>>,
-    functions: HashSet<String>,
+    has_bit_fields: bool,
+    struct_takers: StructTakers,
+}
+
+/// The functions that take a struct or a union by value.
+#[derive(Default)]
+pub(super) struct StructTakers {
+    /// The addresses at which they start.
+    pub(super) entries: HashSet<u64>,
+    /// The line and the column of each call of one that is inlined.
+    pub(super) inlined_at: HashSet<(u32, u32)>,
 }
 
 /// A type, without its aliases and qualifiers.
@@ -40,6 +57,9 @@ pub(super) enum Type {
     /// Its element, and the length of each dimension, if that is constant.
     Array(Reference, Vec<Option<u64>>),
     Record(Reference),
+    /// A union of this size.
+    Union(u64),
+    /// A number of this size.
     Scalar(u64),
 }
 
@@ -49,16 +69,26 @@ impl Types {
         let units: Vec<_> = std::iter::from_fn(|| headers.next().ok()?)
             .filter_map(|it| dwarf.unit(it).ok())
             .collect();
-        let mut folders: Vec<_> = units
-            .iter()
-            .filter_map(|it| Some(PathBuf::from(&*it.comp_dir?.to_string_lossy())))
-            .collect();
-        folders.dedup();
-        Self { dwarf, units, folders, index: OnceCell::new() }
+        let source = |unit: &Unit<Reader>| {
+            let folder = PathBuf::from(&*unit.comp_dir?.to_string_lossy());
+            Some(Source { folder, name: unit.name?.to_string_lossy().into() })
+        };
+        let sources = units.iter().filter_map(source).collect();
+        Self { dwarf, units, sources, index: OnceCell::new() }
     }
 
-    pub(super) fn has_function(&self, name: &str) -> bool {
-        self.index().functions.contains(name)
+    /// Whether any struct has a bit-field. There is no answer if the module describes no variables.
+    pub(super) fn has_bit_fields(&self) -> Option<bool> {
+        Some(self.index()).filter(|it| !it.variables.is_empty()).map(|it| it.has_bit_fields)
+    }
+
+    /// Whether `record` itself has a bit-field.
+    pub(super) fn has_bit_field(&self, record: &Type) -> bool {
+        matches!(record, Type::Record(at) if self.children(*at).iter().any(is_bit_field))
+    }
+
+    pub(super) fn struct_takers(&self) -> &StructTakers {
+        &self.index().struct_takers
     }
 
     /// The line and the type of each variable that has this name.
@@ -73,7 +103,7 @@ impl Types {
         })
     }
 
-    /// Each one's name, type and offset. A base class has no name.
+    /// The name, the type and the offset of each member but the bit-fields. A base class has no name.
     pub(super) fn members(&self, record: &Type) -> Vec<(Option<String>, Type, i64)> {
         let &Type::Record(at) = record else { return Vec::new() };
         let member = |entry: Entry| {
@@ -81,7 +111,7 @@ impl Types {
             let of = self.resolve(self.type_of(at.0, &entry)?)?;
             Some((self.text(at.0, &entry, gimli::DW_AT_name), of, offset.cast_signed()))
         };
-        self.children(at).into_iter().filter_map(member).collect()
+        self.children(at).into_iter().filter(|it| !is_bit_field(it)).filter_map(member).collect()
     }
 
     pub(super) fn element(&self, array: &Type) -> Option<Type> {
@@ -99,7 +129,7 @@ impl Types {
         for _ in 0..MAX_DEPTH {
             match &of {
                 Type::Pointer(_) => return count.checked_mul(8),
-                Type::Scalar(size) => return count.checked_mul(*size),
+                Type::Scalar(size) | Type::Union(size) => return count.checked_mul(*size),
                 Type::Record(at) => {
                     return count.checked_mul(number(&self.entry(*at)?, gimli::DW_AT_byte_size)?);
                 }
@@ -125,6 +155,9 @@ impl Types {
                 gimli::DW_TAG_structure_type | gimli::DW_TAG_class_type => {
                     return Some(Type::Record(at));
                 }
+                gimli::DW_TAG_union_type => {
+                    return number(&entry, gimli::DW_AT_byte_size).map(Type::Union);
+                }
                 _ => match number(&entry, gimli::DW_AT_byte_size) {
                     Some(size) => return Some(Type::Scalar(size)),
                     None => at = inner?,
@@ -148,7 +181,11 @@ impl Types {
     }
 
     fn type_of(&self, unit: usize, entry: &Entry) -> Option<Reference> {
-        match entry.attr_value(gimli::DW_AT_type)? {
+        self.reference(unit, entry, gimli::DW_AT_type)
+    }
+
+    fn reference(&self, unit: usize, entry: &Entry, attribute: DwAt) -> Option<Reference> {
+        match entry.attr_value(attribute)? {
             AttributeValue::UnitRef(offset) => Some((unit, offset)),
             AttributeValue::DebugInfoRef(offset) => self
                 .units
@@ -169,23 +206,71 @@ impl Types {
             let mut index = Index::default();
             for (unit, mut entries) in self.units.iter().map(Unit::entries).enumerate() {
                 while let Ok(Some(entry)) = entries.next_dfs() {
-                    let names = [gimli::DW_AT_name, gimli::DW_AT_linkage_name].into_iter();
-                    let names = names.filter_map(|attribute| self.text(unit, entry, attribute));
-                    match (entry.tag(), self.type_of(unit, entry)) {
-                        (gimli::DW_TAG_subprogram, _) => index.functions.extend(names),
-                        (gimli::DW_TAG_variable | gimli::DW_TAG_formal_parameter, Some(of)) => {
-                            let line = number(entry, gimli::DW_AT_decl_line).unwrap_or(0);
-                            names.for_each(|name| {
-                                index.variables.entry(name).or_default().push((line, of));
-                            });
-                        }
-                        _ => {}
-                    }
+                    self.add_to(&mut index, unit, entry);
                 }
             }
             index
         })
     }
+
+    fn add_to(&self, index: &mut Index, unit: usize, entry: &Entry) -> Option<()> {
+        match entry.tag() {
+            gimli::DW_TAG_member => index.has_bit_fields |= is_bit_field(entry),
+            gimli::DW_TAG_variable | gimli::DW_TAG_formal_parameter => {
+                let of = self.type_of(unit, entry)?;
+                let line = number(entry, gimli::DW_AT_decl_line).unwrap_or(0);
+                let names = [gimli::DW_AT_name, gimli::DW_AT_linkage_name].into_iter();
+                for name in names.filter_map(|attribute| self.text(unit, entry, attribute)) {
+                    index.variables.entry(name).or_default().push((line, of));
+                }
+            }
+            gimli::DW_TAG_subprogram => {
+                let start = entry.attr_value(gimli::DW_AT_low_pc)?;
+                let start = self.dwarf.attr_address(&self.units[unit], start).ok()??;
+                index.struct_takers.entries.extend(self.takes_struct(unit, entry).then_some(start));
+            }
+            gimli::DW_TAG_inlined_subroutine if self.takes_struct(unit, entry) => {
+                let place = [gimli::DW_AT_call_line, gimli::DW_AT_call_column];
+                let place = place.map(|attribute| number(entry, attribute).unwrap_or(0) as u32);
+                index.struct_takers.inlined_at.insert(place.into());
+            }
+            _ => {}
+        }
+        Some(())
+    }
+
+    /// Whether `function`, or the function of which it is a copy, takes a struct or a union by value.
+    fn takes_struct(&self, unit: usize, function: &Entry) -> bool {
+        let origin = self.reference(unit, function, gimli::DW_AT_abstract_origin);
+        let at = origin.unwrap_or((unit, function.offset()));
+        self.children(at).iter().filter(|it| it.tag() == gimli::DW_TAG_formal_parameter).any(|it| {
+            let of = self.type_of(at.0, it).and_then(|of| self.resolve_value(of));
+            matches!(of, Some(Type::Record(_) | Type::Union(_)))
+        })
+    }
+
+    /// As [`resolve`](Self::resolve), except that a C++ reference has no answer.
+    fn resolve_value(&self, at: Reference) -> Option<Type> {
+        let is_reference =
+            |tag| tag == gimli::DW_TAG_reference_type || tag == gimli::DW_TAG_rvalue_reference_type;
+        self.resolve(at).filter(|_| !self.tags_from(at).any(is_reference))
+    }
+
+    /// Whether the type at `at` is itself `const`.
+    pub(super) fn is_constant(&self, at: Reference) -> bool {
+        let mut tags = self.tags_from(at).take_while(|&tag| tag != gimli::DW_TAG_pointer_type);
+        tags.any(|tag| tag == gimli::DW_TAG_const_type)
+    }
+
+    /// The tag of the type at `at`, then that of the type which it is made from, and so on.
+    fn tags_from(&self, at: Reference) -> impl Iterator<Item = gimli::DwTag> {
+        let links = std::iter::successors(Some(at), |at| self.type_of(at.0, &self.entry(*at)?));
+        links.take(MAX_DEPTH).filter_map(|at| Some(self.entry(at)?.tag()))
+    }
+}
+
+fn is_bit_field(member: &Entry) -> bool {
+    member.attr_value(gimli::DW_AT_bit_size).is_some()
 }
 
 fn number(entry: &Entry, attribute: DwAt) -> Option<u64> {

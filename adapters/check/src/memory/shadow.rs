@@ -1,0 +1,173 @@
+//! Reading and changing the poison of either side. [`offsim_linux::asan`] describes the layout.
+//!
+//! A hook removes a byte's poison when the program stores to it, and the checker takes that as its
+//! evidence of the store. So a change must never put back poison that a hook has removed, even at
+//! the same moment. A change is therefore a set of bits to clear and a set of bits to set, which are
+//! applied atomically, and which leave all other bits alone.
+
+use std::ops::Range;
+
+use offsim_domain::check::Bits;
+use offsim_domain::{Address, ByteLen, DeviceAddr, Span};
+use offsim_linux::asan::{
+    BYTE_MASKS, GRANULE, SHADOW, ShadowMemory, granules, has_mask, is_outside_variables, mask_of,
+};
+use offsim_ports::Inspector;
+
+/// The most bytes that one call of [`Inspector::update_bits`] takes.
+const MAX_UPDATE: usize = 4 << 10;
+
+/// The shadow memory of one side. A device with no instrumented image has none, and ignores changes.
+#[derive(Clone, Copy)]
+pub(crate) enum Shadow<'a> {
+    Host(ShadowMemory),
+    /// A device on which a kernel may be using the bytes. The device must make each change itself.
+    BusyDevice(&'a dyn Inspector),
+    /// A device on which no kernel can be using the bytes, so a plain write will do.
+    IdleDevice(&'a dyn Inspector),
+}
+
+/// Bytes that are to be poisoned, counted from the start of a range, and their shadow byte.
+pub(crate) type Layer = (Bits, u8);
+
+/// For each granule of a range, the bits to clear and then to set in one of its two bytes.
+struct Change {
+    clear: Vec<u8>,
+    set: Vec<u8>,
+}
+
+impl Shadow<'_> {
+    /// The shadow bytes of the granules that have any of `bytes`.
+    pub(crate) fn bytes(self, bytes: &Range<u64>) -> Vec<u8> {
+        self.load(&SHADOW, &granules(bytes))
+    }
+
+    /// Those of `bytes` that the checker has poisoned, and that are poisoned still.
+    pub(crate) fn poisoned(self, bytes: &Range<u64>) -> Bits {
+        let len = (bytes.end - bytes.start) as usize;
+        Bits::from_masks(&self.bytes_and_masks(bytes).1, (bytes.start % GRANULE) as u32, len)
+    }
+
+    /// Gives all of `bytes` the shadow byte `shadow`.
+    pub(crate) fn poison(self, bytes: &Range<u64>, shadow: u8) {
+        let all = Bits::full((bytes.end - bytes.start) as usize);
+        self.set(bytes, &[(all, shadow)], &Bits::default());
+    }
+
+    /// Takes the checker's poison off `bytes`.
+    pub(crate) fn unpoison(self, bytes: &Range<u64>) {
+        self.set(bytes, &[], &Bits::default());
+    }
+
+    /// Poisons those of `bytes` that are in a layer, and unpoisons the rest. The bytes in `kept` were
+    /// poisoned before, so if they are no longer poisoned they are left so.
+    pub(crate) fn set(self, bytes: &Range<u64>, layers: &[Layer], kept: &Bits) {
+        let ((old_shadows, old_masks), granules) = (self.bytes_and_masks(bytes), granules(bytes));
+        let (lead, count) = ((bytes.start % GRANULE) as u32, old_shadows.len());
+        let (mut wanted, mut shadows) = (vec![0; count], vec![0; count]);
+        for (bits, shadow) in layers.iter().filter(|(bits, _)| !bits.is_empty()) {
+            for ((all, worst), bits) in
+                wanted.iter_mut().zip(&mut shadows).zip(bits.masks(lead, count))
+            {
+                (*all, *worst) = (*all | bits, (*worst).max(if bits == 0 { 0 } else { *shadow }));
+            }
+        }
+        let mut kept = kept.masks(lead, count);
+        // The neighbours of `bytes` in the first and the last granule keep their poison.
+        for granule in [granules.clone().next(), granules.clone().next_back()].into_iter().flatten()
+        {
+            let at = (granule - granules.start) as usize;
+            if let neighbours @ 1.. = old_masks[at] & !mask_of(granule, bytes) {
+                (wanted[at], kept[at]) = (wanted[at] | neighbours, kept[at] | neighbours);
+                shadows[at] = shadows[at].max(old_shadows[at]);
+            }
+        }
+
+        let [mut of_masks, mut of_shadows] =
+            [(); 2].map(|()| Change { clear: vec![0; count], set: vec![0; count] });
+        // A kernel that waits for a store to a watched byte must not lose it to another's change.
+        let never_lowers = !matches!(self, Self::Host(_));
+        for at in 0..count {
+            let (old_shadow, old_mask) = (old_shadows[at], old_masks[at]);
+            let (added, staying) = (wanted[at] & !kept[at], wanted[at] & kept[at] & old_mask);
+            let shadow = match added | staying {
+                _ if is_outside_variables(old_shadow) => continue,
+                0 if !has_mask(old_shadow) => continue,
+                0 => 0,
+                _ if never_lowers && staying != 0 => shadows[at].max(old_shadow),
+                _ => shadows[at],
+            };
+            if added | staying != old_mask {
+                (of_masks.clear[at], of_masks.set[at]) = (!staying, added);
+            }
+            if shadow != old_shadow || added & !old_mask != 0 {
+                (of_shadows.clear[at], of_shadows.set[at]) = (u8::MAX, shadow);
+            }
+        }
+        // A hook looks at a mask only after it has seen the shadow byte.
+        self.apply(BYTE_MASKS.start + granules.start, &of_masks, old_masks);
+        self.apply(SHADOW.start + granules.start, &of_shadows, old_shadows);
+    }
+
+    /// Zeroes the pages of a device's shadow memory that describe any of `bytes`, which takes less
+    /// time than [`Self::unpoison`] if they are many. It waits for the device.
+    pub(crate) fn discard(device: &dyn Inspector, bytes: &Range<u64>) {
+        let granules = granules(bytes);
+        for plane in [SHADOW, BYTE_MASKS] {
+            let start = DeviceAddr::new(plane.start + granules.start);
+            if let Ok(span) = Span::new(start, ByteLen::new(granules.end - granules.start)) {
+                device.discard(span);
+            }
+        }
+    }
+
+    /// The shadow bytes of `bytes`, and their masks. A mask that does not count is given as zero.
+    fn bytes_and_masks(self, bytes: &Range<u64>) -> (Vec<u8>, Vec<u8>) {
+        let shadows = self.bytes(bytes);
+        if !shadows.iter().fold(false, |any, &shadow| any | has_mask(shadow)) {
+            let masks = vec![0; shadows.len()];
+            return (shadows, masks);
+        }
+        let mut masks = self.load(&BYTE_MASKS, &granules(bytes));
+        masks.iter_mut().zip(&shadows).for_each(|(mask, &it)| *mask *= u8::from(has_mask(it)));
+        (shadows, masks)
+    }
+
+    /// What `plane` has for `granules`. Where there is no shadow memory, that is zeros.
+    fn load(self, plane: &Range<u64>, granules: &Range<u64>) -> Vec<u8> {
+        let mut bytes = vec![0; granules.end.saturating_sub(granules.start) as usize];
+        let at = plane.start + granules.start;
+        let _is_there = match self {
+            _ if plane.start + granules.end > plane.end => false,
+            Self::Host(memory) => memory.read(at, &mut bytes),
+            Self::BusyDevice(device) | Self::IdleDevice(device) => {
+                device.read(DeviceAddr::new(at), &mut bytes)
+            }
+        };
+        bytes
+    }
+
+    /// Makes a change to the bytes at `address`, which were last seen as `old`.
+    fn apply(self, address: u64, Change { clear, set }: &Change, mut old: Vec<u8>) {
+        let is_change = |at: &usize| clear[*at] | set[*at] != 0;
+        let Some(first) = (0..old.len()).find(is_change) else { return };
+        let end = (first..old.len()).rfind(is_change).unwrap_or(first) + 1;
+        let (clear, set, address) = (&clear[first..end], &set[first..end], address + first as u64);
+        let _is_there = match self {
+            Self::Host(memory) => memory.update_bits(address, clear, set),
+            Self::BusyDevice(device) => {
+                let parts = clear.chunks(MAX_UPDATE).zip(set.chunks(MAX_UPDATE));
+                parts.zip((address..).step_by(MAX_UPDATE)).all(|((clear, set), address)| {
+                    device.update_bits(DeviceAddr::new(address), clear, set)
+                })
+            }
+            Self::IdleDevice(device) => {
+                let bytes = &mut old[first..end];
+                for (byte, (clear, set)) in bytes.iter_mut().zip(clear.iter().zip(set)) {
+                    *byte = *byte & !clear | set;
+                }
+                device.write(DeviceAddr::new(address), bytes)
+            }
+        };
+    }
+}

@@ -1,0 +1,155 @@
+//! One allocation on a device, and what has happened to it.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use offsim_domain::operation::{Item, Operation};
+use offsim_domain::source::Directive;
+use offsim_domain::{Address, DeviceAddr, HostAddr, Span};
+use offsim_linux::stack::Stack;
+use offsim_linux::sync::{Mutex, MutexGuard};
+use offsim_ports::RedZones;
+use offsim_ports::observer::ImageId;
+
+use super::holders::Holders;
+use super::view::View;
+use crate::memory::addresses;
+
+/// The most kernels that are named as having perhaps changed a buffer.
+const MAX_KERNELS: usize = 3;
+
+/// Memory on a device: a mapping, a global, a kernel's private copy, or a routine's allocation.
+#[derive(Debug)]
+pub(crate) struct Buffer {
+    /// A number that no other buffer has had. Later buffers have greater ones.
+    pub(crate) id: u64,
+    pub(crate) device: u32,
+    /// There is no view if the backend has no inspector.
+    pub(crate) view: Option<Arc<View>>,
+    pub(crate) span: Span<DeviceAddr>,
+    /// The unused bytes around the buffer. A global has none, nor has memory that the host shares.
+    pub(crate) red_zones: Option<RedZones>,
+    /// The host's bytes that the buffer is the copy of.
+    pub(crate) host: Option<Span<HostAddr>>,
+    pub(crate) creation: Creation,
+    /// The directive that released the buffer.
+    pub(crate) released: OnceLock<Directive>,
+    history: Mutex<History>,
+}
+
+/// How a buffer came to be.
+#[derive(Debug)]
+pub(crate) struct Creation {
+    pub(crate) operation: Arc<Operation>,
+    /// The first of the operation's items to need the buffer.
+    pub(crate) item: Option<usize>,
+    /// The stack of the directive or the routine, if the buffer may outlive that.
+    pub(crate) stack: Option<Box<Stack>>,
+    /// The image whose global the buffer is.
+    pub(crate) image: Option<ImageId>,
+}
+
+/// What has happened to a buffer since it was made.
+#[derive(Debug, Default)]
+pub(crate) struct History {
+    /// The latest kernel that was given the buffer.
+    pub(crate) last_kernel: Option<Arc<Operation>>,
+    /// The kernels that were given it since it was last copied whole, the latest first.
+    pub(crate) kernels: Vec<Directive>,
+    /// The device's bytes that a routine such as `omp_target_memcpy` has written since the last
+    /// kernel, and the stack of that call.
+    pub(crate) routine_write: Option<(Range<u64>, Box<Stack>)>,
+    /// A variable that one of those kernels copied while nothing had written it.
+    pub(crate) copied_from: Option<String>,
+    pub(crate) holders: Holders,
+    /// Whether an exit since the last kernel would have copied it back, but left a reference.
+    pub(crate) was_kept_from_copy: bool,
+    pub(crate) freed: Option<Freed>,
+    /// The lowest and the highest byte outside the buffer at which a kernel has been reported.
+    pub(crate) overrun: Option<Range<u64>>,
+    /// The addresses of the guard pages that a kernel has run into, and that are poisoned since.
+    pub(crate) poisoned_pages: BTreeSet<u64>,
+}
+
+/// The host has freed memory that is still mapped.
+#[derive(Debug)]
+pub(crate) struct Freed {
+    /// The host's bytes that were freed.
+    pub(crate) bytes: Range<u64>,
+    pub(crate) stack: Box<Stack>,
+}
+
+impl Buffer {
+    pub(crate) fn new(
+        id: u64,
+        device: u32,
+        view: Option<Arc<View>>,
+        span: Span<DeviceAddr>,
+        host: Option<Span<HostAddr>>,
+        creation: Creation,
+    ) -> Self {
+        let inspector = view.as_ref().filter(|_| creation.image.is_none()).map(|it| &it.inspector);
+        let red_zones = inspector.and_then(|it| it.red_zones(span.start()));
+        let (released, history) = (OnceLock::new(), Mutex::default());
+        Self { id, device, view, span, red_zones, host, creation, released, history }
+    }
+
+    /// While the result lives, memory may be freed only under the checker's own lock. `free` may want
+    /// that lock, whose holder may want this one.
+    pub(crate) fn history(&self) -> MutexGuard<'_, History> {
+        self.history.lock()
+    }
+
+    /// The host's counterpart of `at`, which may lie outside the buffer.
+    pub(crate) fn on_host(&self, at: DeviceAddr) -> Option<HostAddr> {
+        Some(self.host?.start().wrapping_offset(at.offset_from(self.span.start())))
+    }
+
+    /// The reverse of [`on_host`](Self::on_host).
+    pub(crate) fn on_device(&self, at: HostAddr) -> Option<DeviceAddr> {
+        Some(self.span.start().wrapping_offset(at.offset_from(self.host?.start())))
+    }
+
+    /// The host's bytes that the buffer is the copy of, which may be none.
+    pub(crate) fn host_bytes(&self) -> Range<u64> {
+        self.host.map(addresses).unwrap_or_default()
+    }
+
+    /// The buffer together with its red zones.
+    pub(crate) fn reach(&self) -> Span<DeviceAddr> {
+        self.red_zones.map_or(self.span, |zones| zones.span)
+    }
+
+    /// Whether an access beyond the red zones faults, as does any access after the release.
+    pub(crate) fn is_guarded(&self) -> bool {
+        self.red_zones.is_some_and(|zones| zones.is_guarded)
+    }
+
+    pub(crate) fn is_live(&self) -> bool {
+        self.released.get().is_none()
+    }
+
+    pub(crate) fn first_item(&self) -> Option<&Item> {
+        self.creation.operation.items.get(self.creation.item?)
+    }
+
+    /// Notes that `kernel` is given the buffer.
+    pub(super) fn note_kernel(&self, kernel: &Arc<Operation>) {
+        let mut history = self.history();
+        if history.kernels.first() != Some(&kernel.directive) {
+            history.kernels.retain(|earlier| *earlier != kernel.directive);
+            history.kernels.insert(0, kernel.directive.clone());
+            history.kernels.truncate(MAX_KERNELS);
+        }
+        (history.routine_write, history.was_kept_from_copy) = (None, false);
+        history.last_kernel = Some(Arc::clone(kernel));
+    }
+
+    /// Notes that a copy has made the buffer equal to the host's bytes.
+    pub(crate) fn note_whole_copy(&self) {
+        let mut history = self.history();
+        history.kernels.clear();
+        history.routine_write = None;
+    }
+}

@@ -1,0 +1,54 @@
+//! All that the checker knows about one process, which it keeps under one lock.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use offsim_domain::DeviceAddr;
+use offsim_domain::check::Kind;
+use offsim_domain::operation::Operation;
+
+use crate::detectors::bounds::Overrun;
+use crate::detectors::coherence;
+use crate::detectors::crashes::RunningCopy;
+use crate::detectors::unwritten::PendingLoads;
+use crate::draft::Draft;
+use crate::model::{Buffer, Device};
+
+#[derive(Debug, Default)]
+pub(crate) struct State {
+    pub(crate) devices: BTreeMap<u32, Device>,
+    pub(crate) buffer_count: u64,
+    /// The operation that each thread is working on, by the thread's id.
+    pub(crate) operations: BTreeMap<u32, Arc<Operation>>,
+
+    // The state of the detectors.
+    /// There is none unless the program is instrumented.
+    pub(crate) coherence: Option<coherence::Detector>,
+    pub(crate) pending_loads: PendingLoads,
+    pub(crate) overruns: Vec<Overrun>,
+    pub(crate) running_copies: Vec<RunningCopy>,
+}
+
+impl State {
+    pub(crate) fn device(&mut self, number: u32) -> &mut Device {
+        self.devices.entry(number).or_default()
+    }
+
+    /// The live buffer that has the byte at `address` of a device.
+    pub(crate) fn buffer_at(&mut self, device: u32, address: DeviceAddr) -> Option<Arc<Buffer>> {
+        self.device(device).buffers.holding(address).cloned()
+    }
+
+    /// Completes a finding about `buffer` with what only its device knows.
+    pub(crate) fn complete(&mut self, (mut draft, buffer): coherence::Found) -> Draft {
+        let finding = &mut draft.finding;
+        // A kernel also reaches globals, and whatever lies behind attached pointers.
+        if finding.kind == Kind::StaleHost
+            && finding.kernels.is_empty()
+            && draft.routine_write.is_none()
+        {
+            finding.kernels.extend(self.device(buffer.device).last_kernel_with(&buffer).cloned());
+        }
+        draft
+    }
+}

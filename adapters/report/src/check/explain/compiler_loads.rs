@@ -1,0 +1,42 @@
+//! Loads of unwritten bytes that the compiler has made out of correct code.
+//!
+//! The debug information and the machine code decide. The source text is never read.
+
+use offsim_domain::check::Kind;
+
+use super::modules::Modules;
+use crate::check::logged::Logged;
+
+/// Whose doing a reported load is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Author {
+    /// The program uses the value, so the finding stands.
+    Program,
+    /// The compiler loads the bytes only to pass them on.
+    Compiler,
+    /// It may be either, and the module has no types to tell by.
+    Unknown,
+}
+
+pub(super) fn author(Logged { finding, rewrite, .. }: &Logged, modules: &mut Modules) -> Author {
+    let load = finding.frames.first().filter(|_| finding.kind == Kind::Uninitialized);
+    let Some((load, code)) = load.and_then(|it| Some((it, modules.get(&it.module)?))) else {
+        return Author::Program;
+    };
+    // C loads a struct that is passed by value straight from where it lies, unused members and all.
+    if code.is_at_call_with_struct(load.address) {
+        return Author::Compiler;
+    }
+    // An assignment to a bit-field loads its neighbours, and stores them back.
+    let Some(store) = rewrite else { return Author::Program };
+    let place = |address| code.places(address).into_iter().next();
+    let is_one_expression =
+        store.module == load.module && place(load.address) == place(store.address);
+    let data = finding.variable.as_ref().and_then(|it| modules.get(it.module.as_ref()?));
+    match (code.types.has_bit_fields(), data.and_then(|it| it.types.is_bit_field(finding))) {
+        (_, Some(true)) => Author::Compiler,
+        (Some(true), None) if is_one_expression => Author::Compiler,
+        (None, None) if is_one_expression => Author::Unknown,
+        _ => Author::Program,
+    }
+}
