@@ -1,5 +1,6 @@
 //! The input files under `tests/`, and what their comments say about them.
 
+use std::panic::{RefUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 
 /// Whether each sweep should try all of its inputs, as `tests/run --full` asks, and not a sample.
@@ -23,9 +24,18 @@ pub fn fixtures(folder: &str) -> Vec<PathBuf> {
     files
 }
 
-/// One in `step` of the [`fixtures`] in a folder, or all of them in a [full](is_full) run.
+/// One in `step` of the [`fixtures`] in a folder, or all of them in a [full](is_full) run or on
+/// another clang.
 pub fn sample(folder: &str, step: usize) -> Vec<PathBuf> {
-    fixtures(folder).into_iter().step_by(if is_full() { 1 } else { step }).collect()
+    let wants_all = is_full() || std::env::var_os("TEST_CLANG").is_some();
+    fixtures(folder).into_iter().step_by(if wants_all { 1 } else { step }).collect()
+}
+
+/// Runs `test` on each file and its index. It goes on after a failure, and then names all that failed.
+pub fn test_each(files: &[PathBuf], test: impl Fn(usize, &Path) + RefUnwindSafe) {
+    let fails = |&(index, file): &(usize, &PathBuf)| catch_unwind(|| test(index, file)).is_err();
+    let failed: Vec<_> = files.iter().enumerate().filter(fails).map(|(_, file)| file).collect();
+    assert!(failed.is_empty(), "these files failed: {failed:#?}");
 }
 
 /// The rest of the first line of `source` that starts with `// key: `.

@@ -19,7 +19,7 @@ mod program;
 mod socket;
 
 pub use command::{llvm_libdir, offsim, plain};
-pub use files::{fixture, fixtures, header, is_full, marked_line, sample};
+pub use files::{fixture, fixtures, header, is_full, marked_line, sample, test_each};
 pub use process::{Outcome, eventually, finish, members_of, run, start};
 pub use program::Program;
 pub use socket::socket_libdir;

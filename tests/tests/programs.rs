@@ -4,7 +4,7 @@
 
 use std::path::{Path, PathBuf};
 
-use offsim_tests::{Outcome, Program, fixture, fixtures, header, plain, run, sample};
+use offsim_tests::{Outcome, Program, fixture, fixtures, header, plain, run, sample, test_each};
 
 fn build_and_run(source: &Path, flags: &[&str]) -> Outcome {
     println!("{} {flags:?}", source.display());
@@ -12,28 +12,28 @@ fn build_and_run(source: &Path, flags: &[&str]) -> Outcome {
         .under(&[]))
 }
 
-fn check_correct(sources: Vec<PathBuf>, level: &str) {
-    for source in sources {
-        let outcome = build_and_run(&source, &[level, "-DFIXED"]).success();
+fn check_correct(sources: &[PathBuf], level: &str) {
+    test_each(sources, |_, source| {
+        let outcome = build_and_run(source, &[level, "-DFIXED"]).success();
         assert_eq!(outcome.stderr, "");
         let printed = outcome.stdout.lines().collect::<Vec<_>>().join("|");
-        assert_eq!(printed, header(&source, "stdout").unwrap_or_default());
-    }
+        assert_eq!(printed, header(source, "stdout").unwrap_or_default());
+    });
 }
 
 #[test]
 fn each_feature_works_unoptimised() {
-    check_correct(sample("programs", 3), "-O0");
+    check_correct(&sample("programs", 3), "-O0");
 }
 
 #[test]
 fn each_feature_works_optimised() {
-    check_correct(fixtures("programs"), "-O2");
+    check_correct(&fixtures("programs"), "-O2");
 }
 
 #[test]
 fn each_mapping_case_runs_once_its_bug_is_fixed() {
-    check_correct(sample("cases", 4), "-O1");
+    check_correct(&sample("cases", 4), "-O1");
 }
 
 #[test]

@@ -4,9 +4,9 @@
 //! `a|b` either of two. `// <- here` marks the line of the finding, and `-DFIXED` removes the bug.
 //! Further lines `// message: …`, `// help: …` and `// note: …` give words that the finding must have.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use offsim_tests::{Program, fixtures, header};
+use offsim_tests::{Program, fixtures, header, sample, test_each};
 
 use crate::{FOUND, check, is_full};
 
@@ -53,8 +53,8 @@ fn check_buggy(source: &Path, flags: &[&str], kind: &str, names: &str) {
 }
 
 /// The short form builds each case at one level, and the next case at the other.
-fn sweep(instrumented: &[&str]) {
-    for (index, source) in fixtures("cases").iter().enumerate() {
+fn sweep(sources: &[PathBuf], instrumented: &[&str]) {
+    test_each(sources, |index, source| {
         let levels = if is_full() {
             &["-O0", "-O2"][..]
         } else {
@@ -70,17 +70,17 @@ fn sweep(instrumented: &[&str]) {
                 check_buggy(source, &flags, kind, names);
             }
         }
-    }
+    });
 }
 
 #[test]
 fn a_plain_binary_has_the_right_kind_variable_and_line() {
-    sweep(&[]);
+    sweep(&sample("cases", 2), &[]);
 }
 
 #[test]
 fn an_instrumented_one_has_them_for_every_kind() {
-    sweep(&["--check"]);
+    sweep(&fixtures("cases"), &["--check"]);
 }
 
 #[test]

@@ -10,7 +10,6 @@ mod paths;
 mod workspace;
 
 #[test]
-#[ignore = "the workspace does not have this shape yet"]
 fn the_workspace_has_no_files_that_import_each_other_in_a_circle() {
     let mut circles = std::collections::BTreeSet::new();
     let workspace = workspace::load();
@@ -21,7 +20,6 @@ fn the_workspace_has_no_files_that_import_each_other_in_a_circle() {
 }
 
 #[test]
-#[ignore = "the workspace does not have this shape yet"]
 fn the_workspace_has_only_dependencies_that_point_inward() {
     let violations = layers::violations(&workspace::load().packages);
     assert!(violations.is_empty(), "\n{}", violations.join("\n"));
