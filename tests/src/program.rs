@@ -26,6 +26,8 @@ impl Program {
         if let Some(prefix) = std::env::var_os("TEST_CLANG") {
             // Releases 16 and 17 default to OpenMP 5.0.
             command.arg("-fopenmp-version=51");
+            // Otherwise GNU ld reads all of libLLVM, which LLVM's libomptarget needs.
+            command.arg("-Wl,--allow-shlib-undefined");
             // conda-forge keeps `omp.h` outside the compiler's own folder.
             command.arg("-idirafter").arg(Path::new(&prefix).join("include"));
         }
