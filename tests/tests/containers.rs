@@ -9,6 +9,8 @@ use offsim_tests::{Outcome, Program, offsim, plain, run};
 
 const SOURCE: &str = "helpers/contained.c";
 static PLAIN: LazyLock<Program> = LazyLock::new(|| Program::build(SOURCE, &["-g", "-w"]));
+static INSTRUMENTED: LazyLock<Program> =
+    LazyLock::new(|| Program::build(SOURCE, &["-g", "-w", "--check"]));
 
 /// Runs `script` as process 1 of a container that has its own `/dev/shm`, with `command` as `$@`.
 fn in_container(script: &str, command: &Command) -> Outcome {
@@ -30,6 +32,15 @@ fn globals_are_copied_without_process_vm() {
     }
     run(PLAIN.under(&[]).args(["denied", "device-pointer"]))
         .stopped_with(&["the host read device address"]);
+}
+
+#[test]
+fn the_check_is_whole_without_process_vm() {
+    assert_eq!(check(&INSTRUMENTED, &["denied"]).success().stdout, "done\n");
+    for kind in ["stale-host", "uninitialized"] {
+        let Outcome { status, stderr, .. } = check(&INSTRUMENTED, &["denied", kind]);
+        assert!(status.code() == Some(66) && stderr.contains(&format!("[{kind}]")), "{stderr}");
+    }
 }
 
 #[test]
