@@ -34,7 +34,7 @@ pub(crate) struct Log {
     /// Whether findings are printed while there is no log.
     prints: bool,
     owner: Owner,
-    /// It is opened as the first device starts.
+    /// The log itself, which is opened as the first device starts.
     writer: Option<Writer>,
     findings: Vec<Counted>,
     /// The position of each finding, which is its number in the log.

@@ -43,7 +43,7 @@ impl Output {
 
     /// Does as [`Self::prepare`], with the command's rank in the file's name if it has a rank.
     pub(crate) fn prepare_for_rank(path: &Path) -> Result<Self, Error> {
-        // One device file or pipe serves all ranks.
+        // All ranks can share a pipe or a file such as `/dev/stdout`, so its name stays as it is.
         let is_stream =
             path == STDOUT || path.starts_with("/dev/fd") || path.parent() == Some("/dev".as_ref());
         let is_file = !is_stream && (path.is_file() || !path.exists());

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use offsim_domain::profile::{Event, LOG_VARIABLE, Ledger};
 use offsim_linux::job::own_rank;
 use offsim_linux::log_channel::Writer;
-use parking_lot::Mutex;
+use offsim_linux::sync::Mutex;
 
 use crate::clock;
 

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Once, Weak};
 
 use offsim_linux::process::at_exit;
-use parking_lot::Mutex;
+use offsim_linux::sync::Mutex;
 
 use crate::account::AccountKeeper;
 

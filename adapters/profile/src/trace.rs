@@ -8,7 +8,7 @@ use std::time::Duration;
 use offsim_domain::plan::Way;
 use offsim_domain::profile::{Event, EventKind};
 use offsim_linux::process::Owner;
-use parking_lot::Mutex;
+use offsim_linux::sync::Mutex;
 use serde_json::{Value, json};
 
 const FILE_VARIABLE: &str = "LIBOMPTARGET_PROFILE";

@@ -10,12 +10,12 @@ use serde::{Deserialize, Serialize};
 use crate::process::Process;
 use crate::terminal::escape_controls;
 
-/// These fields are the same in both JSON formats.
+/// Whether a run was seen whole, and the notes on it. Both JSON formats have these fields.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Caveats {
-    /// It is false if a part of the run was not observed.
+    /// Whether the whole run was observed.
     pub(crate) is_complete: bool,
-    /// Those of the remarks that say which part that was.
+    /// The remarks that say which part of the run was not observed. Each is in `remarks` too.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) incomplete_reasons: Vec<String>,
     /// All that the reader should know besides the findings or the figures.

@@ -69,7 +69,7 @@ pub enum Activity {
     Mixed,
 }
 
-/// One step, or several in a row.
+/// A stretch of time on a [`Track`], which shows one step or several consecutive ones.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Bar {
     /// When the first step began.

@@ -19,7 +19,7 @@ pub(super) struct Address {
     /// The name of the abstract socket, and of the socket file in `folder`.
     name: String,
     pub(super) secret: String,
-    /// It is empty if there is no socket file.
+    /// The folder of the socket file. The path is empty if there is no such file.
     pub(super) folder: PathBuf,
 }
 

@@ -26,7 +26,7 @@ const UNOBSERVED: i32 = 68;
 /// One log of this process. In a forked child it writes nothing, and the child must open its own.
 #[derive(Debug)]
 pub struct Writer {
-    /// It is only taken as the writer is dropped.
+    /// The log's file in this process's memory. Only `drop` takes it out.
     mapping: Option<Mapping>,
     owner: Owner,
     /// The length of the file and of the mapping.

@@ -8,16 +8,14 @@ use std::process::ExitStatus;
 use libc::c_int;
 use rustix::process::{Pid, Resource, Rlimit, setrlimit};
 
+use crate::signal::{SignalSet, die_of};
+
 /// The signals that stop and continue a job, or that mean nothing by default. They reach the whole
 /// process group by themselves.
 const LEFT_ALONE: [c_int; 6] =
     [libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU, libc::SIGCONT, libc::SIGURG, libc::SIGWINCH];
 
-/// A set of signals.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Signals(libc::sigset_t);
-
-/// What [`Signals::wait`] has received.
+/// What [`wait`] has received.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Event {
     /// A child has ended.
@@ -29,69 +27,48 @@ pub(super) enum Event {
 }
 
 /// The settings that this process changes for itself, as they were before.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 pub(super) struct Inherited {
-    blocked: Signals,
+    blocked: SignalSet,
     ignores_children: bool,
 }
 
-impl Signals {
-    pub(super) fn of(signals: impl IntoIterator<Item = c_int>) -> Self {
-        let mut set = MaybeUninit::uninit();
-        // SAFETY: `sigemptyset` initialises the whole set, and `sigaddset` only changes a bit of it
-        // or refuses a number that is no signal.
-        Self(unsafe {
-            libc::sigemptyset(set.as_mut_ptr());
-            signals.into_iter().for_each(|signal| _ = libc::sigaddset(set.as_mut_ptr(), signal));
-            set.assume_init()
-        })
-    }
+/// `SIGCHLD`, and every signal that can be caught and would end a process.
+fn supervised() -> SignalSet {
+    SignalSet::all_except(&LEFT_ALONE)
+}
 
-    /// `SIGCHLD`, and every signal that can be caught and would end a process.
-    pub(super) fn supervised() -> Self {
-        Self::of((1..=libc::SIGRTMAX()).filter(|signal| !LEFT_ALONE.contains(signal)))
-    }
-
-    /// Changes the signals that this thread blocks, and returns those that it blocked before.
-    pub(super) fn mask(&self, how: c_int) -> Self {
-        let mut before = Self::of([]);
-        // SAFETY: both pointers are to initialised sets that outlive the call.
-        unsafe { libc::pthread_sigmask(how, &raw const self.0, &raw mut before.0) };
-        before
-    }
-
-    /// Waits for one of these signals, which all threads must have blocked.
-    pub(super) fn wait(&self) -> io::Result<Event> {
-        let mut info = MaybeUninit::uninit();
-        // SAFETY: the set is initialised, and `info` has room for what the call writes.
-        while unsafe { libc::sigwaitinfo(&raw const self.0, info.as_mut_ptr()) } < 0 {
-            let cause = io::Error::last_os_error();
-            if cause.kind() != io::ErrorKind::Interrupted {
-                return Err(cause);
-            }
+/// Waits for one of the supervised signals, which all threads must have blocked.
+pub(super) fn wait() -> io::Result<Event> {
+    let (SignalSet(set), mut info) = (supervised(), MaybeUninit::uninit());
+    // SAFETY: `set` is initialised, and `info` has room for what the call writes.
+    while unsafe { libc::sigwaitinfo(&raw const set, info.as_mut_ptr()) } < 0 {
+        let cause = io::Error::last_os_error();
+        if cause.kind() != io::ErrorKind::Interrupted {
+            return Err(cause);
         }
-        // SAFETY: `sigwaitinfo` has succeeded, so it has filled `info` in.
-        let info = unsafe { info.assume_init() };
-        Ok(match info.si_signo {
-            libc::SIGCHLD => Event::Child,
-            libc::SIGINT | libc::SIGQUIT if info.si_code == libc::SI_KERNEL => Event::Keyboard,
-            signal => Event::Relay(signal),
-        })
     }
+    // SAFETY: `sigwaitinfo` has succeeded, so it has filled `info` in.
+    let info = unsafe { info.assume_init() };
+    Ok(match info.si_signo {
+        libc::SIGCHLD => Event::Child,
+        libc::SIGINT | libc::SIGQUIT if info.si_code == libc::SI_KERNEL => Event::Keyboard,
+        signal => Event::Relay(signal),
+    })
 }
 
 impl Inherited {
-    /// Blocks the [supervised](Signals::supervised) signals, and stops ignoring `SIGCHLD`. While
+    /// Blocks the supervised signals, and stops ignoring `SIGCHLD`. While
     /// that is ignored, the kernel throws away the statuses of children.
     pub(super) fn take_over() -> Self {
-        let blocked = Signals::supervised().mask(libc::SIG_BLOCK);
+        let blocked = supervised().apply(libc::SIG_BLOCK);
         Self { blocked, ignores_children: set_ignored(libc::SIGCHLD, false) }
     }
 
     /// Puts the settings back. It is safe to call between `fork` and `exec`.
     pub(super) fn restore(&self) {
         set_ignored(libc::SIGCHLD, self.ignores_children);
-        self.blocked.mask(libc::SIG_SETMASK);
+        self.blocked.apply(libc::SIG_SETMASK);
     }
 }
 
@@ -102,9 +79,9 @@ fn set_ignored(signal: c_int, is_ignored: bool) -> bool {
     unsafe { libc::signal(signal, action) == libc::SIG_IGN }
 }
 
-/// Sends any signal, real-time ones too. A process that has just ended needs none.
+/// Sends a child any signal, real-time ones too. A child that has just ended needs none.
 pub(super) fn send(process: Pid, signal: c_int) {
-    // SAFETY: `kill` takes no pointers.
+    // SAFETY: `kill` takes no pointers, and a child has the signal, so no code runs in this process.
     unsafe { libc::kill(process.as_raw_pid(), signal) };
 }
 
@@ -113,9 +90,5 @@ pub fn exit_as(status: ExitStatus) -> ! {
     let Some(signal) = status.signal() else { std::process::exit(status.code().unwrap_or(1)) };
     // This process's core file would replace the other's.
     let _ = setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) });
-    set_ignored(signal, false);
-    Signals::of([signal]).mask(libc::SIG_UNBLOCK);
-    send(rustix::process::getpid(), signal);
-    // The first process of a container cannot be ended by its own signal.
-    std::process::exit(128 + signal)
+    die_of(signal)
 }

@@ -1,8 +1,8 @@
 //! The front process and the supervisor.
 
-use std::io;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus};
+use std::{fmt, io};
 
 use rustix::process::{
     Pid, Resource, Rlimit, Signal, WaitOptions, getpid, getppid, getrlimit, set_child_subreaper,
@@ -10,10 +10,10 @@ use rustix::process::{
 };
 
 use super::descendants;
-use super::signals::{self, Event, Inherited, Signals, exit_as};
+use super::signals::{self, Event, Inherited, exit_as};
+use crate::signal::SignalSet;
 
 /// Proof that this process is the supervisor.
-#[derive(Debug)]
 pub struct Supervisor {
     front: Pid,
     inherited: Inherited,
@@ -68,7 +68,7 @@ impl Supervisor {
         // The program must inherit none of these changes, so they come after its start.
         let _ = setpgid(None, None);
         // Outside the terminal's foreground group, writing to the terminal could stop this process.
-        Signals::of([libc::SIGTTOU]).mask(libc::SIG_BLOCK);
+        SignalSet::of([libc::SIGTTOU]).apply(libc::SIG_BLOCK);
         // The supervisor holds a descriptor for the log of each process that is alive.
         let most = getrlimit(Resource::Nofile).maximum;
         let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
@@ -81,10 +81,16 @@ impl Supervisor {
     }
 }
 
+impl fmt::Debug for Supervisor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Supervisor").field("front", &self.front).finish_non_exhaustive()
+    }
+}
+
 /// Passes signals on to `child` until it ends, and kills it once `is_abandoned` says so. It reaps
 /// every other child too, since a subreaper inherits the processes whose parents have ended.
 fn wait_for(child: Pid, is_abandoned: impl Fn() -> bool) -> io::Result<Ending> {
-    let (supervised, mut was_signalled) = (Signals::supervised(), false);
+    let mut was_signalled = false;
     loop {
         while let Some((process, status)) = wait(WaitOptions::NOHANG)? {
             if process == child {
@@ -97,7 +103,7 @@ fn wait_for(child: Pid, is_abandoned: impl Fn() -> bool) -> io::Result<Ending> {
         if is_abandoned() {
             signals::send(child, libc::SIGKILL);
         }
-        match supervised.wait()? {
+        match signals::wait()? {
             Event::Child | Event::Keyboard => {}
             Event::Relay(signal) => {
                 was_signalled = true;

@@ -101,7 +101,7 @@ impl Logs {
             && ending.status.signal().is_none()
             && processes.values().any(|remarks| remarks.contains(&Remark::NoNormalExit))
         {
-            caveats.mark_incomplete("a signal ended the run before all its processes had".into());
+            caveats.mark_incomplete("a signal ended some of the processes halfway".into());
         }
 
         findings.sort_by_key(|logged| logged.at);

@@ -74,7 +74,7 @@ pub(super) struct Waste {
 pub(crate) struct Share {
     #[serde(flatten)]
     pub(crate) process: Process,
-    /// It is false if the process was cut short or lost a device. Its figures are then lower bounds.
+    /// Whether the figures are exact. If the process was cut short or lost a device, they are lower bounds.
     pub(super) is_complete: bool,
     #[serde(flatten)]
     pub(super) sums: Sums,

@@ -4,7 +4,7 @@ use offsim_domain::profile::{Account, Activity, Bar, Owner, Track};
 
 use super::wording;
 
-/// One account, placed on the clock that all share.
+/// One process's account, placed on the clock that all processes share.
 pub(super) struct Placed<'a> {
     pub(super) account: &'a Account,
     /// When the shared clock starts, in nanoseconds since 1970.
