@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
 #include <unistd.h>
 #ifdef WITH_MPI
 #include <mpi.h>
@@ -28,6 +29,19 @@ static void overrun(void) {
 #pragma omp target map(from : bad[0:1024])
   for (int i = 0; i <= 1024; i++) bad[i] = i; // @overrun
   free(bad);
+}
+
+static void crash(void) {
+  int *volatile null = 0;
+#pragma omp target firstprivate(null)
+  *null = 1; // @crash
+}
+
+// The child carries out the remaining steps, and the parent ignores its status.
+static void go_on_in_child(void) {
+  if (fork() == 0) return;
+  wait(NULL);
+  exit(0);
 }
 
 static void use_up_descriptors(void) {
@@ -52,6 +66,8 @@ int main(int argc, char **argv) {
     else if (!strcmp(*step, "overrun")) overrun();
     else if (!strcmp(*step, "use-up-descriptors")) use_up_descriptors();
     else if (!strcmp(*step, "close-descriptors")) closefrom(STDERR_FILENO + 1);
+    else if (!strcmp(*step, "crash")) crash();
+    else if (!strcmp(*step, "fork")) go_on_in_child();
     else if (!strcmp(*step, "spin")) spin_in_kernel();
     else if (!strcmp(*step, "print-pid")) printf("%d\n", getpid()), fflush(stdout);
     else if (!strcmp(*step, "linger")) sleep(60);

@@ -101,8 +101,17 @@ impl Checker {
     /// will have a finding to show for it.
     pub fn abandon(&self) -> bool {
         self.is_abandoned.store(true, Relaxed);
-        self.with_log(Log::write_counts);
-        self.has_fatal_finding.load(Relaxed) && self.with_log(|log| log.is_kept()) == Some(true)
+        let is_explained = self.has_fatal_finding.load(Relaxed);
+        let note_end = |log: &mut Log| {
+            log.write_counts();
+            // A script may ignore this process's status, and the run must not pass then.
+            if !is_explained {
+                log.open();
+                log.remark(Remark::StoppedByRuntime);
+            }
+            log.is_kept()
+        };
+        self.with_log(note_end) == Some(true) && is_explained
     }
 
     pub(crate) fn all() -> Vec<Arc<Self>> {

@@ -23,6 +23,8 @@ pub enum Remark {
     CannotReadHost,
     /// The process did not stop its devices as it exited, so nothing looked for leaks.
     NoNormalExit,
+    /// The runtime ended the process because of an error that is no finding.
+    StoppedByRuntime,
     /// There were too many findings to keep.
     TooManyFindings,
 }
@@ -73,7 +75,7 @@ impl Remark {
                 Effect::Reduced(&[OversizedSection, Uninitialized, StaleHost, FreedWhileMapped])
             }
             Self::NoNormalExit => Effect::Off(&[Leak]),
-            Self::CannotReadHost | Self::TooManyFindings => Effect::Failed,
+            Self::CannotReadHost | Self::StoppedByRuntime | Self::TooManyFindings => Effect::Failed,
         }
     }
 
@@ -105,6 +107,7 @@ impl Remark {
             }
             Self::CannotReadHost => "the system did not let the checker read the program's memory",
             Self::NoNormalExit => "the process ended without stopping its devices",
+            Self::StoppedByRuntime => "the runtime stopped a process with an error that it printed",
             Self::TooManyFindings => {
                 "a process had over 100,000 distinct findings; the rest are lost"
             }

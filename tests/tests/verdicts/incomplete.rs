@@ -2,10 +2,11 @@
 
 use std::os::unix::process::ExitStatusExt;
 
+use offsim_tests::marked_line;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
-use crate::workspace::{FOUND, INCOMPLETE, Workspace, each};
+use crate::workspace::{FOUND, INCOMPLETE, SOURCE, Workspace, each};
 
 const FORMATS: &str = "--json run.json --junit run.xml --sarif run.sarif";
 
@@ -59,6 +60,33 @@ fn a_killed_program_is_not_called_clean_and_an_error_comes_first() {
     here.expect(FOUND, "offsim check --json run.json ./app overrun be-killed");
     assert_eq!(here.json("run.json")["is_complete"], false);
     here.expect(FOUND, "offsim report run.json");
+}
+
+#[test]
+fn a_process_that_the_runtime_stops_fails_the_check_even_if_its_status_is_ignored() {
+    let here = Workspace::with_app(&[]);
+    // The first runs out of device memory, and the second's child wants its parent's device.
+    for run in ["--fail-allocation 1 sh -c './app correct; true'", "./app correct fork correct"] {
+        let outcome = here.expect(INCOMPLETE, &format!("offsim check {FORMATS} {run}"));
+        assert_incomplete(&here, &outcome.stderr, "the runtime stopped a process");
+    }
+}
+
+#[test]
+fn a_crash_fails_a_merge_in_every_format() {
+    let here = Workspace::with_app(&["-g"]);
+    here.expect(FOUND, "PMI_RANK=0 PMI_SIZE=1 offsim check ./app crash");
+    here.expect(FOUND, &format!("offsim report {FORMATS} offsim-check.rank0.json"));
+    assert_eq!(here.json("run.json")["is_complete"], false);
+    let junit = here.read("run.xml");
+    assert!(
+        junit.lines().any(|it| it.contains("<error") && it.contains(r#"type="crash""#)),
+        "{junit}"
+    );
+    let sarif = &here.json("run.sarif")["runs"][0];
+    assert_eq!(sarif["invocations"][0]["executionSuccessful"], false);
+    let innermost = &sarif["results"][0]["stacks"][0]["frames"][0]["location"];
+    assert_eq!(innermost["physicalLocation"]["region"]["startLine"], marked_line(SOURCE, "crash"));
 }
 
 #[test]

@@ -44,6 +44,12 @@ fn a_log_comes_out_of_a_sandbox_that_has_no_network() {
 }
 
 #[test]
+fn a_forked_child_has_a_log_of_its_own() {
+    let here = Workspace::with_app(&["-g"]);
+    assert_seen(&here, "", "", "fork correct overrun");
+}
+
+#[test]
 fn a_process_that_cannot_reach_the_command_fails_by_itself() {
     let here = Workspace::with_app(&["-g"]);
     for (command, variable) in [("check", "OFFSIM_CHECK_LOG"), ("profile", "OFFSIM_PROFILE_LOG")] {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use annotate_snippets::Renderer;
-use offsim_domain::check::Severity;
+use offsim_domain::check::{Kind, Severity};
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
 use super::finding::Finding;
@@ -61,7 +61,8 @@ impl Report {
         Some(case)
     }
 
-    /// An error is a test that fails. A warning is one that passes, with the finding as its output.
+    /// A crash is a test in error, and any other error is a test that fails. A warning is a test that
+    /// passes, with the finding as its output.
     fn case(&self, finding: &Finding) -> TestCase {
         let rendered = snippet::render(self, finding, &Renderer::plain());
         let variable = finding.variable.iter().map(|name| format!(" of {name}"));
@@ -69,7 +70,9 @@ impl Report {
         let name = format!("{}{}", finding.kind, variable.chain(line).collect::<String>());
         let mut case = TestCase::new(name, TestCaseStatus::success());
         if finding.severity == Severity::Error {
-            case.status = TestCaseStatus::non_success(NonSuccessKind::Failure);
+            let is_crash = finding.kind == Kind::Crash;
+            let kind = if is_crash { NonSuccessKind::Error } else { NonSuccessKind::Failure };
+            case.status = TestCaseStatus::non_success(kind);
             case.status.set_type(finding.kind.name()).set_message(&finding.message);
             case.status.set_description(rendered);
         } else {

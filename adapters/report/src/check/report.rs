@@ -83,7 +83,8 @@ impl Report {
         let Some(repository) = &self.repository else { return };
         for finding in &mut self.findings {
             let notes = finding.notes.iter_mut().filter_map(|note| note.location.as_mut());
-            for place in finding.location.iter_mut().chain(notes) {
+            let stacks = finding.stack.iter_mut().chain(&mut finding.mapping_stack);
+            for place in finding.location.iter_mut().chain(notes).chain(stacks) {
                 place.file = repository.path_of(&place.file);
             }
         }

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use offsim_domain::check::{Kind, Severity};
+use offsim_domain::check::{Kind, Location, Severity};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
@@ -91,8 +91,20 @@ fn result(finding: &Finding, files: &Files) -> Value {
         "message": message(&text.join("\n")),
         "locations": [location],
         "relatedLocations": related,
+        "stacks": stacks(finding, files),
         "occurrenceCount": finding.count,
     })
+}
+
+fn stacks(finding: &Finding, files: &Files) -> Vec<Value> {
+    let frame = |place: &Location| json!({"location": files.location(&place.file, place.line)});
+    let stacks = [("the access", &finding.stack), ("the mapping", &finding.mapping_stack)];
+    let known = stacks.into_iter().filter(|(_, places)| !places.is_empty());
+    let stack = |(what, places): (&str, &Vec<Location>)| {
+        let frames: Vec<_> = places.iter().map(frame).collect();
+        json!({"message": message(&format!("the calls that led to {what}")), "frames": frames})
+    };
+    known.map(stack).collect()
 }
 
 /// Names the report's files, from the root of the repository if there is one.
