@@ -64,7 +64,7 @@ impl Finding {
             Kind::OutOfBounds if self.is_mapping() => self.help_of_overrun(names)?,
             Kind::OversizedSection => {
                 let most = names.section(self.extent.as_ref()?)?;
-                format!("map at most `{most}`; a length counts elements")
+                format!("a length counts elements; should the section be at most `{most}`?")
             }
             Kind::Uninitialized => self.help_of_unwritten(&item)?,
             Kind::StaleDevice => {

@@ -93,7 +93,7 @@ impl Editor<'_> {
         let (kernel, mapped) = (self.line_of("in this target region"), self.line_of("mapped here"));
         if before.ends_with("map it with ") {
             self.remap(mapped, code);
-        } else if before == "map " || before == "map at most " {
+        } else if before == "map " {
             let item = self.find_item(mapped, code);
             self.lines[mapped].replace_range(item, code.trim_start_matches("this->"));
         } else if before == "list " {
