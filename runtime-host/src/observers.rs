@@ -49,8 +49,8 @@ impl fmt::Debug for Observers {
 
 /// Tells the observers of the work on one operation.
 ///
-/// It holds the interest that they had when the work began, so each step that has a beginning
-/// gets its end. Without interest, each method is one test of a flag.
+/// It holds the interest that they had when the work began, so an observer that has seen a step
+/// begin also sees it end, if it succeeds. Without interest, each method is one test of a flag.
 #[derive(Clone, Copy)]
 pub(crate) struct Notifier<'a> {
     observers: &'a Observers,

@@ -2,30 +2,65 @@
 //!
 //! A library's constructor runs under the loader's lock, and may offload. If it then waited for a
 //! thread that needs that lock, neither would go on. Starting a device and loading an image can
-//! both need the lock, in a backend or in libc, and no call tells whether the caller holds it.
+//! both need the lock, in a backend or in libc.
 //!
-//! So nobody waits for such work without a limit. A thread that has waited too long does the work
-//! itself. The first result to be ready is used, and the other is thrown away.
+//! So a constructor does not wait for such work without a limit. It does the work itself. The first
+//! result to be ready is used, and the other is thrown away. Every other thread simply waits.
 
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use parking_lot::{Condvar, Mutex, MutexGuard};
+use offsim_linux::loader_lock;
+use offsim_linux::process::{Owner, thread_id};
+use offsim_linux::sync::{Condvar, Mutex};
 
-/// Far longer than the work usually takes, so that it is seldom done twice.
+/// Far longer than the work usually takes, so that a constructor seldom repeats it.
 const MAX_WAIT: Duration = Duration::from_secs(2);
 
-/// A lock that only saves work. It does not guarantee exclusion.
+/// A lock that only saves work. It does not exclude a thread whose wait might never end.
 #[derive(Debug, Default)]
-pub(crate) struct AdvisoryLock(Mutex<()>);
+pub(crate) struct AdvisoryLock {
+    holder: Mutex<Option<Holder>>,
+    released: Condvar,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Holder {
+    process: Owner,
+    thread: u32,
+}
+
+/// Releases an [`AdvisoryLock`] when it is dropped.
+pub(crate) struct AdvisoryGuard<'a>(&'a AdvisoryLock);
 
 impl AdvisoryLock {
-    /// Takes the lock, or gives up after a while. The caller goes on in both cases.
-    pub(crate) fn lock(&self) -> Option<MutexGuard<'_, ()>> {
-        // A thread's first wait for any lock registers a thread-local destructor, for which libc
-        // takes the loader's lock. This empty wait does that now, while the thread holds nothing.
-        Condvar::new().wait_for(&mut Mutex::new(()).lock(), Duration::ZERO);
-        self.0.try_lock_for(MAX_WAIT)
+    /// Takes the lock, unless this thread must not wait for it. The caller goes on in both cases.
+    pub(crate) fn lock(&self) -> Option<AdvisoryGuard<'_>> {
+        let caller = Holder { process: Owner::this_process(), thread: thread_id() };
+        // A tool's callback may come back here, and a forked child does not have the holder.
+        let is_elsewhere = |holder: &mut Option<Holder>| {
+            holder.is_some_and(|it| it.process.is_this_process() && it.thread != caller.thread)
+        };
+        let mut holder = self.released.wait_while_for(self.holder.lock(), is_elsewhere, MAX_WAIT);
+        if is_elsewhere(&mut holder) {
+            drop(holder);
+            if loader_lock::is_held_by_caller() {
+                return None;
+            }
+            holder = self.released.wait_while(self.holder.lock(), is_elsewhere);
+        }
+        if holder.is_some() {
+            return None;
+        }
+        *holder = Some(caller);
+        Some(AdvisoryGuard(self))
+    }
+}
+
+impl Drop for AdvisoryGuard<'_> {
+    fn drop(&mut self) {
+        *self.0.holder.lock() = None;
+        self.0.released.notify_all();
     }
 }
 

@@ -6,9 +6,9 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock};
 
 use offsim_domain::HostAddr;
+use offsim_linux::sync::Mutex;
 use offsim_ports::observer::ImageId;
 use offsim_ports::{CoiError, CoiPort, SinkProgram, query};
-use parking_lot::Mutex;
 
 use crate::device::{Device, Shared};
 use crate::image::{Code, Image, Registration};

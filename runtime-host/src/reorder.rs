@@ -15,7 +15,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use offsim_domain::SplitMix64;
-use parking_lot::{Condvar, Mutex};
+use offsim_linux::sync::{Condvar, Mutex};
 
 /// The longest that a stream's job is held, and that any job holds up the next. A correct program
 /// may wait for a callback, or for one kernel inside another, and neither wait shows here.
@@ -191,7 +191,7 @@ impl Ticket {
                 _ => (state.turn_began + MAX_DELAY, State::end_turn),
             };
             if Instant::now() < due {
-                changed.wait_until(&mut state, due);
+                state = changed.wait_for(state, due.saturating_duration_since(Instant::now()));
             } else {
                 advance(&mut state);
                 changed.notify_all();

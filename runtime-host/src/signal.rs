@@ -5,7 +5,7 @@ use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Arc, OnceLock};
 
-use parking_lot::{Condvar, Mutex, MutexGuard};
+use offsim_linux::sync::{Condvar, Mutex};
 
 use crate::reorder::Ticket;
 use crate::{Error, Traffic};
@@ -53,14 +53,14 @@ impl Signal {
         // A callback may add another.
         while !state.callbacks.is_empty() {
             let callbacks = std::mem::take(&mut state.callbacks);
-            MutexGuard::unlocked(&mut state, || {
-                for callback in callbacks {
-                    // The panic hook has reported it, and the stream's other offloads must go on.
-                    if let Err(panic) = catch_unwind(AssertUnwindSafe(|| callback(&outcome))) {
-                        self.0.panic.lock().get_or_insert(panic);
-                    }
+            drop(state);
+            for callback in callbacks {
+                // The panic hook has reported it, and the stream's other offloads must go on.
+                if let Err(panic) = catch_unwind(AssertUnwindSafe(|| callback(&outcome))) {
+                    self.0.panic.lock().get_or_insert(panic);
                 }
-            });
+            }
+            state = self.0.state.lock();
         }
         state.outcome = Some(outcome);
         self.0.fired.notify_all();
@@ -84,7 +84,7 @@ impl Signal {
         loop {
             match &state.outcome {
                 Some(outcome) => return outcome.clone(),
-                None => self.0.fired.wait(&mut state),
+                None => state = self.0.fired.wait(state),
             }
         }
     }

@@ -11,8 +11,8 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread::JoinHandle;
 
 use offsim_domain::CpuMask;
+use offsim_linux::sync::Mutex;
 use offsim_ports::{CoiError, CoiPort, PipelineOptions};
-use parking_lot::Mutex;
 
 use crate::device::Issued;
 use crate::executor::Process;

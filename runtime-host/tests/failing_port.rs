@@ -10,9 +10,9 @@ use offsim_domain::openmp::{Base, Kernel, MapItem, Mapping, Modifiers, Role};
 use offsim_domain::plan::Way;
 use offsim_domain::wire::Reply;
 use offsim_domain::{Address, ByteLen, DeviceAddr, HostAddr, Span};
+use offsim_linux::sync::Mutex;
 use offsim_ports::{Capabilities, CoiError, EngineInfo, MAX_MESSAGE, MockCoiPort, SinkProgram};
 use offsim_runtime_host::{Code, Device, Error, Image, Platform, Stream, Symbol, SymbolKind};
-use parking_lot::Mutex;
 
 /// What the mock has handed out, and when it will fail.
 #[derive(Default)]

@@ -3,7 +3,8 @@
 //! A *backend* is what runs kernels: a [`CoiPort`](offsim_ports::CoiPort) for the host's side and a
 //! [`SinkPort`](offsim_ports::SinkPort) for the device's. The front ends (the Rust API, the
 //! liboffloadmic libraries and the OpenMP library) [`open`] a [`Port`] on the host and [`connect`]
-//! a [`Sink`] on the device, and never name a backend themselves.
+//! a [`Sink`] on the device. Only the OpenMP library names a backend: it uses the
+//! simulator's own calls for a unified device, for the host's faults and for a kernel's accesses.
 //!
 //! | Cargo feature | Adds | `OFFSIM_BACKEND` |
 //! |---|---|---|

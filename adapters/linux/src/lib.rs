@@ -27,6 +27,7 @@ mod instruction;
 pub mod interpose;
 pub mod job;
 pub mod library;
+pub mod loader_lock;
 pub mod log_channel;
 pub mod mapping;
 pub mod memory;

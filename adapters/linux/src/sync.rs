@@ -6,7 +6,9 @@
 //! standard library's locks are plain futexes. These are those, without poisoning.
 
 pub use std::sync::MutexGuard;
-use std::sync::{self, PoisonError};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{self, PoisonError, RwLockReadGuard, RwLockWriteGuard};
 use std::time::Duration;
 
 /// A lock that a panic leaves usable.
@@ -26,6 +28,7 @@ impl<T> Mutex<T> {
     }
 
     /// Takes the lock, unless a thread has it.
+    #[inline]
     pub fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
         match self.0.try_lock() {
             Ok(guard) => Some(guard),
@@ -38,21 +41,60 @@ impl<T> Mutex<T> {
     pub fn get_mut(&mut self) -> &mut T {
         self.0.get_mut().unwrap_or_else(PoisonError::into_inner)
     }
+
+    /// Takes the value out.
+    pub fn into_inner(self) -> T {
+        self.0.into_inner().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// A lock for many readers or one writer, which a panic leaves usable.
+#[derive(Debug, Default)]
+pub struct RwLock<T>(sync::RwLock<T>);
+
+impl<T> RwLock<T> {
+    /// Waits until no thread writes.
+    #[inline]
+    pub fn read(&self) -> RwLockReadGuard<'_, T> {
+        self.0.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Waits until no thread reads or writes.
+    pub fn write(&self) -> RwLockWriteGuard<'_, T> {
+        self.0.write().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 /// Lets threads wait until the value in a [`Mutex`] changes.
 #[derive(Debug, Default)]
-pub struct Condvar(sync::Condvar);
+pub struct Condvar {
+    condition: sync::Condvar,
+    /// It changes only under the mutex, so a thread that has changed the value sees every waiter.
+    waiters: AtomicUsize,
+}
 
 impl Condvar {
     /// A condition variable for which nobody waits.
     pub const fn new() -> Self {
-        Self(sync::Condvar::new())
+        Self { condition: sync::Condvar::new(), waiters: AtomicUsize::new(0) }
     }
 
-    /// Wakes all waiters. It makes a system call even if there are none.
+    /// Wakes all waiters. If there are none, it makes no system call.
+    #[inline]
     pub fn notify_all(&self) {
-        self.0.notify_all();
+        if self.waiters.load(Relaxed) != 0 {
+            self.condition.notify_all();
+        }
+    }
+
+    /// Releases the lock and sleeps until the next notice. It may also return without one.
+    pub fn wait<'a, T>(&self, guard: MutexGuard<'a, T>) -> MutexGuard<'a, T> {
+        self.as_waiter(|it| it.wait(guard))
+    }
+
+    /// Like [`Self::wait`], but it also returns once `limit` has passed.
+    pub fn wait_for<'a, T>(&self, guard: MutexGuard<'a, T>, limit: Duration) -> MutexGuard<'a, T> {
+        self.as_waiter(|it| it.wait_timeout(guard, limit)).0
     }
 
     /// Releases the lock and sleeps for as long as `condition` holds.
@@ -61,7 +103,7 @@ impl Condvar {
         guard: MutexGuard<'a, T>,
         condition: impl FnMut(&mut T) -> bool,
     ) -> MutexGuard<'a, T> {
-        self.0.wait_while(guard, condition).unwrap_or_else(PoisonError::into_inner)
+        self.as_waiter(|it| it.wait_while(guard, condition))
     }
 
     /// Like [`Self::wait_while`], but it also returns once `limit` has passed.
@@ -71,7 +113,13 @@ impl Condvar {
         condition: impl FnMut(&mut T) -> bool,
         limit: Duration,
     ) -> MutexGuard<'a, T> {
-        let waited = self.0.wait_timeout_while(guard, limit, condition);
-        waited.unwrap_or_else(PoisonError::into_inner).0
+        self.as_waiter(|it| it.wait_timeout_while(guard, limit, condition)).0
+    }
+
+    fn as_waiter<T>(&self, wait: impl FnOnce(&sync::Condvar) -> sync::LockResult<T>) -> T {
+        self.waiters.fetch_add(1, Relaxed);
+        let woken = wait(&self.condition).unwrap_or_else(PoisonError::into_inner);
+        self.waiters.fetch_sub(1, Relaxed);
+        woken
     }
 }

@@ -11,8 +11,8 @@
 use std::collections::HashSet;
 
 use offsim_domain::HostAddr;
+use offsim_linux::sync::RwLock;
 use offsim_runtime_host::{Image, SymbolKind};
-use parking_lot::RwLock;
 
 use crate::abi::USE_KNOWN_CLANG;
 use crate::problem::Problem;

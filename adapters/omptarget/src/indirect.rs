@@ -7,7 +7,7 @@ use std::ffi::c_void;
 use std::sync::LazyLock;
 
 use offsim_domain::{Address, HostAddr};
-use parking_lot::RwLock;
+use offsim_linux::sync::RwLock;
 use rangemap::RangeMap;
 
 /// The function that kernels import.

@@ -5,10 +5,10 @@ use std::sync::{Arc, OnceLock};
 
 use offsim_check::Checker;
 use offsim_domain::{Address, HostAddr};
+use offsim_linux::sync::Mutex;
 use offsim_profile::Trace;
 use offsim_runtime_host::{Code, ImageId};
 use offsim_runtime_sink::stdio;
-use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use crate::abi::BinaryDescriptor;

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::panic::{AssertUnwindSafe, Location, catch_unwind, resume_unwind};
 
 use bytemuck::Pod;
-use parking_lot::Mutex;
+use offsim_linux::sync::Mutex;
 
 use crate::kernel::describe;
 use crate::signal::Unfinished;

@@ -5,9 +5,9 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
 use offsim_domain::{DeviceAddr, HostAddr};
+use offsim_linux::sync::{Mutex, RwLock};
 use offsim_ports::CoiPort;
 use offsim_ports::observer::ImageId;
-use parking_lot::{Mutex, RwLock};
 use rustc_hash::FxHashMap;
 
 use crate::once::AdvisoryLock;

@@ -94,7 +94,7 @@ impl<P: CoiPort> Device<P> {
             self.unlink(&instance);
             drop(instances);
             // The first failure is the one to report.
-            let _ = self.close(instance);
+            let _ = self.unload(instance);
             return Err(error);
         }
         instances.push(instance);
@@ -247,11 +247,10 @@ impl<P: CoiPort> Device<P> {
             self.unlink(instance);
         }
         drop(instances);
-        removed.into_iter().map(|instance| self.close(instance)).fold(Ok(()), Result::and)
+        removed.into_iter().map(|instance| self.unload(instance)).fold(Ok(()), Result::and)
     }
 
     fn unlink(&self, instance: &Instance<P>) {
-        self.notifier(None).step(Edge::Begin, || Step::Unload { image: instance.id });
         for &host in &instance.associations {
             // This fails only if the program has ended the association, or the device is gone.
             let _ = self.disassociate(host);
@@ -260,6 +259,12 @@ impl<P: CoiPort> Device<P> {
         for id in &instance.kernels {
             kernels.remove(id);
         }
+    }
+
+    /// Closes an instance that was unlinked. No lock may be held, since a tool may call the loader.
+    fn unload(&self, instance: Instance<P>) -> Result<(), Error> {
+        self.notifier(None).step(Edge::Begin, || Step::Unload { image: instance.id });
+        self.close(instance)
     }
 
     fn close(&self, instance: Instance<P>) -> Result<(), Error> {

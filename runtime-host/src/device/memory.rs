@@ -101,10 +101,8 @@ impl<P: CoiPort> Device<P> {
     /// Nothing is moved or allocated, so the observers are not told.
     pub(crate) fn consult_table(&self, planner: impl Planner) -> Result<Option<DeviceAddr>, Error> {
         let notifier = Notifier::silent(&self.shared.observers, self.index);
-        self.with_workspace(|Workspace { execution, pipeline, .. }| {
-            // SAFETY: this crate passes only planners that add no copy, no store and no call, so
-            // the plan touches no memory.
-            unsafe { self.executor.execute(&notifier, execution, pipeline, planner) }?;
+        self.with_workspace(|Workspace { execution, .. }| {
+            self.executor.consult(&notifier, execution, planner)?;
             Ok(execution.answers().next().map(|(_, address)| address))
         })
     }

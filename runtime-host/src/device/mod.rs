@@ -12,10 +12,11 @@ use std::fmt;
 use std::sync::Arc;
 
 use offsim_domain::operation::Operation;
+use offsim_domain::wire::{Greeting, StaticNames};
 use offsim_domain::{ByteLen, CpuPool, DeviceAddr};
+use offsim_linux::sync::Mutex;
 use offsim_ports::observer::{Edge, Interest, Origin, Step};
 use offsim_ports::{Cause, CoiError, CoiPort, SinkProgram, query};
-use parking_lot::Mutex;
 
 use self::loaded::LoadedImages;
 pub(crate) use self::queued::Issued;
@@ -157,16 +158,22 @@ impl<P: CoiPort> Device<P> {
         self.workspaces.with(body)
     }
 
-    /// Sends a request that runs no kernel, and returns the `count` words of the sink's reply.
-    pub(crate) fn query(
-        &self,
-        count: usize,
-        write: impl FnOnce(&mut Vec<u8>),
-    ) -> Result<Vec<u64>, Error> {
+    /// Tells the sink who it is, and returns the id of its process.
+    pub(crate) fn greet(&self, greeting: Greeting) -> Result<u32, Error> {
         self.with_workspace(|Workspace { execution, pipeline, .. }| {
-            // SAFETY: this crate sends only a greeting, with the context that the front end chose
-            // for its own sink, and a list of names to look up.
-            unsafe { execution.messages.query(self.process(), pipeline, count, write) }
+            let write = |message: &mut _| greeting.write(message);
+            // SAFETY: the request is a greeting.
+            let reply = unsafe { execution.messages.query(self.process(), pipeline, 1, write) }?;
+            Ok(reply[0] as u32)
+        })
+    }
+
+    /// The device's addresses of the static variables called `names`, or 0 for one that it lacks.
+    pub(crate) fn find_statics(&self, names: &[&[u8]]) -> Result<Vec<u64>, Error> {
+        self.with_workspace(|Workspace { execution, pipeline, .. }| {
+            let write = |message: &mut _| StaticNames::write(names.iter().copied(), message);
+            // SAFETY: the request is a list of names, which the sink only looks up.
+            unsafe { execution.messages.query(self.process(), pipeline, names.len(), write) }
         })
     }
 

@@ -1,8 +1,8 @@
 //! What an operation needs while it runs, kept for the next operation.
 
 use offsim_domain::openmp::Resolved;
+use offsim_linux::sync::{Condvar, Mutex};
 use offsim_ports::CoiPort;
-use parking_lot::{Condvar, Mutex};
 
 use crate::executor::Execution;
 
@@ -66,15 +66,14 @@ impl<P: CoiPort> Workspaces<P> {
         });
         if let Some(workspace) = other {
             self.pool.lock().idle.push(workspace);
-            self.returned.notify_one();
+            self.returned.notify_all();
         }
         result
     }
 
     fn take(&self) -> Box<Workspace<P>> {
-        let mut pool = self.pool.lock();
-        self.returned
-            .wait_while(&mut pool, |pool| pool.idle.is_empty() && pool.total == MAX_POOLED);
+        let is_exhausted = |pool: &mut Pool<P>| pool.idle.is_empty() && pool.total == MAX_POOLED;
+        let mut pool = self.returned.wait_while(self.pool.lock(), is_exhausted);
         pool.idle.pop().unwrap_or_else(|| {
             pool.total += 1;
             Box::new(Workspace::new())

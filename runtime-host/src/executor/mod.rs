@@ -31,9 +31,9 @@ use offsim_domain::Address;
 use offsim_domain::plan::{Backing, Plan, SlotBuffer, SlotUse, Transfer, Way};
 use offsim_domain::table::{Planning, Stopped, Table};
 use offsim_domain::{HostAddr, PlanError};
+use offsim_linux::sync::{Condvar, Mutex};
 use offsim_ports::CoiPort;
 use offsim_ports::observer::{Edge, Interest, Phase, Record, Refusal, Step};
-use parking_lot::{Condvar, Mutex};
 
 use self::copies::{Bindings, Copies};
 pub(crate) use self::execution::Execution;
@@ -129,6 +129,23 @@ impl<P: CoiPort> Executor<P> {
         announce(notifier, execution, Err(cause))
     }
 
+    /// Makes a plan that only reads or changes the table, and concludes it. Afterwards `execution`
+    /// has its answers. It is never carried out, so it cannot touch memory or run a kernel.
+    pub(crate) fn consult(
+        &self,
+        notifier: &Notifier<'_>,
+        execution: &mut Execution<P>,
+        planner: impl Planner,
+    ) -> Result<(), Error> {
+        (execution.is_published, execution.are_new_buffers_filled) = (false, false);
+        execution.timers.start(false);
+        self.plan(execution, planner)?;
+        // SAFETY: no new buffer is filled, so nothing is read.
+        let outcome = unsafe { self.bind(notifier, execution) };
+        self.conclude(notifier, execution, outcome.is_ok());
+        outcome
+    }
+
     /// Whether a plan that `planner` made now might have a call. The table stays as it is.
     pub(crate) fn might_call(&self, planner: impl Planner) -> bool {
         let (mut mappings, mut plan) = (self.mappings.lock(), Plan::default());
@@ -186,7 +203,7 @@ impl<P: CoiPort> Executor<P> {
         let mut mappings = self.mappings.lock();
         while let Err(Stopped { error, item }) = mappings.table.plan(plan, &mut planner) {
             match error {
-                PlanError::InFlight => self.settled.wait(&mut mappings),
+                PlanError::InFlight => mappings = self.settled.wait(mappings),
                 PlanError::Refused(cause) => return Err(Error::Map { item, cause }),
             }
         }

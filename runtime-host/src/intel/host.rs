@@ -180,8 +180,8 @@ impl<P: CoiPort> Host<P> {
     fn greet(&self, device: &Device<P>) -> Result<(), Error> {
         let (index, count) = (device.index(), self.device_count());
         let greeting = Greeting { index, count, context: self.context };
-        let process = device.query(1, |message| greeting.write(message))?[0];
-        self.on_start.inspect(|tell| tell(device.backend_index, process as u32));
+        let process = device.greet(greeting)?;
+        self.on_start.inspect(|tell| tell(device.backend_index, process));
         Ok(())
     }
 

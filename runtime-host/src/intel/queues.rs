@@ -7,8 +7,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use offsim_domain::HostAddr;
+use offsim_linux::sync::Mutex;
 use offsim_ports::CoiPort;
-use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use crate::{Device, Error, Signal, Stream};

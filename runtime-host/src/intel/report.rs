@@ -9,8 +9,8 @@ use offsim_domain::intel::Verbosity;
 use offsim_domain::plan::{Backing, Plan, SlotBuffer, Transfer};
 use offsim_domain::source::{Location, Verb};
 use offsim_domain::wire::SinkTimes;
+use offsim_linux::sync::Mutex;
 use offsim_ports::observer::{Interest, Observer, Origin, Phase, Record};
-use parking_lot::Mutex;
 use tracing::Dispatch;
 
 use crate::console;

@@ -6,10 +6,9 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 
 use offsim_domain::intel::{self, Names, Static};
-use offsim_domain::wire::StaticNames;
 use offsim_domain::{Address, ByteLen, DeviceAddr, HostAddr};
+use offsim_linux::sync::{Mutex, RwLock};
 use offsim_ports::CoiPort;
-use parking_lot::{Mutex, RwLock};
 
 use crate::{Device, Error};
 
@@ -85,9 +84,8 @@ impl Registry {
         if statics.is_empty() {
             return Ok(BTreeMap::new());
         }
-        let names = statics.iter().map(|variable| &*variable.name);
-        let addresses =
-            device.query(statics.len(), |message| StaticNames::write(names, message))?;
+        let names: Vec<_> = statics.iter().map(|variable| &*variable.name).collect();
+        let addresses = device.find_statics(&names)?;
         let pairs = statics.into_iter().zip(addresses).filter(|&(_, address)| address != 0);
         Ok(pairs.map(|(variable, address)| (variable, DeviceAddr::new(address))).collect())
     }

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
+use offsim_linux::sync::Mutex;
 use offsim_ports::CoiPort;
-use parking_lot::Mutex;
 
 use crate::error::StreamId;
 use crate::{Device, Error, Stream};

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::ffi::{c_int, c_void};
 
 use offsim_domain::{ByteLen, HostAddr, MapError, Span};
+use offsim_linux::sync::Mutex;
 use offsim_runtime_host::Error;
-use parking_lot::Mutex;
 
 use super::routine::routine;
 use crate::runtime::Caller;

@@ -6,8 +6,8 @@ use std::ffi::{c_int, c_void};
 use offsim_domain::openmp::{Kernel, MapItem};
 use offsim_domain::plan::Way;
 use offsim_domain::{Address, ByteLen, DeviceAddr, HostAddr, Span};
+use offsim_linux::sync::Mutex;
 use offsim_runtime_host::Error;
-use parking_lot::Mutex;
 
 use crate::abi::{Ident, c_array};
 use crate::directive::{find_device, launch};

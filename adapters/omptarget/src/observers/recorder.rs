@@ -13,10 +13,10 @@ use offsim_domain::operation::{Launch, Operation};
 use offsim_domain::plan::{Backing, Plan, SlotBuffer};
 use offsim_domain::recording::{FOLDER_VARIABLE, Recording, Region};
 use offsim_domain::{DeviceAddr, Span};
+use offsim_linux::sync::Mutex;
 use offsim_ports::observer::{Edge, Origin, Step};
 use offsim_runtime_host::openmp::Memory;
 use offsim_runtime_host::{Error, Image, SymbolKind};
-use parking_lot::Mutex;
 
 use super::names;
 use crate::runtime::{Device, Runtime};

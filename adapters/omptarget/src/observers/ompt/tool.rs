@@ -5,8 +5,8 @@ use std::ptr::null_mut;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
+use offsim_linux::sync::Mutex;
 use offsim_runtime_host::get_or_race;
-use parking_lot::Mutex;
 
 use super::callbacks::{Callbacks, Data, StartTool};
 
