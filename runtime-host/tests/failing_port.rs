@@ -247,7 +247,7 @@ fn an_intel_offload_with_a_long_message() {
             _ = unsafe { device.offload(None, None, &[pointer(resident, storage(true, false))]) }
                 .unwrap();
         },
-        // SAFETY: as above.
+        // SAFETY: `vars` describes leaked arrays too, and the mock runs nothing.
         |platform| unsafe { platform.device(0)?.offload(None, Some(0), &vars) }.map(drop),
     );
     assert!(failures > 25);

@@ -24,7 +24,7 @@ fn a_constructor_offloads_while_other_threads_wait_for_a_mapping() {
 #[test]
 fn an_image_that_is_slow_to_load_is_loaded_once_for_all_threads() {
     let program = Program::build("helpers/slow-image.c", &[]);
-    run(&mut program.under(&[])).success().stdout("constructed\n");
+    assert_eq!(run(&mut program.under(&[])).success().stdout, "constructed\n");
 }
 
 #[test]
