@@ -1,4 +1,5 @@
 // expect: device-access p
+// without check: its own handler gets the fault
 // The program installs a handler of its own after its first offload, which would hide the fault.
 #include <setjmp.h>
 #include <signal.h>

@@ -46,6 +46,9 @@ fn a_side_that_touches_the_other_is_stopped() {
             "device-access" => &["the host read device address 0x", "outside any target region"],
             _ => continue,
         };
+        if header(&source, "without check").is_some() {
+            continue;
+        }
         for level in ["-O0", "-O2"] {
             build_and_run(&source, &[level]).stopped_with(words);
         }

@@ -90,8 +90,10 @@ impl<'a> Directive<'a> {
     #[inline]
     pub(crate) unsafe fn run(&self) -> bool {
         let Some(library) = start::library() else { return false };
-        let place = || self.place(&library.runtime);
-        let outcome = find_device(library, self.device).and_then(|device| {
+        // Ask libomp now. If the program exits meanwhile, libomp is gone when the directive fails.
+        let number = device_number(&library.runtime, self.device);
+        let place = || self.place(&library.runtime, number);
+        let outcome = find_device(library, number).and_then(|device| {
             // SAFETY: this directive is valid, and `items` is an empty list to read it into.
             let run = |device| Items::with(|items| unsafe { self.run_on(library, device, items) });
             activity::during(&place, || device.map(run).transpose())
@@ -214,7 +216,7 @@ impl<'a> Directive<'a> {
     }
 
     #[cold]
-    fn place(&self, runtime: &Runtime) -> String {
+    fn place(&self, runtime: &Runtime, device: i64) -> String {
         let what = match self.action {
             Action::Enter => "at the start of the data region",
             Action::Exit => "at the end of the data region",
@@ -222,6 +224,6 @@ impl<'a> Directive<'a> {
             Action::Launch(_) => "in the target region",
         };
         let place = Location::or_unknown(self.location(runtime).as_ref());
-        format!("{what} at {place}, on device {}", device_number(runtime, self.device))
+        format!("{what} at {place}, on device {device}")
     }
 }
