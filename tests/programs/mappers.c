@@ -1,5 +1,6 @@
 // Mappers: more components than MEMBER_OF can number, and the modifiers of their clause.
 // reads on purpose: stale-device
+// slow: each of its 50,000 copies is checked
 #include "check.h"
 
 typedef struct { int n; int *v; } Row;

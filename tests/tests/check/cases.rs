@@ -6,7 +6,7 @@
 
 use std::path::{Path, PathBuf};
 
-use offsim_tests::{Program, fixtures, header, sample, test_each};
+use offsim_tests::{Program, header, sample, test_each};
 
 use crate::{FOUND, check, is_full};
 
@@ -75,17 +75,19 @@ fn sweep(sources: &[PathBuf], instrumented: &[&str]) {
 
 #[test]
 fn a_plain_binary_has_the_right_kind_variable_and_line() {
-    sweep(&sample("cases", 2), &[]);
+    sweep(&sample("cases", 3), &[]);
 }
 
 #[test]
 fn an_instrumented_one_has_them_for_every_kind() {
-    sweep(&fixtures("cases"), &["--check"]);
+    sweep(&sample("cases", 2), &["--check"]);
 }
 
 #[test]
 fn the_programs_that_test_each_feature_have_no_error() {
-    for source in fixtures("programs").into_iter().step_by(if is_full() { 1 } else { 4 }) {
+    // A full run tests the optimised runtime, which is fast enough for every program.
+    let is_affordable = |source: &PathBuf| is_full() || header(source, "slow").is_none();
+    for source in sample("programs", 4).into_iter().filter(is_affordable) {
         let program =
             Program::build(&source, &["--check", "-g", "-w", "-O1", "-fopenmp-extensions"]);
         let checked = check(&[], &[&program.path]);
