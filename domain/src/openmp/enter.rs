@@ -57,7 +57,7 @@ pub fn enter(
     // All storage comes first, so that a pointer finds its target wherever that is in the list.
     for (position, item) in items.iter().enumerate() {
         planning.item = position;
-        places.push(provide_storage(planning, memory, item)?);
+        places.push(provide_storage(planning, memory, items, item)?);
     }
     for (position, item) in items.iter().enumerate() {
         planning.item = position;
@@ -70,7 +70,7 @@ pub fn enter(
             MapItem::Map(ref mapping) => {
                 let base = mapping.base.resolve(memory)?;
                 if mapping.span.is_empty() {
-                    places[position] = map(planning, mapping, base)?;
+                    places[position] = map(planning, items, mapping, base)?;
                 }
                 let place = places[position];
                 if let Base::Pointer(pointer) = mapping.base {
@@ -113,11 +113,12 @@ impl Base {
 fn provide_storage(
     planning: &mut Planning<'_>,
     memory: &impl HostMemory,
+    items: &[MapItem],
     item: &MapItem,
 ) -> Result<Option<Place>, PlanError> {
     match *item {
         MapItem::Map(ref mapping) if !mapping.span.is_empty() => {
-            map(planning, mapping, mapping.base.resolve(memory)?)
+            map(planning, items, mapping, mapping.base.resolve(memory)?)
         }
         MapItem::Private { span, initialized, .. } if !span.is_empty() => {
             let slot = planning.temporary(Backing::Fresh(Layout::mirroring(span)));
@@ -135,6 +136,7 @@ fn provide_storage(
 #[inline]
 fn map(
     planning: &mut Planning<'_>,
+    items: &[MapItem],
     mapping: &Mapping,
     base: HostAddr,
 ) -> Result<Option<Place>, PlanError> {
@@ -143,10 +145,20 @@ fn map(
     planning.count_once(place, modifiers.counter(), 1);
     if modifiers.contains(Modifiers::TO)
         && (planning.is_new(place) || modifiers.contains(Modifiers::ALWAYS))
+        && !is_overruled(mapping, &items[planning.plan.slots[place.slot.index()].item])
     {
         planning.copy_span(Way::ToDevice, place, span.intersection(place.host))?;
     }
     Ok(Some(place))
+}
+
+/// Whether the compiler has added `mapping` for data that the user's own item, `first`, has mapped
+/// already. clang does so for an array in a `reduction` clause, and its runtime copies nothing then.
+#[inline]
+fn is_overruled(mapping: &Mapping, first: &MapItem) -> bool {
+    let (implicit, part) = (Modifiers::IMPLICIT, Modifiers::MEMBER | Modifiers::STRUCT);
+    mapping.modifiers & (implicit | part) == implicit
+        && matches!(first, MapItem::Map(it) if !it.modifiers.intersects(implicit | part))
 }
 
 #[inline]
