@@ -150,7 +150,9 @@ impl Profile {
 
     /// Whether the profile should fail a CI job, and why.
     pub fn verdict(&self) -> Verdict {
-        Verdict::new(self.budgets.iter().any(|budget| !budget.holds), self.caveats.is_complete)
+        // If a log is missing, only a budget that the rest exceeds is known to fail.
+        let fails = |it: &Outcome| if self.has_gaps() { it.used > it.limit } else { !it.holds };
+        Verdict::new(self.budgets.iter().any(fails), self.caveats.is_complete)
     }
 
     /// Renders the profile in the format that [`merge`](crate::merge()) reads.
