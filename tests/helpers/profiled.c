@@ -1,5 +1,6 @@
 // Programs with known traffic. The argument chooses one, and each `// @name` marks a line.
 #include <omp.h>
+#include <malloc.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -68,11 +69,10 @@ static void marked_up(void) {
   }
 }
 
-static void print_peak_memory(void) {
-  char line[256];
-  FILE *status = fopen("/proc/self/status", "r");
-  while (fgets(line, sizeof line, status))
-    if (!strncmp(line, "VmHWM:", 6)) printf("%ld\n", atol(line + 6));
+// The peak would depend on whether the profiler has happened to save its account during the run.
+static void print_heap_in_use(void) {
+  struct mallinfo2 heap = mallinfo2();
+  printf("%zu\n", (heap.uordblks + heap.hblkhd) >> 10);
 }
 
 int main(int argc, char **argv) {
@@ -82,7 +82,7 @@ int main(int argc, char **argv) {
   if (!strcmp(name, "wasteful")) wasteful();
   if (!strcmp(name, "frugal")) frugal();
   if (!strcmp(name, "marked-up")) marked_up();
-  if (!strcmp(name, "launch")) launch(atol(argv[2])), print_peak_memory();
+  if (!strcmp(name, "launch")) launch(atol(argv[2])), print_heap_in_use();
   if (!strcmp(name, "threads")) pthread_create(&other, NULL, tidy, b), tidy(a), pthread_join(other, NULL);
   if (!strcmp(name, "killed")) tidy(a), raise(SIGKILL);
   if (!strcmp(name, "skips-exit")) tidy(a), _exit(0);

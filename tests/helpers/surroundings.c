@@ -37,6 +37,19 @@ static void crash(void) {
   *null = 1; // @crash
 }
 
+static void use_host_pointer(void) {
+  int *unmapped = calloc(8, sizeof *unmapped);
+#pragma omp target
+  unmapped[0] = 1;
+}
+
+static void map_only(void) {
+  int data = 0;
+#pragma omp target data map(data)
+#pragma omp target if (0) map(data)
+  data++;
+}
+
 // The child carries out the remaining steps, and the parent ignores its status.
 static void go_on_in_child(void) {
   if (fork() == 0) return;
@@ -72,6 +85,11 @@ int main(int argc, char **argv) {
     else if (!strcmp(*step, "print-pid")) printf("%d\n", getpid()), fflush(stdout);
     else if (!strcmp(*step, "linger")) sleep(60);
     else if (!strcmp(*step, "skip-exit")) _exit(0);
+    else if (!strcmp(*step, "fail-at-once")) _exit(3);
+    else if (!strcmp(*step, "host-fault")) *(volatile int *)8 = 1;
+    else if (!strcmp(*step, "host-abort")) abort();
+    else if (!strcmp(*step, "use-host-pointer")) use_host_pointer();
+    else if (!strcmp(*step, "map-only")) map_only();
     else if (!strcmp(*step, "be-killed")) raise(SIGKILL);
 #ifdef WITH_MPI
     else if (!strcmp(*step, "abort")) MPI_Barrier(MPI_COMM_WORLD), MPI_Abort(MPI_COMM_WORLD, 3);

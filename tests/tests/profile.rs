@@ -292,7 +292,7 @@ fn bounded_run(launches: u64) -> Profiled {
         [30_000, launches].map(|it| Profiled::new(&[], &["launch", &it.to_string()]));
     let [before, after] =
         [&short, &long].map(|it| it.outcome.stdout.trim().parse::<u64>().unwrap());
-    println!("peak memory: {before} KiB, and {after} KiB with {launches} launches");
+    println!("heap in use: {before} KiB, and {after} KiB with {launches} launches");
     assert!(after < before + 2048);
     assert_eq!(long.figures["total"]["launches"], launches);
     let kernels = long.events().into_iter().filter(|it| it["cat"] == "kernel");

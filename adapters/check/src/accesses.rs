@@ -4,13 +4,14 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use offsim_domain::check::shadow::Usage;
-use offsim_domain::check::{Callee, Kind, Names, Touch};
+use offsim_domain::check::{Callee, Kind, Names, Side, Touch};
 use offsim_domain::{Address, HostAddr};
 use offsim_linux::stack::Stack;
 use offsim_ports::{Detection, SuspectAccess};
 
 use crate::checker::Checker;
 use crate::detectors::bounds::{self, Overrun};
+use crate::detectors::coherence::StaleRead;
 use crate::detectors::pointers::{self, Target};
 use crate::detectors::{coherence, crashes, lifetimes, unwritten};
 use crate::draft::{Draft, frame_at};
@@ -56,12 +57,22 @@ impl Checker {
             Verdict::Noted => true,
             Verdict::Found(draft, buffer) => {
                 let (kind, extent) = (draft.finding.kind, draft.finding.extent.clone());
-                if let Some(((finding, buffer), extent)) =
-                    self.report(*draft).zip(buffer).zip(extent)
-                {
-                    self.with_state(|state| {
-                        state.follow_up(kind, finding, buffer, extent.start, bytes);
-                    });
+                let kernel = draft.finding.during.clone();
+                match self.report(*draft).zip(buffer).zip(extent) {
+                    Some(((finding, buffer), _)) if kind == Kind::StaleDevice => {
+                        self.watch_stale_read(StaleRead {
+                            finding,
+                            buffer,
+                            reader: Side::Device,
+                            kernel,
+                        });
+                    }
+                    Some(((finding, buffer), extent)) => {
+                        self.with_state(|it| {
+                            it.follow_up(kind, finding, buffer, extent.start, bytes);
+                        });
+                    }
+                    None => {}
                 }
                 true
             }
@@ -105,16 +116,32 @@ impl Checker {
         }
         let draft = self.with_state(|state| {
             let found = state.coherence.as_mut()?.host_access(&bytes, usage, caller, store)?;
-            Some(state.complete(found))
+            Some((Arc::clone(&found.1), state.complete(found)))
         });
-        let Some(draft) = draft.flatten() else { return false };
-        let is_unwritten = draft.finding.kind == Kind::Uninitialized;
+        let Some((buffer, draft)) = draft.flatten() else { return false };
+        let is_stale = draft.finding.kind == Kind::StaleHost;
+        let kernel = draft.finding.kernels.first().cloned();
         let finding = self.report(Draft { frames: Some(Stack::of_call(caller)), ..draft });
-        if let Some((finding, hooks)) = finding.zip(self.hooks()).filter(|_| is_unwritten) {
-            let shadow = Shadow::Host(hooks.memory);
-            self.with_state(|state| state.pending_loads.add(None, bytes, shadow, finding));
+        match finding.zip(self.hooks()) {
+            Some((finding, _)) if is_stale => {
+                self.watch_stale_read(StaleRead { finding, buffer, reader: Side::Host, kernel });
+            }
+            Some((finding, hooks)) => {
+                let shadow = Shadow::Host(hooks.memory);
+                self.with_state(|state| state.pending_loads.add(None, bytes, shadow, finding));
+            }
+            None => {}
         }
         true
+    }
+
+    /// Starts to watch whether an update of the whole mapping would mend a stale read.
+    fn watch_stale_read(&self, read: StaleRead) {
+        let finding = read.finding;
+        let is_risky = self.with_state(|it| Some(it.stale_reads.add(it.coherence.as_mut()?, read)));
+        if is_risky.flatten() == Some(true) {
+            self.with_log(|log| log.add_risky_update(finding));
+        }
     }
 
     fn host_free(&self, bytes: &Range<u64>, caller: u64) {

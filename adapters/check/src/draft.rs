@@ -1,6 +1,6 @@
 //! A finding on its way to the log.
 
-use offsim_domain::check::{Finding, Frame, Kind};
+use offsim_domain::check::{Bits, Finding, Frame, Kind, STRUCT_IN_REGISTERS};
 use offsim_domain::{Address, HostAddr};
 use offsim_linux::modules::file_at;
 use offsim_linux::stack::Stack;
@@ -29,6 +29,14 @@ impl Draft {
             routine_write: None,
             host_write: None,
         }
+    }
+
+    /// Notes which bytes near the one at fault are `unwritten` too. That byte is at `position`.
+    pub(crate) fn note_unwritten(&mut self, unwritten: &Bits, position: usize) {
+        let run = unwritten.run_around(position, STRUCT_IN_REGISTERS);
+        let [before, after] =
+            [position - run.start, run.end - position].map(|it| it.cast_signed() as i64);
+        self.finding.unwritten = self.finding.offset.map(|at| at - before..at + after);
     }
 
     pub(crate) fn finish(self) -> Finding {

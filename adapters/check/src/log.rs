@@ -40,6 +40,7 @@ pub(crate) struct Log {
     /// The position of each finding, which is its number in the log.
     numbers: HashMap<Key, usize>,
     remarks: BTreeSet<Remark>,
+    has_launched: bool,
     /// For each module's path, a name that the command can use after this process has gone.
     modules: HashMap<String, String>,
 }
@@ -67,6 +68,7 @@ impl Log {
             findings: Vec::new(),
             numbers: HashMap::new(),
             remarks: BTreeSet::new(),
+            has_launched: false,
             modules: HashMap::new(),
         }
     }
@@ -82,7 +84,7 @@ impl Log {
         let Some(addresses) = self.addresses.as_ref().filter(|_| self.writer.is_none()) else {
             return;
         };
-        self.writer = Some(Writer::open_or_exit(addresses, CAPACITY));
+        self.writer.insert(Writer::open_or_exit(addresses, CAPACITY)).note_crashes();
         let program = std::env::current_exe().unwrap_or_default().display().to_string();
         let (pid, rank) = (std::process::id(), own_rank().map(|rank| rank.index));
         self.write(&Entry::Process { program, pid, rank }, &[]);
@@ -113,6 +115,15 @@ impl Log {
         if self.remarks.insert(remark) {
             self.write(&Entry::Remark(remark), &[]);
         }
+    }
+
+    /// Notes the launch of a kernel, and says whether it is this process's first.
+    pub(crate) fn note_launch(&mut self) -> bool {
+        let is_first = !std::mem::replace(&mut self.has_launched, true);
+        if is_first {
+            self.write(&Entry::Launched, &[]);
+        }
+        is_first
     }
 
     /// Adds a finding, or counts it with an equal one. Returns its number, unless there are too many.
@@ -165,6 +176,15 @@ impl Log {
         // A kernel that runs a million times must not add a million entries.
         if known.wanted.replace(hull.clone()) != Some(hull) {
             self.write(&Entry::Reached { finding, used }, &[]);
+        }
+    }
+
+    /// Notes that an update of the whole mapping may not mend the finding with this number.
+    pub(crate) fn add_risky_update(&mut self, finding: usize) {
+        if let Some(known) = self.findings.get_mut(finding)
+            && !std::mem::replace(&mut known.finding.is_update_risky, true)
+        {
+            self.write(&Entry::RiskyUpdate { finding }, &[]);
         }
     }
 

@@ -24,6 +24,7 @@ pub(crate) struct State {
     // The state of the detectors.
     /// There is none unless the program is instrumented.
     pub(crate) coherence: Option<coherence::Detector>,
+    pub(crate) stale_reads: coherence::StaleReads,
     pub(crate) pending_loads: PendingLoads,
     pub(crate) overruns: Vec<Overrun>,
     pub(crate) running_copies: Vec<RunningCopy>,

@@ -8,6 +8,7 @@ use offsim_domain::plan::Way;
 use offsim_domain::section::Section;
 use offsim_domain::source::{Directive, Variable, Verb};
 use offsim_domain::{Address, DeviceAddr, HostAddr, MapError, Span};
+use offsim_linux::job::has_loaded_mpi;
 use offsim_linux::process::thread_id;
 use offsim_linux::stack::Stack;
 use offsim_ports::Inspector;
@@ -66,11 +67,13 @@ impl Observer for Checker {
                     (state.buffer_at(device, address)?, entry.dynamic + entry.hold);
                 lifetimes::reference(&buffer, origin.operation?, item, references)
             }),
-            (Step::Copy { item, way, host, address }, Edge::Begin) => {
+            (Step::Copy { item, way, host, address, .. }, Edge::Begin) => {
                 self.begin_copy(origin, item, way, host, address);
             }
-            (Step::Copy { way, host, address, .. }, Edge::End) => {
-                self.end_copy(device, way, host, address);
+            (Step::Copy { way, host, address, shape, .. }, Edge::End) => {
+                if let Ok(on_device) = Section::new(address, shape.clone()) {
+                    self.end_copy(device, way, host, &on_device);
+                }
             }
             (Step::Attach { address, .. }, Edge::End) => {
                 self.with_state(|state| {
@@ -319,8 +322,14 @@ impl Checker {
         });
     }
 
-    fn end_copy(&self, device: u32, way: Way, section: &Section<HostAddr>, address: DeviceAddr) {
-        let written = address.get()..address.get() + section.shape().run().get();
+    fn end_copy(
+        &self,
+        device: u32,
+        way: Way,
+        section: &Section<HostAddr>,
+        on_device: &Section<DeviceAddr>,
+    ) {
+        let (address, written) = (on_device.start(), addresses(on_device.extent()));
         let changed = self.with_state(|state| {
             let is_this = |it: &RunningCopy| (it.device, it.host) == (device, section.extent());
             if let Some(position) = state.running_copies.iter().position(is_this) {
@@ -336,10 +345,16 @@ impl Checker {
             let is_like_kernel = way == Way::ToDevice && mapping.is_none();
             if is_like_kernel {
                 coherence.around_kernel(device, &[]);
-                let view = buffer.as_ref().and_then(|buffer| buffer.view.as_ref());
-                view.inspect(|view| view.shadow().unpoison(&written));
+                if let Some(view) = buffer.as_ref().and_then(|buffer| buffer.view.as_ref()) {
+                    coherence.copied_to_device(view, section, on_device);
+                }
             }
             coherence.after_copy(Transfer { way, section, mapping });
+            if let Some(buffer) =
+                buffer.as_ref().filter(|_| way == Way::ToHost && mapping.is_none())
+            {
+                coherence.copied_to_host(buffer, on_device, section);
+            }
             buffer.filter(|buffer| is_like_kernel && buffer.host.is_some())
         });
         if let Some(buffer) = changed.flatten() {
@@ -351,6 +366,14 @@ impl Checker {
     fn begin_kernel(&self, origin: Origin<'_>, addresses: &[DeviceAddr]) {
         let operation = operation_of(origin);
         self.remark_on_hooks(&operation);
+        // An image's constructors run as kernels too, and belong to no operation.
+        if origin.operation.is_some()
+            && self.with_log(Log::note_launch) == Some(true)
+            && self.hooks().is_some()
+            && has_loaded_mpi()
+        {
+            self.remark(Remark::UsesMpi);
+        }
         let is_instrumented = self.with_state(|state| {
             let device = state.devices.entry(origin.device).or_default();
             let buffers = device.buffers_of(&operation, addresses);
@@ -366,15 +389,25 @@ impl Checker {
     }
 
     fn end_kernel(&self, origin: Origin<'_>) {
+        let mut risky = Vec::new();
         let ended = self.with_state(|state| {
             let kernel = state.device(origin.device).end_kernel(origin.operation);
             if let Some(coherence) = &mut state.coherence {
                 coherence.around_kernel(origin.device, &[]);
+                let directive = kernel.as_ref().map(|kernel| &kernel.operation.directive);
+                risky.extend(
+                    directive
+                        .into_iter()
+                        .flat_map(|it| state.stale_reads.after_kernel(coherence, it)),
+                );
             }
             let is_idle = state.device(origin.device).kernels.is_empty();
             let is_over = |it: &mut Overrun| is_idle && it.buffer.device == origin.device;
             Some((kernel?, state.overruns.extract_if(.., is_over).collect::<Vec<_>>()))
         });
+        for finding in risky {
+            self.with_log(|log| log.add_risky_update(finding));
+        }
         let Some((kernel, overruns)) = ended.flatten() else { return };
         for mut draft in kernel.buffers.iter().filter_map(|buffer| bounds::changed_canary(buffer)) {
             draft.finding.during = Some(kernel.operation.directive.clone());

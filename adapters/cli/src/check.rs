@@ -30,7 +30,7 @@ pub(crate) struct Options {
     #[arg(long)]
     #[arg(help = "Also report a copy that overwrites newer data with older [env: OFFSIM_STRICT]")]
     strict: bool,
-    /// Exit with 68 if no process uses a device
+    /// Exit with 68 if no process launches a kernel
     #[arg(long)]
     require_offload: bool,
     #[command(flatten)]

@@ -48,6 +48,10 @@ pub(crate) fn add_flags(compiler: &mut Command) -> Result<(), Error> {
     for option in for_passes(DEVICE_PASS_OPTIONS) {
         compiler.args([format!("-Xopenmp-target={DEVICE_TARGET}"), format!("-Xclang={option}")]);
     }
+    // This starts each function with a `nop`, by which the checker knows an instrumented kernel.
+    compiler
+        .arg(format!("-Xopenmp-target={DEVICE_TARGET}"))
+        .arg("-Xclang=-fpatchable-function-entry=1");
     // Where the linker cannot optimise, the program is slower but has the same checks.
     if Installation::of(compiler.get_program().as_ref()).is_none_or(|it| it.links_bitcode()) {
         compiler.args(["-flto", "-foffload-lto"]);

@@ -25,7 +25,7 @@ pub(crate) struct Options {
     /// Write one page with a timeline, the devices' memory and the table
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
-    /// Exit with 68 if no process uses a device
+    /// Exit with 68 if no process launches a kernel
     #[arg(long)]
     require_offload: bool,
     #[command(flatten)]

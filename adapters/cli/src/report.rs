@@ -18,7 +18,7 @@ use crate::status;
 pub(crate) struct Options {
     #[command(flatten)]
     formats: Formats,
-    /// Exit with 68 if no process in any of the files has used a device
+    /// Exit with 68 if no process in any of the files has launched a kernel
     #[arg(long)]
     require_offload: bool,
     #[command(flatten, next_help_heading = "For profiles")]

@@ -253,6 +253,14 @@ fn locate(address: u64, len: usize) -> Option<(Range<u64>, u64)> {
     Some((plane, first))
 }
 
+/// Whether a function's `code` starts with the empty instruction that `-fpatchable-function-entry=1`
+/// puts there. `offsim cc --check` marks the functions that it has instrumented in this way.
+pub fn starts_with_nop(code: &[u8]) -> bool {
+    const ENDBR64: &[u8] = &[0xF3, 0x0F, 0x1E, 0xFA];
+    const NOP: u8 = 0x90;
+    code.strip_prefix(ENDBR64).unwrap_or(code).first() == Some(&NOP)
+}
+
 #[cfg(test)]
 mod tests {
     use std::sync::LazyLock;

@@ -46,6 +46,11 @@ impl Action {
         exchange(signal, None)
     }
 
+    /// Whether it is what Linux does unless it is told otherwise.
+    pub(crate) fn is_default(self) -> bool {
+        self.handler == libc::SIG_DFL
+    }
+
     /// Whether it runs a function.
     pub fn is_handler(self) -> bool {
         !matches!(self.handler, libc::SIG_DFL | libc::SIG_IGN)

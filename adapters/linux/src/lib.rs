@@ -22,6 +22,7 @@ pub mod child;
 pub mod constructors;
 pub mod copy;
 pub mod crash;
+mod crash_mark;
 mod entry;
 mod instruction;
 pub mod interpose;

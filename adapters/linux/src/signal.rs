@@ -87,6 +87,7 @@ pub fn unblock_crashes() {
 /// Linux drops such a signal for process 1 of a container, which therefore exits with the status
 /// that a shell gives for the signal.
 pub fn die_of(signal: c_int) -> ! {
+    crate::crash_mark::set_all(signal.unsigned_abs().into());
     // SAFETY: the default action runs no code of this process.
     unsafe { libc::signal(signal, libc::SIG_DFL) };
     SignalSet::of([signal]).apply(libc::SIG_UNBLOCK);

@@ -64,7 +64,7 @@ impl Caveats {
     }
 
     pub(crate) fn note_missing_offload(&mut self) {
-        self.mark_incomplete("nothing was offloaded, though --require-offload demands it".into());
+        self.mark_incomplete("no kernel was offloaded, though --require-offload demands it".into());
     }
 
     pub(crate) fn is_reason(&self, remark: &str) -> bool {

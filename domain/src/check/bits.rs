@@ -68,6 +68,22 @@ impl Bits {
         shares(range).all(|(index, share)| self.word(index) & share == share)
     }
 
+    /// The unbroken runs of the set within `range`, in order.
+    pub fn runs(&self, mut range: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+        std::iter::from_fn(move || {
+            let start = self.first_in(range.clone())?;
+            range.start = self.run_around(start, range.end - start).end;
+            Some(start..range.start)
+        })
+    }
+
+    /// The unbroken run of the set that has `at`, followed for at most `reach` positions each way.
+    pub fn run_around(&self, at: usize, reach: usize) -> Range<usize> {
+        let has = |it: &usize| self.word(it / WORD) >> (it % WORD) & 1 != 0;
+        let before = (0..at).rev().take(reach).take_while(has).count();
+        at - before..at + (at..).take(reach).take_while(has).count()
+    }
+
     /// The positions of this set that `others` lacks.
     #[must_use]
     pub fn without(&self, others: &Self) -> Self {

@@ -104,6 +104,11 @@ impl Coherence {
         self.on_host.without(&self.unwritten).union(&self.ignored)
     }
 
+    /// Whether the host has values that the device lacks, and that a copy to the host would undo.
+    pub fn is_host_newer(&self) -> bool {
+        self.on_device.first_but(&self.unwritten, 0..self.host.len()).is_some()
+    }
+
     /// Takes in that a kernel has copied unwritten bytes over `bytes`.
     pub fn copied_unwritten(&mut self, bytes: &Bits) {
         (self.on_host, self.ignored) = (self.on_host.without(bytes), self.ignored.without(bytes));

@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 use super::kind::Kind;
 use crate::source::{Directive, Variable};
 
+/// The size of the largest struct that a call passes in registers. Larger ones are copied as blocks.
+pub const STRUCT_IN_REGISTERS: usize = 16;
+
 /// An instruction.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Frame {
@@ -112,6 +115,11 @@ pub struct Finding {
     pub routine_write: Vec<Frame>,
     /// The stack of the host's first store since the two copies were equal.
     pub host_write: Vec<Frame>,
+    /// For stale data, whether an update of the whole mapping may overwrite the reader's own values.
+    pub is_update_risky: bool,
+    /// For a load of unwritten bytes, the whole run of such bytes that it lies in. The run is followed
+    /// only for as far as a struct in registers can reach.
+    pub unwritten: Option<Range<i64>>,
     /// Another variable that a kernel copied while nothing had written it, perhaps into this one.
     pub copied_from: Option<String>,
     /// The details of a [`Kind::Crash`].
@@ -144,6 +152,8 @@ impl Finding {
             kernels: Vec::new(),
             routine_write: Vec::new(),
             host_write: Vec::new(),
+            is_update_risky: false,
+            unwritten: None,
             copied_from: None,
             crash: None,
             callee: None,

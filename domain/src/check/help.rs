@@ -67,6 +67,17 @@ impl Finding {
                 format!("a length counts elements; should the section be at most `{most}`?")
             }
             Kind::Uninitialized => self.help_of_unwritten(&item)?,
+            Kind::StaleDevice if self.is_update_risky => format!(
+                "should `#pragma omp target update to({item}){device}` follow each change by the host, \
+                 narrowed to what the host has changed if kernels change `{variable}` too?"
+            ),
+            Kind::StaleHost if self.is_update_risky && self.unmatched.is_none() => {
+                let item = self.item_at_kernel(names).unwrap_or(item);
+                format!(
+                    "should `#pragma omp target update from({item}){device}` follow the kernel, \
+                     narrowed to what the kernel has changed if the host has values of its own there?"
+                )
+            }
             Kind::StaleDevice => {
                 let item = self.item_at_kernel(names).unwrap_or(item);
                 format!("add `#pragma omp target update to({item}){device}` before the kernel")
@@ -142,6 +153,13 @@ impl Finding {
         let map_type = if self.is_mapped_from { "tofrom" } else { "to" };
         match self.basis {
             _ if !self.is_mapping() => None,
+            // The host may fill the data only after the data directive, and `to` would hide that.
+            Basis::Item if self.mapped.as_ref().is_some_and(|it| it.verb != Verb::Target) => {
+                Some(format!(
+                    "should a kernel write it first, or does the host have its values, to be sent by \
+                     `map({map_type}: {item})` or later by `#pragma omp target update to({item}){device}`?"
+                ))
+            }
             Basis::Item => Some(format!(
                 "if the host has its values, map it with `map({map_type}: {item})`; if not, write \
                  it in a kernel first"

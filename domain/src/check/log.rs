@@ -53,6 +53,13 @@ pub enum Entry {
         /// The bytes that the kernel used, counted as the finding's offsets are.
         used: Range<i64>,
     },
+    /// An update of a stale finding's whole mapping may overwrite newer values on the side that read.
+    RiskyUpdate {
+        /// The finding's number.
+        finding: usize,
+    },
+    /// The process has launched its first kernel.
+    Launched,
     /// The check of this process is limited.
     Remark(Remark),
     /// The process has stopped a device in the normal way, and has looked for leaks on it.

@@ -15,7 +15,7 @@ pub mod shadow;
 
 pub use self::bits::Bits;
 pub use self::coherence::{Coherence, Reading, Side, Snapshot};
-pub use self::finding::{Alias, Basis, Callee, Crash, Finding, Frame, Touch};
+pub use self::finding::{Alias, Basis, Callee, Crash, Finding, Frame, STRUCT_IN_REGISTERS, Touch};
 pub use self::kind::{Kind, Severity};
 pub use self::log::Entry;
 pub use self::names::Names;

@@ -19,6 +19,8 @@ pub enum Remark {
     KernelsNotInstrumented,
     /// The program has an allocator that the hooks could not get in front of.
     OwnAllocator,
+    /// The program has loaded an MPI library, whose accesses to its buffers are not instrumented.
+    UsesMpi,
     /// The system did not let the checker read the program's memory.
     CannotReadHost,
     /// The process did not stop its devices as it exited, so nothing looked for leaks.
@@ -74,6 +76,7 @@ impl Remark {
             Self::OwnAllocator => {
                 Effect::Reduced(&[OversizedSection, Uninitialized, StaleHost, FreedWhileMapped])
             }
+            Self::UsesMpi => Effect::Reduced(&[Uninitialized, StaleDevice, StaleHost]),
             Self::NoNormalExit => Effect::Off(&[Leak]),
             Self::CannotReadHost | Self::StoppedByRuntime | Self::TooManyFindings => Effect::Failed,
         }
@@ -104,6 +107,10 @@ impl Remark {
             Self::OwnAllocator => {
                 "the program has an allocator of its own, so heap blocks had no known size, and data \
                  was watched only while it was mapped"
+            }
+            Self::UsesMpi => {
+                "the check does not see MPI read and write the buffers that it is given, so it may \
+                 miss an update that is needed before a send or after a receive"
             }
             Self::CannotReadHost => "the system did not let the checker read the program's memory",
             Self::NoNormalExit => "the process ended without stopping its devices",

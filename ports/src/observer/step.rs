@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use offsim_domain::plan::{Plan, Way};
-use offsim_domain::section::Section;
+use offsim_domain::section::{Section, Shape};
 use offsim_domain::table::Entry;
 use offsim_domain::{ByteLen, DeviceAddr, HostAddr, Span};
 
@@ -87,6 +87,8 @@ pub enum Step<'a> {
         host: &'a Section<HostAddr>,
         /// The first of the bytes on the device.
         address: DeviceAddr,
+        /// How the bytes lie on the device.
+        shape: &'a Shape,
     },
     /// A pointer on the device is attached: it is made to point at the device's copy of its target.
     Attach {

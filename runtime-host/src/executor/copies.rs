@@ -74,6 +74,7 @@ impl<'a, P: CoiPort> Copies<'a, P> {
             way,
             host,
             address: bindings.address(*slot, device.start()),
+            shape: device.shape(),
         };
         self.notifier.step(Edge::Begin, step);
         if self.process.port.capabilities().strided_copies {

@@ -21,6 +21,11 @@ pub(crate) fn check_correct(source: &Path, flags: &[&str]) {
         source.display(),
         checked.outcome.stderr
     );
+    assert!(
+        !checked.outcome.stderr.contains("some kernels were not built"),
+        "{}",
+        source.display()
+    );
     let printed = checked.outcome.success().stdout.lines().collect::<Vec<_>>().join("|");
     assert_eq!(printed, header(source, "stdout").unwrap_or_default());
 }

@@ -63,6 +63,15 @@ fn kernels_that_are_not_instrumented_are_a_reduced_check() {
 }
 
 #[test]
+fn so_are_those_that_share_an_image_with_instrumented_ones() {
+    let object = Program::build("helpers/heap-bugs.c", &["-g", "-w", "-c"]);
+    let other = fixture("helpers/library.c");
+    let flags = ["--check", other.to_str().unwrap(), "-x", "none", object.path.to_str().unwrap()];
+    let stderr = check(&[], &[&Program::build("helpers/calls-work.c", &flags).path]).outcome.stderr;
+    assert!(stderr.contains("some kernels were not built with"), "{stderr}");
+}
+
+#[test]
 fn an_instrumented_program_runs_with_an_unlimited_stack() {
     assert_in_full(&check(
         &[],

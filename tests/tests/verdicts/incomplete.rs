@@ -2,7 +2,7 @@
 
 use std::os::unix::process::ExitStatusExt;
 
-use offsim_tests::marked_line;
+use offsim_tests::{Program, marked_line};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
@@ -37,11 +37,12 @@ fn assert_incomplete(here: &Workspace, stderr: &str, reason: &str) {
 fn a_run_without_an_offload_fails_only_if_one_is_required() {
     let here = Workspace::with_app(&[]);
     let idle = here.expect(INCOMPLETE, &format!("offsim check --require-offload {FORMATS} ./app"));
-    assert_incomplete(&here, &idle.stderr, "nothing was offloaded");
+    assert_incomplete(&here, &idle.stderr, "no kernel was offloaded");
     for command in ["check", "profile"] {
         here.shell(&format!("offsim {command} --json idle.json ./app && offsim report idle.json"))
             .success();
         here.expect(INCOMPLETE, &format!("offsim {command} --require-offload ./app"));
+        here.expect(INCOMPLETE, &format!("offsim {command} --require-offload ./app map-only"));
         here.expect(INCOMPLETE, "offsim report --require-offload idle.json");
         here.expect(Some(2), &format!("offsim {command} --require-offload ./app no-such-step"));
         here.shell(&format!("offsim {command} --require-offload --json busy.json ./app correct"))
@@ -70,6 +71,48 @@ fn a_process_that_the_runtime_stops_fails_the_check_even_if_its_status_is_ignore
         let outcome = here.expect(INCOMPLETE, &format!("offsim check {FORMATS} {run}"));
         assert_incomplete(&here, &outcome.stderr, "the runtime stopped a process");
     }
+}
+
+#[test]
+fn a_crash_of_the_host_fails_the_check_even_if_its_status_is_ignored() {
+    let here = Workspace::with_app(&[]);
+    for steps in ["correct host-fault", "correct host-abort", "fork correct host-abort"] {
+        let outcome =
+            here.expect(INCOMPLETE, &format!("offsim check {FORMATS} sh -c './app {steps}; true'"));
+        assert_incomplete(&here, &outcome.stderr, "crashed");
+    }
+    // This child has not offloaded, as in a test of an assertion.
+    here.shell("offsim check ./app correct fork host-abort").success();
+}
+
+#[test]
+fn a_process_that_fails_halfway_is_not_called_clean() {
+    let here = Workspace::with_app(&[]);
+    let failed =
+        here.expect(Some(3), &format!("offsim check {FORMATS} ./app correct fail-at-once"));
+    assert_incomplete(&here, &failed.stderr, "was ended halfway");
+}
+
+#[test]
+fn suppressing_a_bug_that_stops_the_program_does_not_pass_the_rest() {
+    let here = Workspace::with_app(&["-g"]);
+    let script = "sh -c './app use-host-pointer overrun; true'";
+    here.expect(
+        FOUND,
+        &format!("offsim check --json first.json --write-suppressions known.toml {script}"),
+    );
+    assert_eq!(here.json("first.json")["is_complete"], true);
+    let rerun = here
+        .expect(INCOMPLETE, &format!("offsim check {FORMATS} --suppressions known.toml {script}"));
+    assert_incomplete(&here, &rerun.stderr, "stopped by a suppressed bug");
+}
+
+#[test]
+fn a_suspect_load_that_only_types_could_excuse_fails_the_check() {
+    let here = Workspace::new();
+    let program = Program::build("cases/uninitialized-from-accumulator.c", &["--check", "-w"]);
+    let line = format!("offsim check {FORMATS} sh -c '{}; true'", program.path.display());
+    assert_incomplete(&here, &here.expect(INCOMPLETE, &line).stderr, "build with -g");
 }
 
 #[test]

@@ -60,12 +60,26 @@ fn the_program_inherits_the_callers_signal_settings() {
     here.expect(FOUND, &format!("{caller} offsim check ./app overrun"));
 }
 
-#[test]
-fn findings_survive_mpi_abort() {
+/// A workspace whose program is linked to MPI, and is instrumented.
+fn with_mpi() -> Workspace {
     let flags = run(plain("pkgconf").args(["--cflags", "--libs", "mpich"])).success().stdout;
     let flags = flags.split_whitespace();
     let flags = flags.filter(|flag| ["-I", "-L", "-lmpich"].iter().any(|it| flag.starts_with(it)));
-    let here = Workspace::with_app(&flags.chain(["-DWITH_MPI", "-g"]).collect::<Vec<_>>());
+    Workspace::with_app(&flags.chain(["-DWITH_MPI", "-g", "--check"]).collect::<Vec<_>>())
+}
+
+#[test]
+fn mpi_abort_is_no_clean_end_and_mpi_reduces_the_check() {
+    let here = with_mpi();
+    let script = "mpirun.mpich -n 2 offsim check ./app correct abort
+                  offsim report offsim-check.rank*.json";
+    let stderr = here.expect(INCOMPLETE, script).stderr;
+    assert!(stderr.contains("does not see MPI read and write"), "{stderr}");
+}
+
+#[test]
+fn findings_survive_mpi_abort() {
+    let here = with_mpi();
     here.expect(
         FOUND,
         "mpirun.mpich -n 3 offsim check ./app overrun abort

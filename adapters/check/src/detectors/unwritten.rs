@@ -3,14 +3,14 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use offsim_domain::check::Kind;
 use offsim_domain::check::shadow::FILLER;
+use offsim_domain::check::{Kind, STRUCT_IN_REGISTERS};
 use offsim_domain::{Address, DeviceAddr, Span};
 use offsim_linux::asan::{UNWRITTEN, WATCHED};
 
 use crate::draft::Draft;
 use crate::memory::shadow::Shadow;
-use crate::memory::{addresses, count};
+use crate::memory::{addresses, count, overlap};
 use crate::model::Buffer;
 
 /// A new buffer is filled and poisoned this many bytes at a time.
@@ -38,7 +38,11 @@ pub(crate) fn load(buffer: &Buffer, bytes: Span<DeviceAddr>) -> Option<Draft> {
         view.shadow().unpoison(&at);
         return None;
     }
-    Some(buffer.draft(Kind::Uninitialized, bytes.start()))
+    let reach = STRUCT_IN_REGISTERS as u64;
+    let near = overlap(&(at.start - reach..at.start + reach), &addresses(buffer.span));
+    let mut draft = buffer.draft(Kind::Uninitialized, bytes.start());
+    draft.note_unwritten(&view.shadow().poisoned(&near), count(&(near.start..at.start)));
+    Some(draft)
 }
 
 /// The reported loads of unwritten bytes that no store has followed yet.

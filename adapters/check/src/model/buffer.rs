@@ -65,6 +65,8 @@ pub(crate) struct History {
     pub(crate) holders: Holders,
     /// Whether an exit since the last kernel would have copied it back, but left a reference.
     pub(crate) was_kept_from_copy: bool,
+    /// Whether the host has had values that the device lacked, during a kernel or at the release.
+    pub(crate) was_host_newer: bool,
     pub(crate) freed: Option<Freed>,
     /// The lowest and the highest byte outside the buffer at which a kernel has been reported.
     pub(crate) overrun: Option<Range<u64>>,

@@ -3,12 +3,14 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use object::{Object, ObjectSymbol};
+use object::read::elf::ElfSymbol64;
+use object::{Object, ObjectSection, ObjectSymbol};
 use offsim_domain::check::{Frame, Kind};
 use offsim_domain::openmp::{MapItem, Role};
 use offsim_domain::operation::{Item, Operation, Purpose};
 use offsim_domain::source::Directive;
 use offsim_domain::{Address, DeviceAddr};
+use offsim_linux::asan::starts_with_nop;
 
 use super::buffer::Buffer;
 use super::buffers::Buffers;
@@ -59,10 +61,15 @@ impl Device {
         // Linking with `--check` is enough to give an image the hooks' constructor, but no checks.
         let is_check =
             |name: &str| name.starts_with("__asan_report") || name.starts_with("__asan_mem");
-        if !names().any(|(name, _)| is_check(name)) {
-            let defined = names().filter(|(_, symbol)| symbol.is_definition());
-            self.uninstrumented.extend(defined.map(|(name, _)| name.into()));
-        }
+        let has_checks = names().any(|(name, _)| is_check(name));
+        // An image may be linked from objects of both sorts. `offsim cc --check` marks its functions.
+        let is_marked = |symbol: &ElfSymbol64<'_, '_, _>| {
+            let section = file.section_by_index(symbol.section_index()?).ok()?;
+            Some(starts_with_nop(section.data_range(symbol.address(), symbol.size()).ok()??))
+        };
+        let defined = names().filter(|(_, symbol)| symbol.is_definition());
+        let plain = defined.filter(|(_, symbol)| !has_checks || is_marked(symbol) != Some(true));
+        self.uninstrumented.extend(plain.map(|(name, _)| name.into()));
     }
 
     /// The buffers that the kernel of `operation` is given. Its mapped arguments are at `addresses`.

@@ -37,7 +37,7 @@ fn a_fault_of_the_hosts_is_a_finding_only_within_a_running_copy() {
         0,
         Some(&update),
         Edge::Begin,
-        Step::Copy { item: 0, way: Way::ToDevice, host, address },
+        Step::Copy { item: 0, way: Way::ToDevice, host, address, shape: host.shape() },
     );
     offsim_check::host_crashed(11, fault, Access::Read);
     assert_eq!(line(program.only(Kind::Crash, Some("a")).during.as_ref()), Some(Program::UPDATE));

@@ -179,8 +179,10 @@ impl Program {
     pub(crate) fn update(&self, Mapping { device, array, len, start }: Mapping, way: Way) {
         let update = operation(Verb::Update, Self::UPDATE, vec![array.item(0..len)]);
         let (host, address) = (&Section::from(array.span(0..len)), DeviceAddr::new(start));
-        let (step, memory) =
-            (Step::Copy { item: 0, way, host, address }, &self.devices[device as usize]);
+        let (step, memory) = (
+            Step::Copy { item: 0, way, host, address, shape: host.shape() },
+            &self.devices[device as usize],
+        );
         self.step(device, Some(&update), Edge::Begin, step);
         for (byte, at) in array.bytes.iter().zip(start..).take(len) {
             match way {

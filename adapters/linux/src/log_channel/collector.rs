@@ -16,7 +16,7 @@ use rustix::io::{Errno, retry_on_intr};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, bind, recvmsg};
 
 use super::address::{Address, SEPARATOR};
-use super::layout::{self, EXTENT, OVERFLOWED};
+use super::layout::{self, CRASHED, EXTENT, OVERFLOWED};
 
 /// How long logs may stay open after the run. A process that was killed takes a moment to go.
 const CLOSING_TIMEOUT: Duration = Duration::from_secs(5);
@@ -29,6 +29,8 @@ pub struct Received {
     pub bytes: Vec<u8>,
     /// Whether anything is missing from them.
     pub state: State,
+    /// Whether the process has crashed, if it [said so](super::Writer::note_crashes).
+    pub has_crashed: bool,
 }
 
 /// Whether a log has all that its process meant to write.
@@ -185,5 +187,6 @@ fn read(file: &File, state: State) -> io::Result<Received> {
     }
     let mut bytes = vec![0; extent.len()];
     file.read_exact_at(&mut bytes, extent.start.into())?;
-    Ok(Received { bytes, state: if word(OVERFLOWED)? == 0 { state } else { State::Overflowed } })
+    let state = if word(OVERFLOWED)? == 0 { state } else { State::Overflowed };
+    Ok(Received { bytes, state, has_crashed: word(CRASHED)? != 0 })
 }

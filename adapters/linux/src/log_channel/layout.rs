@@ -1,4 +1,4 @@
-//! The layout of a log's file: a header of two words, and then the contents.
+//! The layout of a log's file: a header of three words, and then the contents.
 
 use std::ops::Range;
 
@@ -7,7 +7,9 @@ use std::ops::Range;
 pub(super) const EXTENT: usize = 0;
 /// The offset of the word that is not zero if something did not fit.
 pub(super) const OVERFLOWED: usize = 8;
-pub(super) const HEADER: usize = 16;
+/// The offset of the word that is not zero if the process has crashed.
+pub(super) const CRASHED: usize = 16;
+pub(super) const HEADER: usize = 24;
 
 pub(super) fn pack(extent: &Range<u32>) -> u64 {
     u64::from(extent.start) << 32 | u64::from(extent.end)

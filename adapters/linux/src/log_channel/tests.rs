@@ -10,7 +10,7 @@ fn collect(run: impl FnOnce(&OsStr)) -> Vec<Received> {
 }
 
 fn log(bytes: &[u8], state: State) -> Received {
-    Received { bytes: bytes.to_vec(), state }
+    Received { bytes: bytes.to_vec(), state, has_crashed: false }
 }
 
 #[test]

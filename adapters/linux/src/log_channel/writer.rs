@@ -15,9 +15,12 @@ use rustix::net::{
 };
 
 use super::address::Address;
-use super::layout::{self, EXTENT, HEADER, OVERFLOWED};
+use super::layout::{self, CRASHED, EXTENT, HEADER, OVERFLOWED};
+use crate::crash::{Action, Crash, Handler, RunOn, install};
+use crate::crash_mark::CrashMark;
 use crate::mapping::Mapping;
 use crate::process::{Owner, exit_immediately};
+use crate::signal::{CRASHES, SIGBUS, SIGSEGV, die_of};
 
 /// The exit status of a process that cannot hand over its log. It is the command's own status for
 /// a run that was not wholly observed.
@@ -33,6 +36,16 @@ pub struct Writer {
     size: u32,
     /// The bytes of the file that are the log.
     extent: Range<u32>,
+    crash_mark: Option<CrashMark>,
+}
+
+/// Ends the process as the signal would have, but by way of [`die_of`], which sets the crash marks.
+struct Die;
+
+impl Handler for Die {
+    fn handle(crash: &mut Crash<'_>) {
+        die_of(crash.signal())
+    }
 }
 
 impl Writer {
@@ -48,7 +61,8 @@ impl Writer {
             hand_over(file.as_fd(), &address)?;
         }
         let extent = HEADER as u32..HEADER as u32;
-        Ok(Self { mapping: Some(mapping), owner: Owner::this_process(), size, extent })
+        let owner = Owner::this_process();
+        Ok(Self { mapping: Some(mapping), owner, size, extent, crash_mark: None })
     }
 
     /// Does as [`Self::open`], or ends the process with a message and status 68.
@@ -66,6 +80,22 @@ impl Writer {
             let _ = io::stderr().write_all(message.as_bytes());
             exit_immediately(UNOBSERVED)
         })
+    }
+
+    /// From now on, a crash of this process shows in [`Received`](super::Received), unless a handler
+    /// of the program's deals with it. Faults in memory are left to the backend's own handler, which
+    /// has more to say about them, and ends with [`die_of`] too.
+    pub fn note_crashes(&mut self) {
+        let is_new = self.is_own() && self.crash_mark.is_none();
+        let Some(mapping) = self.mapping.as_ref().filter(|_| is_new) else { return };
+        // SAFETY: the word is an aligned one in the header, which is only ever accessed atomically.
+        // `drop` leaks the mapping unless it can withdraw the mark.
+        self.crash_mark = unsafe { CrashMark::new(mapping.start().add(CRASHED).cast()) };
+        for signal in CRASHES.into_iter().filter(|signal| ![SIGSEGV, SIGBUS].contains(signal)) {
+            if Action::current(signal).is_default() {
+                install::<Die>(signal, RunOn::SignalStack);
+            }
+        }
     }
 
     /// Whether this is the process that opened the log, and not a child that was forked from it.
@@ -114,7 +144,8 @@ impl Writer {
 impl Drop for Writer {
     fn drop(&mut self) {
         // A forked child has not inherited the pages, and may have mapped something else there.
-        if let Some(mapping) = self.mapping.take().filter(|_| !self.is_own()) {
+        let is_unused = self.is_own() && self.crash_mark.take().is_none_or(CrashMark::withdraw);
+        if let Some(mapping) = self.mapping.take().filter(|_| !is_unused) {
             mapping.leak();
         }
     }

@@ -138,7 +138,7 @@ impl Info {
                     )
                 });
             }
-            (Edge::Begin, Step::Copy { item, way, host, address }, _) => {
+            (Edge::Begin, Step::Copy { item, way, host, address, .. }, _) => {
                 self.say(Topic::Copy, device, || {
                     let (len, host) = (host.shape().bytes(), host.start());
                     let item = operation.map_or(item, |it| it.copied_item(item, host));

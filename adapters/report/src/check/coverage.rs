@@ -15,6 +15,9 @@ pub(crate) struct Checked {
     /// Reports of the first release lack it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) checks: Option<Coverage>,
+    /// Whether it has launched a kernel. Reports of the first release lack that too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) has_launched: Option<bool>,
 }
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
-use std::os::unix::process::ExitStatusExt;
 
 use offsim_domain::Rank;
 use offsim_domain::check::{Effect, Entry, Kind, Remark};
@@ -21,11 +20,19 @@ use crate::process::Process;
 /// The logs of all processes of a run.
 #[derive(Debug, Default)]
 pub struct Logs {
-    /// A process has a log for each of its runtimes, and this has the remarks of them all.
-    processes: BTreeMap<Process, BTreeSet<Remark>>,
+    processes: BTreeMap<Process, Course>,
     findings: Vec<Logged>,
     images: Images,
     caveats: Caveats,
+}
+
+/// How the check of one process went. It sums up the logs of all the process's runtimes.
+#[derive(Debug, Default)]
+struct Course {
+    remarks: BTreeSet<Remark>,
+    has_launched: bool,
+    /// Whether the process has crashed, or has a finding that a program does not survive.
+    has_died: bool,
 }
 
 impl Logs {
@@ -43,7 +50,9 @@ impl Logs {
         };
         let process = Process { rank, program, pid };
         self.caveats.note_state(&process, log.state);
-        let remarks = self.processes.entry(process.clone()).or_default();
+        let Course { remarks, has_launched, has_died } =
+            self.processes.entry(process.clone()).or_default();
+        *has_died |= log.has_crashed;
         // Entries name a finding by its position among those of this log.
         let (first, mut has_ended) = (self.findings.len(), false);
         while !rest.is_empty() {
@@ -54,6 +63,7 @@ impl Logs {
                     self.images.entry(name).or_insert_with(|| image.to_vec());
                 }
                 Entry::Found { at, finding } => {
+                    *has_died |= stops_program(finding.kind) || finding.kind == Kind::Crash;
                     let (finding, process) = (*finding, process.clone());
                     self.findings.push(Logged { at, finding, count: 1, process, rewrite: None });
                 }
@@ -68,11 +78,17 @@ impl Logs {
                     let before = wanted.clone().unwrap_or(used.clone());
                     *wanted = Some(before.start.min(used.start)..before.end.max(used.end));
                 }
+                Entry::RiskyUpdate { finding } => {
+                    own.get_mut(finding).ok_or_else(damaged)?.finding.is_update_risky = true;
+                }
+                Entry::Launched => *has_launched = true,
                 Entry::Remark(remark) => _ = remarks.insert(remark),
                 Entry::Ended => has_ended = true,
                 Entry::Process { .. } => return Err(damaged()),
             }
         }
+        // A Rust program gets an error from a device that has died, and may go on to its own end.
+        *has_died &= log.has_crashed || !has_ended;
         if !has_ended {
             remarks.insert(Remark::NoNormalExit);
         }
@@ -88,7 +104,7 @@ impl Logs {
         suppressions: &Suppressions,
     ) -> Report {
         let Self { processes, mut findings, images, mut caveats } = self;
-        for remark in processes.values().flatten().collect::<BTreeSet<_>>() {
+        for remark in processes.values().flat_map(|it| &it.remarks).collect::<BTreeSet<_>>() {
             match remark.effect() {
                 Effect::Failed => caveats.mark_incomplete(remark.message().into()),
                 Effect::Off(_) | Effect::Reduced(_) => {
@@ -96,18 +112,13 @@ impl Logs {
                 }
             }
         }
-        // A script may catch a signal and exit with 0, while its programs are ended halfway.
-        if ending.was_interrupted
-            && ending.status.signal().is_none()
-            && processes.values().any(|remarks| remarks.contains(&Remark::NoNormalExit))
-        {
-            caveats.mark_incomplete("a signal ended some of the processes halfway".into());
-        }
 
         findings.sort_by_key(|logged| logged.at);
-        let checked = processes
-            .into_iter()
-            .map(|(process, remarks)| Checked { process, checks: Some(Coverage::new(&remarks)) });
+        let checked = processes.iter().map(|(process, course)| Checked {
+            process: process.clone(),
+            checks: Some(Coverage::new(&course.remarks)),
+            has_launched: Some(course.has_launched),
+        });
         let explained = explain_all(findings, images);
         let mut report = Report {
             rank,
@@ -115,12 +126,37 @@ impl Logs {
             repository: Repository::around_working_folder(),
             ..Report::new(checked.collect(), explained.findings)
         };
-        report.caveats.remarks.extend(explained.remark.map(String::from));
+        if let Some(doubt) = explained.doubt {
+            report.caveats.mark_incomplete(doubt.into());
+        }
         suppressions.apply(&mut report);
-
-        let is_cause = report.findings.iter().any(|finding| stops_program(finding.kind));
-        report.caveats.note_status(ending.status, is_cause);
+        note_early_ends(&mut report, &processes, ending);
         report
+    }
+}
+
+/// Marks `report` as incomplete if a process did not run to its end, and no finding in it says why.
+/// A suppressed finding does not count, since the rest of that process's run is still unchecked.
+fn note_early_ends(report: &mut Report, processes: &BTreeMap<Process, Course>, ending: Ending) {
+    let Report { findings, caveats, .. } = report;
+    let causes = findings.iter().filter(|finding| stops_program(finding.kind));
+    let stopped: BTreeSet<_> = causes.flat_map(|finding| &finding.processes).collect();
+    caveats.note_status(ending.status, !stopped.is_empty());
+    if !caveats.is_complete {
+        return;
+    }
+    let is_unexplained =
+        |(process, course): &(&Process, &Course)| course.has_died && !stopped.contains(process);
+    let is_cut_short = |(_, course): &(_, &Course)| course.remarks.contains(&Remark::NoNormalExit);
+    // A script may catch a signal and exit with 0, while its programs are ended halfway.
+    let has_failed = ending.was_interrupted || !ending.status.success();
+    if let Some((process, _)) = processes.iter().find(is_unexplained) {
+        caveats.mark_incomplete(format!("{process} crashed, or was stopped by a suppressed bug"));
+    } else if let Some((process, _)) = processes.iter().find(is_cut_short)
+        && has_failed
+        && (stopped.is_empty() || ending.was_interrupted)
+    {
+        caveats.mark_incomplete(format!("{process} was ended halfway, as the run failed"));
     }
 }
 

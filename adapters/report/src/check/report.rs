@@ -90,9 +90,9 @@ impl Report {
         }
     }
 
-    /// Marks the report as incomplete if no process has used a device.
+    /// Marks the report as incomplete if no process has launched a kernel.
     pub fn require_offload(&mut self) {
-        if !self.has_offloaded() {
+        if self.processes.iter().all(|process| process.has_launched == Some(false)) {
             self.caveats.note_missing_offload();
         }
     }

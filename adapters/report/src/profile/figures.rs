@@ -136,9 +136,9 @@ impl Profile {
         self.budgets = budgets.limits().map(outcome).collect();
     }
 
-    /// Marks the profile as incomplete if no process has used a device.
+    /// Marks the profile as incomplete if no process has launched a kernel.
     pub fn require_offload(&mut self) {
-        if self.processes.is_empty() {
+        if self.total.tally.launches == 0 {
             self.caveats.note_missing_offload();
         }
     }

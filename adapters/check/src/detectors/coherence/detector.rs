@@ -12,7 +12,7 @@ use offsim_domain::{Address, ByteLen, DeviceAddr, HostAddr};
 use offsim_linux::asan::ShadowMemory;
 use offsim_linux::stack::Stack;
 
-use super::piece::Phase;
+use super::piece::{Phase, Piece};
 use super::pieces::{Key, Pieces, block_around, blocks};
 use crate::draft::Draft;
 use crate::memory::{addresses, count, host};
@@ -23,14 +23,14 @@ const LOAD_BUDGET: u32 = 4096;
 /// A kernel's buffers up to this size are compared even if they are closed, which finds the stores
 /// of code that is not instrumented.
 const SMALL: u64 = 16 << 10;
-const EVERYTHING: Range<u64> = 0..u64::MAX;
+pub(super) const EVERYTHING: Range<u64> = 0..u64::MAX;
 
 /// The detector of stale and unwritten data in mappings. Only an instrumented program has one.
 #[derive(Debug)]
 pub(crate) struct Detector {
-    pieces: Pieces,
+    pub(super) pieces: Pieces,
     /// Whether the checker hears of every `free`. If not, a released piece could outlive its memory.
-    sees_free: bool,
+    pub(super) sees_free: bool,
     /// The host's bytes of each buffer, by its id, that are watched once their first copy has arrived.
     awaiting_copy: HashMap<u64, Range<u64>>,
     load_budget: u32,
@@ -227,10 +227,12 @@ impl Detector {
         let may_stay = self.sees_free && buffer.creation.image.is_none();
         for key in self.pieces.of(buffer, &EVERYTHING) {
             let clock = self.pieces.clock;
-            if may_stay && self.pieces.get(key).is_some_and(|piece| piece.known_at != clock) {
+            let may_lag = |piece: &mut Piece| piece.known_at != clock || piece.phase == Phase::Open;
+            if may_stay && self.pieces.get(key).is_some_and(may_lag) {
                 self.pieces.reconcile(key, &[]);
             }
             let Some(piece) = self.pieces.get(key) else { continue };
+            piece.note_if_host_is_newer();
             piece.ignore_attached_pointers();
             if !may_stay || !piece.has_suspect_bytes(Side::Host) {
                 self.pieces.remove(key);
@@ -363,6 +365,7 @@ impl Detector {
             draft.host_write = piece.first_store.as_deref().copied();
         } else if kind == Kind::Uninitialized {
             draft.finding.copied_from.clone_from(&buffer.history().copied_from);
+            draft.note_unwritten(piece.state.suspect(side), position);
         }
         Some((draft, Arc::clone(buffer)))
     }

@@ -9,6 +9,9 @@
 mod detector;
 mod piece;
 mod pieces;
+mod routine_copies;
+mod updates;
 
 pub(crate) use self::detector::{Detector, Found, Transfer};
 pub(crate) use self::pieces::may_have;
+pub(crate) use self::updates::{StaleRead, StaleReads};

@@ -57,6 +57,18 @@ impl Piece {
         !self.state.suspect(side).is_empty()
     }
 
+    /// The host's bytes that were copied from the device while nothing had written them.
+    pub(super) fn unwritten_on_host(&self) -> Bits {
+        self.state.suspect(Side::Host).intersection(self.state.unwritten_bytes())
+    }
+
+    /// Notes in the buffer's history if the host has values here that the device lacks.
+    pub(super) fn note_if_host_is_newer(&self) {
+        if self.state.is_host_newer() {
+            self.buffer.history().was_host_newer = true;
+        }
+    }
+
     /// The device and the piece's addresses there, unless the device's copy is gone.
     fn on_device(&self) -> Option<(&View, Range<u64>)> {
         let view = self.buffer.view.as_deref().filter(|_| !self.is_released)?;

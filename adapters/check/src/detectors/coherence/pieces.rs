@@ -164,11 +164,24 @@ impl Pieces {
             let position = part.start.wrapping_sub(shift) - key.start;
             let [suspect, unwritten] =
                 planes.each_ref().map(|it| it.moved(-position.cast_signed(), count(&part)));
-            if let Some(bytes) = host::read(&part).filter(|_| !suspect.is_empty()) {
-                let state = Coherence::released(&bytes, suspect, &unwritten);
-                let key = self.insert(&buffer, part, device_start + position, state);
-                self.release(key);
-            }
+            self.add_released(&buffer, part, device_start + position, suspect, &unwritten);
+        }
+    }
+
+    /// Adds a piece for the host's bytes `part`, which are a copy of those of `buffer` at
+    /// `device_start` but not mapped to them, if any are `suspect`. `part` lies in one block.
+    pub(super) fn add_released(
+        &mut self,
+        buffer: &Arc<Buffer>,
+        part: Range<u64>,
+        device_start: u64,
+        suspect: Bits,
+        unwritten: &Bits,
+    ) {
+        if let Some(bytes) = (!suspect.is_empty()).then(|| host::read(&part)).flatten() {
+            let state = Coherence::released(&bytes, suspect, unwritten);
+            let key = self.insert(buffer, part, device_start, state);
+            self.release(key);
         }
     }
 
@@ -227,6 +240,7 @@ impl Pieces {
         let keys: Vec<_> = of_device.take_while(|it| it.0 == device).map(|it| it.1).collect();
         for key in keys {
             self.reconcile(key, &[]);
+            self.all.get(&key).inspect(|piece| piece.note_if_host_is_newer());
             self.enter(key, Phase::Closed);
         }
         self.clock += 1;

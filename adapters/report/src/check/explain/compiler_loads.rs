@@ -2,9 +2,9 @@
 //!
 //! The debug information and the machine code decide. The source text is never read.
 
-use offsim_domain::check::Kind;
+use offsim_domain::check::{Finding, Kind};
 
-use super::modules::Modules;
+use super::modules::{Module, Modules};
 use crate::check::logged::Logged;
 
 /// Whose doing a reported load is.
@@ -23,8 +23,9 @@ pub(super) fn author(Logged { finding, rewrite, .. }: &Logged, modules: &mut Mod
     let Some((load, code)) = load.and_then(|it| Some((it, modules.get(&it.module)?))) else {
         return Author::Program;
     };
+    let data = finding.variable.as_ref().and_then(|it| modules.get(it.module.as_ref()?));
     // C loads a struct that is passed by value straight from where it lies, unused members and all.
-    if code.is_at_call_with_struct(load.address) {
+    if is_in_written_struct(finding, data.as_deref()) && code.is_at_call_with_struct(load.address) {
         return Author::Compiler;
     }
     // An assignment to a bit-field loads its neighbours, and stores them back.
@@ -32,11 +33,21 @@ pub(super) fn author(Logged { finding, rewrite, .. }: &Logged, modules: &mut Mod
     let place = |address| code.places(address).into_iter().next();
     let is_one_expression =
         store.module == load.module && place(load.address) == place(store.address);
-    let data = finding.variable.as_ref().and_then(|it| modules.get(it.module.as_ref()?));
     match (code.types.has_bit_fields(), data.and_then(|it| it.types.is_bit_field(finding))) {
         (_, Some(true)) => Author::Compiler,
         (Some(true), None) if is_one_expression => Author::Compiler,
         (None, None) if is_one_expression => Author::Unknown,
         _ => Author::Program,
     }
+}
+
+/// Whether the load may be from a struct that fits in registers, and of which some part is written.
+/// `data` is the module that has the variable's type.
+fn is_in_written_struct(finding: &Finding, data: Option<&Module>) -> bool {
+    /// The size of a register. The rest of a struct is in the one before the load, or the one after.
+    const WORD: i64 = 8;
+    let Some((unwritten, at)) = finding.unwritten.as_ref().zip(finding.offset) else { return true };
+    let whole =
+        data.and_then(|it| it.types.value_around(finding)).unwrap_or(at - WORD..at + 2 * WORD);
+    whole.start < unwritten.start || unwritten.end < whole.end
 }

@@ -11,20 +11,20 @@ use crate::check::logged::{Images, Logged};
 /// The findings of a run in the user's terms.
 pub(in crate::check) struct Explained {
     pub(in crate::check) findings: Vec<Finding>,
-    /// What the reader should know about findings that were left out.
-    pub(in crate::check) remark: Option<&'static str>,
+    /// Why the check is incomplete, if a finding was left out that may well be a bug.
+    pub(in crate::check) doubt: Option<&'static str>,
 }
 
 /// Puts each of the `logged` findings in the user's terms, and drops those that are no bugs.
 pub(in crate::check) fn explain_all(logged: Vec<Logged>, images: Images) -> Explained {
     let mut modules = Modules::new(images);
-    let mut explained = Explained { findings: Vec::new(), remark: None };
+    let mut explained = Explained { findings: Vec::new(), doubt: None };
     for logged in logged {
         match author(&logged, &mut modules) {
             Author::Program => explained.findings.push(explain(logged, &mut modules)),
             Author::Compiler => {}
             Author::Unknown => {
-                explained.remark = Some(
+                explained.doubt = Some(
                     "unwritten device memory was loaded and then stored, as by `x += 1`; build with \
                      -g, so that this can be told from a correct assignment to a bit-field",
                 );

@@ -1,6 +1,8 @@
 //! Naming a byte of a variable as the user would, from the types in the debug information.
 
-use offsim_domain::check::{Basis, Finding, Kind, Names};
+use std::ops::Range;
+
+use offsim_domain::check::{Basis, Finding, Kind, Names, STRUCT_IN_REGISTERS};
 
 use super::modules::demangled;
 use super::types::{MAX_DEPTH, Type, Types};
@@ -54,6 +56,17 @@ impl Types {
             Type::Union(_) | Type::Scalar(1) => None,
             innermost => Some(self.has_bit_field(&innermost)),
         }
+    }
+
+    /// The offsets of the largest value that fits in registers, and has the first byte at fault in
+    /// `finding`. There is no answer for characters, which a program may take for any other type.
+    pub(super) fn value_around(&self, finding: &Finding) -> Option<Range<i64>> {
+        let size = |of: &Type| self.size(of).filter(|&size| size <= STRUCT_IN_REGISTERS as u64);
+        let is_value = |of: &Type| !matches!(of, Type::Array(..)) && size(of).is_some();
+        let offset = finding.offset?;
+        let (value, within) = self.descend_until(self.object_of(finding)?, offset, is_value)?;
+        let size = size(&value.of).filter(|&size| size > 1)?;
+        Some(offset - within..offset - within + size.cast_signed())
     }
 
     /// The object from whose start the offsets of `finding` count.
@@ -111,8 +124,22 @@ impl Types {
     }
 
     /// The innermost part of `whole` that has the byte at `offset`.
-    fn descend(&self, mut whole: Named, mut offset: i64) -> Option<Named> {
+    fn descend(&self, whole: Named, offset: i64) -> Option<Named> {
+        Some(self.descend_until(whole, offset, |_| false)?.0)
+    }
+
+    /// The outermost part of `whole` that has the byte at `offset` and `is_wanted`, or else the
+    /// innermost. With it comes the byte's offset in that part.
+    fn descend_until(
+        &self,
+        mut whole: Named,
+        mut offset: i64,
+        is_wanted: impl Fn(&Type) -> bool,
+    ) -> Option<(Named, i64)> {
         for _ in 0..MAX_DEPTH {
+            if is_wanted(&whole.of) {
+                break;
+            }
             let (step, of, start) = if let Some(element) = self.element(&whole.of) {
                 let size = i64::try_from(self.size(&element)?).ok().filter(|&size| size > 0)?;
                 (format!("[{}]", offset.div_euclid(size)), element, offset.div_euclid(size) * size)
@@ -134,7 +161,7 @@ impl Types {
             (whole.of, offset) = (of, offset - start);
         }
         whole.text = whole.text.replacen("this[0].", "this->", 1);
-        Some(whole)
+        Some((whole, offset))
     }
 }
 
