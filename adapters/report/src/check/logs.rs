@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
+use std::os::unix::process::ExitStatusExt;
 
 use offsim_domain::Rank;
 use offsim_domain::check::{Effect, Entry, Kind, Remark};
@@ -149,12 +150,12 @@ fn note_early_ends(report: &mut Report, processes: &BTreeMap<Process, Course>, e
         |(process, course): &(&Process, &Course)| course.has_died && !stopped.contains(process);
     let is_cut_short = |(_, course): &(_, &Course)| course.remarks.contains(&Remark::NoNormalExit);
     // A script may catch a signal and exit with 0, while its programs are ended halfway.
-    let has_failed = ending.was_interrupted || !ending.status.success();
+    let has_caught_signal = ending.was_interrupted && ending.status.signal().is_none();
+    let has_failed = has_caught_signal || (!ending.status.success() && stopped.is_empty());
     if let Some((process, _)) = processes.iter().find(is_unexplained) {
         caveats.mark_incomplete(format!("{process} crashed, or was stopped by a suppressed bug"));
     } else if let Some((process, _)) = processes.iter().find(is_cut_short)
         && has_failed
-        && (stopped.is_empty() || ending.was_interrupted)
     {
         caveats.mark_incomplete(format!("{process} was ended halfway, as the run failed"));
     }
