@@ -118,7 +118,7 @@ fn the_ranks_of_a_halo_exchange_are_reported_together_from_outside_or_inside_mpi
     shell("offsim report --max-launches 24 --json inside.json out/p.rank*.json").success();
     assert!(folder.join("out/p.rank3.html").exists());
     let partial = shell("offsim report --max-launches 24 out/p.rank[012].json");
-    assert!(partial.status.code() == Some(67) && partial.stderr.contains("only a lower bound"));
+    assert!(partial.status.code() == Some(68) && partial.stderr.contains("only a lower bound"));
     assert_eq!(shell("offsim report out/p.rank0.json").status.code(), Some(68));
     for profile in ["outside.json", "inside.json"].map(|file| read(&folder.join(file))) {
         assert_eq!(all(&profile["processes"], "rank"), [0, 1, 2, 3]);

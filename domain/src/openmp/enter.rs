@@ -158,7 +158,8 @@ fn map(
 fn is_overruled(mapping: &Mapping, first: &MapItem) -> bool {
     let (implicit, part) = (Modifiers::IMPLICIT, Modifiers::MEMBER | Modifiers::STRUCT);
     mapping.modifiers & (implicit | part) == implicit
-        && matches!(first, MapItem::Map(it) if !it.modifiers.intersects(implicit | part))
+        && matches!(first, MapItem::Map(it)
+            if !it.modifiers.intersects(implicit | part) && it.span.contains(mapping.span))
 }
 
 #[inline]
