@@ -196,7 +196,7 @@ impl<A: Address> Span<A> {
     /// The bytes that lie in both spans.
     #[inline]
     #[must_use]
-    pub(crate) fn intersection(self, other: Self) -> Self {
+    pub fn intersection(self, other: Self) -> Self {
         Self::between(self.start.max(other.start), self.end().min(other.end()))
     }
 }

@@ -41,6 +41,8 @@ pub struct Launch {
     pub teams: u32,
     /// The limit on threads that the device must apply, or zero for none.
     pub thread_limit: u32,
+    /// Whether the front end knows that the kernel was not built for checking.
+    pub lacks_checks: bool,
 }
 
 /// One of an [`Operation`]'s items.

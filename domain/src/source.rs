@@ -48,6 +48,15 @@ impl fmt::Display for Location {
     }
 }
 
+/// A programming model whose directives map data.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Model {
+    /// OpenMP.
+    OpenMp,
+    /// OpenACC.
+    OpenAcc,
+}
+
 /// What a [`Directive`] does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Verb {

@@ -201,7 +201,7 @@ fn a_bare_pointer_reaches_from_its_base_to_its_end() {
             [item(Base::Direct(at(pointer)), pointer, pointer, Modifiers::empty(), Role::Answer)];
         match device.enter(&items).answers()[0].1 {
             Word::Address(_, offset) => Some(offset),
-            Word::Literal(_) => None,
+            Word::Literal(_) | Word::Element(_) => None,
         }
     });
     assert_eq!(offsets, [None, Some(-20), Some(19), None]);

@@ -96,6 +96,17 @@ pub enum Error {
     /// No explicit allocation starts at this address.
     #[error("{0} is not an allocation on this device, or was freed already")]
     NotAllocated(DeviceAddr),
+    /// Device memory is freed, or given to a second mapping, while a mapping uses it.
+    #[error("the device memory at {device} is still the copy of {host}")]
+    StillMapped {
+        /// The device's memory.
+        device: DeviceAddr,
+        /// The host's range that is mapped there.
+        host: Span<HostAddr>,
+    },
+    /// This number is no OpenACC queue, and has no other meaning in an `async` or a `wait` clause.
+    #[error("{0} is not a queue: they start at 0, and -1 and -2 mean the default and none")]
+    QueueNumber(i32),
     /// A range to lock in memory lies partly inside one that is locked.
     #[error("the range of {wanted} partly overlaps the locked range of {locked}")]
     PartlyLocked {

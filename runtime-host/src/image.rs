@@ -14,6 +14,8 @@ use crate::Error;
 #[derive(Debug)]
 pub struct Image {
     pub(crate) code: Result<Box<[u8]>, String>,
+    /// If the image is one of the host's own files: its path, and the host's addresses of its code.
+    pub(crate) file: Option<(Box<[u8]>, Span<HostAddr>)>,
     symbols: Vec<Symbol>,
     pub(crate) library_symbols: Vec<Symbol>,
     pub(crate) translates_indirect_calls: bool,
@@ -40,6 +42,8 @@ pub enum SymbolKind {
     Kernel(HostAddr),
     /// The device's copy of this global.
     Variable(Span<HostAddr>),
+    /// The device's memory for this global, which holds a copy only while the global is mapped.
+    Linked(Span<HostAddr>),
     /// The device's copy of this pointer, through which kernels reach the host's own variable
     /// under unified shared memory. It starts with the host's value.
     Reference(Span<HostAddr>),
@@ -78,10 +82,11 @@ impl Symbol {
         Self { name: name.as_ref().into(), kind }
     }
 
-    fn host_address(&self) -> Option<HostAddr> {
+    pub(crate) fn host_address(&self) -> Option<HostAddr> {
         match self.kind {
             SymbolKind::Kernel(host) | SymbolKind::FunctionPointer(host) => Some(host),
             SymbolKind::Variable(host)
+            | SymbolKind::Linked(host)
             | SymbolKind::Reference(host)
             | SymbolKind::VirtualTable(host) => Some(host.start()),
             SymbolKind::Constructor | SymbolKind::Destructor => None,
@@ -99,11 +104,25 @@ impl Image {
     pub unsafe fn new(code: Result<&[u8], String>, symbols: Vec<Symbol>) -> Self {
         Self {
             code: code.map(Box::from),
+            file: None,
             symbols,
             library_symbols: Vec::new(),
             translates_indirect_calls: false,
             optional: None,
         }
+    }
+
+    /// Makes the image stand for the host's own executable or library at `path`, whose code the host
+    /// has at `code`. The device opens that file for itself, so the image's bytes are only for
+    /// observers. Every function in the file is then a kernel, and symbols are found by their
+    /// distance from the code.
+    ///
+    /// # Safety
+    /// The front end's sink takes the path for the name of a static, and answers with the start of
+    /// the code in its own copy of that file. Each symbol is in the file.
+    #[must_use]
+    pub unsafe fn in_file(self, path: &[u8], code: Span<HostAddr>) -> Self {
+        Self { file: Some((path.into(), code)), ..self }
     }
 
     /// Adds symbols of the libraries that the image needs, such as the standard streams. A unified

@@ -3,8 +3,8 @@
 //! This crate is internal to offsim, and any release may change it.
 //!
 //! A [`Platform`] has a backend's devices and the program's images. It starts each [`Device`] at
-//! its first use. On top of that, [`intel`] and [`openmp`] each add the rules of one programming
-//! model. Every operation of either is a planner that is handed to the one executor.
+//! its first use. On top of that, [`intel`], [`openmp`] and [`openacc`] each add the rules of one
+//! programming model. Every operation of theirs is a planner that is handed to the one executor.
 //!
 //! The design choices:
 //!
@@ -32,6 +32,7 @@ pub mod intel;
 mod memory;
 mod observers;
 mod once;
+pub mod openacc;
 pub mod openmp;
 mod platform;
 mod reorder;

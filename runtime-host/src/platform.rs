@@ -73,7 +73,7 @@ impl<P: CoiPort> Platform<P> {
 
     /// Whether an observer is watching the devices now.
     #[inline]
-    pub(crate) fn is_observed(&self) -> bool {
+    pub fn is_observed(&self) -> bool {
         !self.shared.observers.interest().is_empty()
     }
 

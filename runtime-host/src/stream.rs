@@ -40,8 +40,14 @@ struct Running<P: CoiPort> {
 }
 
 struct Job<P: CoiPort> {
-    issued: Issued<P>,
+    work: Work<P>,
     signal: Signal,
+}
+
+enum Work<P: CoiPort> {
+    Offload(Issued<P>),
+    /// Nothing but a wait for work on another stream.
+    Wait(Signal),
 }
 
 /// A stream's share of its device's threads, for as long as this lives.
@@ -93,12 +99,26 @@ impl<P: CoiPort> Stream<P> {
             // The release is the user's code, so its panic is handled as a callback's is.
             signal.on_completion(move |_| drop(reserved));
         }
+        self.send(Work::Offload(issued), signal);
+    }
+
+    /// Makes the work that is queued from now on wait until `other` has fired.
+    pub(crate) fn wait_for(&self, other: Signal) {
+        if self.device.scheduler().is_some() {
+            // The scheduler runs one job at a time, so no job may wait for another.
+            drop(other.wait());
+        } else {
+            self.send(Work::Wait(other), &Signal::new());
+        }
+    }
+
+    fn send(&self, work: Work<P>, signal: &Signal) {
         let Running { jobs, last, key, .. } = self.running();
         let mut last = last.lock();
         if let Some((scheduler, key)) = self.device.scheduler().zip(*key) {
             signal.ticket().get_or_init(|| scheduler.hold_on_stream(key));
         }
-        jobs.send(Job { issued, signal: signal.clone() })
+        jobs.send(Job { work, signal: signal.clone() })
             .expect("the thread runs until the stream is dropped");
         *last = Some(signal.clone());
     }
@@ -129,10 +149,11 @@ fn work<P: CoiPort>(
     failure: &Mutex<Option<Error>>,
 ) {
     let mut pipeline = Some(pipeline);
-    for Job { issued, signal } in jobs {
-        let complete = AssertUnwindSafe(|| {
+    for Job { work, signal } in jobs {
+        let complete = AssertUnwindSafe(|| match work {
             // SAFETY: `push` requires the plan to be valid until the signal fires, which is below.
-            unsafe { device.complete(issued, &mut pipeline) }
+            Work::Offload(issued) => unsafe { device.complete(issued, &mut pipeline) },
+            Work::Wait(other) => other.wait(),
         });
         // After a backend's panic, a copy may still hold the user's memory. Firing the signal would
         // hand that memory back, and not firing it would hang its waiters.

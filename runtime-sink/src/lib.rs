@@ -59,6 +59,14 @@ pub trait Kernels: Sync {
         Arc::default()
     }
 
+    /// The address of the static data that the host knows as `name`.
+    ///
+    /// # Safety
+    /// The name is part of a [genuine](crate#genuine-requests) request.
+    unsafe fn find_static(&self, name: &[u8]) -> Option<u64> {
+        self.tables().statics.address(name)
+    }
+
     /// The sampling profiler that is to be on while kernels run, if there is one.
     fn sampling(&self) -> Option<&Sampling> {
         None
@@ -163,8 +171,8 @@ unsafe fn dispatch(
                 Ok(reply.results().result(&u64::from(std::process::id()).to_ne_bytes())?)
             }
             Request::Statics(mut names) => {
-                let (tables, mut reply) = (kernels.tables(), reply.results());
-                let address = |name| tables.statics.address(name).unwrap_or(0).to_ne_bytes();
+                let mut reply = reply.results();
+                let address = |name| kernels.find_static(name).unwrap_or(0).to_ne_bytes();
                 Ok(names.try_for_each(|name| reply.result(&address(name?)))?)
             }
         }

@@ -162,7 +162,8 @@ impl Checker {
         self.has_fatal_finding.store(true, Relaxed);
     }
 
-    pub(crate) fn remark(&self, remark: Remark) {
+    /// Notes something that limits the check.
+    pub fn remark(&self, remark: Remark) {
         self.with_log(|log| log.remark(remark));
     }
 

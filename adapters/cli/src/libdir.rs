@@ -30,7 +30,7 @@ const OMPTARGET_ALIASES: [&str; 8] = [
     "libomptarget.so.23.1",
 ];
 
-/// A library that stands in for LLVM's or Intel's offload runtime.
+/// A library that stands in for LLVM's, GCC's or Intel's offload runtime.
 pub(crate) struct Runtime {
     pub(crate) file: &'static str,
     /// The environment variable that gives the loader module its path.
@@ -41,12 +41,19 @@ pub(crate) struct Runtime {
     embedded: (&'static [u8], u64),
 }
 
-pub(crate) static RUNTIMES: [Runtime; 3] = [
+pub(crate) static RUNTIMES: [Runtime; 4] = [
     Runtime {
         file: OMPTARGET,
         variable: "OFFSIM_LIBOMPTARGET",
         aliases: &OMPTARGET_ALIASES,
         embedded: offsim_embed::shared_library!(offsim_omptarget),
+    },
+    // It cannot work without the loader module, so it must not be found under GCC's name.
+    Runtime {
+        file: "liboffsim-gomp.so",
+        variable: "OFFSIM_LIBGOMP",
+        aliases: &[],
+        embedded: offsim_embed::shared_library!(offsim_gomp),
     },
     Runtime {
         file: "liboffloadmic_host.so.5",

@@ -138,7 +138,9 @@ pub(crate) fn on_simulator(program: &OsStr, config: Config) -> Result<Command, E
 pub(crate) fn on_runtimes(program: &OsStr) -> Result<Command, Error> {
     let folder = libdir::ensure()?;
     let mut command = Command::new(program);
-    // Either variable is enough by itself, so a script may overwrite one of them.
+    // Otherwise a Fortran host's output would come after that of its kernels.
+    command.env("GFORTRAN_UNBUFFERED_PRECONNECTED", "y");
+    // Except for GCC's programs, either variable is enough by itself, so a script may overwrite one of them.
     put_first(&mut command, "LD_LIBRARY_PATH", &folder);
     put_first(&mut command, "LD_AUDIT", &folder.join(REDIRECT));
     command.envs(RUNTIMES.iter().map(|runtime| (runtime.variable, folder.join(runtime.file))));

@@ -1,9 +1,32 @@
-//! Calling a C function whose number of arguments is known only at run time.
+//! Calls of C functions whose number of arguments is known only at run time.
 
 use offsim_domain::{Address, DeviceAddr};
 
 /// The System V convention passes this many integers in registers, and the rest on the stack.
 const IN_REGISTERS: usize = 6;
+
+/// The arguments of a function that [`variadic!`](crate::variadic) has defined.
+#[derive(Debug)]
+#[repr(C)]
+pub struct Arguments {
+    /// The saved registers. The return address follows them, and then the caller's other arguments.
+    words: *const u64,
+    taken: usize,
+}
+
+impl Arguments {
+    /// The next argument. If its type is narrower, only the low bits have a meaning.
+    ///
+    /// # Safety
+    /// The function has not returned, and its caller has passed that many arguments.
+    #[inline]
+    pub unsafe fn take(&mut self) -> u64 {
+        let index = self.taken + usize::from(self.taken >= IN_REGISTERS);
+        self.taken += 1;
+        // SAFETY: that argument is at this index, in the function's frame or in its caller's.
+        unsafe { self.words.add(index).read() }
+    }
+}
 
 /// Calls `function` with any number of integer arguments, which are in native byte order.
 ///

@@ -1,4 +1,5 @@
-//! Unusual ways into a program: before its `main`, or through a shared library.
+//! Unusual ways into a program: before its `main`, through a shared library, or with any number of
+//! arguments.
 
 /// Gives a shared library an entry point that calls `$main`, an `extern "C" fn() -> c_int`. The
 /// library can then be run as a program, so that there is no second file to install.
@@ -44,5 +45,39 @@ macro_rules! before_main {
             #[unsafe(link_section = ".init_array")]
             static CONSTRUCTOR: extern "C" fn() = $function;
         };
+    };
+}
+
+/// Exports the variadic C function `$name`, whose arguments are all integers or pointers. It calls
+/// `$body`, an `unsafe extern "C" fn(Arguments)`, with its [`Arguments`](crate::call::Arguments).
+#[macro_export]
+macro_rules! variadic {
+    ($name:ident => $body:path) => {
+        const _: unsafe extern "C" fn($crate::call::Arguments) = $body;
+
+        #[unsafe(naked)]
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name() {
+            std::arch::naked_asm!(
+                ".cfi_startproc",
+                "push r9",
+                "push r8",
+                "push rcx",
+                "push rdx",
+                "push rsi",
+                "push rdi",
+                "mov rdi, rsp",
+                "xor esi, esi",
+                // This aligns the stack for the call.
+                "push rax",
+                ".cfi_adjust_cfa_offset 56",
+                "call {body}",
+                "add rsp, 56",
+                ".cfi_adjust_cfa_offset -56",
+                "ret",
+                ".cfi_endproc",
+                body = sym $body,
+            )
+        }
     };
 }

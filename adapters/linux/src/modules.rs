@@ -105,6 +105,22 @@ pub fn find_map<T>(mut visit: impl FnMut(Module<'_>) -> Option<T>) -> Option<T> 
     found
 }
 
+/// A number that grows whenever a module is loaded or unloaded.
+#[inline]
+pub fn generation() -> u64 {
+    /// # Safety
+    /// `info` is the loader's description of a module, and `sum` points at a `u64`.
+    unsafe extern "C" fn read(info: *mut libc::dl_phdr_info, _: usize, sum: *mut c_void) -> c_int {
+        // SAFETY: both pointers are valid until this callback returns.
+        unsafe { *sum.cast::<u64>() = (*info).dlpi_adds + (*info).dlpi_subs };
+        1
+    }
+    let mut sum = 0u64;
+    // SAFETY: the loader hands `read` this pointer to a `u64`, which outlives the call.
+    unsafe { libc::dl_iterate_phdr(Some(read), (&raw mut sum).cast()) };
+    sum
+}
+
 /// Shows `visit` the module that contains `address`, if there is one. `visit` must not call the
 /// loader. A signal handler may call this.
 pub fn with_module_at<T>(address: u64, visit: impl FnOnce(Module<'_>) -> T) -> Option<T> {

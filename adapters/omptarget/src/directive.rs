@@ -67,7 +67,8 @@ pub(crate) fn find_device(library: &Library, device: i64) -> Result<Option<&Devi
         // A handler that the program has installed meanwhile would hide a use of a device address.
         offsim_backend::simulator::handle_host_faults(crate::fatal::report_fault);
     }
-    Ok(library.runtime.device_for_construct(device_number(&library.runtime, device))?)
+    let device = library.runtime.device_for_construct(device_number(&library.runtime, device))?;
+    Ok(device.map(Arc::as_ref))
 }
 
 impl<'a> Directive<'a> {

@@ -13,26 +13,21 @@
 //! - **No panic crosses the boundary**: one that reaches an `extern "C"` function aborts.
 
 mod abi;
-mod activity;
 mod convention;
 mod device_main;
-mod diagnostics;
 mod directive;
 mod elf;
 mod exports;
 mod fatal;
-mod identity;
 mod image;
 mod indirect;
 mod items;
-mod kernel_accesses;
 mod kernels;
 mod libomp;
 mod library;
 mod mapper;
 mod nowait;
 mod observers;
-mod problem;
 mod release;
 mod replay;
 mod runtime;
@@ -42,3 +37,5 @@ mod start;
 mod streams;
 mod strided;
 mod unified;
+
+use offsim_openmp_shared::{activity, diagnostics, identity, kernel_accesses, problem};

@@ -21,6 +21,8 @@ pub enum Remark {
     OwnAllocator,
     /// The program has loaded an MPI library, whose accesses to its buffers are not instrumented.
     UsesMpi,
+    /// An OpenACC region has used a pointer that no clause lists, and the runtime has translated it.
+    TranslatedUnlistedPointer,
     /// The system did not let the checker read the program's memory.
     CannotReadHost,
     /// The process did not stop its devices as it exited, so nothing looked for leaks.
@@ -77,6 +79,7 @@ impl Remark {
                 Effect::Reduced(&[OversizedSection, Uninitialized, StaleHost, FreedWhileMapped])
             }
             Self::UsesMpi => Effect::Reduced(&[Uninitialized, StaleDevice, StaleHost]),
+            Self::TranslatedUnlistedPointer => Effect::Reduced(&[HostAccess]),
             Self::NoNormalExit => Effect::Off(&[Leak]),
             Self::CannotReadHost | Self::StoppedByRuntime | Self::TooManyFindings => Effect::Failed,
         }
@@ -111,6 +114,10 @@ impl Remark {
             Self::UsesMpi => {
                 "the check does not see MPI read and write the buffers that it is given, so it may \
                  miss an update that is needed before a send or after a receive"
+            }
+            Self::TranslatedUnlistedPointer => {
+                "a compute region used a pointer that none of its clauses lists; it was looked up, as \
+                 NVIDIA's compiler does, but GCC on a GPU would pass the host's address"
             }
             Self::CannotReadHost => "the system did not let the checker read the program's memory",
             Self::NoNormalExit => "the process ended without stopping its devices",

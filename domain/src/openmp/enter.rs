@@ -1,6 +1,6 @@
 //! Entering a data environment, and launching a kernel in it.
 
-use super::{Base, MapItem, Mapping, Modifiers, Resolved, Role};
+use super::{Base, MapItem, Mapping, Modifiers, Resolved, Role, pointers};
 use crate::plan::{Backing, Call, Layout, Passing, Way, Word};
 use crate::table::{Lookup, Place, Planning};
 use crate::{Address, ByteLen, DeviceAddr, HostAddr, HostMemory, MapError, PlanError, Span};
@@ -51,9 +51,10 @@ pub fn enter(
     items: &[MapItem],
     resolved: &mut Resolved,
 ) -> Result<(), PlanError> {
-    let Resolved { places, referenced } = resolved;
+    let Resolved { places, referenced, values } = resolved;
     places.clear();
     referenced.clear();
+    values.start(items.len());
     // All storage comes first, so that a pointer finds its target wherever that is in the list.
     for (position, item) in items.iter().enumerate() {
         planning.item = position;
@@ -76,7 +77,14 @@ pub fn enter(
                 if let Base::Pointer(pointer) = mapping.base {
                     attach(planning, mapping, pointer, base, place)?;
                 }
-                deliver(planning, mapping.role, base, place);
+                let is_null =
+                    place.is_none() && mapping.modifiers.contains(Modifiers::NULL_IF_ABSENT);
+                deliver(
+                    planning,
+                    mapping.role,
+                    if is_null { HostAddr::new(0) } else { base },
+                    place,
+                );
                 reference = place.and_then(|place| planning.association_of(place));
             }
             MapItem::AddressOf { base, span, role } => {
@@ -90,9 +98,25 @@ pub fn enter(
                 let lambda = *places.get(lambda).ok_or(MapError::StrayCapture)?;
                 capture(planning, lambda, field, variable)?;
             }
+            MapItem::Value(span) => {
+                planning.plan.words.push(values.add(memory, span, span.start()))
+            }
+            MapItem::Descriptor { span, source } => {
+                places[position] = pointers::find_holder(planning, span)?;
+                let mapped = places[position].map(|place| place.translate(span.start()));
+                planning
+                    .plan
+                    .words
+                    .push(mapped.unwrap_or_else(|| values.add(memory, span, source)));
+            }
+            MapItem::Pointer(pointer) => {
+                let earlier = (&items[..position], &places[..position]);
+                reference = pointers::enter(planning, values, earlier, pointer)?;
+            }
         }
         referenced.push(reference);
     }
+    values.finish(&mut planning.plan.words);
     Ok(())
 }
 
@@ -142,7 +166,11 @@ fn map(
 ) -> Result<Option<Place>, PlanError> {
     let Mapping { span, modifiers, .. } = *mapping;
     let Some(place) = find_or_create(planning, span, base, modifiers)? else { return Ok(None) };
-    planning.count_once(place, modifiers.counter(), 1);
+    if !modifiers.contains(Modifiers::PER_ITEM) {
+        planning.count_once(place, modifiers.counter(), 1);
+    } else if !modifiers.contains(Modifiers::STRUCT) {
+        planning.retain(place);
+    }
     if modifiers.contains(Modifiers::TO)
         && (planning.is_new(place) || modifiers.contains(Modifiers::ALWAYS))
         && !is_overruled(mapping, &items[planning.plan.slots[place.slot.index()].item])
@@ -174,12 +202,18 @@ fn find_or_create(
         Lookup::Overlaps(id) if modifiers.contains(Modifiers::IMPLICIT) => {
             planning.claim(id).map(Some)
         }
+        Lookup::Overlaps(_) if modifiers.contains(Modifiers::IF_PRESENT) => Ok(None),
         Lookup::Overlaps(id) => Err(planning.overlap(span, id)),
-        Lookup::Absent if modifiers.contains(Modifiers::IN_PLACE) => Ok(None),
+        Lookup::Absent if modifiers.intersects(Modifiers::IN_PLACE | Modifiers::IF_PRESENT) => {
+            Ok(None)
+        }
         Lookup::Absent if modifiers.contains(Modifiers::PRESENT) => {
             Err(MapError::NotPresent(span).into())
         }
         Lookup::Absent if span.is_empty() => Ok(None),
+        Lookup::Absent if let Some(memory) = planning.linked_memory(span) => {
+            Ok(Some(planning.create(span, base, Backing::Foreign(memory))))
+        }
         Lookup::Absent if modifiers.contains(Modifiers::STRUCT) => {
             let backing = Backing::Fresh(Layout::mirroring_members(span, base));
             Ok(Some(planning.create_members(span, base, backing)))

@@ -1,8 +1,8 @@
 //! Leaving a data environment.
 
-use super::{Base, MapItem, Mapping, Modifiers, Resolved};
+use super::{Base, MapItem, Mapping, Modifiers, Resolved, pointers};
 use crate::plan::Way;
-use crate::table::{Lookup, Planning};
+use crate::table::{Lookup, Place, Planning};
 use crate::{ByteLen, HostAddr, MapError, PlanError, Span};
 
 /// Plans `target exit data`, or the end of `target data`.
@@ -23,6 +23,9 @@ pub fn exit(
             }
             // The mapped members of a struct stand for all of it.
             Lookup::Overlaps(id) if planning.is_members_of(id, span) => Some(id),
+            Lookup::Overlaps(id) if modifiers.contains(Modifiers::WHOLE) => {
+                return Err(planning.overlap(span, id));
+            }
             _ => None,
         };
     }
@@ -41,12 +44,23 @@ pub fn leave(
         planning.item = position;
         if let Some(place) = resolved.places[position]
             && modifiers.contains(Modifiers::FROM)
-            && (modifiers.contains(Modifiers::ALWAYS) || !planning.counts(place).is_referenced())
+            && (modifiers.contains(Modifiers::ALWAYS) || is_last_use(planning, place, modifiers))
         {
             planning.copy_span(Way::ToHost, place, span.intersection(place.host))?;
         }
     }
     Ok(())
+}
+
+/// Whether an item that has dropped its reference to `place` was the last to need its bytes.
+#[inline]
+fn is_last_use(planning: &mut Planning<'_>, place: Place, modifiers: Modifiers) -> bool {
+    let counts = *planning.counts(place);
+    // Members that were mapped together share a count, but OpenACC releases them one by one.
+    !counts.is_referenced()
+        || (modifiers.contains(Modifiers::PER_ITEM)
+            && counts.hold == 0
+            && planning.is_members(place))
 }
 
 /// Plans the end of a target region whose results cannot be had: [`leave`], with no copies.
@@ -57,12 +71,25 @@ pub fn discard(
 ) -> Result<(), PlanError> {
     resolved.places.clear();
     resolved.places.resize(items.len(), None);
-    for (position, mapping) in mappings(items) {
+    for (position, item) in items.iter().enumerate() {
         planning.item = position;
+        let mapping = match item {
+            MapItem::Map(mapping) => mapping,
+            &MapItem::Pointer(pointer) => {
+                pointers::leave(planning, pointer, resolved.referenced[position])?;
+                continue;
+            }
+            _ => continue,
+        };
         let deletes = mapping.modifiers.contains(Modifiers::DELETE);
         if let Some(id) = resolved.referenced[position].filter(|&id| planning.is_live(id)) {
             let (place, counter) = (planning.claim(id)?, mapping.modifiers.counter());
-            planning.count_once(place, counter, -1);
+            if mapping.modifiers.contains(Modifiers::PER_ITEM) {
+                let count = counter.of(planning.counts(place));
+                *count = count.saturating_sub(1);
+            } else {
+                planning.count_once(place, counter, -1);
+            }
             if deletes {
                 *counter.of(planning.counts(place)) = 0;
             }

@@ -46,6 +46,55 @@ pub enum MapItem {
         /// The variable.
         variable: Span<HostAddr>,
     },
+    /// A small private value that travels with the kernel's arguments. The argument is its address.
+    Value(Span<HostAddr>),
+    /// A Fortran array descriptor, whose pointer the next item translates. Unless it lies in mapped
+    /// data, it travels as a [`Value`](Self::Value) does.
+    Descriptor {
+        /// The descriptor.
+        span: Span<HostAddr>,
+        /// Where its bytes are now. A deferred construct has a copy, since the original may be gone.
+        source: HostAddr,
+    },
+    /// A pointer or a reference that is listed after its target. The argument is its address.
+    Pointer(Pointer),
+}
+
+/// A pointer through which a kernel reaches mapped data.
+///
+/// If the pointer itself lies in mapped data, it is attached there. If not, its translated value
+/// travels with the kernel's arguments. It is then most often one of the compiler's temporaries,
+/// which must leave no mapping behind on the stack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Pointer {
+    /// The pointer's address.
+    pub at: HostAddr,
+    /// The pointer's value on the host.
+    pub value: HostAddr,
+    /// The distance from there to the section that is mapped.
+    pub bias: i64,
+    /// What to do with the pointer.
+    pub action: PointerAction,
+    /// Whether the pointer becomes null if its target is not mapped. If not, it keeps its value.
+    pub is_null_if_absent: bool,
+}
+
+/// What a construct does with a [`Pointer`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PointerAction {
+    /// Attach it, unless it is attached to that target already.
+    Translate,
+    /// Attach it, whatever a kernel has stored in it meanwhile.
+    Overwrite,
+    /// Attach it, and count that. A structured construct detaches it again at its end.
+    Attach,
+    /// Take back one attachment. After the last, the device has the host's value again.
+    Detach,
+    /// Take back every attachment.
+    DetachAll,
+    /// The word is private to the kernel, and may be no pointer at all. Translate it if it points at
+    /// mapped data.
+    Guess,
 }
 
 /// An item of a `map` clause.
@@ -98,7 +147,7 @@ bitflags::bitflags! {
         const PRESENT = 1 << 4;
         /// The compiler added the item, so it makes do with whatever part is mapped.
         const IMPLICIT = 1 << 5;
-        /// Use the count that `delete` leaves alone (`ompx_hold`).
+        /// Use the count that `delete` leaves alone (`ompx_hold`, or OpenACC's structured count).
         const HOLD = 1 << 6;
         /// The item belongs to a struct that an earlier item maps.
         const MEMBER = 1 << 7;
@@ -106,6 +155,14 @@ bitflags::bitflags! {
         const STRUCT = 1 << 8;
         /// The device can reach the host's bytes, and uses those unless they have a copy already.
         const IN_PLACE = 1 << 9;
+        /// Nothing is mapped unless it is present already (`no_create`).
+        const IF_PRESENT = 1 << 10;
+        /// A kernel gets null for data that is not mapped, and not the host's address.
+        const NULL_IF_ABSENT = 1 << 11;
+        /// The item changes the count by itself, as in OpenACC, whatever the other items do.
+        const PER_ITEM = 1 << 12;
+        /// It is an error if only some of the bytes to update or to release are mapped.
+        const WHOLE = 1 << 13;
     }
 }
 

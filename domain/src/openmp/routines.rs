@@ -42,11 +42,37 @@ pub fn disassociate(planning: &mut Planning<'_>, host: HostAddr) -> Result<(), P
     Err(MapError::NotAssociated(host).into())
 }
 
+/// Makes the memory at `device` the place of whatever part of `host` is mapped from now on, as
+/// for a variable in a `link` clause that kernels reach by its name.
+pub fn link(
+    planning: &mut Planning<'_>,
+    host: Span<HostAddr>,
+    device: DeviceAddr,
+) -> Result<(), PlanError> {
+    planning.link(host, Span::new(device, host.len())?);
+    Ok(())
+}
+
+/// Plans to end every mapping that a directive has made, with no copies.
+pub fn unmap_all(planning: &mut Planning<'_>) -> Result<(), PlanError> {
+    for entry in planning.entries() {
+        let place = planning.claim(entry.id)?;
+        let counts = planning.counts(place);
+        (counts.dynamic, counts.hold) = (0, 0);
+    }
+    Ok(())
+}
+
 /// Plans to answer with the device address of the byte at `host`, if it is mapped.
 pub fn locate(planning: &mut Planning<'_>, host: HostAddr) -> Result<(), PlanError> {
-    if let Lookup::Inside(id) = planning.lookup(Span::new(host, ByteLen::new(1))?) {
+    locate_all(planning, Span::new(host, ByteLen::new(1))?)
+}
+
+/// Plans to answer with the device address of `host`, if one mapping has all of it.
+pub fn locate_all(planning: &mut Planning<'_>, host: Span<HostAddr>) -> Result<(), PlanError> {
+    if let Lookup::Inside(id) = planning.lookup(host) {
         let place = planning.claim(id)?;
-        planning.plan.answers.push((0, place.translate(host)));
+        planning.plan.answers.push((0, place.translate(host.start())));
     }
     Ok(())
 }

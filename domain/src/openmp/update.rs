@@ -11,7 +11,7 @@ use crate::{HostAddr, MapError, PlanError, Span};
 pub struct Motion {
     /// The bytes to move.
     pub data: MotionData,
-    /// The direction and the modifiers. Only `TO`, `FROM`, `PRESENT` and `IN_PLACE` have an effect.
+    /// The direction and the modifiers. Those that are about reference counts have no effect.
     pub modifiers: Modifiers,
 }
 
@@ -58,6 +58,9 @@ fn update_section(
         // The rows of an array may have been mapped one by one.
         Lookup::Overlaps(_) if !section.shape().is_contiguous() => {
             section.runs().try_for_each(|run| update_section(planning, run.into(), modifiers))
+        }
+        Lookup::Overlaps(id) if modifiers.contains(Modifiers::WHOLE) => {
+            Err(planning.overlap(section.extent(), id))
         }
         _ if modifiers.demands_presence() => Err(MapError::NotPresent(section.extent()).into()),
         _ => Ok(()),

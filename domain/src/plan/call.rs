@@ -10,6 +10,8 @@ pub enum Passing {
     ByValue,
     /// The one parameter points at an array, which has the address of each word.
     ByAddress,
+    /// The one parameter points at an array of the words, some of which may point into that array.
+    InArray,
 }
 
 /// A kernel, and the convention by which it takes its arguments.

@@ -47,4 +47,6 @@ pub(crate) struct Attachment {
     pub(crate) target: Option<AssociationId>,
     /// The references to the pointer's own association that were taken only to attach it.
     pub(crate) references: u32,
+    /// OpenACC's attachment counter.
+    pub(crate) count: u32,
 }

@@ -53,6 +53,9 @@ pub enum Word {
     Literal(u64),
     /// The device address of a buffer, plus a distance that may lead outside it.
     Address(Slot, i64),
+    /// The address of the word with this index in a call's [array](super::Passing::InArray). Only
+    /// the sink knows that, so it resolves to the word's offset in the array.
+    Element(u32),
 }
 
 impl Word {
@@ -62,6 +65,7 @@ impl Word {
         match self {
             Self::Literal(bits) => bits,
             Self::Address(slot, offset) => addresses[slot.index()].wrapping_offset(offset).get(),
+            Self::Element(index) => u64::from(index) * 8,
         }
     }
 }

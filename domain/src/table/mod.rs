@@ -8,6 +8,7 @@
 //! tries again later.
 
 mod association;
+mod attaching;
 mod enter_frame;
 mod entry;
 mod frames;
@@ -34,6 +35,8 @@ pub struct Table {
     frames: Frames,
     /// The attached pointers, by their own addresses on the host.
     attachments: OrderedMap<HostAddr, Attachment>,
+    /// The variables in `link` clauses, each with the device memory that its mappings use.
+    links: Vec<(Span<HostAddr>, Span<DeviceAddr>)>,
 }
 
 /// How a range relates to the table.
@@ -114,7 +117,7 @@ impl Table {
         for &(pointer, earlier) in plan.journal.attachments.iter().rev() {
             match earlier {
                 // The association that holds the pointer may have ended while the kernel ran.
-                Some(earlier) if self.attachments.get(pointer).is_some() => {
+                Some(earlier) if self.has_pointers_at(pointer) => {
                     self.attachments.insert(pointer, earlier)
                 }
                 _ => self.attachments.remove(pointer),
@@ -125,6 +128,12 @@ impl Table {
             self.associations[claim.id].counts.revert(claim.before, claim.after);
         }
         self.release_claims(&mut plan.journal, release);
+    }
+
+    /// Whether an association that has had a pointer attached contains `address`.
+    fn has_pointers_at(&self, address: HostAddr) -> bool {
+        let holder = self.lookup_pointer(Space::Host, address);
+        holder.is_some_and(|id| self.associations[id].holds_pointers)
     }
 
     #[inline]

@@ -1,13 +1,12 @@
 //! The operations with which every dialect's planner writes a plan and changes the table.
 
 use super::association::State;
-use super::{Lookup, Space, Table};
+use super::{Entry, Lookup, Space, Table};
 use crate::plan::{
-    AssociationId, Attachment, Backing, Claim, Counts, Plan, PointerStore, Slot, SlotBuffer,
-    SlotUse, Transfer, Way, Word,
+    AssociationId, Backing, Claim, Counts, Plan, Slot, SlotBuffer, SlotUse, Transfer, Way, Word,
 };
 use crate::section::Section;
-use crate::{Address, ByteLen, HostAddr, MapError, Offset, PlanError, Span};
+use crate::{Address, ByteLen, DeviceAddr, HostAddr, MapError, Offset, PlanError, Span};
 
 /// A plan that is being written, and the table that it changes. See [`Table::plan`].
 #[derive(Debug)]
@@ -34,7 +33,7 @@ impl Place {
 
     /// The offsets in the buffer of `span`, which must lie in the range.
     #[inline]
-    fn offsets(self, span: Span<HostAddr>) -> Span<Offset> {
+    pub(super) fn offsets(self, span: Span<HostAddr>) -> Span<Offset> {
         let offset = |address: HostAddr| Offset::new(address.get() - self.host.start().get());
         Span::between(offset(span.start()), offset(span.end()))
     }
@@ -215,6 +214,30 @@ impl Planning<'_> {
             && whole.contains(association.host)
     }
 
+    /// Whether the place has only some members of a struct.
+    pub(crate) fn is_members(&self, place: Place) -> bool {
+        self.association_of(place).is_some_and(|id| self.table.associations[id].is_members)
+    }
+
+    /// The associations of host memory.
+    pub(crate) fn entries(&self) -> Vec<Entry> {
+        self.table.entries().collect()
+    }
+
+    /// Reserves `device` for the mappings that will be made in `host`.
+    pub(crate) fn link(&mut self, host: Span<HostAddr>, device: Span<DeviceAddr>) {
+        self.table.links.retain(|(earlier, _)| earlier.intersection(host).is_empty());
+        self.table.links.push((host, device));
+    }
+
+    /// The memory that is [reserved](Self::link) for a mapping of `span`.
+    #[inline]
+    pub(crate) fn linked_memory(&self, span: Span<HostAddr>) -> Option<Span<DeviceAddr>> {
+        let (host, device) = self.table.links.iter().find(|(host, _)| host.contains(span))?;
+        let start = device.start().wrapping_offset(span.start().offset_from(host.start()));
+        Span::new(start, span.len()).ok()
+    }
+
     /// Makes an association that only counts references.
     pub(crate) fn create_unbacked(
         &mut self,
@@ -313,7 +336,7 @@ impl Planning<'_> {
     }
 }
 
-/// Moving bytes and attaching pointers.
+/// Moving bytes.
 impl Planning<'_> {
     /// Copies `span`, which lies in the place's range. Attached pointers are left out, so that each
     /// side keeps its own value of them at every moment.
@@ -382,57 +405,6 @@ impl Planning<'_> {
             let device = device.relative_to(place.host.start());
             self.plan.copies(way).push(Transfer { host, slot: place.slot, device });
         }
-    }
-
-    /// Makes the device copy of `pointer`, which lies in `holder`, point at the counterpart of
-    /// `value` in `target`. With no target it becomes `value` itself.
-    pub(crate) fn attach(
-        &mut self,
-        holder: Place,
-        pointer: Span<HostAddr>,
-        value: HostAddr,
-        target: Option<Place>,
-    ) {
-        if let Some(id) = self.association_of(holder) {
-            let earlier = self.table.attachments.get(pointer.start());
-            let target = target.and_then(|place| self.association_of(place));
-            let references = earlier.map_or(0, |earlier| earlier.references);
-            let attachment = Attachment { value, target, references };
-            if earlier == Some(attachment) {
-                return;
-            }
-            self.record(pointer.start(), attachment);
-            self.table.associations[id].holds_pointers = true;
-            // The record makes other plans skip the store, so they must wait for this one's.
-            self.claim_of(holder).exclusive = true;
-        }
-        let at = holder.offsets(pointer);
-        let value = target.map_or(Word::Literal(value.get()), |target| target.translate(value));
-        self.plan.pointers.push(PointerStore { slot: holder.slot, at, value });
-    }
-
-    /// Changes the number of references that were taken on `holder`, the association that contains
-    /// an attached pointer, only to attach it. That number does not go below zero.
-    pub(crate) fn count_for_pointer(&mut self, holder: Place, pointer: HostAddr, change: i32) {
-        let Some(earlier) = self.table.attachments.get(pointer) else { return };
-        let references = earlier.references.saturating_add_signed(change);
-        if references != earlier.references {
-            self.record(pointer, Attachment { references, ..earlier });
-            let count = &mut self.counts(holder).dynamic;
-            *count = count.saturating_add(references).saturating_sub(earlier.references);
-        }
-    }
-
-    /// Whether attaching the pointer at this address took references on the association that
-    /// contains it.
-    #[inline]
-    pub(crate) fn pointer_is_counted(&self, pointer: HostAddr) -> bool {
-        self.table.attachments.get(pointer).is_some_and(|attachment| attachment.references > 0)
-    }
-
-    fn record(&mut self, pointer: HostAddr, attachment: Attachment) {
-        let earlier = self.table.attachments.insert(pointer, attachment);
-        self.plan.journal.attachments.push((pointer, earlier));
     }
 }
 

@@ -12,6 +12,9 @@ pub(super) const GREETING: u32 = 5;
 pub(super) const STATICS: u32 = 6;
 /// [`WORDS`], for a function that takes the addresses of its arguments.
 pub(super) const WORDS_BY_ADDRESS: u32 = 7;
+/// [`WORDS`], for a function that takes an array. The words are followed by the index of each one
+/// that is an offset in the array, and then by the number of those.
+pub(super) const WORDS_IN_ARRAY: u32 = 8;
 /// Added to a convention to ask for the sink's times.
 pub(super) const TIMED: u32 = 1 << 8;
 

@@ -1,11 +1,12 @@
 //! From the host to the sink: a call and its arguments.
 
 use super::header::{
-    ENTRY, FORWARDED, GREETING, Header, STATICS, TIMED, VARS, WORDS, WORDS_BY_ADDRESS, start,
+    ENTRY, FORWARDED, GREETING, Header, STATICS, TIMED, VARS, WORDS, WORDS_BY_ADDRESS,
+    WORDS_IN_ARRAY, start,
 };
 use super::vars::{write_cell, write_var};
 use super::{Greeting, StaticNames, VarReader, WireError, put, put_name, take, take_name};
-use crate::plan::{Call, Passing, Plan};
+use crate::plan::{Call, Passing, Plan, Word};
 use crate::{Address, ByteLen, DeviceAddr, HostMemory, Span};
 
 /// Marshals the plan's call into `message`, given the address of each slot's buffer.
@@ -21,10 +22,20 @@ pub fn write_request(
     match plan.call {
         None => {}
         Some(Call::Words { function, thread_limit, passing }) => {
-            let convention = if passing == Passing::ByValue { WORDS } else { WORDS_BY_ADDRESS };
+            let convention = match passing {
+                Passing::ByValue => WORDS,
+                Passing::ByAddress => WORDS_BY_ADDRESS,
+                Passing::InArray => WORDS_IN_ARRAY,
+            };
             put(message, &Header { convention, detail: thread_limit, kernel: function.get() });
             for word in &plan.words {
                 put(message, &word.resolve(addresses));
+            }
+            if passing == Passing::InArray {
+                let offsets =
+                    (0u64..).zip(&plan.words).filter(|it| matches!(it.1, Word::Element(_)));
+                let count = offsets.inspect(|(index, _)| put(message, index)).count();
+                put(message, &(count as u64));
             }
         }
         Some(Call::Vars { entry }) => {
@@ -115,6 +126,25 @@ pub struct Words<'a> {
     pub arguments: &'a [[u8; 8]],
 }
 
+impl Words<'_> {
+    /// Fills `array` with the words of a call that passes them [in an array](Passing::InArray).
+    /// `array` has room for all of the call's arguments, and lies at `address`.
+    #[inline]
+    pub fn lay_out(&self, array: &mut [u64], address: DeviceAddr) -> Result<(), WireError> {
+        let (count, rest) = self.arguments.split_last().ok_or(WireError::Short)?;
+        let len = rest.len().checked_sub(usize::from_ne_bytes(*count)).ok_or(WireError::Short)?;
+        let (words, offsets) = rest.split_at(len);
+        for (place, word) in array.iter_mut().zip(words) {
+            *place = u64::from_ne_bytes(*word);
+        }
+        for index in offsets {
+            let word = array.get_mut(usize::from_ne_bytes(*index)).ok_or(WireError::Short)?;
+            *word = word.wrapping_add(address.get());
+        }
+        Ok(())
+    }
+}
+
 impl<'a> Request<'a> {
     /// Reads the head of `message`.
     #[inline]
@@ -122,12 +152,16 @@ impl<'a> Request<'a> {
         let Header { convention, detail, kernel } = take(&mut message)?;
         let (count, is_timed) = (detail as usize, convention & TIMED != 0);
         match (convention & !TIMED, message.as_chunks()) {
-            (tag @ (WORDS | WORDS_BY_ADDRESS), (arguments, [])) => {
-                let passing = if tag == WORDS { Passing::ByValue } else { Passing::ByAddress };
+            (tag @ (WORDS | WORDS_BY_ADDRESS | WORDS_IN_ARRAY), (arguments, [])) => {
+                let passing = match tag {
+                    WORDS => Passing::ByValue,
+                    WORDS_BY_ADDRESS => Passing::ByAddress,
+                    _ => Passing::InArray,
+                };
                 let function = DeviceAddr::new(kernel);
                 Ok(Self::Words(Words { function, thread_limit: detail, passing, arguments }))
             }
-            (WORDS | WORDS_BY_ADDRESS, _) => Err(WireError::Short),
+            (WORDS | WORDS_BY_ADDRESS | WORDS_IN_ARRAY, _) => Err(WireError::Short),
             (VARS, _) => {
                 Ok(Self::Vars { entry: kernel, vars: VarReader::new(message, count), is_timed })
             }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
-use offsim_domain::{DeviceAddr, HostAddr};
+use offsim_domain::{Address, DeviceAddr, HostAddr, Span};
 use offsim_linux::sync::{Mutex, RwLock};
 use offsim_ports::CoiPort;
 use offsim_ports::observer::ImageId;
@@ -21,12 +21,31 @@ pub(super) struct LoadedImages<P: CoiPort> {
     pub(super) instances: Mutex<Vec<Instance<P>>>,
     /// The kernels of all instances, by the addresses that the host knows them by.
     pub(super) kernels: RwLock<FxHashMap<HostAddr, LoadedKernel>>,
+    /// The code of the instances that are the host's own files.
+    pub(super) files: RwLock<Vec<LoadedFile>>,
+}
+
+/// The code of one of the host's files, and where the device has it.
+#[derive(Clone, Copy)]
+pub(super) struct LoadedFile {
+    pub(super) image: ImageId,
+    pub(super) host: Span<HostAddr>,
+    pub(super) device: DeviceAddr,
+}
+
+impl LoadedFile {
+    /// The device's counterpart of an address in the file.
+    #[inline]
+    pub(super) fn translate(self, host: HostAddr) -> DeviceAddr {
+        self.device.wrapping_offset(host.offset_from(self.host.start()))
+    }
 }
 
 /// An image on one device.
 pub(super) struct Instance<P: CoiPort> {
     pub(super) id: ImageId,
-    pub(super) library: P::Library,
+    /// A file of the host's has none, and the device keeps it open.
+    pub(super) library: Option<P::Library>,
     /// The kernels that this image has added to [`LoadedImages::kernels`].
     pub(super) kernels: Vec<HostAddr>,
     /// The host's globals that this image has associated with the device's.
@@ -47,6 +66,7 @@ impl<P: CoiPort> LoadedImages<P> {
             loading: AdvisoryLock::default(),
             instances: Mutex::default(),
             kernels: RwLock::default(),
+            files: RwLock::default(),
         }
     }
 
@@ -63,7 +83,7 @@ impl<P: CoiPort> LoadedImages<P> {
 }
 
 impl<P: CoiPort> Instance<P> {
-    pub(super) fn new(id: ImageId, library: P::Library) -> Self {
+    pub(super) fn new(id: ImageId, library: Option<P::Library>) -> Self {
         let (kernels, associations, destructors) = Default::default();
         Self { id, library, kernels, associations, destructors, is_registered: true }
     }

@@ -7,14 +7,14 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Acquire;
 
-use offsim_domain::openmp::{Kernel, MapItem};
+use offsim_domain::openmp::{self, Kernel, MapItem};
 use offsim_domain::plan::Way;
 use offsim_domain::{Address, ByteLen, DeviceAddr, HostAddr, Span};
 use offsim_ports::observer::{Edge, ImageId, Interest, Step};
 use offsim_ports::{CoiError, CoiPort};
 
 use super::Device;
-use super::loaded::{Instance, LoadedKernel};
+use super::loaded::{Instance, LoadedFile, LoadedKernel};
 use crate::Error;
 use crate::executor::Process;
 use crate::image::{Code, Image, Registration, Symbol, SymbolKind};
@@ -28,13 +28,23 @@ impl<P: CoiPort> Device<P> {
     pub fn kernel(&self, id: HostAddr) -> Result<DeviceAddr, Error> {
         self.process().check()?;
         let address = self.images.kernels.read().get(&id).map(|kernel| kernel.address);
-        address.ok_or(Error::UnknownKernel(id))
+        let in_file = || {
+            let files = self.images.files.read();
+            let file = files.iter().find(|it| (it.host.start()..it.host.end()).contains(&id))?;
+            Some(file.translate(id))
+        };
+        address.or_else(in_file).ok_or(Error::UnknownKernel(id))
     }
 
     /// The symbol of the kernel that the host knows as `id`.
     pub fn kernel_symbol(&self, id: HostAddr) -> Option<Arc<str>> {
         self.process().check().ok()?;
         self.images.kernels.read().get(&id).map(|kernel| Arc::clone(&kernel.symbol))
+    }
+
+    /// Whether one of the images' globals starts at `host`.
+    pub(crate) fn is_global(&self, host: HostAddr) -> bool {
+        self.images.instances.lock().iter().any(|instance| instance.associations.contains(&host))
     }
 
     #[inline]
@@ -71,15 +81,23 @@ impl<P: CoiPort> Device<P> {
     fn load(&self, registration: &Registration) -> Result<(), Error> {
         let (Registration { id, image, is_withdrawn }, process) = (registration, self.process());
         let code = image.code.as_deref().map_err(|reason| CoiError::BadImage(reason.clone()))?;
-        let library = self.notifier(None).around_step(
-            || Step::Load { image: *id, code },
-            || process.port.load_library(&process.handle, code),
-        )?;
-        let needs_libraries = !image.library_symbols.is_empty() && !self.is_unified();
-        let of_libraries = if needs_libraries { &image.library_symbols[..] } else { &[] };
-        let found = self
-            .find(&library, of_libraries)
-            .and_then(|of_libraries| Ok((of_libraries, self.find(&library, image.symbols())?)));
+        let (notifier, step) = (self.notifier(None), || Step::Load { image: *id, code });
+        let (library, file, found) = if let Some((path, host)) = &image.file {
+            let device = notifier.around_step(step, || self.open_file(path))?;
+            let file = LoadedFile { image: *id, host: *host, device };
+            let symbols = image.symbols().iter();
+            let own = symbols.filter_map(|it| Some((it, file.translate(it.host_address()?))));
+            (None, Some(file), Ok((Vec::new(), own.collect())))
+        } else {
+            let load = || process.port.load_library(&process.handle, code);
+            let library = notifier.around_step(step, load)?;
+            let needs_libraries = !image.library_symbols.is_empty() && !self.is_unified();
+            let of_libraries = if needs_libraries { &image.library_symbols[..] } else { &[] };
+            let found = self
+                .find(&library, of_libraries)
+                .and_then(|of_libraries| Ok((of_libraries, self.find(&library, image.symbols())?)));
+            (Some(library), None, found)
+        };
 
         let (mut instance, mut instances) =
             (Instance::new(*id, library), self.images.instances.lock());
@@ -98,10 +116,22 @@ impl<P: CoiPort> Device<P> {
             return Err(error);
         }
         instances.push(instance);
+        self.images.files.write().extend(file);
         self.images.advance_to(*id);
         drop(instances);
         tracing::debug!(device = self.index, symbols = image.symbols().len(), "loaded an image");
         Ok(())
+    }
+
+    /// Has the device open one of the host's files, and gives the address of its code there.
+    fn open_file(&self, path: &[u8]) -> Result<DeviceAddr, Error> {
+        match self.find_statics(&[path])?[..] {
+            [address] if address != 0 => Ok(DeviceAddr::new(address)),
+            _ => {
+                let reason = format!("the device cannot open `{}`", String::from_utf8_lossy(path));
+                Err(CoiError::BadImage(reason).into())
+            }
+        }
     }
 
     /// The addresses of `symbols`. A compiler may emit a region for the host alone, which is an
@@ -155,6 +185,9 @@ impl<P: CoiPort> Device<P> {
                     });
                 }
                 SymbolKind::Variable(host) => self.pair(host, address, instance)?,
+                SymbolKind::Linked(host) => {
+                    self.consult_table(|planning| openmp::link(planning, host, address))?;
+                }
                 SymbolKind::Reference(host) => {
                     self.pair(host, address, instance)?;
                     let device = Span::new(address, host.len())?;
@@ -255,6 +288,7 @@ impl<P: CoiPort> Device<P> {
             // This fails only if the program has ended the association, or the device is gone.
             let _ = self.disassociate(host);
         }
+        self.images.files.write().retain(|file| file.image != instance.id);
         let mut kernels = self.images.kernels.write();
         for id in &instance.kernels {
             kernels.remove(id);
@@ -268,6 +302,7 @@ impl<P: CoiPort> Device<P> {
     }
 
     fn close(&self, instance: Instance<P>) -> Result<(), Error> {
-        Ok(self.process().port.unload_library(&self.process().handle, instance.library)?)
+        let Process { port, handle, .. } = self.process();
+        Ok(instance.library.map_or(Ok(()), |library| port.unload_library(handle, library))?)
     }
 }

@@ -8,6 +8,7 @@ use offsim_domain::plan::{Layout, Way};
 use offsim_domain::section::Section;
 use offsim_domain::table::Planning;
 use offsim_domain::{ByteLen, DeviceAddr, HostAddr, MapError, Span};
+use offsim_ports::observer::{Edge, Step};
 use offsim_ports::{CoiError, CoiPort};
 
 use super::{Device, Workspace};
@@ -66,7 +67,7 @@ impl<P: CoiPort> Device<P> {
     }
 
     /// Refuses a range that starts in one of the program's allocations and runs past its end.
-    fn check_within_allocation(&self, range: Span<DeviceAddr>) -> Result<(), Error> {
+    pub(crate) fn check_within_allocation(&self, range: Span<DeviceAddr>) -> Result<(), Error> {
         let allocations = self.allocations.lock();
         let Some((&start, &(len, _))) = allocations.range(..=range.start()).next_back() else {
             return Ok(());
@@ -95,6 +96,19 @@ impl<P: CoiPort> Device<P> {
     /// The device address of the byte at `host`, if that byte is mapped.
     pub fn locate(&self, host: HostAddr) -> Result<Option<DeviceAddr>, Error> {
         self.consult_table(|planning| openmp::locate(planning, host))
+    }
+
+    /// Runs `work` between the edges of `step`. The end is told even after a failure.
+    pub(crate) fn announced<T>(
+        &self,
+        step: impl Fn() -> Step<'static>,
+        work: impl FnOnce() -> T,
+    ) -> T {
+        let notifier = self.notifier(None);
+        notifier.step(Edge::Begin, &step);
+        let outcome = work();
+        notifier.step(Edge::End, &step);
+        outcome
     }
 
     /// Runs a planner that only reads or changes the association table, and returns its answer.

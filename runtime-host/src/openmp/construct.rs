@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use offsim_domain::openmp::{Base, Kernel, MapItem, Motion};
+use offsim_domain::openmp::{Base, Kernel, MapItem, Motion, PointerAction};
 use offsim_domain::operation::{self, Clause, Item, Operation, Purpose};
 use offsim_domain::plan::Passing;
 use offsim_domain::source::{Directive, Location, Variable, Verb};
@@ -111,7 +111,8 @@ impl Construct<'_> {
         let mut operation = Operation::new(Directive { verb, location }, items.collect());
         if let Action::Launch(Launch { id, teams, thread_limit, .. }) = self.action {
             let symbol = device.kernel_symbol(id).unwrap_or_default();
-            operation.launch = Some(operation::Launch { id, symbol, teams, thread_limit });
+            operation.launch =
+                Some(operation::Launch { id, symbol, teams, thread_limit, lacks_checks: false });
         }
         operation
     }
@@ -130,6 +131,9 @@ fn describe_map(memory: &RawMemory, item: MapItem) -> (Option<HostAddr>, Purpose
         MapItem::Map(it) if it.span.is_empty() => (value(it.base), Purpose::Word),
         MapItem::Map(it) => (value(it.base), Purpose::Bytes(Some(it.span))),
         MapItem::Private { base, span, .. } => (Some(base), Purpose::Bytes(Some(span))),
+        MapItem::Pointer(it) if it.action == PointerAction::Guess => {
+            (Some(it.value), Purpose::Word)
+        }
         _ => (None, Purpose::Bytes(None)),
     }
 }

@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use offsim_domain::DeviceAddr;
-use offsim_domain::openmp::{self, Kernel, MapItem, Motion};
+use offsim_domain::openmp::{self, Kernel, MapItem, Motion, Resolved};
 use offsim_domain::operation::Operation;
 use offsim_ports::CoiPort;
 
@@ -59,9 +59,61 @@ impl<P: CoiPort> Device<P> {
         &self,
         operation: Option<&Arc<Operation>>,
         items: &[MapItem],
+        answer: impl FnMut(usize, DeviceAddr),
+    ) -> Result<(), Error> {
+        // SAFETY: the items are passed on unchanged.
+        unsafe { self.enter_with(operation, items, None, answer) }
+    }
+
+    /// Starts a data region as [`enter_data`](Self::enter_data) does. The result says which
+    /// references it has taken, for [`end_region`](Self::end_region).
+    ///
+    /// # Safety
+    /// Each item's memory is valid for its map type.
+    pub unsafe fn start_region(
+        &self,
+        operation: Option<&Arc<Operation>>,
+        items: &[MapItem],
+        answer: impl FnMut(usize, DeviceAddr),
+    ) -> Result<Resolved, Error> {
+        let mut resolved = Resolved::default();
+        // SAFETY: the items are passed on unchanged.
+        unsafe { self.enter_with(operation, items, Some(&mut resolved), answer) }?;
+        Ok(resolved)
+    }
+
+    /// Ends a data region, and drops exactly the references that its start has taken.
+    ///
+    /// # Safety
+    /// Each item's memory is valid for its map type.
+    pub unsafe fn end_region(
+        &self,
+        operation: Option<&Arc<Operation>>,
+        items: &[MapItem],
+        mut resolved: Resolved,
+    ) -> Result<(), Error> {
+        self.construct(operation, |notifier, Workspace { execution, pipeline, .. }| {
+            // SAFETY: the plan has no kernel, and writes only to the items that say `from`.
+            unsafe {
+                self.executor.execute(notifier, execution, pipeline, |planning| {
+                    openmp::leave(planning, items, &mut resolved)
+                })
+            }
+        })
+    }
+
+    /// # Safety
+    /// Each item's memory is valid for its map type.
+    #[inline]
+    unsafe fn enter_with(
+        &self,
+        operation: Option<&Arc<Operation>>,
+        items: &[MapItem],
+        kept: Option<&mut Resolved>,
         mut answer: impl FnMut(usize, DeviceAddr),
     ) -> Result<(), Error> {
         self.construct(operation, |notifier, Workspace { execution, pipeline, resolved }| {
+            let resolved = kept.unwrap_or(resolved);
             // SAFETY: the planner reads only the items' pointers. The plan has no kernel, and
             // copies only the items' memory, in the ways that their map types say.
             unsafe {

@@ -7,7 +7,7 @@ use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use offsim_domain::{Address, ByteLen, DeviceAddr, HostAddr, MapError, Span};
-use offsim_ports::observer::{Edge, Interest, Step};
+use offsim_ports::observer::{Interest, Step};
 use offsim_ports::{CoiError, CoiPort};
 
 use super::{HostSettings, HostTasks, Memory, Pointer, Runtime};
@@ -135,7 +135,7 @@ impl<'a, P: CoiPort, S: HostSettings> Caller<'a, P, S> {
         Span::new(memory, host.len())?.check_not_null()?;
         let device = self.device(number)?.ok_or(MapError::AlreadyMapped(host))?;
         let address = Span::new(DeviceAddr::new(memory.get()), ByteLen::new(offset))?.end();
-        announced(device, || Step::Associate { host, address }, || device.associate(host, address))
+        device.announced(|| Step::Associate { host, address }, || device.associate(host, address))
     }
 
     /// `omp_target_disassociate_ptr`.
@@ -143,7 +143,7 @@ impl<'a, P: CoiPort, S: HostSettings> Caller<'a, P, S> {
         let device = self.device(number)?.ok_or(MapError::NotAssociated(host))?;
         let is_observed = device.notifier(None).wants(Interest::STEPS);
         let address = if is_observed { device.locate(host)? } else { None }.unwrap_or_default();
-        announced(device, || Step::Disassociate { host, address }, || device.disassociate(host))
+        device.announced(|| Step::Disassociate { host, address }, || device.disassociate(host))
     }
 
     /// Makes `work` a target task, as the `_async` routines do. A program that has no library for
@@ -169,19 +169,6 @@ impl<'a, P: CoiPort, S: HostSettings> Caller<'a, P, S> {
         // the program keeps while it has tasks.
         unsafe { tasks.spawn(after, task) };
     }
-}
-
-/// Runs `work` between the edges of `step`. The end is told even after a failure.
-fn announced<P: CoiPort, T>(
-    device: &Device<P>,
-    step: impl Fn() -> Step<'static>,
-    work: impl FnOnce() -> T,
-) -> T {
-    let notifier = device.notifier(None);
-    notifier.step(Edge::Begin, &step);
-    let outcome = work();
-    notifier.step(Edge::End, &step);
-    outcome
 }
 
 impl<P: CoiPort, S> fmt::Debug for Caller<'_, P, S> {

@@ -1,6 +1,7 @@
 //! The devices of an OpenMP program, as the program numbers them.
 
 use std::fmt;
+use std::sync::Arc;
 
 use offsim_ports::CoiPort;
 
@@ -56,7 +57,7 @@ impl<P: CoiPort, S: HostSettings> Runtime<P, S> {
     /// The device on which a construct with this device number runs, started and with every image
     /// loaded. There is none if the construct runs on the host.
     #[inline]
-    pub fn device_for_construct(&self, number: i64) -> Result<Option<&Device<P>>, Error> {
+    pub fn device_for_construct(&self, number: i64) -> Result<Option<&Arc<Device<P>>>, Error> {
         match (self.settings.policy(), self.platform.device_count()) {
             (Policy::Mandatory, 0) => Err(Error::OffloadIsMandatory),
             (Policy::Disabled, _) | (_, 0) => Ok(None),
@@ -66,7 +67,10 @@ impl<P: CoiPort, S: HostSettings> Runtime<P, S> {
     }
 
     #[inline]
-    fn check_requirements<'a>(&self, device: &'a Device<P>) -> Result<&'a Device<P>, Error> {
+    fn check_requirements<'a>(
+        &self,
+        device: &'a Arc<Device<P>>,
+    ) -> Result<&'a Arc<Device<P>>, Error> {
         match self.requirements.needing_unified_device() {
             Some(clause) if !device.is_unified() => Err(if device.could_be_unified() {
                 Error::LateRequirement(clause)

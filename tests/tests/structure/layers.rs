@@ -34,7 +34,7 @@ impl Layer {
             ["adapters", "check" | "profile"] => Self::Observer,
             ["adapters", "hooks"] => Self::Hooks,
             ["adapters", "report"] => Self::Report,
-            ["adapters", "rust" | "liboffload" | "omptarget", ..] => Self::FrontEnd,
+            ["adapters", "rust" | "liboffload" | "omptarget" | "gomp", ..] => Self::FrontEnd,
             ["adapters", "cli", ..] => Self::Command,
             ["tests" | "benches", ..] => Self::Tests,
             _ => return None,

@@ -96,8 +96,10 @@ impl Device {
         }
         // A kernel that is given no data may well have no access to check.
         let is_argument = |item: &Item| matches!(item.map_item(), Some(MapItem::Map(it)) if it.role == Role::Argument);
-        let lacks_checks =
-            operation.launch.as_ref().is_some_and(|it| self.uninstrumented.contains(&*it.symbol));
+        let lacks_checks = operation
+            .launch
+            .as_ref()
+            .is_some_and(|it| it.lacks_checks || self.uninstrumented.contains(&*it.symbol));
         let is_instrumented = !(lacks_checks && operation.items.iter().any(is_argument));
         self.last_kernel = Some((operation.directive.clone(), self.greatest_id));
         self.view.iter().for_each(|view| view.set_running_kernels(true));

@@ -1,4 +1,4 @@
-//! OpenMP's routines for device memory, and LLVM's, which libomp's `omp_alloc` calls too.
+//! LLVM's routines for device memory, which libomp's `omp_alloc` calls too.
 
 use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
@@ -29,7 +29,6 @@ macro_rules! allocators {
 
 // Pinned host memory is shared too, since a GPU's kernels can reach it.
 allocators! {
-    omp_target_alloc, omp_target_free: Device;
     llvm_omp_target_alloc_device, llvm_omp_target_free_device: Device;
     llvm_omp_target_alloc_shared, llvm_omp_target_free_shared: Shared;
     llvm_omp_target_alloc_host, llvm_omp_target_free_host: Shared;

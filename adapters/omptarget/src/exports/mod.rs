@@ -5,13 +5,11 @@
 
 mod allocators;
 mod constructs;
-mod copies;
 mod flang;
 mod hooks;
 mod information;
 mod interop;
 mod legacy;
-mod memory;
 mod pinning;
 mod queries;
 mod record;

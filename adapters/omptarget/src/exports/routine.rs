@@ -1,32 +1,39 @@
-//! What all of OpenMP's routines do about a failure.
+//! OpenMP's routines for device memory, and what LLVM's own routines share with them.
 
-use std::ffi::c_int;
+use std::ffi::{c_int, c_void};
 
-use offsim_ports::CoiError;
+use offsim_openmp_shared::routines::{self, FrontEnd};
 use offsim_runtime_host::Error;
 
-use crate::problem::Problem;
+use crate::abi::c_array;
+use crate::fatal::Llvm;
+use crate::libomp::{Dependence, Settings, Tasks};
 use crate::runtime::Caller;
-use crate::{activity, fatal, start};
+use crate::start;
 
-/// Runs the body of the routine `name`. A routine's result has no room for the cause of a failure,
-/// so a warning gives that. Only a dead device ends the program, since its data is lost.
-pub(super) fn routine<T>(name: &str, body: impl FnOnce(Caller) -> Result<T, Error>) -> Option<T> {
-    let place = || format!("in {name}");
-    start::library().inspect(|library| library.watch_for_exit());
-    match activity::during(&place, || body(start::caller())) {
-        Ok(value) => Some(value),
-        Err(error @ Error::Port { cause: CoiError::ProcessDied(_), .. }) => {
-            fatal::abort(&Problem::from(error).at(place()))
-        }
-        Err(error) => {
-            tracing::warn!("{name} failed: {}", Problem::from(error));
-            None
-        }
+offsim_openmp_shared::export_routines!(Llvm);
+
+impl FrontEnd for Llvm {
+    type Settings = Settings;
+
+    fn caller() -> Caller {
+        start::library().inspect(|library| library.watch_for_exit());
+        start::caller()
+    }
+
+    unsafe fn later(count: c_int, objects: *const c_void, work: impl FnOnce()) {
+        // SAFETY: the list has `count` initialised objects, each of which is a pointer in libomp.
+        let after = unsafe {
+            let objects =
+                c_array(objects.cast::<*const Dependence>(), count.try_into().unwrap_or(0));
+            objects.iter().flat_map(|&it| Dependence::of_object(it)).copied().collect::<Vec<_>>()
+        };
+        // SAFETY: `work` may run on another thread, and what it uses outlasts the task.
+        unsafe { start::caller().spawn(Tasks::get(), &after, work) };
     }
 }
 
-/// Runs a [`routine`] that returns 0 on success, and -1 on failure.
-pub(super) fn status(name: &str, body: impl FnOnce(Caller) -> Result<(), Error>) -> c_int {
-    routine(name, body).map_or(-1, |()| 0)
+/// Runs the body of the routine `name`, and warns if that fails.
+pub(super) fn routine<T>(name: &str, body: impl FnOnce(Caller) -> Result<T, Error>) -> Option<T> {
+    routines::routine::<Llvm, T>(name, body)
 }

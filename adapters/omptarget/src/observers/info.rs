@@ -208,7 +208,8 @@ fn describe_clause(clause: &Clause, verb: Verb) -> Option<(String, Option<Span<H
         }
         MapItem::Map(Mapping { modifiers, span, .. }) => (map_type(modifiers, verb), Some(span)),
         MapItem::AddressOf { span, .. } => ("address".into(), Some(span)),
-        MapItem::Attach { .. } => ("attach".into(), None),
+        MapItem::Value(span) | MapItem::Descriptor { span, .. } => ("by value".into(), Some(span)),
+        MapItem::Attach { .. } | MapItem::Pointer(_) => ("attach".into(), None),
         MapItem::Capture { variable, .. } => ("capture".into(), Some(variable)),
     })
 }

@@ -7,7 +7,7 @@ const LEVEL_VARIABLE: &str = "OFFSIM_LOG";
 
 /// Sends events to standard error: warnings, or whatever level the variable names. The
 /// subscriber is this library's own, and does not affect a Rust program that loads it.
-pub(crate) fn install() {
+pub fn install() {
     let text = std::env::var_os(LEVEL_VARIABLE).unwrap_or_default();
     let text = text.to_string_lossy();
     let level =
@@ -24,11 +24,7 @@ pub(crate) fn install() {
 
 /// The value of the environment variable `name`, unless it is unset or blank. One that `parse`
 /// refuses counts as unset, after a warning that it is not what is `wanted`.
-pub(crate) fn setting<T>(
-    name: &str,
-    wanted: &str,
-    parse: impl FnOnce(&str) -> Option<T>,
-) -> Option<T> {
+pub fn setting<T>(name: &str, wanted: &str, parse: impl FnOnce(&str) -> Option<T>) -> Option<T> {
     let text = std::env::var_os(name)?;
     let text = text.to_string_lossy();
     let value = parse(Some(text.trim()).filter(|text| !text.is_empty())?);

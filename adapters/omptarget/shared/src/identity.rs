@@ -8,11 +8,11 @@ static IDENTITY: OnceLock<DeviceIdentity> = OnceLock::new();
 
 /// The host has no identity, and neither has a unified device, which runs in the host's process.
 #[inline]
-pub(crate) fn get() -> Option<DeviceIdentity> {
+pub fn get() -> Option<DeviceIdentity> {
     IDENTITY.get().copied()
 }
 
 /// Makes this process a device for good.
-pub(crate) fn set(identity: DeviceIdentity) {
+pub fn set(identity: DeviceIdentity) {
     IDENTITY.get_or_init(|| identity);
 }

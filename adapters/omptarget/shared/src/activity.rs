@@ -12,7 +12,7 @@ thread_local! {
 
 /// Runs `body` as the directive or the routine that `place` describes.
 #[inline]
-pub(crate) fn during<T>(place: &dyn Fn() -> String, body: impl FnOnce() -> T) -> T {
+pub fn during<T>(place: &dyn Fn() -> String, body: impl FnOnce() -> T) -> T {
     struct Restore(Option<NonNull<Place<'static>>>);
     impl Drop for Restore {
         #[inline]
@@ -26,7 +26,7 @@ pub(crate) fn during<T>(place: &dyn Fn() -> String, body: impl FnOnce() -> T) ->
 }
 
 /// Where this thread is in the user's program, if it is working in this library.
-pub(crate) fn place() -> Option<String> {
+pub fn place() -> Option<String> {
     // SAFETY: `during` takes the pointer back before its `place` goes, so the call that set it is
     // still on this thread's stack.
     CURRENT.get().map(|place| (unsafe { place.as_ref() }.0)())

@@ -10,7 +10,7 @@ use offsim_runtime_host::Error;
 
 /// A failure, in words for the user. It is boxed to keep results small on the fast path.
 #[derive(Debug)]
-pub(crate) struct Problem(Box<Details>);
+pub struct Problem(Box<Details>);
 
 #[derive(Debug, Default)]
 struct Details {
@@ -22,28 +22,35 @@ struct Details {
 }
 
 impl Problem {
+    /// A problem of which only the message is known so far.
     #[cold]
-    pub(crate) fn new(message: impl fmt::Display) -> Self {
+    pub fn new(message: impl fmt::Display) -> Self {
         Self(Box::new(Details { message: message.to_string(), ..Details::default() }))
     }
 
-    pub(crate) fn about(mut self, variable: Option<String>) -> Self {
+    /// Names the variable that is at fault.
+    #[must_use]
+    pub fn about(mut self, variable: Option<String>) -> Self {
         self.0.variable = variable;
         self
     }
 
-    pub(crate) fn at(mut self, place: String) -> Self {
+    /// Says where in the program the problem arose.
+    #[must_use]
+    pub fn at(mut self, place: String) -> Self {
         self.0.place = Some(place);
         self
     }
 
-    pub(crate) fn help(mut self, help: impl Into<Cow<'static, str>>) -> Self {
+    /// Adds advice, in place of any that the error came with.
+    #[must_use]
+    pub fn help(mut self, help: impl Into<Cow<'static, str>>) -> Self {
         self.0.help = Some(help.into());
         self
     }
 
     /// Whether the cause is another thread's crash, which that thread will report, or its exit.
-    pub(crate) fn is_caused_by_another_thread(&self) -> bool {
+    pub fn is_caused_by_another_thread(&self) -> bool {
         self.0.is_caused_by_another_thread
     }
 }

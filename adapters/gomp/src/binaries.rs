@@ -1,0 +1,171 @@
+//! The program's executable and libraries, each of which is also a device's image.
+//!
+//! Without an offload compiler, a binary does not register itself. So the loader's list is read again
+//! whenever it has changed.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+use object::read::elf::ElfFile64;
+use object::{Object, ObjectSection, ObjectSymbol, ReadCache};
+use offsim_backend::Port;
+use offsim_domain::{Address, ByteLen, HostAddr, Span};
+use offsim_linux::memory::read_own;
+use offsim_linux::modules;
+use offsim_linux::sync::Mutex;
+use offsim_runtime_host::{Code, Image, ImageId, Platform, Symbol, SymbolKind};
+
+use crate::device::FileName;
+
+/// The section with the address and the size of each global that a directive declares for devices.
+const GLOBALS: &str = ".gnu.offload_vars";
+/// This bit of a global's size says that it is in a `link` clause.
+const LINKED: u64 = 1 << 63;
+
+type Elf<'a> = ElfFile64<'a, object::LittleEndian, &'a ReadCache<File>>;
+
+/// The binaries that are loaded.
+#[derive(Debug, Default)]
+pub(crate) struct Binaries {
+    /// The loader's generation that `known` is of.
+    generation: AtomicU64,
+    known: Mutex<Vec<Binary>>,
+}
+
+#[derive(Debug)]
+struct Binary {
+    /// The path by which the loader found it, which is empty for the executable.
+    name: PathBuf,
+    base: u64,
+    code: Span<HostAddr>,
+    /// The generation in which it was first seen.
+    generation: u64,
+    /// The addresses of its globals that devices have.
+    globals: Vec<u64>,
+    /// Another binary may declare its globals, so it may have several images.
+    images: Vec<ImageId>,
+}
+
+impl Binaries {
+    /// Brings the images of `platform` up to date with what is loaded.
+    #[inline]
+    pub(crate) fn refresh(&self, platform: &Platform<Port>) {
+        let generation = modules::generation();
+        if self.generation.load(Acquire) != generation {
+            self.read(platform, generation);
+        }
+    }
+
+    #[cold]
+    fn read(&self, platform: &Platform<Port>, generation: u64) {
+        let mut loaded = Vec::new();
+        modules::find_map(|module| {
+            loaded.extend(Binary::new(module, generation));
+            None::<()>
+        });
+        let mut known = self.known.lock();
+        for gone in known.extract_if(.., |old| !loaded.iter().any(|it| it.is_same(old))) {
+            gone.images.iter().for_each(|&image| platform.unregister(image, Code::Unload));
+        }
+        loaded.retain(|new| !known.iter().any(|it| it.is_same(new)));
+        let globals: BTreeMap<_, _> = loaded.iter().flat_map(Binary::declared_globals).collect();
+        known.append(&mut loaded);
+        // A library's global may lie in the executable, or in an earlier library.
+        let mut by_base = BTreeMap::<_, Vec<_>>::new();
+        for (address, size) in globals {
+            let base = modules::with_module_at(address, |module| module.base());
+            by_base.entry(base).or_default().push((address, size));
+        }
+        for binary in known.iter_mut() {
+            let mut globals = by_base.remove(&Some(binary.base)).unwrap_or_default();
+            globals.retain(|(address, _)| !binary.globals.contains(address));
+            if !globals.is_empty() {
+                binary.add_image(platform, &globals);
+            }
+        }
+        self.generation.store(generation, Release);
+    }
+
+    /// Makes an image of the binary that has `kernel`, and says whether there is such a binary.
+    #[cold]
+    pub(crate) fn add_kernel(&self, platform: &Platform<Port>, kernel: HostAddr) -> bool {
+        let mut known = self.known.lock();
+        let mut binary =
+            known.iter_mut().find(|it| (it.code.start()..it.code.end()).contains(&kernel));
+        if let Some(binary) = binary.as_mut().filter(|it| it.images.is_empty()) {
+            binary.add_image(platform, &[]);
+        }
+        binary.is_some()
+    }
+}
+
+impl Binary {
+    fn new(module: modules::Module<'_>, generation: u64) -> Option<Self> {
+        let code = module.code();
+        let code =
+            Span::new(HostAddr::new(code.start), ByteLen::new(code.end - code.start)).ok()?;
+        let (name, base) = (module.path().into(), module.base());
+        Some(Self { name, base, code, generation, globals: Vec::new(), images: Vec::new() })
+    }
+
+    fn is_same(&self, other: &Self) -> bool {
+        (&self.name, self.code) == (&other.name, other.code)
+    }
+
+    fn with_file<T>(&self, read: impl FnOnce(&Elf<'_>) -> Option<T>) -> Option<T> {
+        let path =
+            if self.name.as_os_str().is_empty() { "/proc/self/exe".as_ref() } else { &*self.name };
+        read(&Elf::parse(&ReadCache::new(File::open(path).ok()?)).ok()?)
+    }
+
+    /// The address and the size of each global that the binary declares.
+    fn declared_globals(&self) -> Vec<(u64, u64)> {
+        let read = |file: &Elf<'_>| {
+            let section = file.section_by_name(GLOBALS)?;
+            // The loader has relocated the table, so it is read from memory.
+            let mut table = vec![0; usize::try_from(section.size()).ok()?];
+            read_own(self.base.wrapping_add(section.address()), &mut table).ok()?;
+            let words: Vec<_> =
+                table.as_chunks().0.iter().map(|it| u64::from_ne_bytes(*it)).collect();
+            Some(words.as_chunks().0.iter().map(|&[address, size]| (address, size)).collect())
+        };
+        self.with_file(read).unwrap_or_default()
+    }
+
+    /// The names of the symbols at `globals`, as far as the file has them.
+    fn names(&self, globals: &[(u64, u64)]) -> BTreeMap<u64, String> {
+        let read = |file: &Elf<'_>| {
+            let named = file.symbols().chain(file.dynamic_symbols()).filter_map(|symbol| {
+                let address = self.base.wrapping_add(symbol.address());
+                globals.binary_search_by_key(&address, |global| global.0).ok()?;
+                (symbol.size() > 0).then_some((address, symbol.name().ok()?.to_owned()))
+            });
+            Some(named.collect())
+        };
+        self.with_file(read).unwrap_or_default()
+    }
+
+    /// Registers the binary as an image with these `globals`, which are in the order of their addresses.
+    fn add_image(&mut self, platform: &Platform<Port>, globals: &[(u64, u64)]) {
+        let is_named = platform.is_observed() && !globals.is_empty();
+        let names = if is_named { self.names(globals) } else { BTreeMap::new() };
+        let symbols = globals.iter().filter_map(|&(address, size)| {
+            let span = Span::new(HostAddr::new(address), ByteLen::new(size & !LINKED)).ok()?;
+            let kind = if size & LINKED == 0 { SymbolKind::Variable } else { SymbolKind::Linked };
+            let name = names.get(&address).map_or("", String::as_str);
+            (!span.is_empty()).then(|| Symbol::new(name, kind(span)))
+        });
+        let path = std::path::absolute(&self.name).unwrap_or_default();
+        let name = FileName { generation: self.generation, path: path.as_os_str().as_bytes() };
+        // SAFETY: the file is the program's own, and each symbol is a global that lies in it. This
+        // library's sink opens the file that such a name says.
+        let image =
+            unsafe { Image::new(Ok(&[]), symbols.collect()).in_file(&name.encode(), self.code) };
+        self.globals.extend(globals.iter().map(|global| global.0));
+        self.images.push(platform.register(image));
+    }
+}
