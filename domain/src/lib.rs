@@ -22,6 +22,7 @@ pub mod check;
 mod checked_span;
 mod cpus;
 mod error;
+pub mod fortran;
 pub mod intel;
 mod memory;
 mod names;

@@ -92,6 +92,11 @@ impl Operation {
         Some(&self.items.get(position)?.variable.as_ref()?.expression)
     }
 
+    /// The [label](Variable::label) of the item at `position`, if it has a name.
+    pub fn label(&self, position: usize) -> Option<&str> {
+        Some(self.items.get(position)?.variable.as_ref()?.label())
+    }
+
     /// The position of the item that a copy of the host's bytes at `start` is for.
     ///
     /// `first` is the first item that needs the copy's buffer. That may be a whole struct, while
@@ -122,8 +127,15 @@ impl Item {
         }
     }
 
-    /// The distance from the item's base to `address`, unless that is too far for one object.
+    /// The address from which the item's offsets count. GCC does not say where an item's object
+    /// starts, but the search for its name has shown that.
+    pub fn origin(&self) -> Option<HostAddr> {
+        let object = self.variable.as_ref().and_then(|it| it.object.as_ref());
+        object.map(|it| HostAddr::new(it.start)).or(self.base)
+    }
+
+    /// The distance from the item's [origin](Self::origin) to `address`, unless that is too far for one object.
     pub fn offset_of(&self, address: HostAddr) -> Option<i64> {
-        Some(address.offset_from(self.base?)).filter(|offset| offset.unsigned_abs() < 1 << 40)
+        Some(address.offset_from(self.origin()?)).filter(|offset| offset.unsigned_abs() < 1 << 40)
     }
 }

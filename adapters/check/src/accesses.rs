@@ -167,7 +167,10 @@ impl State {
         let without_buffer = match (access.detection, target) {
             (_, Some(target)) => Some(pointers::of_kernel(number, device, target)),
             (Detection::Crash { signal, is_stack_overflow }, _) => {
-                Some(crashes::of_kernel(number, signal, is_stack_overflow, access.bytes))
+                let is_fault = !is_stack_overflow && !access.bytes.is_empty();
+                let unmapped = is_fault.then(|| pointers::of_null(number, device, at)).flatten();
+                let crash = || crashes::of_kernel(number, signal, is_stack_overflow, access.bytes);
+                Some(unmapped.unwrap_or_else(crash))
             }
             (Detection::Shadow, _) => device.view.as_ref().and_then(|view| {
                 let is_inside =

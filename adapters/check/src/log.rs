@@ -11,7 +11,7 @@ use std::ops::Range;
 use std::time::SystemTime;
 
 use offsim_domain::check::{Entry, Finding, Frame, Kind, LOG_VARIABLE, Names, Remark};
-use offsim_domain::source::{Directive, Variable};
+use offsim_domain::source::Directive;
 use offsim_linux::job::own_rank;
 use offsim_linux::log_channel::Writer;
 use offsim_linux::process::Owner;
@@ -24,7 +24,7 @@ const CAPACITY: u32 = 2 << 30;
 const KEY_FRAMES: usize = 4;
 
 /// Findings that have the same key are counted as one.
-type Key = (Kind, Option<Variable>, Vec<u64>, [Option<Directive>; 2]);
+type Key = (Kind, Option<(String, Option<u32>)>, Vec<u64>, [Option<Directive>; 2]);
 
 /// The findings of one checker in one process. A forked child starts with none, in a log of its own.
 #[derive(Debug)]
@@ -131,7 +131,8 @@ impl Log {
         self.open();
         let places = finding.frames.iter().take(KEY_FRAMES).map(|frame| frame.address).collect();
         let directives = [finding.during.clone(), finding.mapped.clone()];
-        let key = (finding.kind, finding.variable.clone(), places, directives);
+        let variable = finding.variable.as_ref().map(|it| (it.label().to_owned(), it.line));
+        let key = (finding.kind, variable, places, directives);
         if let Some(&number) = self.numbers.get(&key) {
             self.findings[number].count += 1;
             // A crash then loses no more than half of a count, and the log stays small.

@@ -24,6 +24,7 @@ pub mod copy;
 pub mod crash;
 mod crash_mark;
 mod entry;
+pub mod frames;
 mod instruction;
 pub mod interpose;
 pub mod job;

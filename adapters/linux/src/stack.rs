@@ -74,15 +74,19 @@ pub fn caller_of_this_module() -> Option<u64> {
 
 /// The return addresses on this thread's stack, from the innermost call into this module outwards.
 fn outside_this_module(buffer: &mut [*mut c_void]) -> impl Iterator<Item = u64> {
+    let is_ours = |frame: &u64| is_in_this_module(*frame);
+    // A sanitizer's wrapper of `backtrace` may come first.
+    return_addresses(buffer).skip_while(move |frame| !is_ours(frame)).skip_while(is_ours)
+}
+
+/// Whether `address` is in the code of the module that this crate is linked into.
+pub(crate) fn is_in_this_module(address: u64) -> bool {
     unsafe extern "C" {
         // The linker defines these two at the start of each module and at the end of its code.
         static __ehdr_start: u8;
         static _etext: u8;
     }
-    let (start, end) = ((&raw const __ehdr_start).addr() as u64, (&raw const _etext).addr() as u64);
-    let is_ours = move |frame: &u64| (start..end).contains(frame);
-    // A sanitizer's wrapper of `backtrace` may come first.
-    return_addresses(buffer).skip_while(move |frame| !is_ours(frame)).skip_while(is_ours)
+    ((&raw const __ehdr_start).addr()..(&raw const _etext).addr()).contains(&(address as usize))
 }
 
 /// The return addresses on this thread's stack, innermost first, as far as `buffer` holds them.

@@ -47,7 +47,7 @@ pub(crate) fn variable(name: &[u8]) -> Option<Variable> {
         .rsplit(|&byte| byte == b';')
         .nth(3)
         .and_then(|it| str::from_utf8(it).ok()?.parse().ok());
-    Some(Variable { expression: expression(name)?.into(), line, module: None })
+    Some(Variable { line, ..Variable::named(expression(name)?) })
 }
 
 /// What `expression` says of the step of each of its subscripts, last first. Where it has no more

@@ -84,11 +84,11 @@ fn value_bytes(plan: &Plan) -> (u64, u64) {
 fn name<'a>(operation: &'a Operation, step: &Step<'_>) -> Option<&'a str> {
     match *step {
         Step::Allocate { item: Some(item), .. } | Step::Attach { item, .. } => {
-            operation.expression(item)
+            operation.label(item)
         }
         Step::Copy { item, host, .. } => operation
-            .expression(operation.copied_item(item, host.start()))
-            .or_else(|| operation.expression(item)),
+            .label(operation.copied_item(item, host.start()))
+            .or_else(|| operation.label(item)),
         Step::Call { .. } => Some(&operation.launch.as_ref()?.symbol),
         _ => None,
     }

@@ -5,7 +5,8 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::kind::Kind;
-use crate::source::{Directive, Variable};
+use crate::fortran::Bounds;
+use crate::source::{Directive, Model, Variable};
 
 /// The size of the largest struct that a call passes in registers. Larger ones are copied as blocks.
 pub const STRUCT_IN_REGISTERS: usize = 16;
@@ -47,6 +48,8 @@ pub struct Alias {
     pub name: String,
     /// Where that points, counted as the finding's offsets are.
     pub offset: i64,
+    /// Its bounds, if it is a Fortran array.
+    pub bounds: Option<Bounds>,
 }
 
 /// How a kernel or a copy died.
@@ -86,6 +89,11 @@ pub struct Finding {
     pub alias: Option<Alias>,
     /// If the data lies behind a pointer that is stored in the variable, that pointer's offset.
     pub pointer: Option<i64>,
+    /// The bounds that follow that pointer, if it may be the start of a Fortran array descriptor.
+    pub bounds: Option<Bounds>,
+    /// If the kernel was given null for the variable, because its target is not mapped, the names of
+    /// the kernel's other null pointers. The access may have gone through one of those instead.
+    pub other_nulls: Option<Vec<String>>,
     /// The first byte that is at fault.
     pub offset: Option<i64>,
     /// The bytes that are mapped. For an oversized section, they are the bytes that the host has.
@@ -138,6 +146,8 @@ impl Finding {
             basis: Basis::Item,
             alias: None,
             pointer: None,
+            bounds: None,
+            other_nulls: None,
             offset: None,
             extent: None,
             wanted: None,
@@ -158,6 +168,16 @@ impl Finding {
             crash: None,
             callee: None,
         }
+    }
+
+    /// The programming model of the directive that is nearest to the finding.
+    pub fn model(&self) -> Model {
+        self.nearest_directive().map(|it| it.model).unwrap_or_default()
+    }
+
+    /// The directive beside which an edit would most likely go.
+    pub(super) fn nearest_directive(&self) -> Option<&Directive> {
+        self.during.as_ref().or(self.kernels.first()).or(self.mapped.as_ref())
     }
 
     /// Every path of an executable or a library that the finding has.

@@ -7,7 +7,8 @@
 use super::finding::{Basis, Callee, Finding};
 use super::kind::Kind;
 use super::names::Names;
-use crate::source::{Directive, Verb};
+use super::spelling::{Copies, LENGTH, Spelling};
+use crate::source::{Directive, Language, Model, Verb};
 
 impl Finding {
     /// What would mend the bug, as far as that can be known.
@@ -16,108 +17,117 @@ impl Finding {
         if directives.into_iter().flatten().any(|directive| directive.verb == Verb::Offload) {
             return self.help_of_offload().to_owned();
         }
-        let about_data = names.variable.as_deref().and_then(|it| self.help_about(it, names));
-        about_data.unwrap_or_else(|| self.help_without_names().to_owned())
+        let object = self.variable.as_ref().and_then(|it| it.object.as_ref());
+        let variable = names.variable.as_deref().filter(|_| object.is_none_or(|it| it.is_in_scope));
+        let about_data = variable.and_then(|it| self.help_about(it, names));
+        // An edit of `b(2)%u` would mend only one pass of the loop that has `b(k)%u`.
+        let is_one_of_many =
+            object.and(self.variable.as_ref()).is_some_and(|it| it.label() != it.name());
+        let about_data = about_data.filter(|help| !is_one_of_many || help.ends_with('?'));
+        about_data.unwrap_or_else(|| self.help_without_names())
     }
 
     fn help_about(&self, variable: &str, names: &Names) -> Option<String> {
-        let (item, device) = (self.item(variable, names), self.device_clause());
+        let (item, spelling) = (self.item(variable, names), self.spelling());
         if let Some(missing) = &names.missing_item {
             let length = if missing.ends_with(":N]") { LENGTH } else { "" };
             return Some(format!("list `{missing}` in the clause that maps the others{length}"));
         }
         Some(match self.kind {
-            Kind::HostAccess if names.is_container => format!(
-                "mapping a container leaves its elements behind; can the region use \
-                 `auto *p = {variable}.data()` instead, with `map(tofrom: p[0:{variable}.size()])`?"
-            ),
-            Kind::HostAccess if variable.contains('[') => format!(
-                "mapping an array of pointers leaves their targets behind; is each one mapped, as \
-                 by `map(tofrom: {variable}[0:N])`?"
-            ),
-            Kind::HostAccess if names.is_constant => {
-                format!("add `map(to: {variable}[0:N])`{LENGTH}")
-            }
-            Kind::HostAccess => format!("add `map(tofrom: {variable}[0:N])`{LENGTH}"),
+            Kind::HostAccess => self.help_of_host_access(variable, names)?,
             Kind::PartialOverlap => {
                 let whole = names.section_around(self.extent.as_ref()?, self.wanted.as_ref()?)?;
                 format!("a mapping cannot grow; can the first directive map all of `{whole}`?")
             }
             Kind::NotPresent => format!(
-                "should an earlier directive map it, such as `#pragma omp target data map({item})` \
-                 around this one?"
+                "should an earlier directive map it, such as `{}` around this one?",
+                spelling.data_region(&item)
             ),
             Kind::UseAfterUnmap if self.is_mapping() => format!(
-                "should it stay mapped until this kernel has run, as it would inside one \
-                 `#pragma omp target data map({item})`?"
+                "should it stay mapped until this kernel has run, as it would inside one `{}`?",
+                spelling.data_region(&item)
             ),
             Kind::Leak if self.unmatched.is_some() => {
-                format!(
-                    "add `#pragma omp target exit data map(release: {item}){device}` to match it"
-                )
+                format!("add `{}` to match it", spelling.release(&item))
             }
-            Kind::Leak => {
-                format!(
-                    "add `#pragma omp target exit data map(delete: {item}){device}` after its last use"
-                )
-            }
+            Kind::Leak => format!("add `{}` after its last use", spelling.delete(&item)),
             Kind::OutOfBounds if self.is_mapping() => self.help_of_overrun(names)?,
             Kind::OversizedSection => {
                 let most = names.section(self.extent.as_ref()?)?;
-                format!("a length counts elements; should the section be at most `{most}`?")
+                let why = match names.language {
+                    Language::C => "a length counts elements",
+                    Language::Fortran => "the array is smaller than this directive takes it to be",
+                };
+                format!("{why}; should the section be at most `{most}`?")
             }
             Kind::Uninitialized => self.help_of_unwritten(&item)?,
             Kind::StaleDevice if self.is_update_risky => format!(
-                "should `#pragma omp target update to({item}){device}` follow each change by the host, \
-                 narrowed to what the host has changed if kernels change `{variable}` too?"
+                "should `{}` follow each change by the host, narrowed to what the host has changed if \
+                 kernels change `{variable}` too?",
+                spelling.update_device(&item)
             ),
             Kind::StaleHost if self.is_update_risky && self.unmatched.is_none() => {
                 let item = self.item_at_kernel(names).unwrap_or(item);
                 format!(
-                    "should `#pragma omp target update from({item}){device}` follow the kernel, \
-                     narrowed to what the kernel has changed if the host has values of its own there?"
+                    "should `{}` follow the kernel, narrowed to what the kernel has changed if the host \
+                     has values of its own there?",
+                    spelling.update_host(&item)
                 )
             }
             Kind::StaleDevice => {
                 let item = self.item_at_kernel(names).unwrap_or(item);
-                format!("add `#pragma omp target update to({item}){device}` before the kernel")
+                format!("add `{}` before the kernel", spelling.update_device(&item))
             }
             Kind::StaleHost => self.help_of_stale_host(item, names),
             Kind::FreedWhileMapped if self.wanted.is_some() => {
-                format!(
-                    "add `#pragma omp target exit data map(delete: {item}){device}` before it is freed"
-                )
+                format!("add `{}` before it is freed", spelling.delete(&item))
             }
             Kind::HostCall if self.callee != Some(Callee::Virtual) => format!(
-                "a function has another address on the device; can a target region set `{variable}`?"
+                "a function has another address on the device; can a {} set `{variable}`?",
+                spelling.model.region()
             ),
             _ => return None,
         })
     }
 
-    fn help_without_names(&self) -> &'static str {
-        match self.kind {
+    fn help_without_names(&self) -> String {
+        let spelling = self.spelling();
+        let region = spelling.model.region();
+        let help = match self.kind {
             Kind::HostAccess => "is the target of each pointer that the kernel follows mapped?",
-            Kind::DeviceAccess => {
-                "should the data be copied with `omp_target_memcpy`, or be used in a target region?"
-            }
+            Kind::DeviceAccess => &format!(
+                "should the data be copied with `{}`, or be used in a {region}?",
+                spelling.choose("omp_target_memcpy", "acc_memcpy_from_device")
+            ),
             Kind::PartialOverlap => "a mapping cannot grow; can the first directive map it all?",
             Kind::NotPresent => "should an earlier directive map it?",
             Kind::UseAfterUnmap => "should it stay on the device until this kernel has run?",
-            Kind::Leak => "does each `target enter data` have its `target exit data`?",
+            Kind::Leak => spelling.choose(
+                "does each `target enter data` have its `target exit data`?",
+                "does each `enter data` have its `exit data`?",
+            ),
             Kind::OutOfBounds => "is the data on the device too short, or is the index wrong?",
+            Kind::OversizedSection if spelling.language == Language::Fortran => {
+                "is the array as large as this directive takes it to be?"
+            }
             Kind::OversizedSection => "does the section's length count elements, and not bytes?",
             Kind::Uninitialized => "should a kernel, or a copy from the host, write it first?",
-            Kind::StaleDevice => "is a `target update to` missing before the kernel?",
-            Kind::StaleHost => "is a `target update from`, or the map type `from`, missing?",
+            Kind::StaleDevice => spelling.choose(
+                "is a `target update to` missing before the kernel?",
+                "is an `update device` missing before the kernel?",
+            ),
+            Kind::StaleHost => spelling.choose(
+                "is a `target update from`, or the map type `from`, missing?",
+                "is an `update self`, or a `copyout`, missing?",
+            ),
             Kind::FreedWhileMapped => "can it be freed only after it is unmapped?",
-            Kind::HostCall if self.callee == Some(Callee::Virtual) => {
-                "an object that is made on the host keeps the host's vtable; can a target region \
+            Kind::HostCall if self.callee == Some(Callee::Virtual) => &format!(
+                "an object that is made on the host keeps the host's vtable; can a {region} \
                  construct it instead?"
-            }
-            Kind::HostCall => {
-                "a function has another address on the device; can a target region take the address?"
-            }
+            ),
+            Kind::HostCall => &format!(
+                "a function has another address on the device; can a {region} take the address?"
+            ),
             Kind::Crash if self.touch.is_some_and(|it| it.is_on_host) => {
                 "does the section run past the host's memory, or into memory that is protected?"
             }
@@ -125,7 +135,42 @@ impl Finding {
                 "does the kernel have large local arrays, or recursion that does not end?"
             }
             Kind::Crash => "",
-        }
+        };
+        help.into()
+    }
+
+    fn help_of_host_access(&self, variable: &str, names: &Names) -> Option<String> {
+        self.other_nulls.as_ref().is_none_or(Vec::is_empty).then_some(())?;
+        let spelling = self.spelling();
+        let (target, length) = spelling.target_of(variable);
+        // Only OpenMP in C lets one directive list both a struct and the target of its member.
+        let needs_own_directive = self.pointer.is_some()
+            && (spelling.model == Model::OpenAcc || spelling.language == Language::Fortran);
+        Some(if names.is_container {
+            format!(
+                "mapping a container leaves its elements behind; can the region use \
+                 `auto *p = {variable}.data()` instead, with `{}`?",
+                spelling.clause(Copies::InAndOut, &format!("p[0:{variable}.size()]"))
+            )
+        } else if variable.contains('[') {
+            format!(
+                "mapping an array of pointers leaves their targets behind; is each one mapped, as \
+                 by `{}`?",
+                spelling.clause(Copies::InAndOut, &target)
+            )
+        } else if needs_own_directive && variable.contains(['.', '>', '%']) {
+            let what = match spelling.language {
+                Language::C => "a struct leaves the targets of its pointers",
+                Language::Fortran => "a derived type leaves its allocatable and pointer components",
+            };
+            let enter = spelling.enter_data(&target);
+            format!("mapping {what} behind; is `{enter}` missing after that?")
+        } else {
+            let copies = if names.is_constant { Copies::In } else { Copies::InAndOut };
+            // Fortran maps an array that has no clause, so adding one would change nothing.
+            (spelling.language == Language::C).then_some(())?;
+            format!("add `{}`{length}", spelling.clause(copies, &target))
+        })
     }
 
     fn help_of_overrun(&self, names: &Names) -> Option<String> {
@@ -143,52 +188,58 @@ impl Finding {
     }
 
     fn help_of_unwritten(&self, item: &str) -> Option<String> {
+        let spelling = self.spelling_at(self.mapped.as_ref());
         if let Some(source) = &self.copied_from {
             return Some(format!(
                 "a kernel has copied `{source}` before anything wrote that; should that be mapped \
-                 with `to`?"
+                 with `{}`?",
+                spelling.map_type(Copies::In)
             ));
         }
-        let device = self.device_clause();
-        let map_type = if self.is_mapped_from { "tofrom" } else { "to" };
+        let copies = if self.is_mapped_from { Copies::InAndOut } else { Copies::In };
         match self.basis {
             _ if !self.is_mapping() => None,
             // The host may fill the data only after the data directive, and `to` would hide that.
             Basis::Item if self.mapped.as_ref().is_some_and(|it| it.verb != Verb::Target) => {
                 Some(format!(
                     "should a kernel write it first, or does the host have its values, to be sent by \
-                     `map({map_type}: {item})` or later by `#pragma omp target update to({item}){device}`?"
+                     `{}` or later by `{}`?",
+                    spelling.clause(copies, item),
+                    self.spelling().update_device(item)
                 ))
             }
             Basis::Item => Some(format!(
-                "if the host has its values, map it with `map({map_type}: {item})`; if not, write \
-                 it in a kernel first"
+                "if the host has its values, map it with `{}`; if not, write it in a kernel first",
+                spelling.clause(copies, item)
             )),
             _ => Some(format!(
-                "should a kernel, or `#pragma omp target update to({item}){device}`, write it first?"
+                "should a kernel, or `{}`, write it first?",
+                self.spelling().update_device(item)
             )),
         }
     }
 
     fn help_of_stale_host(&self, item: String, names: &Names) -> String {
-        let device = self.device_clause();
+        let spelling = self.spelling();
         let is_one_construct = |released: &Directive| {
             self.mapped.as_ref().is_some_and(|it| it.location == released.location)
         };
         match &self.released {
             _ if self.unmatched.is_some() => format!(
-                "a `target enter data` with no matching exit kept it from being copied back; add \
-                 `#pragma omp target exit data map(release: {item}){device}` to match it"
+                "{} with no matching exit kept it from being copied back; add `{}` to match it",
+                spelling.choose("a `target enter data`", "an `enter data`"),
+                spelling.release(&item)
             ),
             Some(released) if released.verb == Verb::Target || is_one_construct(released) => {
-                format!("map it with `map(tofrom: {item})`")
+                let clause = self.spelling_at(Some(released)).clause(Copies::InAndOut, &item);
+                format!("map it with `{clause}`")
             }
-            _ if self.kernels.len() != 1 => format!(
-                "is `#pragma omp target update from({item}){device}` missing after the device changes it?"
-            ),
+            _ if self.kernels.len() != 1 => {
+                format!("is `{}` missing after the device changes it?", spelling.update_host(&item))
+            }
             _ => {
                 let item = self.item_at_kernel(names).unwrap_or(item);
-                format!("add `#pragma omp target update from({item}){device}` after the kernel")
+                format!("add `{}` after the kernel", spelling.update_host(&item))
             }
         }
     }
@@ -207,9 +258,15 @@ impl Finding {
         }
     }
 
-    /// What a new directive needs after its other clauses, to act on the finding's device.
-    fn device_clause(&self) -> String {
-        if self.device == 0 { String::new() } else { format!(" device({})", self.device) }
+    fn spelling(&self) -> Spelling {
+        self.spelling_at(self.nearest_directive())
+    }
+
+    /// How to write an edit that goes in or beside `directive`.
+    fn spelling_at(&self, directive: Option<&Directive>) -> Spelling {
+        let Directive { model, language, .. } = *directive.unwrap_or(&Directive::ROUTINE);
+        let mut involved = self.during.iter().chain(&self.kernels).chain(&self.mapped);
+        Spelling { model, language, device: self.device, waits: involved.any(|it| it.is_async) }
     }
 
     /// Whether a directive made the data, and not a routine or the loading of an image.
@@ -230,8 +287,13 @@ impl Finding {
         let (alias, extent) = (self.alias.as_ref()?, self.extent.as_ref()?);
         // A section cannot start before its pointer.
         let bytes = (extent.start - alias.offset).max(0)..extent.end - alias.offset;
-        Some(names.section_of(&alias.name, &bytes).unwrap_or_else(|| alias.name.clone()))
+        let section = match self.spelling().language {
+            Language::C => names.section_of(&alias.name, &bytes),
+            Language::Fortran => alias.bounds.as_ref().and_then(|bounds| {
+                let end = bounds.size().map_or(bytes.end, |size| size.min(bytes.end));
+                Some(format!("{}{}", alias.name, bounds.section(&(bytes.start..end))?))
+            }),
+        };
+        Some(section.unwrap_or_else(|| alias.name.clone()))
     }
 }
-
-const LENGTH: &str = ", where N is the number of elements";

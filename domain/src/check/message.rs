@@ -3,6 +3,7 @@
 use super::finding::{Callee, Crash, Finding, Touch};
 use super::kind::Kind;
 use super::names::Names;
+use crate::source::{Language, Model};
 
 impl Finding {
     /// What happened, in one sentence.
@@ -33,7 +34,11 @@ impl Finding {
             Kind::UseAfterUnmap => format!("{did} {element} after it was unmapped"),
             Kind::Leak => format!("{variable} is still mapped at exit"),
             Kind::OutOfBounds | Kind::Uninitialized if names.missing_item.is_some() => {
-                format!("{did} {element}, but only other members of that struct are mapped")
+                let others = match names.language {
+                    Language::C => "members of that struct",
+                    Language::Fortran => "components of that variable",
+                };
+                format!("{did} {element}, but only other {others} are mapped")
             }
             Kind::OutOfBounds if self.extent.is_none() => {
                 format!("{did} memory past the end of a heap block or a global of the device's")
@@ -44,10 +49,16 @@ impl Finding {
             }
             Kind::Uninitialized => format!("{did} {element}, which nothing on the device wrote"),
             Kind::StaleDevice => format!("{did} {element}, but the host has a newer value"),
-            Kind::StaleHost if !self.routine_write.is_empty() => format!(
-                "{did} {element}, but a routine such as `omp_target_memcpy` has given the device a \
-                 newer value"
-            ),
+            Kind::StaleHost if !self.routine_write.is_empty() => {
+                let routine = match self.model() {
+                    Model::OpenMp => "omp_target_memcpy",
+                    Model::OpenAcc => "acc_memcpy_to_device",
+                };
+                format!(
+                    "{did} {element}, but a routine such as `{routine}` has given the device a newer \
+                     value"
+                )
+            }
             Kind::StaleHost => format!("{did} {element}, but a kernel has given it a newer value"),
             Kind::FreedWhileMapped => {
                 let later = match (self.touch, &self.wanted) {

@@ -12,6 +12,9 @@ mod message;
 mod names;
 mod remark;
 pub mod shadow;
+mod spelling;
+#[cfg(test)]
+mod wording_tests;
 
 pub use self::bits::Bits;
 pub use self::coherence::{Coherence, Reading, Side, Snapshot};

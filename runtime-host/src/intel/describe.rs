@@ -52,7 +52,7 @@ fn offload(
         purpose,
         clause: None,
     });
-    Operation::new(Directive { verb: Verb::Offload, location: Some(location) }, items.collect())
+    Operation::new(Directive::new(Verb::Offload, Some(location)), items.collect())
 }
 
 /// The word at `at`. The read cannot fault, since the descriptor has not been checked yet.

@@ -108,7 +108,7 @@ impl Construct<'_> {
             Action::Update => Verb::Update,
             Action::Launch(_) => Verb::Target,
         };
-        let mut operation = Operation::new(Directive { verb, location }, items.collect());
+        let mut operation = Operation::new(Directive::new(verb, location), items.collect());
         if let Action::Launch(Launch { id, teams, thread_limit, .. }) = self.action {
             let symbol = device.kernel_symbol(id).unwrap_or_default();
             operation.launch =

@@ -3,10 +3,12 @@
 //! A fault gives only an address. To name a variable, the checker searches the kernel's arguments and
 //! the device's memory for the pointer that has most likely led there.
 
-use std::sync::Arc;
+use std::ops::Range;
 
 use offsim_domain::check::{Basis, Kind};
-use offsim_domain::operation::Purpose;
+use offsim_domain::fortran::Bounds;
+use offsim_domain::openmp::Modifiers;
+use offsim_domain::operation::{Item, Purpose};
 use offsim_domain::{Address, DeviceAddr, HostAddr};
 
 use crate::draft::Draft;
@@ -16,6 +18,9 @@ use crate::model::{Buffer, Buffers, Device, Kernel};
 const SEARCH_LIMIT: u64 = 256 << 20;
 /// Device memory is read this many bytes at a time.
 const STEP: u64 = 64 << 10;
+
+/// How far from a null pointer an index or a member's offset is taken to lead.
+const NULL_OFFSETS: Range<i64> = -(1 << 24)..1 << 36;
 
 /// A host address that a kernel has reached.
 #[derive(Clone, Copy, Debug)]
@@ -65,10 +70,32 @@ pub(crate) fn of_kernel(number: u32, device: &Device, target: Target) -> Draft {
         let mut draft = buffer.draft(target.kind(), at);
         draft.finding.pointer = draft.finding.offset.replace(target.address().offset_from(value));
         draft.finding.extent = None;
+        draft.finding.bounds = bounds_at(buffer, at);
         (distance, draft)
     });
     let nearest = arguments.chain(stored).min_by_key(|(distance, _)| *distance);
     nearest.map_or_else(|| Draft::new(target.kind(), number), |(_, draft)| draft)
+}
+
+/// The finding for a kernel's fault at `address`, if it may have come through a pointer that the
+/// kernel was given as null because its target is not mapped. `number` is that of `device`.
+pub(crate) fn of_null(number: u32, device: &Device, address: DeviceAddr) -> Option<Draft> {
+    let offset = address.get().cast_signed();
+    NULL_OFFSETS.contains(&offset).then_some(())?;
+    device.kernels.iter().rev().find_map(|kernel| {
+        let items = kernel.operation.items.iter();
+        let mut nulls: Vec<_> = items.filter(|item| is_given_as_null(kernel, item)).collect();
+        // A pointer that is null on the host too is no mapping's fault.
+        let is_unmapped = |item: &&Item| item.base.is_some_and(|value| value.get() != 0);
+        let mut draft = through(number, kernel, nulls.remove(nulls.iter().position(is_unmapped)?));
+        let name = |item: &&Item| {
+            let quoted = item.variable.as_ref().map(|it| format!("`{}`", it.name()));
+            quoted.unwrap_or_else(|| "an unnamed pointer".into())
+        };
+        draft.finding.other_nulls = Some(nulls.iter().map(name).collect());
+        draft.finding.offset = Some(offset);
+        Some(draft)
+    })
 }
 
 /// The finding for the host's access to the device's `address`, if that is in or near a buffer.
@@ -86,20 +113,41 @@ fn among_arguments(
     target: Target,
 ) -> impl Iterator<Item = (u64, Draft)> {
     let words = kernel.operation.items.iter().filter(|item| item.purpose == Purpose::Word);
-    words.filter_map(move |item| {
-        let value = item.base?;
-        // For a pointer to mapped data, the kernel was given the device's address instead.
-        let is_translated = |buffer: &Arc<Buffer>| buffer.host_bytes().contains(&value.get());
+    words.filter(|item| !is_given_as_null(kernel, item)).filter_map(move |item| {
+        let value = item.base.filter(|&value| !is_translated(kernel, value))?;
         let distance = target.distance_from(value)?;
-        (!kernel.buffers.iter().any(is_translated)).then_some(())?;
-        let mut draft =
-            Draft { module: kernel.operation.module, ..Draft::new(target.kind(), device) };
-        draft.finding.variable.clone_from(&item.variable);
-        draft.finding.basis = Basis::Pointer;
+        let mut draft = through(device, kernel, item);
+        draft.finding.kind = target.kind();
         draft.finding.offset = Some(target.address().offset_from(value));
-        draft.finding.during = Some(kernel.operation.directive.clone());
         Some((distance, draft))
     })
+}
+
+/// A `host-access` through the pointer that `kernel` has as `item`.
+fn through(device: u32, kernel: &Kernel, item: &Item) -> Draft {
+    let mut draft =
+        Draft { module: kernel.operation.module, ..Draft::new(Kind::HostAccess, device) };
+    draft.finding.variable.clone_from(&item.variable);
+    draft.finding.basis = Basis::Pointer;
+    draft.finding.during = Some(kernel.operation.directive.clone());
+    draft
+}
+
+/// Whether a pointer with this `value` leads to mapped data, whose address `kernel` was given instead.
+fn is_translated(kernel: &Kernel, value: HostAddr) -> bool {
+    kernel.buffers.iter().any(|buffer| buffer.host_bytes().contains(&value.get()))
+}
+
+fn is_given_as_null(kernel: &Kernel, item: &Item) -> bool {
+    item.purpose == Purpose::Word
+        && item.modifiers().contains(Modifiers::NULL_IF_ABSENT)
+        && item.base.is_some_and(|value| !is_translated(kernel, value))
+}
+
+/// The bounds of the array whose address is stored `at`, if a Fortran descriptor may start there.
+fn bounds_at(buffer: &Buffer, at: DeviceAddr) -> Option<Bounds> {
+    let end = buffer.span.end().get().min(at.get() + Bounds::DESCRIPTOR_LEN);
+    Bounds::of_descriptor(&buffer.view.as_ref()?.read(&(at.get()..end))?)
 }
 
 /// The pointer in `buffer` that is nearest to `target`: its distance, its place and its value.

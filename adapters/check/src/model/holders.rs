@@ -75,7 +75,7 @@ mod tests {
 
     fn directive(verb: Verb, function: &str, line: u32) -> Directive {
         let location = Location { function: Some(function.into()), ..Location::new("a.c", line) };
-        Directive { verb, location: Some(location) }
+        Directive::new(verb, Some(location))
     }
 
     fn enter(holders: &mut Holders, function: &str, line: u32, references: u32) -> Directive {

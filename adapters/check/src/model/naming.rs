@@ -33,13 +33,14 @@ impl Buffer {
             made.directive.function().is_some_and(|name| name.to_lowercase().contains("alloc"));
         match at_kernel {
             // An allocator has one name for all that it maps, which tells the user nothing.
-            Some(better) if name.variable.is_none() || is_in_allocator => {
+            Some(better) if name.variable.as_ref().is_none_or(is_callers) || is_in_allocator => {
                 self.draft_with(better, kind, at)
             }
             other => {
                 let alias = other.and_then(|it| {
-                    let offset = name.lead - it.lead;
-                    Some(Alias { name: identifier(&it.variable?.expression).into(), offset })
+                    let (offset, variable) = (name.lead - it.lead, it.variable?);
+                    let bounds = variable.object.as_ref().and_then(|it| it.bounds().cloned());
+                    Some(Alias { name: array_of(&variable)?.into(), offset, bounds })
                 });
                 let mut draft = self.draft_with(name, kind, at);
                 draft.finding.alias = alias;
@@ -114,8 +115,8 @@ impl Buffer {
     /// The pointer or the array through which `kernel` was given the buffer.
     fn name_at_kernel(&self, kernel: &Operation) -> Option<Name> {
         kernel.items.iter().find_map(|item| {
-            let (variable, base) = (item.variable.as_ref()?, item.base?);
-            let rest = variable.expression.strip_prefix(identifier(&variable.expression))?;
+            let (variable, base) = (item.variable.as_ref()?, item.origin()?);
+            array_of(variable)?;
             let (base, basis) = match (item.map_item(), item.purpose) {
                 (Some(MapItem::Literal(bits)), _) => (DeviceAddr::new(*bits), Basis::Pointer),
                 (_, Purpose::Word) => (self.on_device(base)?, Basis::Pointer),
@@ -125,8 +126,7 @@ impl Buffer {
                 _ => return None,
             };
             let is_inside = (self.span.start()..self.span.end()).contains(&base);
-            let is_plain = rest.is_empty() || (rest.starts_with('[') && !rest.contains(['.', '>']));
-            (is_plain && (is_inside || basis == Basis::Item)).then(|| Name {
+            (is_inside || basis == Basis::Item).then(|| Name {
                 variable: Some(variable.clone()),
                 basis,
                 lead: self.span.start().offset_from(base),
@@ -136,11 +136,25 @@ impl Buffer {
     }
 }
 
+/// Whether the directive's own name for `variable` is unknown, so that a caller's stands in.
+fn is_callers(variable: &Variable) -> bool {
+    variable.object.as_ref().is_some_and(|object| !object.is_in_scope)
+}
+
 fn bytes_of(item: &Item) -> Option<Span<HostAddr>> {
     match item.purpose {
         Purpose::Bytes(span) => span,
         Purpose::Word | Purpose::Frame => None,
     }
+}
+
+/// The array or the pointer of which `variable` is all or a section, if its directive can name that.
+fn array_of(variable: &Variable) -> Option<&str> {
+    if let Some(object) = &variable.object {
+        return (object.is_in_scope && object.name == variable.name()).then_some(&object.name);
+    }
+    let (name, rest) = variable.expression.split_at(identifier(&variable.expression).len());
+    (rest.is_empty() || (rest.starts_with('[') && !rest.contains(['.', '>']))).then_some(name)
 }
 
 /// The identifier with which `expression` starts.
@@ -151,6 +165,9 @@ fn identifier(expression: &str) -> &str {
 
 /// The outermost struct that has `member`: `s` for `s.a[0:n]`, and `p[0:1]` for `p->a[0:n]`.
 fn enclosing_struct(member: &Variable) -> Option<Variable> {
+    if let Some(object) = &member.object {
+        return Some(Variable::found(object.name.clone(), (**object).clone()));
+    }
     let mut depth = 0;
     let (at, _) = member.expression.char_indices().find(|&(at, symbol)| {
         depth += i32::from(matches!(symbol, '[' | '(')) - i32::from(matches!(symbol, ']' | ')'));

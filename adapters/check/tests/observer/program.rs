@@ -93,10 +93,7 @@ pub(crate) struct Program {
 }
 
 pub(crate) fn operation(verb: Verb, line: u32, items: Vec<Item>) -> Arc<Operation> {
-    Arc::new(Operation::new(
-        Directive { verb, location: Some(Location::new("app.c", line)) },
-        items,
-    ))
+    Arc::new(Operation::new(Directive::new(verb, Some(Location::new("app.c", line))), items))
 }
 
 /// The line of a directive that a finding refers to.

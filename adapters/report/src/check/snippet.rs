@@ -103,6 +103,13 @@ fn source_of(file: &str) -> Option<String> {
     Some(String::from_utf8_lossy(&std::fs::read(file).ok()?).into())
 }
 
+/// `code`, which is a part of a line of `file`, up to any comment after it.
+fn without_comment<'a>(code: &'a str, file: &str) -> &'a str {
+    let suffix = file.rsplit('.').next().unwrap_or_default();
+    let comment = if suffix.starts_with(['f', 'F']) { " !" } else { "//" };
+    code.split(comment).next().unwrap_or(code)
+}
+
 /// The bytes of `source` to underline: the word at `place`. At a directive, or if `place` has no
 /// column, it is the rest of the line.
 fn span_of(source: &str, place: &Location) -> Option<Range<usize>> {
@@ -117,7 +124,7 @@ fn span_of(source: &str, place: &Location) -> Option<Range<usize>> {
     let start = line.floor_char_boundary(column.unwrap_or(line.len() - line.trim_start().len()));
     let rest = &line[start..];
     let len = if column.is_none() || line.trim_start().starts_with('#') {
-        rest.split("//").next().unwrap_or(rest).trim_end().len()
+        without_comment(rest, &place.file).trim_end().len()
     } else {
         let word = rest.find(|it: char| !(it.is_alphanumeric() || it == '_')).unwrap_or(rest.len());
         word.max(rest.ceil_char_boundary(1))

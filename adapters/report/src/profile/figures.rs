@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use std::process::ExitStatus;
 
 use offsim_domain::Rank;
-use offsim_domain::check::{Location, Verb};
 use offsim_domain::profile::{self, Account, Link, Tally, WasteKind};
+use offsim_domain::source::{Directive, Location, Model};
 use serde::{Deserialize, Serialize};
 
 use super::accounts::{Accounts, process_of};
@@ -50,6 +50,9 @@ pub(super) struct Sums {
 pub(super) struct Row {
     pub(super) location: Option<Location>,
     pub(super) directive: String,
+    /// The directive's model, which only decides what a data region is called.
+    #[serde(skip)]
+    pub(super) model: Model,
     #[serde(flatten)]
     pub(super) sums: Sums,
 }
@@ -92,7 +95,8 @@ impl Profile {
         for account in &accounts.all {
             let rows = account.rows.iter().map(|profile::Row { directive, tally }| Row {
                 location: directive.location.as_ref().map(line_of),
-                directive: wording::directive(directive.verb).into(),
+                directive: wording::directive(directive).into(),
+                model: directive.model,
                 sums: Sums::of(*tally),
             });
             profile.rows.extend(rows);
@@ -167,7 +171,8 @@ impl Profile {
             |row| (row.location.is_none(), row.location.clone()),
             |row, next| {
                 row.sums = Sums::of(row.sums.tally.and(next.sums.tally));
-                row.directive = wording::both_directives(&row.directive, &next.directive).into();
+                row.directive =
+                    wording::both_directives(&row.directive, &next.directive, row.model).into();
             },
         );
         let identity = |it: &Waste| (it.location.clone(), it.kind, it.variable.clone());
@@ -217,7 +222,6 @@ impl Waste {
     fn of(waste: &profile::Waste, account: &Account) -> Self {
         let directive = |row: usize| account.rows.get(row).map(|row| &row.directive);
         let location = |row| directive(row)?.location.as_ref().map(line_of);
-        let verb = directive(waste.row).map_or(Verb::Routine, |it| it.verb);
         Self {
             kind: waste.kind,
             variable: waste.variable.clone(),
@@ -227,7 +231,8 @@ impl Waste {
             bytes: waste.bytes,
             estimated_transfer_ns: None,
             message: wording::waste(waste.kind, waste.variable.as_deref()),
-            help: wording::fix(waste.kind, verb).into(),
+            help: wording::fix(waste.kind, directive(waste.row).unwrap_or(&Directive::ROUTINE))
+                .into(),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The sentences that explain a profile's figures, which the text and the page share.
 
-use offsim_domain::check::Verb;
+use offsim_domain::check::Directive;
 use offsim_domain::profile::WasteKind;
 
 use super::figures::{Profile, Waste};
@@ -38,7 +38,7 @@ pub(super) fn all(profile: &Profile) -> Vec<String> {
     });
     let lacks_lines = profile.rows.iter().any(|row| match &row.location {
         Some(location) => location.file.is_empty(),
-        None => row.directive != directive(Verb::Routine),
+        None => row.directive != directive(&Directive::ROUTINE),
     });
     let lines = lacks_lines.then(|| "build with -g to see all files, lines and variables".into());
     estimate.chain(cut_short).chain(lines).chain(profile.caveats.remarks.iter().cloned()).collect()

@@ -1,30 +1,33 @@
 //! The words for directives, places and waste, which the text, the page and the trace share.
 
-use offsim_domain::check::{Location, Verb};
 use offsim_domain::profile::WasteKind;
+use offsim_domain::source::{Directive, Location, Model, Verb};
 
 pub(super) const NO_OFFLOAD: &str = "the program never offloaded, so there is no profile";
-const DATA: [&str; 3] = ["target data", "enter data", "exit data"];
+const DATA: [&str; 4] = ["target data", "enter data", "exit data", "data"];
 
-pub(super) fn directive(verb: Verb) -> &'static str {
-    match verb {
-        Verb::Target => "target",
-        Verb::Enter => DATA[1],
-        Verb::Exit => DATA[2],
-        Verb::Update => "update",
-        Verb::Offload => "offload",
-        Verb::Routine => "routines",
+pub(super) fn directive(directive: &Directive) -> &'static str {
+    match (directive.verb, directive.model) {
+        (Verb::Target, Model::OpenMp) => "target",
+        (Verb::Target, Model::OpenAcc) => "compute",
+        (Verb::Enter, _) => DATA[1],
+        (Verb::Exit, _) => DATA[2],
+        (Verb::Update, _) => "update",
+        (Verb::Offload, _) => "offload",
+        (Verb::Routine, _) => "routines",
     }
 }
 
-/// The name for a line that has both directives. The two ends of a data region share a line.
-pub(super) fn both_directives<'a>(first: &'a str, second: &str) -> &'a str {
+/// The name for a line that has both directives, of `model`. The two ends of a data region share a line.
+pub(super) fn both_directives<'a>(first: &'a str, second: &str, model: Model) -> &'a str {
     if first == second {
         first
-    } else if DATA.contains(&first) && DATA.contains(&second) {
-        DATA[0]
-    } else {
+    } else if !DATA.contains(&first) || !DATA.contains(&second) {
         "several"
+    } else if model == Model::OpenAcc || first == DATA[3] || second == DATA[3] {
+        DATA[3]
+    } else {
+        DATA[0]
     }
 }
 
@@ -57,10 +60,12 @@ pub(super) fn waste(kind: WasteKind, variable: Option<&str>) -> String {
     variable.map_or_else(|| format!("some data {what}"), |name| format!("`{name}` {what}"))
 }
 
-/// Says how to avoid the waste, in the terms of the dialect that `verb` belongs to.
-pub(super) fn fix(kind: WasteKind, verb: Verb) -> &'static str {
+/// Says how to avoid the waste, in the terms of the dialect that `directive` belongs to.
+pub(super) fn fix(kind: WasteKind, directive: &Directive) -> &'static str {
     use WasteKind::{AllocationInLoop, DeviceRoundTrip, FetchedAgain, HostRoundTrip, SentAgain};
-    match (kind, verb) {
+    let is_openacc = directive.model == Model::OpenAcc;
+    match (kind, directive.verb) {
+        (AllocationInLoop, Verb::Routine) if is_openacc => "allocate it once, before the loop",
         (AllocationInLoop, Verb::Routine) => "call `omp_target_alloc` once, before the loop",
         (_, Verb::Routine) => "copy only when the other side has changed the data",
         (SentAgain, Verb::Offload) => {
@@ -82,6 +87,22 @@ pub(super) fn fix(kind: WasteKind, verb: Verb) -> &'static str {
         }
         (HostRoundTrip, Verb::Update) => "update it only after the host has changed it",
         (DeviceRoundTrip, Verb::Update) => "update it only after a kernel has changed it",
+        (SentAgain, _) if is_openacc => {
+            "unless a kernel overwrites it, send it once, with `data copyin(…)` around the loop, and \
+             without `firstprivate`"
+        }
+        (DeviceRoundTrip, _) if is_openacc => {
+            "if no kernel ever writes it, use `copyin` and not `copy`; or else fetch it once, with a \
+             `data` region around the loop"
+        }
+        (HostRoundTrip, _) if is_openacc => {
+            "leave it on the device with a `data` region around both kernels, and use `update self` \
+             where the host reads it"
+        }
+        (AllocationInLoop, _) if is_openacc => {
+            "allocate it once, with `data create(…)` around the loop, and move it with `update`; a \
+             `firstprivate` array is allocated for each launch even then"
+        }
         (SentAgain, _) => {
             "unless a kernel overwrites it, map it once, with `target data map(to: …)` around the \
              loop, and without `always` or `firstprivate`"

@@ -56,6 +56,7 @@ fn explain(Logged { finding, count, process, .. }: Logged, modules: &mut Modules
             location: None,
         });
     }
+    notes.extend(note_on_null(&finding, &names));
     if location.is_none() {
         notes.push(Note {
             message: "build with -g, and do not strip, to see variables and lines".into(),
@@ -81,10 +82,11 @@ fn explain(Logged { finding, count, process, .. }: Logged, modules: &mut Modules
 
 /// The other places that have a part in a finding, the nearest to it first.
 fn related_places(finding: &check::Finding, modules: &mut Modules) -> Vec<Note> {
+    let in_region = format!("in this {}", finding.model().region());
     let during = match (finding.touch, finding.during.as_ref().map(|it| it.verb)) {
         _ if finding.kind == Kind::FreedWhileMapped => "its mapping is used here",
-        (_, Some(Verb::Target)) if !finding.frames.is_empty() => "in this target region",
-        (Some(_), Some(Verb::Target)) => "in this target region",
+        (_, Some(Verb::Target)) if !finding.frames.is_empty() => &in_region,
+        (Some(_), Some(Verb::Target)) => &in_region,
         (_, Some(Verb::Offload)) => "in this offload",
         _ => "in this directive",
     };
@@ -124,6 +126,18 @@ fn related_places(finding: &check::Finding, modules: &mut Modules) -> Vec<Note> 
         }
     }
     merged
+}
+
+/// Says that the kernel's pointer was null, which a debugger would show, and what else it may have been.
+fn note_on_null(finding: &check::Finding, names: &Names) -> Option<Note> {
+    let pointer =
+        names.variable.as_ref().map_or_else(|| "a pointer".into(), |it| format!("`{it}`"));
+    let others = match finding.other_nulls.as_deref()? {
+        [] => String::new(),
+        others => format!("; the access may instead be through {}", others.join(" or ")),
+    };
+    let message = format!("the kernel got null for {pointer}, whose target is not mapped{others}");
+    Some(Note { message, location: None })
 }
 
 fn note_on_directive(directive: &Directive, words: &str, modules: &Modules) -> Option<Note> {

@@ -4,6 +4,7 @@ mod compiler_loads;
 mod findings;
 mod modules;
 mod naming;
+mod symbols;
 mod types;
 
 pub(super) use self::findings::explain_all;

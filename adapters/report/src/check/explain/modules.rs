@@ -5,13 +5,14 @@ use std::path::{Component, Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 
+use addr2line::Context;
 use addr2line::gimli::{Dwarf, EndianSlice, LittleEndian};
-use addr2line::{Context, demangle_auto};
 use object::read::elf::{ElfFile64, ElfSymbol64};
 use object::{Object, ObjectSection, ObjectSymbol};
 use offsim_domain::check::{Frame, Location};
 
-use super::types::{Reader, Source, Types};
+use super::symbols::{is_clangs_region, is_outlined, source_name};
+use super::types::{Reader, Source, Types, is_fortran};
 use crate::check::logged::Images;
 
 /// Parts of the paths of sources that are not the user's: the system's, and Rust's and cargo's.
@@ -25,6 +26,10 @@ const FOREIGN: [&str; 8] = [
     "/rustlib/",
     "/.cargo/",
 ];
+
+/// How the files' names start of our own libraries, and of the compilers' that stand beside them.
+const RUNTIMES: [&str; 5] =
+    ["libomptarget.", "liboffsim", "liboffloadmic", "libgomp", "libgfortran"];
 
 pub(super) struct Module {
     file: ElfFile64<'static, object::LittleEndian>,
@@ -54,14 +59,13 @@ impl Modules {
 
     /// The places of a stack that are in the user's own source, the innermost first.
     pub(super) fn stack(&mut self, frames: &[Frame]) -> Vec<Location> {
-        let mut stack = Vec::new();
+        let (mut stack, mut follows_wrapper) = (Vec::new(), false);
         for frame in frames {
-            let places = self.get(&frame.module).map(|it| it.places(frame.address));
-            for place in places.into_iter().flatten().filter(|it| is_users(&frame.module, it)) {
+            let places = self.get(&frame.module).map(|it| it.frames(frame.address));
+            let places = places.into_iter().flatten().filter(|(it, _)| is_users(&frame.module, it));
+            for (place, is_wrapper) in places {
                 // The compiler wraps a region in several functions of its own. One of them will do.
-                let follows_wrapper =
-                    stack.last().is_some_and(|it: &Location| it.function.is_none());
-                if !(follows_wrapper && place.function.is_none()) {
+                if !(std::mem::replace(&mut follows_wrapper, is_wrapper) && is_wrapper) {
                     stack.push(place);
                 }
             }
@@ -71,7 +75,11 @@ impl Modules {
 
     /// The name of the function that has a frame, which needs no debug information.
     pub(super) fn function(&mut self, frame: &Frame) -> Option<String> {
-        self.get(&frame.module)?.symbol_at(frame.address)?.name().ok().map(demangled)
+        self.get(&frame.module)?
+            .symbol_at(frame.address)?
+            .name()
+            .ok()
+            .map(|it| source_name(it, false))
     }
 
     /// A directive names its file as the compiler was given it, which was in some other folder.
@@ -109,20 +117,43 @@ impl Module {
 
     /// The place of an instruction, and those of the calls that it is inlined in.
     pub(super) fn places(&self, address: u64) -> Vec<Location> {
+        self.frames(address).into_iter().map(|(place, _)| place).collect()
+    }
+
+    /// Each of [`places`](Self::places), and whether a compiler made its function out of a directive.
+    fn frames(&self, address: u64) -> Vec<(Location, bool)> {
         let Ok(mut frames) = self.lines.find_frames(address).skip_all_loads() else {
             return Vec::new();
         };
         let places = std::iter::from_fn(|| frames.next().ok()?).filter_map(|frame| {
-            let function = frame.function.and_then(|it| Some(it.demangle().ok()?.into_owned()));
+            let is_fortran =
+                frame.function.as_ref().and_then(|it| it.language).is_some_and(is_fortran);
+            let symbol = frame.function.as_ref().and_then(|it| it.raw_name().ok());
+            // gfortran starts a program from a `main` of its own.
+            (!is_fortran || symbol.as_deref() != Some("main")).then_some(())?;
             let place = frame.location?;
-            Some(Location {
-                file: place.file?.into(),
+            let location = Location {
+                file: shortened(Path::new(place.file?)),
                 line: place.line.filter(|&line| line > 0)?,
-                column: place.column.filter(|&column| column > 0),
-                function: function.filter(|name| !is_compilers(name)),
-            })
+                // gfortran's column is that of a statement's end.
+                column: place.column.filter(|&column| column > 0 && !is_fortran),
+                function: symbol.as_ref().and_then(|it| self.function_name(it, is_fortran)),
+            };
+            let is_outlined = symbol.is_none_or(|it| is_outlined(&it));
+            Some((location, is_outlined))
         });
-        places.map(|place| Location { file: shortened(Path::new(&place.file)), ..place }).collect()
+        places.collect()
+    }
+
+    /// The name in the source of the function with this `symbol`, or of the one that GCC took it from.
+    fn function_name(&self, symbol: &str, is_fortran: bool) -> Option<String> {
+        if is_clangs_region(symbol) {
+            return None;
+        }
+        Some(match source_name(symbol, is_fortran) {
+            name if name == "MAIN__" => self.types.main_program().into(),
+            name => name,
+        })
     }
 
     /// Whether the instruction at `address` has the very place of a call that passes a struct by value.
@@ -160,17 +191,6 @@ impl Module {
     }
 }
 
-/// The name in the source of `symbol`. A demangler would take a short name such as `x` for a type's.
-pub(super) fn demangled(symbol: &str) -> String {
-    if symbol.starts_with('_') { demangle_auto(symbol.into(), None).into() } else { symbol.into() }
-}
-
-/// Whether the compiler has made the function out of a directive. Such a name tells the user nothing,
-/// and none that the user may choose looks like it.
-fn is_compilers(function: &str) -> bool {
-    function.starts_with("__omp_") || function.contains(".omp")
-}
-
 /// Whether `place`, which is in `module`, is in the user's own source.
 fn is_users(module: &str, place: &Location) -> bool {
     // The debug information of the system's libraries has paths that are relative to where they were
@@ -178,12 +198,11 @@ fn is_users(module: &str, place: &Location) -> bool {
     let is_systems = ["/usr/lib", "/lib"].iter().any(|folder| module.starts_with(folder))
         && Path::new(&place.file).is_relative();
     let name = module.rsplit('/').next().unwrap_or_default();
-    let is_ours =
-        ["libomptarget.", "liboffsim", "liboffloadmic"].iter().any(|it| name.starts_with(it))
-            || place
-                .function
-                .as_ref()
-                .is_some_and(|it| it.trim_start_matches('<').starts_with("offsim"));
+    let is_ours = RUNTIMES.iter().any(|it| name.starts_with(it))
+        || place
+            .function
+            .as_ref()
+            .is_some_and(|it| it.trim_start_matches('<').starts_with("offsim"));
     !is_systems && !is_ours && !FOREIGN.iter().any(|part| place.file.contains(part))
 }
 

@@ -3,8 +3,10 @@
 use std::ops::Range;
 
 use offsim_domain::check::{Basis, Finding, Kind, Names, STRUCT_IN_REGISTERS};
+use offsim_domain::fortran::Bounds;
+use offsim_domain::source::{Language, Object, Shape};
 
-use super::modules::demangled;
+use super::symbols::demangled;
 use super::types::{MAX_DEPTH, Type, Types};
 
 /// An expression, and its type.
@@ -12,6 +14,7 @@ use super::types::{MAX_DEPTH, Type, Types};
 struct Named {
     text: String,
     of: Type,
+    language: Language,
     /// The expression stops at an object of C++'s library, somewhere inside which the type is.
     is_container: bool,
 }
@@ -20,7 +23,8 @@ impl Types {
     /// The names for a finding about one of this module's variables.
     pub(super) fn names(&self, finding: &Finding) -> Option<Names> {
         let (mut names, mut object) = (Names::plain(finding), self.object_of(finding)?);
-        let (_, steps) = split_name(&finding.variable.as_ref()?.expression);
+        let variable = finding.variable.as_ref()?;
+        let (_, steps) = split_name(&variable.expression);
         if let Some(offset) = finding.pointer {
             let pointer = self.descend(object, offset)?;
             // No source can name the member in which an object keeps its vtable's address.
@@ -29,8 +33,8 @@ impl Types {
             if finding.kind == Kind::HostCall {
                 return Some(names);
             }
-            object = self.pointee(pointer)?;
-        } else if steps.is_empty() {
+            object = self.pointee(pointer, finding.bounds.as_ref())?;
+        } else if steps.is_empty() && variable.object.is_none() {
             names.variable = Some(object.text.clone());
         }
         if names.variable.as_ref() == Some(&object.text) {
@@ -41,7 +45,9 @@ impl Types {
         let element = offset.and_then(|offset| self.descend(object, offset));
         if let Some(element) = element.as_ref().filter(|it| is_unlisted(finding, it)) {
             let member = without_last_subscripts(&element.text).replacen("[0].", "->", 1);
-            let is_pointer = matches!(element.of, Type::Pointer(_)) && !element.text.ends_with(']');
+            let is_pointer =
+                matches!((&element.of, element.language), (Type::Pointer(_), Language::C))
+                    && !element.text.ends_with(']');
             names.missing_item = Some(format!("{member}{}", if is_pointer { "[0:N]" } else { "" }));
             names.variable = Some(member);
         }
@@ -62,7 +68,7 @@ impl Types {
     /// `finding`. There is no answer for characters, which a program may take for any other type.
     pub(super) fn value_around(&self, finding: &Finding) -> Option<Range<i64>> {
         let size = |of: &Type| self.size(of).filter(|&size| size <= STRUCT_IN_REGISTERS as u64);
-        let is_value = |of: &Type| !matches!(of, Type::Array(..)) && size(of).is_some();
+        let is_value = |of: &Type| !matches!(of, Type::Array(..) | Type::Columns(..)) && size(of).is_some();
         let offset = finding.offset?;
         let (value, within) = self.descend_until(self.object_of(finding)?, offset, is_value)?;
         let size = size(&value.of).filter(|&size| size > 1)?;
@@ -72,14 +78,34 @@ impl Types {
     /// The object from whose start the offsets of `finding` count.
     fn object_of(&self, finding: &Finding) -> Option<Named> {
         let variable = finding.variable.as_ref()?;
+        if let Some(object) = &variable.object {
+            return self.found_object(object);
+        }
         let (root, steps) = split_name(&variable.expression);
         let mut candidates = self.variables(root)?.to_vec();
         candidates.sort_by_key(|(line, _)| line.abs_diff(variable.line.unwrap_or(0).into()));
         let is_bare = finding.basis == Basis::Pointer
             || (finding.extent.is_none() && finding.pointer.is_none());
         candidates.into_iter().find_map(|(_, of)| {
-            let text = demangled(root);
-            self.object(Named { text, of: self.resolve(of)?, is_container: false }, steps, is_bare)
+            let (text, of, language) = (demangled(root), self.resolve(of)?, Language::C);
+            self.object(Named { text, of, language, is_container: false }, steps, is_bare)
+        })
+    }
+
+    /// An object that the running program has described.
+    fn found_object(&self, object: &Object) -> Option<Named> {
+        let element = self.at(object.type_offset?)?;
+        let of = match &object.shape {
+            Shape::Single => self.resolve(element)?,
+            Shape::Rows(lengths) => Type::Array(element, lengths.clone()),
+            Shape::Columns(bounds) => Type::Columns(element, Some(bounds.clone())),
+            Shape::Unknown => Type::Columns(element, None),
+        };
+        Some(Named {
+            text: object.name.clone(),
+            of,
+            language: object.language,
+            is_container: false,
         })
     }
 
@@ -89,7 +115,7 @@ impl Types {
         let (mut object, mut current) = (root.clone(), root);
         while !steps.is_empty() {
             if matches!(current.of, Type::Pointer(_)) {
-                current = self.pointee(current)?;
+                current = self.pointee(current, None)?;
                 object = current.clone();
             }
             let rest = if let Some(member) =
@@ -107,20 +133,23 @@ impl Types {
             steps = rest;
         }
         if is_bare && matches!(current.of, Type::Pointer(_)) {
-            self.pointee(current)
+            self.pointee(current, None)
         } else {
             Some(object)
         }
     }
 
-    /// What a pointer points at, as an array of unknown length.
-    fn pointee(&self, pointer: Named) -> Option<Named> {
-        let Type::Pointer(Some(target)) = pointer.of else { return None };
-        self.resolve(target).map(|_| Named {
-            of: Type::Array(target, vec![None]),
-            is_container: false,
-            ..pointer
-        })
+    /// What a pointer points at, which in C is an array of unknown length. A descriptor has `bounds`.
+    fn pointee(&self, pointer: Named, bounds: Option<&Bounds>) -> Option<Named> {
+        let of = match (&pointer.of, pointer.language) {
+            (&Type::Descriptor(element, _), _) => Type::Columns(element, bounds.cloned()),
+            (&Type::Pointer(target), Language::Fortran) => self.resolve(target?)?,
+            (&Type::Pointer(target), Language::C) => {
+                self.resolve(target?).and(Some(Type::Array(target?, vec![None])))?
+            }
+            _ => return None,
+        };
+        Some(Named { of, is_container: false, ..pointer })
     }
 
     /// The innermost part of `whole` that has the byte at `offset`.
@@ -140,7 +169,10 @@ impl Types {
             if is_wanted(&whole.of) {
                 break;
             }
-            let (step, of, start) = if let Some(element) = self.element(&whole.of) {
+            let (step, of, start) = if let Type::Columns(element, bounds) = &whole.of {
+                let (subscripts, within) = bounds.as_ref()?.element(offset)?;
+                (subscripts, self.resolve(*element).unwrap_or(Type::Scalar(0)), offset - within)
+            } else if let Some(element) = self.element(&whole.of) {
                 let size = i64::try_from(self.size(&element)?).ok().filter(|&size| size > 0)?;
                 (format!("[{}]", offset.div_euclid(size)), element, offset.div_euclid(size) * size)
             } else {
@@ -155,7 +187,10 @@ impl Types {
                 };
                 whole.is_container |=
                     name.as_ref().is_some_and(|it| it.starts_with("_M_") || it.starts_with("__"));
-                (name.map(|name| format!(".{name}")).unwrap_or_default(), of, start)
+                // gfortran keeps a polymorphic variable's value in a member of its own.
+                let name = name.filter(|it| whole.language == Language::C || it != "_data");
+                let operator = whole.language.member_operator();
+                (name.map(|name| format!("{operator}{name}")).unwrap_or_default(), of, start)
             };
             whole.text += if whole.is_container { "" } else { &step };
             (whole.of, offset) = (of, offset - start);
@@ -183,7 +218,7 @@ fn is_unlisted(finding: &Finding, element: &Named) -> bool {
 fn member_names(expression: &str) -> Vec<&str> {
     let (mut names, mut rest) = (Vec::new(), split_name(expression).1);
     loop {
-        if let Some(member) = rest.strip_prefix("->").or_else(|| rest.strip_prefix('.')) {
+        if let Some(member) = rest.strip_prefix("->").or_else(|| rest.strip_prefix(['.', '%'])) {
             let (name, after) = split_name(member);
             names.push(name);
             rest = after;
@@ -197,7 +232,9 @@ fn member_names(expression: &str) -> Vec<&str> {
 
 /// `s.a` for `s.a[1][2]`. The subscripts are numbers.
 fn without_last_subscripts(mut element: &str) -> &str {
-    while let Some((array, _)) = element.strip_suffix(']').and_then(|it| it.rsplit_once('[')) {
+    while let Some((array, _)) =
+        element.strip_suffix([']', ')']).and_then(|it| it.rsplit_once(['[', '(']))
+    {
         element = array;
     }
     element
@@ -213,8 +250,8 @@ fn split_name(text: &str) -> (&str, &str) {
 
 fn after_subscript(text: &str) -> Option<&str> {
     let mut depth = 0;
-    let end = text.strip_prefix('[').and(text.find(|symbol| {
-        depth += i32::from(symbol == '[') - i32::from(symbol == ']');
+    let end = text.strip_prefix(['[', '(']).and(text.find(|symbol| {
+        depth += i32::from(matches!(symbol, '[' | '(')) - i32::from(matches!(symbol, ']' | ')'));
         depth == 0
     }))?;
     Some(&text[end + 1..])

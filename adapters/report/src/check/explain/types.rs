@@ -8,6 +8,7 @@ use std::sync::Arc;
 use addr2line::gimli::{
     self, AttributeValue, DebuggingInformationEntry, DwAt, Dwarf, Unit, UnitOffset,
 };
+use offsim_domain::fortran::{Bounds, Dimension};
 
 pub(super) type Reader = gimli::EndianSlice<'static, gimli::LittleEndian>;
 
@@ -39,6 +40,7 @@ struct Index {
     variables: HashMap<String, Vec<(u64, Reference)>>,
     has_bit_fields: bool,
     struct_takers: StructTakers,
+    main_program: Option<String>,
 }
 
 /// The functions that take a struct or a union by value.
@@ -56,6 +58,10 @@ pub(super) enum Type {
     Pointer(Option<Reference>),
     /// Its element, and the length of each dimension, if that is constant.
     Array(Reference, Vec<Option<u64>>),
+    /// A Fortran array's element, and its bounds if they are known.
+    Columns(Reference, Option<Bounds>),
+    /// The descriptor of a Fortran array with this element and this rank.
+    Descriptor(Reference, usize),
     Record(Reference),
     /// A union of this size.
     Union(u64),
@@ -89,6 +95,19 @@ impl Types {
 
     pub(super) fn struct_takers(&self) -> &StructTakers {
         &self.index().struct_takers
+    }
+
+    /// The name of the Fortran main program.
+    pub(super) fn main_program(&self) -> &str {
+        // gfortran has only the symbol for a program that is itself called `main`.
+        self.index().main_program.as_deref().filter(|&name| name != "MAIN__").unwrap_or("main")
+    }
+
+    /// The entry at `offset` in the section of all entries.
+    pub(super) fn at(&self, offset: u64) -> Option<Reference> {
+        let offset = gimli::DebugInfoOffset(offset as usize);
+        let mut units = self.units.iter().enumerate();
+        units.find_map(|(unit, it)| Some((unit, offset.to_unit_offset(&it.header)?)))
     }
 
     /// The line and the type of each variable that has this name.
@@ -130,6 +149,12 @@ impl Types {
             match &of {
                 Type::Pointer(_) => return count.checked_mul(8),
                 Type::Scalar(size) | Type::Union(size) => return count.checked_mul(*size),
+                Type::Descriptor(_, rank) => {
+                    return count.checked_mul(Bounds::descriptor_len(*rank));
+                }
+                Type::Columns(_, bounds) => {
+                    return count.checked_mul(bounds.as_ref()?.size()?.cast_unsigned());
+                }
                 Type::Record(at) => {
                     return count.checked_mul(number(&self.entry(*at)?, gimli::DW_AT_byte_size)?);
                 }
@@ -141,16 +166,33 @@ impl Types {
         None
     }
 
-    pub(super) fn resolve(&self, mut at: Reference) -> Option<Type> {
-        for _ in 0..MAX_DEPTH {
+    pub(super) fn resolve(&self, at: Reference) -> Option<Type> {
+        self.resolve_within(at, MAX_DEPTH)
+    }
+
+    fn resolve_within(&self, mut at: Reference, links: usize) -> Option<Type> {
+        for left in (0..links).rev() {
             let entry = self.entry(at)?;
             let inner = self.type_of(at.0, &entry);
             match entry.tag() {
                 gimli::DW_TAG_pointer_type => return Some(Type::Pointer(inner)),
+                gimli::DW_TAG_array_type if self.is_in_fortran(at) => {
+                    let dimensions = self.children(at);
+                    if entry.attr_value(gimli::DW_AT_data_location).is_some() {
+                        return Some(Type::Descriptor(inner?, dimensions.len()));
+                    }
+                    let size = self.resolve_within(inner?, left).and_then(|it| self.size(&it));
+                    let dimensions =
+                        dimensions.iter().map(constant_dimension).collect::<Option<_>>();
+                    let bounds =
+                        size.zip(dimensions).and_then(|(size, all)| Bounds::new(size, all));
+                    return Some(Type::Columns(inner?, bounds));
+                }
                 gimli::DW_TAG_array_type => {
-                    let lengths =
-                        self.children(at).iter().map(|it| number(it, gimli::DW_AT_count)).collect();
-                    return Some(Type::Array(inner?, lengths));
+                    return Some(Type::Array(
+                        inner?,
+                        self.children(at).iter().map(length).collect(),
+                    ));
                 }
                 gimli::DW_TAG_structure_type | gimli::DW_TAG_class_type => {
                     return Some(Type::Record(at));
@@ -165,6 +207,12 @@ impl Types {
             }
         }
         None
+    }
+
+    fn is_in_fortran(&self, (unit, _): Reference) -> bool {
+        let root = self.entry((unit, self.units[unit].header.root_offset()));
+        let language = root.and_then(|it| it.attr_value(gimli::DW_AT_language));
+        matches!(language, Some(AttributeValue::Language(language)) if is_fortran(language))
     }
 
     fn entry(&self, (unit, offset): Reference) -> Option<Entry> {
@@ -187,11 +235,7 @@ impl Types {
     fn reference(&self, unit: usize, entry: &Entry, attribute: DwAt) -> Option<Reference> {
         match entry.attr_value(attribute)? {
             AttributeValue::UnitRef(offset) => Some((unit, offset)),
-            AttributeValue::DebugInfoRef(offset) => self
-                .units
-                .iter()
-                .enumerate()
-                .find_map(|(unit, it)| Some((unit, offset.to_unit_offset(&it.header)?))),
+            AttributeValue::DebugInfoRef(offset) => self.at(offset.0 as u64),
             _ => None,
         }
     }
@@ -225,6 +269,9 @@ impl Types {
                 }
             }
             gimli::DW_TAG_subprogram => {
+                if entry.attr_value(gimli::DW_AT_main_subprogram).is_some() {
+                    index.main_program = self.text(unit, entry, gimli::DW_AT_name);
+                }
                 let start = entry.attr_value(gimli::DW_AT_low_pc)?;
                 let start = self.dwarf.attr_address(&self.units[unit], start).ok()??;
                 index.struct_takers.entries.extend(self.takes_struct(unit, entry).then_some(start));
@@ -267,6 +314,27 @@ impl Types {
         let links = std::iter::successors(Some(at), |at| self.type_of(at.0, &self.entry(*at)?));
         links.take(MAX_DEPTH).filter_map(|at| Some(self.entry(at)?.tag()))
     }
+}
+
+pub(super) fn is_fortran(language: gimli::DwLang) -> bool {
+    language.static_string().is_some_and(|name| name.contains("Fortran"))
+}
+
+/// The length of a C array's dimension. clang gives that, and GCC gives the last index.
+fn length(dimension: &Entry) -> Option<u64> {
+    let from_last = || number(dimension, gimli::DW_AT_upper_bound)?.checked_add(1);
+    number(dimension, gimli::DW_AT_count).or_else(from_last)
+}
+
+/// A Fortran array's dimension, if its bounds are constant.
+fn constant_dimension(dimension: &Entry) -> Option<Dimension> {
+    let bound = |value: AttributeValue<Reader>| match value {
+        AttributeValue::Sdata(bound) => Some(bound),
+        _ => value.udata_value().map(u64::cast_signed),
+    };
+    let lower = dimension.attr_value(gimli::DW_AT_lower_bound).map_or(Some(1), bound)?;
+    let upper = bound(dimension.attr_value(gimli::DW_AT_upper_bound)?)?;
+    Some(Dimension { lower, upper: Some(upper), stride: None })
 }
 
 fn is_bit_field(member: &Entry) -> bool {

@@ -1,0 +1,55 @@
+//! The names that the user gave to what compilers have symbols for.
+
+use addr2line::demangle_auto;
+
+/// The name in the source of `symbol`. A demangler would take a short name such as `x` for a type's.
+pub(super) fn demangled(symbol: &str) -> String {
+    if symbol.starts_with('_') { demangle_auto(symbol.into(), None).into() } else { symbol.into() }
+}
+
+/// The name in the source of a function's `symbol`. A region of GCC's is named after its function.
+pub(super) fn source_name(symbol: &str, is_fortran: bool) -> String {
+    // GCC numbers regions, internal procedures and clones after a dot. Rust's symbols have dots too.
+    let has_suffix = is_fortran || symbol.contains(GCC_REGION);
+    let symbol = symbol.split_once('.').filter(|_| has_suffix).map_or(symbol, |(first, _)| first);
+    match symbol.strip_prefix("__").and_then(|it| it.split_once("_MOD_")) {
+        Some((_, procedure)) => procedure.into(),
+        None if is_fortran && symbol != "MAIN__" => {
+            symbol.strip_suffix('_').unwrap_or(symbol).into()
+        }
+        None => demangled(symbol),
+    }
+}
+
+const GCC_REGION: &str = "._omp_fn.";
+
+/// Whether clang has made the function out of a directive. Such a name tells the user nothing, and
+/// none that the user may choose looks like it.
+pub(super) fn is_clangs_region(symbol: &str) -> bool {
+    symbol.starts_with("__omp_") || symbol.contains(".omp")
+}
+
+/// Whether any compiler has made the function out of a directive.
+pub(super) fn is_outlined(symbol: &str) -> bool {
+    is_clangs_region(symbol) || symbol.contains(GCC_REGION)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn gccs_functions_have_the_names_that_the_user_gave() {
+        for (symbol, is_fortran, name) in [
+            ("main._omp_fn.0", false, "main"),
+            ("_Z4stepi._omp_fn.1", false, "step(int)"),
+            ("last_", false, "last_"),
+            ("__solver_MOD_relax._omp_fn.0", true, "relax"),
+            ("__solver_MOD_relax", false, "relax"),
+            ("inner.3._omp_fn.0", true, "inner"),
+            ("daxpy_", true, "daxpy"),
+        ] {
+            assert_eq!(source_name(symbol, is_fortran), name);
+        }
+    }
+}
