@@ -115,7 +115,11 @@ impl Writer<'_> {
                 text.push_str(&subscripts);
                 Some(value(part.address.wrapping_sub(within.cast_unsigned()), whole.element?))
             }
-            Shape::Unknown => None,
+            Shape::Unknown => {
+                let within = offset % whole.element_size()?;
+                is_inside(within, whole.element_size()?).then(|| text.push_str("(?)"))?;
+                Some(value(part.address.wrapping_sub(within), whole.element?))
+            }
         }
     }
 

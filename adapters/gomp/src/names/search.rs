@@ -74,7 +74,9 @@ impl Forest<'_> {
         let extent = &guess.object().extent;
         let around = elsewhere.map(|it| &it.object().extent).filter(|it| it.size.is_some());
         let is_outside = around.is_some_and(|around| extent.start < around.start);
-        let has_rival = self.lost().any(|lost| extent.element.is_none_or(|it| it.is_like(lost)));
+        let has_rival = self.lost().any(|lost| {
+            lost.links().next().is_some() || extent.element.is_none_or(|it| it.is_like(lost))
+        });
         (!is_outside && !has_rival).then_some(guess)
     }
 
