@@ -266,7 +266,8 @@ mod tests {
 
     fn found(expression: &str, language: Language) -> Variable {
         let (name, shape) = (String::new(), Shape::Unknown);
-        let object = Object { name, start: 0, language, type_offset: None, shape, is_in_scope: true };
+        let object =
+            Object { name, start: 0, language, type_offset: None, shape, is_in_scope: true };
         Variable::found(expression.into(), object)
     }
 

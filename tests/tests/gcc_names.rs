@@ -43,7 +43,8 @@ impl Built {
     }
 
     fn is_marked(&self, location: &Value) -> bool {
-        let line = location["line"].as_u64().and_then(|it| self.source.lines().nth(it as usize - 1));
+        let line =
+            location["line"].as_u64().and_then(|it| self.source.lines().nth(it as usize - 1));
         line.is_some_and(|line| line.ends_with("<- here"))
     }
 }
@@ -101,7 +102,8 @@ fn damaged_debug_information_costs_only_names() {
     let program = Built::new(&fixture("gcc/names/findings/acc-component.F90"), &["-g", "-O2"]);
     let objcopy = |option: &str| {
         let mut command = plain("objcopy");
-        run(command.args([option, ".debug_info=info", "app"]).current_dir(&program.folder)).success();
+        run(command.args([option, ".debug_info=info", "app"]).current_dir(&program.folder))
+            .success();
     };
     objcopy("--dump-section");
     let info = program.folder.path().join("info");
@@ -125,7 +127,8 @@ fn a_profile_has_lines_and_variables() {
     let [row] = list(&report["rows"]) else { panic!("{report}") };
     assert!(program.is_marked(&row["location"]) && row["directive"] == "compute", "{row}");
     let waste = list(&report["waste"]);
-    let sent_again = waste.iter().find(|it| it["variable"] == "weights" && it["kind"] == "sent-again");
+    let sent_again =
+        waste.iter().find(|it| it["variable"] == "weights" && it["kind"] == "sent-again");
     assert!(sent_again.unwrap()["help"].as_str().unwrap().contains("`data copyin(…)`"));
     // The columns are one clause's, so they share a name.
     let is_plain = |it: &Value| matches!(it["variable"].as_str(), Some("weights" | "field"));

@@ -110,7 +110,10 @@ impl Directive {
     /// # Safety
     /// This is a [valid directive](Directive), and stays so until the program waits for the queue.
     #[inline]
-    pub(crate) unsafe fn run_on(&self, queue: Option<Queue>) {
+    pub(crate) unsafe fn run_on(&mut self, queue: Option<Queue>) {
+        if let Some(operation) = &mut self.operation {
+            Arc::make_mut(operation).directive.is_async = queue.is_some();
+        }
         // SAFETY: the construct is valid, and its data outlasts the queue's work.
         unsafe {
             let Some(queue) = queue.filter(|_| self.library.defers_queues()) else {
@@ -189,11 +192,12 @@ impl Directive {
     /// This is a [valid directive](Directive).
     #[cold]
     unsafe fn describe(&self) -> Arc<Operation> {
-        let names::Source { location, variables, .. } = self.source();
+        let names::Source { location, language, variables } = self.source();
         let variable = |at| variables.get(self.items.origin(at))?.clone();
         let construct = self.items.construct(self.site.action);
         // SAFETY: the construct has the items of a valid directive, so it is valid too.
         let mut operation = unsafe { construct.describe(self.device, location, variable) };
+        (operation.directive.model, operation.directive.language) = (self.site.model, language);
         operation.module = self.site.kernel().or_else(caller_of_this_module).map(HostAddr::new);
         if let Some(launch) = &mut operation.launch {
             let mut code = [0; 8];

@@ -25,8 +25,14 @@ fn finding(kind: Kind, expression: &str, style: Style) -> Finding {
         Language::C => Shape::Rows(vec![None]),
         Language::Fortran => Shape::Columns(columns(3).unwrap()),
     };
-    let object =
-        Object { name: "a".into(), start: 0, language: style.1, type_offset: None, shape, is_in_scope: true };
+    let object = Object {
+        name: "a".into(),
+        start: 0,
+        language: style.1,
+        type_offset: None,
+        shape,
+        is_in_scope: true,
+    };
     let mut finding = Finding::new(kind, 0);
     finding.variable = Some(Variable::found(expression.into(), object));
     finding.touch = Some(Touch { is_write: false, is_on_host: false });

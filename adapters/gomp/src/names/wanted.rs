@@ -2,8 +2,10 @@
 
 use std::ops::Range;
 
+use offsim_domain::openmp::Modifiers;
+
 use super::memory::{Memory, is_possible};
-use crate::abi::RawItem;
+use crate::abi::{Kind, RawItem};
 
 /// The bytes to find a name for.
 pub(super) struct Wanted {
@@ -19,39 +21,8 @@ pub(super) struct Wanted {
     pub(super) start: Option<u64>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Role {
-    Bytes,
-    /// A private copy of some bytes, which may be a pointer.
-    Private,
-    /// The address of a pointer that has a device's address.
-    DevicePointer,
-    /// A pointer's value.
-    Target,
-    /// A private value that fits in a word.
-    Word,
-    Descriptor,
-    /// The address of a pointer, with the distance to the section as its size.
-    Pointer,
-    /// The count of the members that follow.
-    Struct,
-}
-
-fn role(item: &RawItem) -> Role {
-    match item.kind & 0xff {
-        0x04 | 0x1d | 0x1e | 0x50..=0x52 | 0xd1 => Role::Pointer,
-        0x05 => Role::Descriptor,
-        0x08 => Role::DevicePointer,
-        0x0c => Role::Private,
-        0x0d => Role::Word,
-        0x0e..=0x10 | 0x1f => Role::Target,
-        0x1c | 0x5c => Role::Struct,
-        _ => Role::Bytes,
-    }
-}
-
 fn is_link(item: &RawItem) -> bool {
-    matches!(role(item), Role::Descriptor | Role::Pointer)
+    matches!(item.decode(), Some(Kind::Descriptor | Kind::Pointer { .. }))
 }
 
 /// The addresses of the pointers and the descriptors among `items`.
@@ -66,39 +37,34 @@ pub(super) fn of(
     is_launch: bool,
     memory: &Memory,
 ) -> Vec<Wanted> {
-    let item = &items[position];
-    let followers = items[position + 1..].iter().take_while(|it| is_link(it));
-    let alone = |address, len, may_be_number| {
+    let item = items[position];
+    let alone = |address, len| {
         let items = position..position + 1;
-        Wanted { address, len, may_be_number, items, pointer: None, start: None }
+        Wanted { address, len, may_be_number: false, items, pointer: None, start: None }
     };
-    let stored = || memory.number(item.address, 8).map(|value| alone(value, 0, true));
-    let mut wanted = match role(item) {
-        Role::Bytes | Role::Target => {
-            let len = if role(item) == Role::Bytes { item.size } else { 0 };
-            // A pointer may be listed for another section, or for none.
-            let start_of = |it: &RawItem| {
-                let start = item.address.wrapping_sub(it.size);
-                (role(it) == Role::Pointer && memory.number(it.address, 8) == Some(start))
-                    .then_some((it.address, start))
-            };
-            let (pointer, start) = followers.clone().find_map(start_of).unzip();
-            let items = position..position + 1 + followers.count();
-            vec![Wanted { items, pointer, start, ..alone(item.address, len, false) }]
-        }
-        Role::Private => {
-            let as_pointer = (item.size == 8).then(stored).flatten();
-            as_pointer.into_iter().chain([alone(item.address, item.size, false)]).collect()
-        }
-        Role::DevicePointer => stored().into_iter().chain([alone(item.address, 0, true)]).collect(),
-        Role::Word => vec![alone(item.address, 0, true)],
-        Role::Descriptor => vec![alone(item.address, item.size, false)],
-        Role::Pointer | Role::Struct => Vec::new(),
+    let word = |value| Wanted { may_be_number: true, ..alone(value, 0) };
+    let stored = || memory.number(item.address, 8).filter(|_| item.size == 8).map(word);
+    let section = |len| {
+        let followers = items[position + 1..].iter().take_while(|it| is_link(it));
+        // A pointer may be listed for another section, or for none.
+        let start_of = |it: &RawItem| {
+            let start = item.address.wrapping_sub(it.size);
+            (memory.number(it.address, 8) == Some(start)).then_some((it.address, start))
+        };
+        let (pointer, start) = followers.clone().find_map(start_of).unzip();
+        let items = position..position + 1 + followers.count();
+        Wanted { items, pointer, start, ..alone(item.address, len) }
     };
-    // OpenACC's private values look like any other that is copied in.
-    if is_launch && (item.kind & 0xff, item.size) == (0x01, 8) {
-        wanted.splice(..0, stored());
-    }
-    wanted.retain(|it| is_possible(it.address));
-    wanted
+    let wanted = match item.decode() {
+        // OpenACC's private values look like any other that is copied in.
+        Some(Kind::Data(Modifiers::TO)) if is_launch => [stored(), Some(section(item.size))],
+        Some(Kind::Data(_)) => [Some(section(item.size)), None],
+        Some(Kind::Target(_) | Kind::UseDevice { .. }) => [Some(section(0)), None],
+        Some(Kind::Private) => [stored(), Some(alone(item.address, item.size))],
+        Some(Kind::DevicePointer) => [stored(), Some(word(item.address))],
+        Some(Kind::Word) => [Some(word(item.address)), None],
+        Some(Kind::Descriptor) => [Some(alone(item.address, item.size)), None],
+        Some(Kind::Pointer { .. } | Kind::Struct) | None => [None, None],
+    };
+    wanted.into_iter().flatten().filter(|it| is_possible(it.address)).collect()
 }

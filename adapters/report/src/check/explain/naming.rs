@@ -68,7 +68,8 @@ impl Types {
     /// `finding`. There is no answer for characters, which a program may take for any other type.
     pub(super) fn value_around(&self, finding: &Finding) -> Option<Range<i64>> {
         let size = |of: &Type| self.size(of).filter(|&size| size <= STRUCT_IN_REGISTERS as u64);
-        let is_value = |of: &Type| !matches!(of, Type::Array(..) | Type::Columns(..)) && size(of).is_some();
+        let is_value =
+            |of: &Type| !matches!(of, Type::Array(..) | Type::Columns(..)) && size(of).is_some();
         let offset = finding.offset?;
         let (value, within) = self.descend_until(self.object_of(finding)?, offset, is_value)?;
         let size = size(&value.of).filter(|&size| size > 1)?;
