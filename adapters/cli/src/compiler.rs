@@ -1,74 +1,143 @@
-//! `offsim cc` and `offsim c++`: finding a clang, and giving it the flags for offloading.
+//! `offsim cc`, `offsim c++` and `offsim fc`: finding a compiler, and running it with the flags of
+//! its family.
 
 use std::ffi::OsString;
+use std::io::{BufRead, BufReader, Write};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::{Command, ExitCode};
+use std::process::{Command, ExitCode, Stdio};
 
 use crate::error::Error;
-use crate::installation::{DEVICE_TARGET, Installation};
-use crate::{instrument, libdir};
+use crate::family::Family;
+use crate::installation::Installation;
+use crate::{gcc, instrument, instrument_gcc, llvm, supervise};
 
 const CHECK: &str = "--check";
 
-/// The endings of the compiler names that are tried, the preferred release first.
+/// The endings of clang's names that are tried, the preferred release first.
 const RELEASES: [&str; 9] = ["-19", "-23", "-22", "-21", "-20", "-18", "-17", "-16", ""];
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Language {
     C,
     Cxx,
+    Fortran,
+}
+
+/// The directives that a program is written with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Model {
+    OpenMp,
+    OpenAcc,
+}
+
+/// A compiler that is installed, and what it is to compile.
+#[derive(Debug)]
+pub(crate) struct Compiler {
+    pub(crate) path: PathBuf,
+    pub(crate) family: Family,
+    language: Language,
+    model: Model,
 }
 
 impl Language {
-    /// Finds the compiler that the user names. If the user names none, it is the first of
-    /// [`RELEASES`] that can link an offload program, or else the first that is installed at all.
-    pub(crate) fn find(self) -> Result<PathBuf, Error> {
-        let (variable, usual) = match self {
-            Self::C => ("OFFSIM_CC", "clang"),
-            Self::Cxx => ("OFFSIM_CXX", "clang++"),
+    /// The variable by which the user names a compiler.
+    fn variable(self) -> &'static str {
+        match self {
+            Self::C => "OFFSIM_CC",
+            Self::Cxx => "OFFSIM_CXX",
+            Self::Fortran => "OFFSIM_FC",
+        }
+    }
+
+    /// The names that are tried if the user gives none, and Debian's packages for the first.
+    fn usual(self, model: Model) -> (Vec<OsString>, &'static str) {
+        let clang = |name| {
+            let names = RELEASES.map(|suffix| format!("{name}{suffix}").into());
+            (names.to_vec(), "clang-19 clang-tools-19 libomp-19-dev")
         };
+        let gnu = |name: &'static str| (vec![name.into()], name);
+        match (self, model) {
+            (Self::C, Model::OpenMp) => clang("clang"),
+            (Self::Cxx, Model::OpenMp) => clang("clang++"),
+            (Self::C, Model::OpenAcc) => gnu("gcc"),
+            (Self::Cxx, Model::OpenAcc) => gnu("g++"),
+            (Self::Fortran, _) => gnu("gfortran"),
+        }
+    }
+
+    /// Finds the compiler that the user names, or else the usual one. Of several releases of clang,
+    /// it takes the first that can link an offload program, or else the first that is installed.
+    pub(crate) fn find(self, model: Model) -> Result<Compiler, Error> {
+        let (variable, (usual, packages)) = (self.variable(), self.usual(model));
         let chosen = std::env::var_os(variable).filter(|name| !name.is_empty());
-        let releases = || RELEASES.map(|suffix| format!("{usual}{suffix}").into()).to_vec();
-        let names: Vec<OsString> = chosen.map_or_else(releases, |name| vec![name]);
+        let names = chosen.map_or(usual, |name| vec![name]);
         let present: Vec<_> = names.iter().filter_map(|name| which::which(name).ok()).collect();
         let is_complete =
             |path: &&PathBuf| Installation::of(path).is_some_and(|it| it.has("libomp.so"));
-        let found = present.iter().find(is_complete).or(present.first()).cloned();
-        found.ok_or_else(|| Error::NoCompiler { name: names[0].display().to_string(), variable })
-    }
-
-    /// A command that runs the compiler, with the flags that make it build for the simulated device.
-    pub(crate) fn command(self) -> Result<Command, Error> {
-        let path = self.find()?;
-        let mut command = Command::new(&path);
-        // Build systems also use the compiler to preprocess and assemble, often with `-Werror`.
-        command.args(["--start-no-unused-arguments", "-fopenmp"]);
-        command.arg(format!("-fopenmp-targets={DEVICE_TARGET}"));
-        if let Some(installation) = Installation::of(&path) {
-            // Some packages leave out the libraries for GPUs.
-            if !installation.has("libomptarget.devicertl.a") {
-                command.arg("-nogpulib");
-            }
-            // Release 20 asks for link-time optimisation of every device image.
-            if installation.is_release(20) && !installation.links_bitcode() {
-                command.args(["-Xlinker", "--device-compiler=-fno-lto"]);
-            }
-            command.arg("-L").arg(libdir::for_linking(|library| installation.has(library))?);
-        }
-        command.arg("--end-no-unused-arguments");
-        Ok(command)
+        let path =
+            present.iter().find(is_complete).or(present.first()).cloned().ok_or_else(|| {
+                Error::NoCompiler { name: names[0].display().to_string(), packages, variable }
+            })?;
+        Ok(Compiler { family: Family::of(&path), path, language: self, model })
     }
 
     /// Runs the compiler. A build system may put our own `--check` anywhere among its flags.
     pub(crate) fn compile(self, arguments: &[OsString]) -> Result<ExitCode, Error> {
-        let mut command = self.command()?;
-        if !arguments.iter().any(|argument| argument == CHECK) {
+        let has = |flag: &str| arguments.iter().any(|argument| argument == flag);
+        let compiler = self.find(if has("-fopenacc") { Model::OpenAcc } else { Model::OpenMp })?;
+        let mut command = compiler.command()?;
+        if !has(CHECK) {
             let cause = command.args(arguments).exec();
             return Err(Error::Exec { cause, program: command.get_program().into() });
         }
-        instrument::add_flags(&mut command)?;
-        command.args(arguments.iter().filter(|&argument| argument != CHECK));
-        instrument::compile(command)
+        let arguments: Vec<_> = arguments.iter().filter(|&argument| argument != CHECK).collect();
+        match compiler.family {
+            Family::Clang => {
+                instrument::add_flags(&mut command)?;
+                run_without(command.args(arguments), instrument::is_noise)
+            }
+            Family::Gcc(_) => {
+                let is_fortran = self == Self::Fortran;
+                let _specs = instrument_gcc::add_flags(&mut command, &arguments, is_fortran)?;
+                run_without(&mut command, instrument_gcc::is_noise)
+            }
+            Family::Flang => Err(Error::CannotInstrument(compiler.path)),
+        }
     }
+}
+
+impl Compiler {
+    /// A command that runs the compiler, with the flags that make it build for the simulated device.
+    pub(crate) fn command(&self) -> Result<Command, Error> {
+        let mut command = Command::new(&self.path);
+        match (self.family, self.model) {
+            (Family::Gcc(build), model) => {
+                command.arg(if model == Model::OpenAcc { "-fopenacc" } else { "-fopenmp" });
+                gcc::add_flags(&mut command, build, self.language == Language::Fortran);
+            }
+            (_, Model::OpenAcc) => {
+                let (compiler, variable) = (self.path.clone(), self.language.variable());
+                return Err(Error::NoOpenAcc { compiler, variable });
+            }
+            (Family::Clang, Model::OpenMp) => llvm::add_clang_flags(&mut command)?,
+            (Family::Flang, Model::OpenMp) => llvm::add_flang_flags(&mut command)?,
+        }
+        Ok(command)
+    }
+}
+
+/// Runs `compiler`, and drops the lines that only our own flags make it print.
+fn run_without(compiler: &mut Command, is_noise: fn(&[u8]) -> bool) -> Result<ExitCode, Error> {
+    let program = compiler.get_program().to_owned();
+    let failed = |cause| Error::Exec { program: program.clone(), cause };
+    let mut child = compiler.stderr(Stdio::piped()).spawn().map_err(failed)?;
+    for line in child.stderr.take().into_iter().flat_map(|it| BufReader::new(it).split(b'\n')) {
+        let line = line.map_err(failed)?;
+        if !is_noise(&line) {
+            // The compiler's status tells of a failure even if nobody reads this.
+            let _ = std::io::stderr().write_all(&[&line[..], b"\n"].concat());
+        }
+    }
+    child.wait().map(supervise::end_as).map_err(failed)
 }

@@ -5,7 +5,7 @@ use std::process::{Command, ExitCode};
 
 use offsim_backend::simulator::Config;
 
-use crate::compiler::Language;
+use crate::compiler::{Language, Model};
 use crate::error::Error;
 use crate::{libdir, run};
 
@@ -72,7 +72,7 @@ fn devices() -> Diagnosis {
 }
 
 fn compiler(language: Language) -> Diagnosis {
-    let path = language.find()?;
+    let path = language.find(Model::OpenMp)?.path;
     let version = output_of(Command::new(&path).arg("--version"), "it does not run")?;
     Ok(format!("{} ({})", path.display(), version.lines().next().unwrap_or_default()))
 }
@@ -82,7 +82,7 @@ fn openmp() -> Diagnosis {
     let (source, program) = (folder.path().join("probe.c"), folder.path().join("probe"));
     std::fs::write(&source, PROBE)?;
     output_of(
-        Language::C.command()?.arg(&source).arg("-o").arg(&program),
+        Language::C.find(Model::OpenMp)?.command()?.arg(&source).arg("-o").arg(&program),
         "clang cannot build an offload program (Debian: install clang-tools-19 and libomp-19-dev)",
     )?;
     output_of(

@@ -15,9 +15,19 @@ pub(crate) enum Error {
     #[error("cannot run `{}`: {cause}{}", program.display(), stray_unit(program))]
     Exec { program: OsString, cause: io::Error },
     #[error(
-        "found no `{name}`; install it (Debian: clang-19 clang-tools-19 libomp-19-dev), or set {variable} to the name or path of a clang, with no arguments"
+        "found no `{name}`; install it (Debian: {packages}), or set {variable} to the name or path of a compiler, with no arguments"
     )]
-    NoCompiler { name: String, variable: &'static str },
+    NoCompiler { name: String, packages: &'static str, variable: &'static str },
+    #[error(
+        "`{}` is not GCC, which offsim needs for OpenACC; unset {variable}, or set it to a GCC",
+        compiler.display()
+    )]
+    NoOpenAcc { compiler: PathBuf, variable: &'static str },
+    #[error(
+        "`{}` is flang, which has no sanitizer for --check to use; build with gfortran, or leave out --check and `offsim check` finds the kinds that need no instrumented build",
+        .0.display()
+    )]
+    CannotInstrument(PathBuf),
     #[error(
         "cannot unpack the runtime library ({0}); set XDG_CACHE_HOME to a folder where programs may be written and run"
     )]

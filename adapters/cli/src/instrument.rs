@@ -1,12 +1,11 @@
-//! `offsim cc --check`: builds with AddressSanitizer's inline checks, and links to offsim's hooks in
+//! `--check` with clang: builds with AddressSanitizer's inline checks, and links to offsim's hooks in
 //! place of that sanitizer's runtime.
 
-use std::io::{BufRead, BufReader, Write};
-use std::process::{Command, ExitCode, Stdio};
+use std::process::Command;
 
 use crate::error::Error;
 use crate::installation::{DEVICE_TARGET, Installation};
-use crate::{libdir, supervise};
+use crate::libdir;
 
 /// Options that go past clang's driver, straight to the compiler. If the driver knew of the
 /// sanitizer, releases 16 and 17 would link a part of its runtime, which may not be installed.
@@ -67,17 +66,7 @@ pub(crate) fn add_flags(compiler: &mut Command) -> Result<(), Error> {
     Ok(())
 }
 
-/// Runs `compiler`, and drops the line that it prints for each pass that it skips.
-pub(crate) fn compile(mut compiler: Command) -> Result<ExitCode, Error> {
-    let program = compiler.get_program().to_owned();
-    let failed = |cause| Error::Exec { program: program.clone(), cause };
-    let mut child = compiler.stderr(Stdio::piped()).spawn().map_err(failed)?;
-    for line in child.stderr.take().into_iter().flat_map(|it| BufReader::new(it).split(b'\n')) {
-        let line = line.map_err(failed)?;
-        if !line.starts_with(b"BISECT: ") {
-            // The compiler's status tells of a failure even if nobody reads this.
-            let _ = std::io::stderr().write_all(&[&line[..], b"\n"].concat());
-        }
-    }
-    child.wait().map(supervise::end_as).map_err(failed)
+/// Whether `line` is one that clang prints for each pass that it skips.
+pub(crate) fn is_noise(line: &[u8]) -> bool {
+    line.starts_with(b"BISECT: ")
 }

@@ -8,10 +8,14 @@ mod compiler;
 mod doctor;
 mod environment;
 mod error;
+mod family;
 mod formats;
+mod gcc;
 mod installation;
 mod instrument;
+mod instrument_gcc;
 mod libdir;
+mod llvm;
 mod output;
 mod profile;
 mod rank;
@@ -45,12 +49,15 @@ enum Command {
     Profile(profile::Options),
     /// Merge the JSON files that `check` or `profile` wrote for several ranks or jobs
     Report(report::Options),
-    /// Run clang with the offload flags; `cc --check` builds for all of `check`'s findings
+    /// Run clang, or gcc, with the offload flags; `cc --check` builds for all of `check`'s findings
     #[command(disable_help_flag = true)]
     Cc(CompilerArguments),
-    /// Run clang++ with the offload flags
+    /// Run clang++, or g++, with the offload flags
     #[command(name = "c++", disable_help_flag = true)]
     Cxx(CompilerArguments),
+    /// Run gfortran, or flang, with the offload flags
+    #[command(disable_help_flag = true)]
+    Fc(CompilerArguments),
     /// Print a folder that, first in `LD_LIBRARY_PATH`, does the job of `run`
     Libdir,
     /// Run one recorded kernel again, time it, and compare its output with the recorded one
@@ -74,6 +81,7 @@ fn main() -> ExitCode {
         Command::Run(options) => Err(run::exec(&options)),
         Command::Cc(CompilerArguments { arguments }) => Language::C.compile(&arguments),
         Command::Cxx(CompilerArguments { arguments }) => Language::Cxx.compile(&arguments),
+        Command::Fc(CompilerArguments { arguments }) => Language::Fortran.compile(&arguments),
         Command::Check(options) => check::check(&options),
         Command::Profile(options) => profile::profile(&options),
         Command::Report(options) => report::merge(&options),

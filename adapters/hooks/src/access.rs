@@ -15,7 +15,7 @@ use crate::{atomics, checker, copies};
 
 /// Takes in a load, and says whether it is a finding.
 #[inline]
-fn load_bytes(bytes: &Range<u64>, poison: Poison, caller: u64) -> bool {
+pub(crate) fn load_bytes(bytes: &Range<u64>, poison: Poison, caller: u64) -> bool {
     match poison.worst {
         0 => note_overrun(bytes, Usage::Load, caller),
         // A value of which any byte was written may be a struct with padding.
@@ -88,7 +88,7 @@ fn note_overrun(bytes: &Range<u64>, usage: Usage, caller: u64) -> bool {
     is_past_end && checker::tell(bytes, usage, caller)
 }
 
-extern "C" fn load(start: u64, len: u64, caller: u64) {
+pub(crate) extern "C" fn load(start: u64, len: u64, caller: u64) {
     let bytes = bytes_at(start, len);
     load_bytes(&bytes, Poison::on(&bytes), caller);
 }
@@ -97,7 +97,14 @@ extern "C" fn store(start: u64, len: u64, caller: u64) {
     let bytes = bytes_at(start, len);
     let poison = Poison::on(&bytes);
     let is_read = !matches!(poison.worst, 0 | RED_ZONE) && atomics::is_update(caller);
-    if is_read && load_bytes(&bytes, poison, caller) {
+    if is_read { update(start, len, caller) } else { store_bytes(&bytes, poison, caller) }
+}
+
+/// Takes in an atomic update, which is a load and a store in one.
+pub(crate) fn update(start: u64, len: u64, caller: u64) {
+    let bytes = bytes_at(start, len);
+    let poison = Poison::on(&bytes);
+    if !matches!(poison.worst, 0 | RED_ZONE) && load_bytes(&bytes, poison, caller) {
         // The checker is not told of this store, which it would take for that of a bit-field.
         shadow::memory().unpoison(&bytes, |shadow| shadow < WATCHED || poison.worst < WATCHED);
     } else {
@@ -132,23 +139,37 @@ pub(crate) fn store_block(start: u64, len: u64, caller: u64) {
     store_bytes(&bytes, Poison::on(&bytes), caller);
 }
 
+/// What is known of the source of a block copy.
+pub(crate) struct Source {
+    /// Whether nothing has written any of it.
+    pub(crate) is_unwritten: bool,
+    pub(crate) is_finding: bool,
+}
+
+/// Takes in the reading half of a block copy.
+#[inline]
+pub(crate) fn copy_from(source: &Range<u64>, caller: u64) -> Source {
+    let poison = Poison::on(source);
+    let is_unwritten = poison == Poison { worst: UNWRITTEN, count: source.end - source.start };
+    let is_finding = match poison.worst {
+        0 => note_overrun(source, Usage::Copy, caller),
+        UNWRITTEN if !is_unwritten => false,
+        RED_ZONE => touch_red_zone(source, Usage::Copy, caller),
+        _ => checker::tell(source, Usage::Copy, caller),
+    };
+    Source { is_unwritten, is_finding }
+}
+
 /// # Safety
 /// `len` bytes are readable at `from`, and writable at `to`.
-unsafe extern "C" fn copy(
+pub(crate) unsafe extern "C" fn copy(
     to: *mut c_void,
     from: *const c_void,
     len: usize,
     caller: u64,
 ) -> *mut c_void {
     let source = bytes_at(from as u64, len as u64);
-    let poison = Poison::on(&source);
-    let is_unwritten = poison == Poison { worst: UNWRITTEN, count: len as u64 };
-    match poison.worst {
-        0 => note_overrun(&source, Usage::Copy, caller),
-        UNWRITTEN if !is_unwritten => false,
-        RED_ZONE => touch_red_zone(&source, Usage::Copy, caller),
-        _ => checker::tell(&source, Usage::Copy, caller),
-    };
+    let is_unwritten = copy_from(&source, caller).is_unwritten;
     store_block(to as u64, len as u64, caller);
     // SAFETY: the program called `memcpy` or `memmove`, so both blocks have `len` bytes.
     unsafe { libc::memmove(to, from, len) };
@@ -160,7 +181,12 @@ unsafe extern "C" fn copy(
 
 /// # Safety
 /// `len` bytes are writable at `to`.
-unsafe extern "C" fn fill(to: *mut c_void, byte: c_int, len: usize, caller: u64) -> *mut c_void {
+pub(crate) unsafe extern "C" fn fill(
+    to: *mut c_void,
+    byte: c_int,
+    len: usize,
+    caller: u64,
+) -> *mut c_void {
     store_block(to as u64, len as u64, caller);
     // SAFETY: the program called `memset`, so the block has `len` bytes.
     unsafe { libc::memset(to, byte, len) }
@@ -176,6 +202,8 @@ macro_rules! hooks {
         }
     )*};
 }
+
+pub(crate) use hooks;
 
 hooks! {
     __asan_report_load1_noabort: "mov esi, 1", "mov rdx, [rsp]" => load;

@@ -1,32 +1,38 @@
-//! The way to the checker, which lives in the offload runtime.
+//! The way to the checkers, of which each offload runtime has its own.
 
+use std::ffi::CStr;
 use std::ops::Range;
 use std::sync::OnceLock;
 
 use offsim_domain::check::shadow::{AccessHook, CONNECT, Usage};
 use offsim_linux::library::Symbol;
 
-static HOOK: OnceLock<AccessHook> = OnceLock::new();
+/// For LLVM's runtime and for GCC's, the symbol to connect by and the hook that it gave. A process
+/// may have both.
+static RUNTIMES: [(&CStr, OnceLock<AccessHook>); 2] =
+    [(CONNECT, OnceLock::new()), (c"offsim_check_connect_gomp", OnceLock::new())];
 
-/// Finds the runtime, unless that is done. `sees_free` says whether the hooks hear of every `free`.
-/// The first instrumented module may not use the runtime, so each module tries again.
+/// Finds each runtime, unless that is done. `sees_free` says whether the hooks hear of every `free`.
+/// The first instrumented module may not use a runtime, so each module tries again.
 pub(crate) fn connect(sees_free: bool) {
-    if HOOK.get().is_some() {
-        return;
-    }
-    let hook = Symbol::global(CONNECT).and_then(|symbol| {
-        // SAFETY: the runtime defines this symbol with this type, and is never unloaded.
-        let connect = unsafe { symbol.function::<extern "C" fn(bool) -> Option<AccessHook>>() };
-        connect(sees_free)
-    });
-    if let Some(hook) = hook {
-        HOOK.get_or_init(|| hook);
+    for (name, known) in RUNTIMES.iter().filter(|(_, known)| known.get().is_none()) {
+        let hook = Symbol::global(name).and_then(|symbol| {
+            // SAFETY: the runtime defines this symbol with this type, and is never unloaded.
+            let connect = unsafe { symbol.function::<extern "C" fn(bool) -> Option<AccessHook>>() };
+            connect(sees_free)
+        });
+        if let Some(hook) = hook {
+            known.get_or_init(|| hook);
+        }
     }
 }
 
-/// Tells the checker that the code which returns to `caller` is about to use `bytes`. The result
+/// Tells the checkers that the code which returns to `caller` is about to use `bytes`. The result
 /// says whether that is a finding.
 #[inline]
 pub(crate) fn tell(bytes: &Range<u64>, usage: Usage, caller: u64) -> bool {
-    HOOK.get().is_some_and(|hook| hook(bytes.start, bytes.end - bytes.start, usage, caller))
+    let hooks = RUNTIMES.iter().filter_map(|(_, hook)| hook.get());
+    hooks.fold(false, |is_finding, hook| {
+        hook(bytes.start, bytes.end - bytes.start, usage, caller) || is_finding
+    })
 }

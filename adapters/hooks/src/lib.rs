@@ -13,12 +13,15 @@
 //! - **The host's ordinary memory bugs are not reported.** There, AddressSanitizer's own poison only
 //!   tells the checker where objects end.
 //! - **Every symbol is looked up as the library starts.** The checker frees memory and reads files
-//!   under its locks, and a look-up would then wait for the loader's lock.
+//!   under its locks, and a look-up would then wait for the loader's lock. The exceptions are
+//!   libgfortran's routines, which the checker never calls.
+//! - **Code from GCC calls a hook for every access,** and the hook looks at shadow memory for it.
 
 mod access;
 mod atomics;
 mod checker;
 mod copies;
+mod gcc;
 mod globals;
 mod heap;
 mod interface;

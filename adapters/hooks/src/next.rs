@@ -48,4 +48,23 @@ impl<F: Copy> Next<F> {
         // SAFETY: the address is that of the function `name`, whose type `new` was promised.
         unsafe { std::mem::transmute_copy(&address) }
     }
+
+    /// Does as [`Self::get`] for a function that this library does not define by the same name. Its
+    /// module may have been loaded for another library's own use, and so not follow this one.
+    #[inline]
+    pub(crate) fn get_anywhere(&self) -> F {
+        self.find();
+        if self.address.load(Relaxed).is_null() {
+            self.find_first();
+        }
+        self.get()
+    }
+}
+
+/// `name`, which ends with its only zero byte, as a C string.
+pub(crate) const fn c_name(name: &str) -> &CStr {
+    match CStr::from_bytes_with_nul(name.as_bytes()) {
+        Ok(name) => name,
+        Err(_) => panic!("an identifier has no zero byte"),
+    }
 }

@@ -3,12 +3,12 @@
 //! The checker notices a store by code that is not instrumented only if it changes the bytes. These
 //! functions may well store the very bytes that were there, so they are wrapped.
 
-use std::ffi::{CStr, c_char, c_int};
+use std::ffi::{c_char, c_int};
 
 use offsim_linux::interpose::{definition, redirect};
 
 use crate::access::store_block;
-use crate::next::Next;
+use crate::next::{Next, c_name};
 
 type Bytes = *mut c_char;
 
@@ -73,13 +73,6 @@ macro_rules! writers {
             }
         )*
     };
-}
-
-const fn c_name(name: &str) -> &CStr {
-    match CStr::from_bytes_with_nul(name.as_bytes()) {
-        Ok(name) => name,
-        Err(_) => panic!("an identifier has no zero byte"),
-    }
 }
 
 /// The number of bytes that a system call has stored, given its result.

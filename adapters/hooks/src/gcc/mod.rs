@@ -1,0 +1,13 @@
+//! What only code from GCC calls.
+//!
+//! That code has AddressSanitizer's red zones, but announces each access by a call with one of
+//! ThreadSanitizer's names. It is linked with `--wrap` for each `__wrap_` symbol that this library
+//! exports, which is how its calls of libc and of libgfortran come here.
+
+mod accesses;
+mod array;
+mod atomics;
+mod call;
+mod effects;
+mod frames;
+mod libgfortran;
