@@ -38,10 +38,12 @@ pub fn test_each(files: &[PathBuf], test: impl Fn(usize, &Path) + RefUnwindSafe)
     assert!(failed.is_empty(), "these files failed: {failed:#?}");
 }
 
-/// The rest of the first line of `source` that starts with `// key: `.
+/// The rest of the first line of `source` that starts with `// key: `, or in Fortran `! key: `.
 pub fn header(source: &Path, key: &str) -> Option<String> {
     let text = std::fs::read_to_string(source).unwrap();
-    text.lines().find_map(|line| line.strip_prefix(&format!("// {key}: ")).map(str::to_owned))
+    let mut comments =
+        text.lines().filter_map(|it| it.strip_prefix("// ").or(it.strip_prefix("! ")));
+    comments.find_map(|comment| comment.strip_prefix(&format!("{key}: ")).map(str::to_owned))
 }
 
 /// The number of the line that ends with `// @label` in `source`, a file under `tests/`.

@@ -130,7 +130,7 @@ fn the_compiler_gets_every_argument() {
 #[test]
 fn doctor_says_what_works_and_what_is_missing() {
     let healthy = run(&mut offsim(["doctor"])).success().stdout;
-    assert_eq!(healthy.lines().filter(|line| line.starts_with("ok ")).count(), 5, "{healthy}");
+    assert_eq!(healthy.lines().filter(|line| line.starts_with("ok ")).count(), 7, "{healthy}");
     let bare = run(offsim(["doctor"]).env("PATH", "/nowhere"));
     assert_eq!(bare.status.code(), Some(1));
     assert!(bare.stdout.contains("ok      devices") && bare.stdout.contains("found no `clang-19`"));

@@ -36,8 +36,8 @@ pub(crate) enum Model {
 pub(crate) struct Compiler {
     pub(crate) path: PathBuf,
     pub(crate) family: Family,
-    language: Language,
-    model: Model,
+    pub(crate) language: Language,
+    pub(crate) model: Model,
 }
 
 impl Language {
@@ -79,6 +79,8 @@ impl Language {
             present.iter().find(is_complete).or(present.first()).cloned().ok_or_else(|| {
                 Error::NoCompiler { name: names[0].display().to_string(), packages, variable }
             })?;
+        // The command may run in another folder.
+        let path = std::path::absolute(&path).unwrap_or(path);
         Ok(Compiler { family: Family::of(&path), path, language: self, model })
     }
 

@@ -17,6 +17,7 @@ mod instrument_gcc;
 mod libdir;
 mod llvm;
 mod output;
+mod probe;
 mod profile;
 mod rank;
 mod replay;

@@ -31,8 +31,9 @@ pub(crate) fn connect(sees_free: bool) {
 /// says whether that is a finding.
 #[inline]
 pub(crate) fn tell(bytes: &Range<u64>, usage: Usage, caller: u64) -> bool {
-    let hooks = RUNTIMES.iter().filter_map(|(_, hook)| hook.get());
-    hooks.fold(false, |is_finding, hook| {
-        hook(bytes.start, bytes.end - bytes.start, usage, caller) || is_finding
-    })
+    let mut is_finding = false;
+    for hook in RUNTIMES.iter().filter_map(|(_, hook)| hook.get()) {
+        is_finding |= hook(bytes.start, bytes.end - bytes.start, usage, caller);
+    }
+    is_finding
 }

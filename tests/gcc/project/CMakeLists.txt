@@ -1,0 +1,7 @@
+cmake_minimum_required(VERSION 3.13)
+project(app Fortran)
+find_package(OpenMP REQUIRED)
+add_library(field SHARED field.F90)
+target_link_libraries(field OpenMP::OpenMP_Fortran)
+add_executable(app main.F90)
+target_link_libraries(app field)
