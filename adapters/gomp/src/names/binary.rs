@@ -18,6 +18,8 @@ pub(super) struct Binary {
     pub(super) info: &'static DebugInfo,
     /// The language to assume for code that has no debug information.
     pub(super) language: Language,
+    /// Whether it was built with AddressSanitizer.
+    pub(super) has_guards: bool,
     lines: Context<Reader>,
     /// The address of each variable that other files can name.
     globals: FxHashMap<Box<str>, u64>,
@@ -36,11 +38,12 @@ impl Binary {
             .symbols()
             .filter(|it| it.kind() == SymbolKind::Data && it.is_global() && it.is_definition())
             .filter_map(|it| Some((it.name().ok()?.into(), it.address())));
-        let calls_libgfortran =
-            file.dynamic_symbols().any(|it| it.name().is_ok_and(|it| it.starts_with("_gfortran_")));
+        let calls =
+            |part| file.dynamic_symbols().any(|it| it.name().is_ok_and(|it| it.contains(part)));
         Some(Self {
             info: DebugInfo::new(Arc::clone(&dwarf)),
-            language: if calls_libgfortran { Language::Fortran } else { Language::C },
+            language: if calls("_gfortran_") { Language::Fortran } else { Language::C },
+            has_guards: calls("__asan_"),
             lines: Context::from_arc_dwarf(dwarf).ok()?,
             globals: globals.collect(),
         })

@@ -12,6 +12,7 @@ pub(super) struct Declaration {
     pub(super) name: &'static str,
     pub(super) line: Option<u32>,
     pub(super) language: Language,
+    pub(super) is_parameter: bool,
     /// The offset of its type's entry.
     pub(super) of: u64,
     pub(super) home: Home,
@@ -51,7 +52,15 @@ impl Declaration {
         let is_users = !name.contains('.') && !name.starts_with("__");
         let line = entry.origins().find_map(|it| it.number(gimli::DW_AT_decl_line));
         let line = line.and_then(|line| line.try_into().ok());
-        is_users.then(|| Self { name, line, language: entry.language(), of: of.offset(), home })
+        let is_parameter = entry.tag() == gimli::DW_TAG_formal_parameter;
+        is_users.then(|| Self {
+            name,
+            line,
+            is_parameter,
+            language: entry.language(),
+            of: of.offset(),
+            home,
+        })
     }
 
     /// Whether the two are one variable. GCC repeats a host's variable in each procedure that uses it.

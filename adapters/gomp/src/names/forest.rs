@@ -84,7 +84,7 @@ impl<'a> Forest<'a> {
             Owner::Frame(depth, call) if self.stack.frames.get(depth)?.0.return_address != call => {
                 return None;
             }
-            _ => (view.address_of(root.declaration.home)?, None),
+            _ => (view.find(&root.declaration)?, None),
         };
         let of = self.stack.module.types.get(root.declaration.of);
         let objects = reach(view, Extent::of_value(view, address, of), &self.listed, route);

@@ -15,6 +15,7 @@ mod evaluate;
 mod expression;
 mod fit;
 mod forest;
+mod guarded;
 mod kernel;
 mod memory;
 mod module;

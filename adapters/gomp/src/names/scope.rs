@@ -1,5 +1,7 @@
 //! What debug information says of one call: the variables around it, and what it passes.
 
+use std::sync::OnceLock;
+
 use addr2line::gimli;
 use offsim_domain::source::Language;
 use rustc_hash::FxHashMap;
@@ -9,6 +11,7 @@ use super::debug_info::{Entry, Formula, MAX_DEPTH};
 use super::declarations::{
     Declaration, Home, Locations, home_of_external, in_common_block, is_variable,
 };
+use super::guarded::Guarded;
 use super::types::Types;
 
 #[derive(Default)]
@@ -25,6 +28,10 @@ pub(super) struct Scope {
     /// The function that owns the frame, and the one that is called.
     pub(super) owner: Option<&'static str>,
     pub(super) callee: Option<&'static str>,
+    /// Where the owner's code starts in the module's file.
+    pub(super) start: Option<u64>,
+    /// The owner's guarded variables, which only a running frame can show.
+    pub(super) guarded: OnceLock<Option<Guarded>>,
     /// The registers that the call passes, where their values can still be found.
     pub(super) arguments: Vec<(u16, Formula)>,
 }
@@ -52,8 +59,8 @@ impl Reader<'_> {
         function: &Entry,
         host_of: impl Fn(&Entry) -> Option<Entry>,
     ) -> Scope {
-        let mut scope = Scope { owner: function.name(), ..Scope::default() };
         let start = function.code().next().map(|it| it.begin);
+        let mut scope = Scope { owner: function.name(), start, ..Scope::default() };
         let (mut innermost, mut block) = (function.clone(), function.clone());
         for depth in 0..MAX_DEPTH * 4 {
             let children = block.children();

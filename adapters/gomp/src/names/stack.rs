@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use offsim_linux::frames::{self, Frame};
 
-use super::declarations::{Home, Locations};
+use super::declarations::{Declaration, Home, Locations};
 use super::evaluate::Machine;
+use super::guarded::Guarded;
 use super::memory::Memory;
 use super::module::Module;
 use super::scope::{Bound, Scope};
@@ -56,7 +57,17 @@ enum Time {
 }
 
 impl View<'_> {
-    pub(super) fn address_of(self, home: Home) -> Option<u64> {
+    pub(super) fn find(self, variable: &Declaration) -> Option<u64> {
+        self.address_of(variable.home).or_else(|| {
+            let (module, memory) = (self.stack.module, self.stack.memory);
+            let (frame, scope) = self.frame().filter(|_| module.binary.has_guards)?;
+            let read = || Guarded::read(frame, scope.start?.wrapping_add(module.base), memory);
+            let size = module.types.get(variable.of).layout.size;
+            scope.guarded.get_or_init(read).as_ref()?.find(variable, size, frame, memory)
+        })
+    }
+
+    fn address_of(self, home: Home) -> Option<u64> {
         match home {
             Home::Lost => None,
             Home::Fixed(address) => Some(address.wrapping_add(self.base())),

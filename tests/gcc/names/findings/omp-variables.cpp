@@ -1,5 +1,5 @@
 // Data of every sort is left on the device, so that each item is named in a finding.
-// says: `#pragma omp target exit data map(delete: table)`
+// says: `#pragma omp target exit data map(delete: table[0:10])`
 // says: delete: heap[2:6])
 // says: delete: matrix[1:2])
 // says: delete: part[1:3])

@@ -41,8 +41,13 @@ fn explain(Logged { finding, count, process, .. }: Logged, modules: &mut Modules
     if let Some(Callee::Function(function)) = &finding.callee {
         names.callee = modules.function(function);
     }
-    let (stack, mapping_stack) =
+    let (mut stack, mapping_stack) =
         (modules.stack(&finding.frames), modules.stack(&finding.mapping_stack));
+    if let Some(access) = stack.first_mut()
+        && let Some(line) = line_of_statement(&finding, access, modules)
+    {
+        (access.line, access.column) = (line, None);
+    }
     let mut notes = related_places(&finding, modules);
     // If there is no access, or it has no line, the nearest directive stands in.
     let stand_in = notes.iter().position(|it| it.location.is_some()).filter(|_| stack.is_empty());
@@ -78,6 +83,19 @@ fn explain(Logged { finding, count, process, .. }: Logged, modules: &mut Modules
         device: finding.device,
         processes: vec![process],
     }
+}
+
+/// A better line for a kernel's `access`, if that has its directive's, which follows no pointer itself.
+fn line_of_statement(
+    finding: &check::Finding,
+    access: &Location,
+    modules: &mut Modules,
+) -> Option<u32> {
+    matches!(finding.kind, Kind::HostAccess | Kind::OutOfBounds | Kind::UseAfterUnmap)
+        .then_some(())?;
+    let directive = finding.during.as_ref()?.location.as_ref()?;
+    let frame = finding.frames.first().filter(|_| access.line == directive.line)?;
+    modules.get(&frame.module)?.line_within_region(frame.address, access.line)
 }
 
 /// The other places that have a part in a finding, the nearest to it first.

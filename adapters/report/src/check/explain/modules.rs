@@ -11,7 +11,7 @@ use object::read::elf::{ElfFile64, ElfSymbol64};
 use object::{Object, ObjectSection, ObjectSymbol};
 use offsim_domain::check::{Frame, Location};
 
-use super::symbols::{is_clangs_region, is_outlined, source_name};
+use super::symbols::{is_clangs_region, is_gccs_region, is_outlined, source_name};
 use super::types::{Reader, Source, Types, is_fortran};
 use crate::check::logged::Images;
 
@@ -154,6 +154,16 @@ impl Module {
             name if name == "MAIN__" => self.types.main_program().into(),
             name => name,
         })
+    }
+
+    /// The next line of the region that has the instruction at `address`, if that has only its
+    /// directive's `line`. GCC's vectoriser gives a loop's accesses the line of the loop.
+    pub(super) fn line_within_region(&self, address: u64, line: u32) -> Option<u32> {
+        let region = self.symbol_at(address).filter(|it| it.name().is_ok_and(is_gccs_region))?;
+        let file = self.lines.find_location(address).ok()??.file;
+        let rows =
+            self.lines.find_location_range(address, region.address() + region.size()).ok()?;
+        rows.filter(|(.., it)| it.file == file).filter_map(|(.., it)| it.line).find(|&it| it > line)
     }
 
     /// Whether the instruction at `address` has the very place of a call that passes a struct by value.

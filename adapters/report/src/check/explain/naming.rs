@@ -37,7 +37,11 @@ impl Types {
         } else if steps.is_empty() && variable.object.is_none() {
             names.variable = Some(object.text.clone());
         }
+        names.language = object.language;
         if names.variable.as_ref() == Some(&object.text) {
+            if let Type::Columns(_, bounds) = &object.of {
+                names.bounds.clone_from(bounds);
+            }
             names.element_size = self.element(&object.of).and_then(|it| self.size(&it));
             names.is_constant = matches!(object.of, Type::Array(of, _) if self.is_constant(of));
         }
@@ -88,7 +92,8 @@ impl Types {
         let is_bare = finding.basis == Basis::Pointer
             || (finding.extent.is_none() && finding.pointer.is_none());
         candidates.into_iter().find_map(|(_, of)| {
-            let (text, of, language) = (demangled(root), self.resolve(of)?, Language::C);
+            let language = if self.is_in_fortran(of) { Language::Fortran } else { Language::C };
+            let (text, of) = (demangled(root), self.resolve(of)?);
             self.object(Named { text, of, language, is_container: false }, steps, is_bare)
         })
     }

@@ -4,24 +4,27 @@ use addr2line::demangle_auto;
 
 /// The name in the source of `symbol`. A demangler would take a short name such as `x` for a type's.
 pub(super) fn demangled(symbol: &str) -> String {
-    if symbol.starts_with('_') { demangle_auto(symbol.into(), None).into() } else { symbol.into() }
+    match symbol.strip_prefix("__").and_then(|it| it.split_once("_MOD_")) {
+        Some((_, in_module)) => in_module.into(),
+        None if symbol.starts_with('_') => demangle_auto(symbol.into(), None).into(),
+        None => symbol.into(),
+    }
 }
 
 /// The name in the source of a function's `symbol`. A region of GCC's is named after its function.
 pub(super) fn source_name(symbol: &str, is_fortran: bool) -> String {
     // GCC numbers regions, internal procedures and clones after a dot. Rust's symbols have dots too.
-    let has_suffix = is_fortran || symbol.contains(GCC_REGION);
+    let has_suffix = is_fortran || is_gccs_region(symbol);
     let symbol = symbol.split_once('.').filter(|_| has_suffix).map_or(symbol, |(first, _)| first);
-    match symbol.strip_prefix("__").and_then(|it| it.split_once("_MOD_")) {
-        Some((_, procedure)) => procedure.into(),
-        None if is_fortran && symbol != "MAIN__" => {
-            symbol.strip_suffix('_').unwrap_or(symbol).into()
-        }
-        None => demangled(symbol),
-    }
+    // gfortran ends the symbol of a procedure that is in no module with an underscore.
+    let is_external = is_fortran && !symbol.starts_with("__") && symbol != "MAIN__";
+    demangled(symbol.strip_suffix('_').filter(|_| is_external).unwrap_or(symbol))
 }
 
-const GCC_REGION: &str = "._omp_fn.";
+/// Whether GCC has made the function out of a directive.
+pub(super) fn is_gccs_region(symbol: &str) -> bool {
+    symbol.contains("._omp_fn.")
+}
 
 /// Whether clang has made the function out of a directive. Such a name tells the user nothing, and
 /// none that the user may choose looks like it.
@@ -31,7 +34,7 @@ pub(super) fn is_clangs_region(symbol: &str) -> bool {
 
 /// Whether any compiler has made the function out of a directive.
 pub(super) fn is_outlined(symbol: &str) -> bool {
-    is_clangs_region(symbol) || symbol.contains(GCC_REGION)
+    is_clangs_region(symbol) || is_gccs_region(symbol)
 }
 
 #[cfg(test)]

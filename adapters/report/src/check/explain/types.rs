@@ -209,7 +209,7 @@ impl Types {
         None
     }
 
-    fn is_in_fortran(&self, (unit, _): Reference) -> bool {
+    pub(super) fn is_in_fortran(&self, (unit, _): Reference) -> bool {
         let root = self.entry((unit, self.units[unit].header.root_offset()));
         let language = root.and_then(|it| it.attr_value(gimli::DW_AT_language));
         matches!(language, Some(AttributeValue::Language(language)) if is_fortran(language))
