@@ -24,3 +24,44 @@ export suites cache offsim llvm XDG_CACHE_HOME=$cache
 listed() {
     awk -v kind="$2" '$1 == kind { print $2 }' "$1"
 }
+
+# Unpacks libgomp's tests into $cache/gcc-sources.
+unpack_gcc_tests() {
+    "$checkout/tests/need" gcc-12-source
+    [[ ! -d $cache/gcc-sources ]] || return 0
+    local tarballs=(/usr/src/gcc-12/gcc-12*.tar.xz) partial=$cache/gcc-sources.partial
+    mkdir -p "$partial"
+    tar -xJf "${tarballs[0]}" -C "$partial" --strip-components=3 --wildcards '*/libgomp/testsuite'
+    mv "$partial" "$cache/gcc-sources"
+}
+
+# directive TEST PATTERN: the words in the quoted argument of each DejaGnu directive that matches.
+directive() {
+    sed -nE "s/.*dg-$2 \"([^\"]*)\".*/\\1/p" "$1" | tr -s ' ' '\n'
+}
+
+# settings_of TEST: the environment variables that one of GCC's tests asks for.
+settings_of() {
+    sed -nE 's/.*dg-set-target-env-var (\w+) "([^"]*)".*/\1=\2/p' "$1"
+}
+
+# build_with_gcc TEST PROGRAM [FLAG...]: builds one of GCC's tests, with the options that it asks for
+# on every target.
+build_with_gcc() {
+    local test=$1 program=$2 compiler=gfortran-12 flags=(-fopenmp) options others modules
+    [[ $test != *.c ]] || compiler=gcc-12
+    [[ $test != *.C ]] || compiler=g++-12
+    [[ $test != *oacc* ]] || flags=(-fopenacc -DACC_MEM_SHARED=0 -DACC_DEVICE_TYPE_nvidia=1)
+    ! grep -q 'dg-skip-if.*"-O[02]"' "$test" || flags+=(-O2)
+    # These name a vector unit, an offload compiler or a file to write.
+    mapfile -t options < <(directive <(grep -v 'options.*{ *target' "$test") '[a-z-]*options' |
+        grep -vE '^(-m|-foffload|-fdump|-fopt-info|$)')
+    mapfile -t others < <(sed -nE 's/.*dg-additional-sources "?([^" ]*).*/\1/p' "$test")
+    modules=$(mktemp -d)
+    [[ $compiler != gfortran-12 ]] || flags+=("-J$modules" -fintrinsic-modules-path "$($compiler -print-file-name=finclude)")
+    timeout 120 "$compiler" -w -foffload=disable "${flags[@]}" "${options[@]}" "${@:3}" \
+        "${others[@]/#/${test%/*}/}" "$test" -o "$program.partial" -lm -latomic
+    rm -r "$modules"
+    mv "$program.partial" "$program"
+}
+export -f directive settings_of build_with_gcc

@@ -44,8 +44,8 @@ struct Binary {
     code: Span<HostAddr>,
     /// The generation in which it was first seen.
     generation: u64,
-    /// The addresses of its globals that devices have.
-    globals: Vec<u64>,
+    /// The address and the size of each of its globals that devices have.
+    globals: Vec<(u64, u64)>,
     /// Another binary may declare its globals, so it may have several images.
     images: Vec<ImageId>,
 }
@@ -82,12 +82,33 @@ impl Binaries {
         }
         for binary in known.iter_mut() {
             let mut globals = by_base.remove(&Some(binary.base)).unwrap_or_default();
-            globals.retain(|(address, _)| !binary.globals.contains(address));
+            globals.retain(|global| !binary.globals.contains(global));
             if !globals.is_empty() {
                 binary.add_image(platform, &globals);
             }
         }
         self.generation.store(generation, Release);
+    }
+
+    /// The globals of which each device always has a copy.
+    pub(crate) fn globals(&self) -> Vec<Span<HostAddr>> {
+        let known = self.known.lock();
+        let all = known.iter().flat_map(|it| &it.globals).filter(|(_, size)| size & LINKED == 0);
+        all.filter_map(|&(at, size)| Span::new(HostAddr::new(at), ByteLen::new(size)).ok())
+            .collect()
+    }
+
+    /// The bytes that one of the [`globals`](Self::globals) has in its file.
+    pub(crate) fn initial_value(&self, global: Span<HostAddr>) -> Vec<u8> {
+        let (known, at, len) = (self.known.lock(), global.start().get(), global.len().get());
+        let binary = known.iter().find(|it| it.globals.contains(&(at, len)));
+        let stored = binary.and_then(|binary| {
+            binary.with_file(|file| {
+                file.sections()
+                    .find_map(|it| Some(it.data_range(at - binary.base, len).ok()??.to_vec()))
+            })
+        });
+        stored.unwrap_or_else(|| vec![0; global.len().as_usize()])
     }
 
     /// Makes an image of the binary that has `kernel`, and says whether there is such a binary.
@@ -165,7 +186,7 @@ impl Binary {
         // library's sink opens the file that such a name says.
         let image =
             unsafe { Image::new(Ok(&[]), symbols.collect()).in_file(&name.encode(), self.code) };
-        self.globals.extend(globals.iter().map(|global| global.0));
+        self.globals.extend(globals);
         self.images.push(platform.register(image));
     }
 }

@@ -19,6 +19,7 @@ mod binaries;
 mod current_device;
 mod device;
 mod directive;
+mod empty_updates;
 mod exports;
 mod items;
 mod libgomp;

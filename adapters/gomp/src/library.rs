@@ -28,7 +28,7 @@ pub(crate) struct Library {
     pub(crate) runtime: openmp::Runtime<Port, Settings>,
     pub(crate) queues: Queues<Port>,
     pub(crate) checker: Option<Arc<Checker>>,
-    binaries: Binaries,
+    pub(crate) binaries: Binaries,
 }
 
 /// This front end, for the code that it shares with LLVM's.

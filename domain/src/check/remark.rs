@@ -23,6 +23,8 @@ pub enum Remark {
     UsesMpi,
     /// An OpenACC region has used a pointer that no clause lists, and the runtime has translated it.
     TranslatedUnlistedPointer,
+    /// GCC has dropped all items of an OpenACC update, and the runtime has guessed them.
+    GuessedUpdate,
     /// The system did not let the checker read the program's memory.
     CannotReadHost,
     /// The process did not stop its devices as it exited, so nothing looked for leaks.
@@ -80,6 +82,7 @@ impl Remark {
             }
             Self::UsesMpi => Effect::Reduced(&[Uninitialized, StaleDevice, StaleHost]),
             Self::TranslatedUnlistedPointer => Effect::Reduced(&[HostAccess]),
+            Self::GuessedUpdate => Effect::Reduced(&[StaleDevice, StaleHost]),
             Self::NoNormalExit => Effect::Off(&[Leak]),
             Self::CannotReadHost | Self::StoppedByRuntime | Self::TooManyFindings => Effect::Failed,
         }
@@ -118,6 +121,10 @@ impl Remark {
             Self::TranslatedUnlistedPointer => {
                 "a compute region used a pointer that none of its clauses lists; it was looked up, as \
                  NVIDIA's compiler does, but GCC on a GPU would pass the host's address"
+            }
+            Self::GuessedUpdate => {
+                "GCC drops a whole variable of a `declare` directive from an `update`, and on a GPU \
+                 would copy nothing; each such variable that had changed was copied instead"
             }
             Self::CannotReadHost => "the system did not let the checker read the program's memory",
             Self::NoNormalExit => "the process ended without stopping its devices",

@@ -3,6 +3,7 @@
 use std::ffi::c_int;
 use std::ptr::{with_exposed_provenance, with_exposed_provenance_mut};
 
+use offsim_domain::check::Remark;
 use offsim_domain::openmp::{Modifiers, PointerAction};
 use offsim_domain::source::Model;
 use offsim_linux::call::Arguments;
@@ -16,8 +17,8 @@ use crate::abi::{Kernel, Kind, MapArrays, RawItem};
 use crate::current_device::{self, Choice};
 use crate::directive::{Directive, launch};
 use crate::items::Lifetime;
-use crate::library::{Device, Library, abort};
-use crate::regions;
+use crate::library::{Device, Library, abort, fail};
+use crate::{empty_updates, regions};
 
 /// The current device, unless that is the host or the directive's `if` clause is false. The flag for
 /// that is the lowest bit of `flags`, which are inverted.
@@ -101,8 +102,22 @@ unsafe fn run_data(mut arguments: Arguments, action: impl FnOnce(MapArrays) -> A
         let queue = queue(take_int(&mut arguments));
         wait_for_list(take_int(&mut arguments), &mut arguments, queue);
         let kind = (Model::OpenAcc, action(arrays), Lifetime::Dynamic);
+        if arrays.count == 0 && matches!(kind.1, Action::Update) {
+            return Directive::read(device, kind, guess_items(device, queue).into_iter()).run();
+        }
         Directive::read(device, kind, arrays.items()).run_on(queue);
     }
+}
+
+/// The items of an update that has none, once the earlier work of its `queue` is over.
+#[cold]
+fn guess_items((library, device): (&Library, &Device), queue: Option<Queue>) -> Vec<RawItem> {
+    if let Some(checker) = &library.checker {
+        checker.remark(Remark::GuessedUpdate);
+    }
+    let waited = queue.map_or(Ok(()), |queue| library.queues.wait(device, Some(queue), None));
+    let items = waited.and_then(|()| empty_updates::items(library, device));
+    items.unwrap_or_else(|error| fail(error, |problem| problem))
 }
 
 macro_rules! data_directives {

@@ -1,0 +1,45 @@
+//! Making sense of an OpenACC `update` that has no items.
+//!
+//! GCC leaves out each item that is a whole variable from a module's or a file's `declare` directive,
+//! so that on a GPU it copies nothing. The program is correct, though. If no item is left, the update
+//! must have been of such variables, and what has changed since the last one shows the direction.
+
+use std::collections::HashMap;
+
+use offsim_domain::{Address, HostAddr, Span};
+use offsim_linux::memory::read_own;
+use offsim_linux::sync::Mutex;
+use offsim_runtime_host::Error;
+
+use crate::abi::RawItem;
+use crate::library::{Device, Library};
+
+/// The kinds of the items of `update device` and `update self`.
+const TO_DEVICE: u16 = 0x81;
+const TO_HOST: u16 = 0x82;
+
+/// What each global held on both sides after the last such update, by device and address.
+static AGREED: Mutex<Option<HashMap<(u32, HostAddr), Vec<u8>>>> = Mutex::new(None);
+
+/// The items that the update most likely had: one for each global whose two copies differ.
+pub(crate) fn items(library: &Library, device: &Device) -> Result<Vec<RawItem>, Error> {
+    let (mut agreed, mut items) = (AGREED.lock(), Vec::new());
+    for global in library.binaries.globals() {
+        let mut on_host = vec![0; global.len().as_usize()];
+        let address = device.locate(global.start())?;
+        let Some(address) =
+            address.filter(|_| read_own(global.start().get(), &mut on_host).is_ok())
+        else {
+            continue;
+        };
+        let on_device = device.peek(Span::new(address, global.len())?)?;
+        let agreed = agreed.get_or_insert_default().entry((device.index(), global.start()));
+        let agreed = agreed.or_insert_with(|| library.binaries.initial_value(global));
+        let kind = if on_host == *agreed { TO_HOST } else { TO_DEVICE };
+        if on_host != on_device {
+            items.push(RawItem { address: global.start().get(), size: global.len().get(), kind });
+        }
+        *agreed = if kind == TO_HOST { on_device } else { on_host };
+    }
+    Ok(items)
+}
