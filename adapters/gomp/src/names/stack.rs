@@ -57,14 +57,17 @@ enum Time {
 }
 
 impl View<'_> {
+    /// The address of `variable`. Of a guarded one, debug information may have only a copy in a register.
     pub(super) fn find(self, variable: &Declaration) -> Option<u64> {
-        self.address_of(variable.home).or_else(|| {
-            let (module, memory) = (self.stack.module, self.stack.memory);
-            let (frame, scope) = self.frame().filter(|_| module.binary.has_guards)?;
-            let read = || Guarded::read(frame, scope.start?.wrapping_add(module.base), memory);
-            let size = module.types.get(variable.of).layout.size;
-            scope.guarded.get_or_init(read).as_ref()?.find(variable, size, frame, memory)
-        })
+        self.find_guarded(variable).or_else(|| self.address_of(variable.home))
+    }
+
+    fn find_guarded(self, variable: &Declaration) -> Option<u64> {
+        let (module, memory) = (self.stack.module, self.stack.memory);
+        let (frame, scope) = self.frame().filter(|_| module.binary.has_guards)?;
+        let read = || Guarded::read(frame, scope.start?.wrapping_add(module.base), memory);
+        let size = module.types.get(variable.of).layout.size;
+        scope.guarded.get_or_init(read).as_ref()?.find(variable, size, frame, memory)
     }
 
     fn address_of(self, home: Home) -> Option<u64> {
