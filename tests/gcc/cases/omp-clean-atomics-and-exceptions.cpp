@@ -39,6 +39,10 @@ int main() {
     count(*totals);
   } catch (const std::exception &) {
   }
-  return !(totals->at(0) == 16 && works<uint8_t>() && works<uint16_t>() && works<uint32_t>() &&
-           works<uint64_t>() && works<unsigned __int128>());
+  bool ok = totals->at(0) == 16 && works<uint8_t>() && works<uint16_t>() && works<uint32_t>();
+#ifdef __SANITIZE_ADDRESS__
+  // Another build would need libatomic.
+  ok &= works<unsigned __int128>();
+#endif
+  return !(ok && works<uint64_t>());
 }
