@@ -20,6 +20,7 @@ use crate::detectors::coherence::Transfer;
 use crate::detectors::crashes::RunningCopy;
 use crate::detectors::{lifetimes, sections, unwritten};
 use crate::log::Log;
+use crate::memory::shadow::Shadow;
 use crate::memory::{addresses, host};
 use crate::model::{Buffer, Creation, View};
 
@@ -257,6 +258,9 @@ impl Checker {
         else {
             return;
         };
+        if let Some(hooks) = self.hooks() {
+            bounds::copy_red_zone_of_global(&buffer, Shadow::Host(hooks.memory), host.end().get());
+        }
         self.with_state(|state| {
             if let Some(coherence) = state.coherence.as_mut().filter(|_| buffer.view.is_some()) {
                 coherence.add_global(&buffer);

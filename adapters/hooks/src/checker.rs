@@ -7,6 +7,8 @@ use std::sync::OnceLock;
 use offsim_domain::check::shadow::{AccessHook, CONNECT, Usage};
 use offsim_linux::library::Symbol;
 
+use crate::temporaries;
+
 /// For LLVM's runtime and for GCC's, the symbol to connect by and the hook that it gave. A process
 /// may have both.
 static RUNTIMES: [(&CStr, OnceLock<AccessHook>); 2] =
@@ -31,6 +33,12 @@ pub(crate) fn connect(sees_free: bool) {
 /// says whether that is a finding.
 #[inline]
 pub(crate) fn tell(bytes: &Range<u64>, usage: Usage, caller: u64) -> bool {
+    let ask = |bytes: &Range<u64>, usage| ask_each(bytes, usage, caller);
+    temporaries::take_in(bytes, usage, &ask) | ask(bytes, usage)
+}
+
+#[inline]
+fn ask_each(bytes: &Range<u64>, usage: Usage, caller: u64) -> bool {
     let mut is_finding = false;
     for hook in RUNTIMES.iter().filter_map(|(_, hook)| hook.get()) {
         is_finding |= hook(bytes.start, bytes.end - bytes.start, usage, caller);

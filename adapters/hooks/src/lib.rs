@@ -18,6 +18,7 @@
 //! - **Code from GCC calls a hook for every access,** and the hook looks at shadow memory for it.
 
 mod access;
+mod array;
 mod atomics;
 mod checker;
 mod copies;
@@ -30,4 +31,5 @@ mod replace;
 mod shadow;
 mod stack;
 mod start;
+mod temporaries;
 mod writers;

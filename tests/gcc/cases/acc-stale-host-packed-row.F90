@@ -1,21 +1,21 @@
 ! expect: stale-host u
 ! needs: instrumented build
-! A row is sent to a neighbour. It is not contiguous, so the call gets a temporary.
-module halo
-  real :: sent(6)
+! A routine computes with a row. That is not contiguous, so the routine gets a temporary.
+module rows
+  real :: doubled(6)
 contains
-  subroutine send(row, count)
+  subroutine double(row, count)
     integer :: count
     real :: row(count)
-    sent = row
+    doubled = 2 * row ! <- here
   end subroutine
-  subroutine send_any(row)
+  subroutine double_any(row)
     real :: row(:)
-    call send(row, size(row)) ! <- here
+    call double(row, size(row))
   end subroutine
 end module
 program main
-  use halo
+  use rows
   implicit none
   real, allocatable :: u(:,:)
   allocate(u(0:5,6))
@@ -27,7 +27,7 @@ program main
 #ifdef FIXED
   !$acc update self(u)
 #endif
-  call send_any(u(1,:))
+  call double_any(u(1,:))
   !$acc end data
-  if (any(sent /= 7)) stop 1
+  if (any(doubled /= 14)) stop 1
 end program

@@ -11,7 +11,7 @@ program main
   !$acc parallel loop copyout(bins)
 #endif
   do i = 1, 40
-    !$acc atomic update
+    !$acc atomic update ! <- here
     bins(mod(i, 4)) = bins(mod(i, 4)) + 1 ! <- here
   end do
   if (any(bins /= 10)) stop 1

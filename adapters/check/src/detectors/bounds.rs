@@ -10,7 +10,7 @@ use std::sync::Arc;
 use offsim_domain::check::shadow::FILLER;
 use offsim_domain::check::{Bits, Kind, Touch};
 use offsim_domain::{Address, DeviceAddr, Span};
-use offsim_linux::asan::{GLOBAL_END, GRANULE, RED_ZONE, WATCHED, follows_heap_or_global};
+use offsim_linux::asan::{GLOBAL_END, GRANULE, RED_ZONE, SHADOW, WATCHED, follows_heap_or_global};
 use offsim_linux::mapping::PAGE;
 
 use crate::draft::Draft;
@@ -24,6 +24,8 @@ const CANARY: u64 = 256;
 const LARGE: u64 = 256 << 10;
 /// The most bytes that the compiler puts after a global variable.
 const MAX_GLOBAL_RED_ZONE: u64 = 1 << 18;
+/// The most bytes that GCC puts there.
+const GCC_GLOBAL_RED_ZONE: u64 = 64;
 
 /// A logged overrun whose kernel is still running, so that its full extent is not known yet.
 #[derive(Debug)]
@@ -59,6 +61,21 @@ pub(crate) fn prepare(buffer: &Buffer, has_shadow: bool) {
         }
         let layers = [(Bits::full(count(zone)), WATCHED), (inner, RED_ZONE)];
         Shadow::IdleDevice(&*view.inspector).set(zone, &layers, &Bits::default());
+    }
+}
+
+/// Gives a device's `global` the red zone that follows the host's copy, which ends at `host_end`.
+///
+/// Only GCC gives the host's globals one. Its device has the same file, but does not run the
+/// constructors that would poison it.
+pub(crate) fn copy_red_zone_of_global(global: &Buffer, host: Shadow<'_>, host_end: u64) {
+    let mut shadows = host.bytes(&(host_end..host_end + GCC_GLOBAL_RED_ZONE));
+    let (end, shared) = (global.span.end().get(), usize::from(!host_end.is_multiple_of(GRANULE)));
+    let len = shadows.iter().skip(shared).take_while(|&&shadow| shadow == GLOBAL_END).count();
+    if let Some(view) = global.view.as_ref().filter(|_| len > 0) {
+        shadows[..shared].fill((end % GRANULE) as u8);
+        let at = DeviceAddr::new(SHADOW.start + end / GRANULE);
+        view.inspector.write(at, &shadows[..shared + len]);
     }
 }
 

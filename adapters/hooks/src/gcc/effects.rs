@@ -2,9 +2,9 @@
 
 use std::ops::{ControlFlow, Range};
 
-use super::array::Array;
 use super::call::Call;
 use crate::access::{copy_from, load_bytes, store_block};
+use crate::array::Array;
 use crate::shadow::{Poison, bytes_at};
 
 /// What a routine does with some of its arguments.
@@ -27,10 +27,6 @@ pub(super) enum Data {
     Masked(usize, usize),
     /// All those of a descriptor, unless a pointer leads to `.false.`.
     AllIf(usize, usize),
-    /// All those of a descriptor, unless they are contiguous, in which case none need be packed.
-    Scattered(usize),
-    /// All those of a descriptor, unless a pointer says that they were passed where they are.
-    Unpacked(usize, usize),
     /// As many of the first descriptor's as the second, a shape, has room for.
     Reshaped(usize, usize),
     /// As many of the first descriptor's as the second, a mask, has true elements.
@@ -108,10 +104,6 @@ impl Data {
             },
             Self::AllIf(place, mask) => {
                 whole(array(place).filter(|_| optional(mask, 4) != Some(0))?)
-            }
-            Self::Scattered(place) => whole(array(place).filter(|it| !it.is_contiguous())?),
-            Self::Unpacked(place, packed) => {
-                whole(array(place).filter(|it| it.first != arguments[packed])?)
             }
             Self::Reshaped(place, shape) => {
                 let extents = values(array(shape)?).map(|it| it.try_into().unwrap_or(0));

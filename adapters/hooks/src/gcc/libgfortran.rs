@@ -4,9 +4,7 @@
 //! load or a store are. A name that one release lacks does no harm, since nothing calls it.
 
 use super::call::{Call, detoured};
-use super::effects::Data::{
-    All, AllIf, Masked, Number, Reshaped, Scattered, Selected, Shifted, Text, Unpacked, Value,
-};
+use super::effects::Data::{All, AllIf, Masked, Number, Reshaped, Selected, Shifted, Text, Value};
 use super::effects::Effect::{self, Copies, Loads, Stores};
 use crate::next::{Next, c_name};
 
@@ -62,10 +60,8 @@ routines! {
     ["transfer_array_write"] => [Loads(All(1))];
 }
 
-// The temporary that stands for a section in a call, and the intrinsics that move elements.
+// The intrinsics that move elements.
 routines! {
-    ["internal_pack"] => [Copies(Scattered(0))];
-    ["internal_unpack"] => [Stores(Unpacked(0, 1))];
     ["pack"] => [Loads(All(2)), Copies(Masked(1, 2)), RESULT];
     ["pack_s"] => [Copies(AllIf(1, 2)), RESULT];
     ["unpack0" "unpack1"] => [Loads(All(2)), Copies(Selected(1, 2)), RESULT];

@@ -5,9 +5,9 @@
 //! exports, which is how its calls of libc and of libgfortran come here.
 
 mod accesses;
-mod array;
 mod atomics;
 mod call;
 mod effects;
 mod frames;
 mod libgfortran;
+mod packing;

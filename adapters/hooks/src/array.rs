@@ -36,9 +36,9 @@ struct Dimension {
 
 /// Where the elements of an array lie.
 #[derive(Clone, Copy)]
-pub(super) struct Array {
-    pub(super) first: u64,
-    pub(super) element_len: u64,
+pub(crate) struct Array {
+    pub(crate) first: u64,
+    pub(crate) element_len: u64,
     rank: usize,
     dimensions: [Dimension; MAX_RANK],
 }
@@ -48,7 +48,7 @@ impl Array {
     ///
     /// # Safety
     /// `descriptor` is zero, or the address of a descriptor.
-    pub(super) unsafe fn at(descriptor: u64) -> Option<Self> {
+    pub(crate) unsafe fn at(descriptor: u64) -> Option<Self> {
         let head = descriptor as *const Head;
         // SAFETY: the pointer is null or a descriptor's. The other fields are read only if the array
         // has memory, since they may not be set otherwise.
@@ -65,7 +65,7 @@ impl Array {
         Some(array)
     }
 
-    pub(super) fn scalar(first: u64, element_len: u64) -> Self {
+    pub(crate) fn scalar(first: u64, element_len: u64) -> Self {
         Self { first, element_len, rank: 0, dimensions: [Dimension::default(); MAX_RANK] }
     }
 
@@ -74,12 +74,12 @@ impl Array {
     }
 
     /// The number of elements.
-    pub(super) fn count(&self) -> u64 {
+    pub(crate) fn count(&self) -> u64 {
         self.dimensions().iter().fold(1, |count, it| count.saturating_mul(it.count))
     }
 
     /// The bytes of the element with this place in Fortran's order, which is below [`Self::count`].
-    pub(super) fn element(&self, mut index: u64) -> Range<u64> {
+    pub(crate) fn element(&self, mut index: u64) -> Range<u64> {
         let mut start = self.first;
         for Dimension { count, step } in self.dimensions() {
             start = start.wrapping_add_signed((index % count).cast_signed().wrapping_mul(*step));
@@ -101,12 +101,8 @@ impl Array {
         run
     }
 
-    pub(super) fn is_contiguous(&self) -> bool {
-        self.run_count() >= self.count()
-    }
-
     /// Visits the bytes of each run of elements that lie side by side, among the first `count`.
-    pub(super) fn for_each_run(
+    pub(crate) fn for_each_run(
         &self,
         count: u64,
         mut visit: impl FnMut(Range<u64>) -> ControlFlow<()>,
@@ -120,7 +116,7 @@ impl Array {
 
     /// What is left when `shift` elements fall off the start of the dimension with this `index`, or
     /// off its end if `shift` is negative.
-    pub(super) fn shifted(mut self, index: usize, shift: i64) -> Option<Self> {
+    pub(crate) fn shifted(mut self, index: usize, shift: i64) -> Option<Self> {
         let dimension = self.dimensions[..self.rank].get_mut(index)?;
         dimension.count = dimension.count.saturating_sub(shift.unsigned_abs());
         self.first = self.first.wrapping_add_signed(shift.max(0).wrapping_mul(dimension.step));
