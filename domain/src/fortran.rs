@@ -1,4 +1,4 @@
-//! The bounds of a Fortran array, and its elements and sections in Fortran's notation.
+//! How Fortran's data lies in memory, and its arrays' elements and sections in Fortran's notation.
 
 use std::fmt;
 use std::ops::Range;
@@ -140,6 +140,12 @@ impl fmt::Display for Bounds {
         };
         write!(f, "({})", self.dimensions.iter().map(text).collect::<Vec<_>>().join(","))
     }
+}
+
+/// Where gfortran puts a variable of a common block, after those that have this `end`. Its debug
+/// information often does not say. The variable is a number, or an array of numbers, of this `size`.
+pub fn offset_in_common_block(end: u64, size: u64) -> Option<u64> {
+    end.checked_next_multiple_of(1 << size.trailing_zeros().min(3))
 }
 
 /// The last dimension in which two elements differ, or else the first.

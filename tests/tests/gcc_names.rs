@@ -1,6 +1,6 @@
 //! The names, lines and words that `offsim check` and `offsim profile` have for what GCC builds.
 //!
-//! Each `says: …` in a program of `gcc/names/findings` gives words that its findings must have, and
+//! Each `says: …` in a program under `gcc/names` gives words that its findings must have, and
 //! `<- here` marks the lines that those may be at.
 
 #![allow(clippy::unwrap_used)]
@@ -11,7 +11,7 @@ use offsim_tests::{fixture, fixtures, offsim, plain, run, test_each};
 use serde_json::Value;
 use tempfile::TempDir;
 
-/// A program that plain GCC has built.
+/// A program that GCC has built, by itself unless the first flag is `--check`.
 struct Built {
     source: String,
     path: PathBuf,
@@ -21,13 +21,17 @@ struct Built {
 impl Built {
     fn new(source: &Path, flags: &[&str]) -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let compiler = match source.extension().unwrap().to_str() {
-            Some("c") => "gcc",
-            Some("cpp") => "g++",
-            _ => "gfortran",
+        let (compiler, subcommand) = match source.extension().unwrap().to_str() {
+            Some("c") => ("gcc", "cc"),
+            Some("cpp") => ("g++", "c++"),
+            _ => ("gfortran", "fc"),
         };
         let is_openacc = source.file_name().unwrap().to_string_lossy().starts_with("acc-");
-        let mut command = plain(compiler);
+        let mut command = match flags {
+            ["--check", ..] => offsim([subcommand]),
+            _ => plain(compiler),
+        };
+        command.env("OFFSIM_CC", "gcc").env("OFFSIM_CXX", "g++");
         command.arg(if is_openacc { "-fopenacc" } else { "-fopenmp" }).args(flags).arg(source);
         run(command.args(["-w", "-o", "app"]).current_dir(&folder)).success();
         let source = std::fs::read_to_string(source).unwrap();
@@ -58,8 +62,8 @@ fn words(finding: &Value) -> String {
     format!("{}: {}; {} {}\n", text("kind"), text("message"), text("help"), finding["notes"])
 }
 
-fn assert_names(flags: &[&str]) {
-    test_each(&fixtures("gcc/names/findings"), |_, source| {
+fn assert_names(folder: &str, flags: &[&str]) {
+    test_each(&fixtures(&format!("gcc/names/{folder}")), |_, source| {
         let program = Built::new(source, flags);
         let report = program.report("check");
         let said: String = list(&report["findings"]).iter().map(words).collect();
@@ -74,20 +78,27 @@ fn assert_names(flags: &[&str]) {
 
 #[test]
 fn findings_have_the_users_names_lines_and_words() {
-    assert_names(&["-g", "-O0"]);
+    assert_names("findings", &["-g", "-O0"]);
 }
 
 #[test]
 fn the_optimiser_does_not_take_those_away() {
-    assert_names(&["-g", "-O2"]);
+    assert_names("findings", &["-g", "-O2"]);
 }
 
 #[test]
-#[ignore = "builds every program three more times"]
+fn nor_does_instrumentation() {
+    assert_names("findings", &["--check", "-g", "-O2"]);
+    assert_names("instrumented", &["--check", "-g", "-O2"]);
+}
+
+#[test]
+#[ignore = "builds every program several more times"]
 fn other_forms_of_debug_information_do_as_well() {
-    assert_names(&["-gdwarf-4", "-O1"]);
-    assert_names(&["-g", "-gz", "-O3", "-no-pie"]);
-    assert_names(&["-g3", "-Og"]);
+    assert_names("findings", &["-gdwarf-4", "-O1"]);
+    assert_names("findings", &["-g", "-gz", "-O3", "-no-pie"]);
+    assert_names("findings", &["-g3", "-Og"]);
+    assert_names("instrumented", &["--check", "-g", "-O0"]);
 }
 
 #[test]

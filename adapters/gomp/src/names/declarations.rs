@@ -1,6 +1,7 @@
 //! The variables that a function, a block or a file declares.
 
 use addr2line::gimli;
+use offsim_domain::fortran::offset_in_common_block;
 use offsim_domain::source::Language;
 
 use super::binary::Binary;
@@ -85,7 +86,7 @@ pub(super) fn in_common_block(block: &Entry, binary: &Binary, types: &Types) -> 
     let declare = |entry: &Entry| {
         let variable = Declaration::of(entry, Home::Lost)?;
         let of = types.get(variable.of);
-        let start = next.and_then(|end| end.checked_next_multiple_of(alignment(of)?));
+        let start = next.and_then(|end| offset_in_common_block(end, element_size(of)?));
         next = start.zip(of.layout.size).and_then(|(start, size)| start.checked_add(size));
         let given = entry.formula(gimli::DW_AT_location).map(Home::Static);
         Some(Declaration { home: given.or(start.map(Home::Fixed))?, ..variable })
@@ -93,11 +94,10 @@ pub(super) fn in_common_block(block: &Entry, binary: &Binary, types: &Types) -> 
     block.children().iter().filter_map(declare).collect()
 }
 
-/// The alignment of a number or an array of numbers, as far as its size tells.
-fn alignment(of: Type) -> Option<u64> {
+fn element_size(of: Type) -> Option<u64> {
     match &of.layout.form {
-        Form::Array(array) if array.elements.is_none() => alignment(array.element),
-        _ => Some(1 << of.layout.size?.trailing_zeros().min(3)),
+        Form::Array(array) if array.elements.is_none() => array.element.layout.size,
+        _ => of.layout.size,
     }
 }
 

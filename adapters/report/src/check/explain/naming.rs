@@ -22,6 +22,9 @@ struct Named {
 impl Types {
     /// The names for a finding about one of this module's variables.
     pub(super) fn names(&self, finding: &Finding) -> Option<Names> {
+        if let Some(names) = self.names_in_common_block(finding) {
+            return Some(names);
+        }
         let (mut names, mut object) = (Names::plain(finding), self.object_of(finding)?);
         let variable = finding.variable.as_ref()?;
         let (_, steps) = split_name(&variable.expression);
@@ -57,6 +60,17 @@ impl Types {
         }
         names.element = element.map(|it| it.text);
         Some(names)
+    }
+
+    /// The names for a finding about a declared common block, which is one variable to the runtime.
+    fn names_in_common_block(&self, finding: &Finding) -> Option<Names> {
+        let symbol = &finding.variable.as_ref().filter(|it| it.object.is_none())?.expression;
+        let (offset, language) = (finding.offset?, Language::Fortran);
+        let (text, of, start) =
+            self.common_block(symbol)?.into_iter().rfind(|it| it.2 <= offset)?;
+        let variable = Named { text: text.clone(), of, language, is_container: false };
+        let element = self.descend(variable, offset - start).map(|it| it.text);
+        Some(Names { variable: Some(text), element, language, ..Names::default() })
     }
 
     /// Whether the first byte that is at fault in `finding` belongs to bit-fields. There is no answer

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use addr2line::gimli::{
     self, AttributeValue, DebuggingInformationEntry, DwAt, Dwarf, Unit, UnitOffset,
 };
-use offsim_domain::fortran::{Bounds, Dimension};
+use offsim_domain::fortran::{Bounds, Dimension, offset_in_common_block};
 
 pub(super) type Reader = gimli::EndianSlice<'static, gimli::LittleEndian>;
 
@@ -38,6 +38,8 @@ pub(super) struct Source {
 struct Index {
     /// The line and the type of each variable that has a name.
     variables: HashMap<String, Vec<(u64, Reference)>>,
+    /// The common blocks, by their symbols.
+    common_blocks: HashMap<String, Reference>,
     has_bit_fields: bool,
     struct_takers: StructTakers,
     main_program: Option<String>,
@@ -113,6 +115,22 @@ impl Types {
     /// The line and the type of each variable that has this name.
     pub(super) fn variables(&self, name: &str) -> Option<&[(u64, Reference)]> {
         self.index().variables.get(name).map(Vec::as_slice)
+    }
+
+    /// The name, the type and the offset of each variable in the common block with this `symbol`.
+    pub(super) fn common_block(&self, symbol: &str) -> Option<Vec<(String, Type, i64)>> {
+        let (block, mut end) = (*self.index().common_blocks.get(symbol)?, 0);
+        let variable = |entry: Entry| {
+            let of = self.resolve(self.type_of(block.0, &entry)?)?;
+            let element_size = match &of {
+                Type::Columns(element, _) => self.size(&self.resolve(*element)?)?,
+                other => self.size(other)?,
+            };
+            let start = offset_in_common_block(end, element_size)?;
+            end = start.checked_add(self.size(&of)?)?;
+            Some((self.text(block.0, &entry, gimli::DW_AT_name)?, of, start.cast_signed()))
+        };
+        Some(self.children(block).into_iter().map_while(variable).collect())
     }
 
     pub(super) fn member_named(&self, record: &Type, wanted: &str, depth: usize) -> Option<Type> {
@@ -267,6 +285,10 @@ impl Types {
                 for name in names.filter_map(|attribute| self.text(unit, entry, attribute)) {
                     index.variables.entry(name).or_default().push((line, of));
                 }
+            }
+            gimli::DW_TAG_common_block => {
+                let symbol = self.text(unit, entry, gimli::DW_AT_linkage_name)?;
+                index.common_blocks.entry(symbol).or_insert((unit, entry.offset()));
             }
             gimli::DW_TAG_subprogram => {
                 if entry.attr_value(gimli::DW_AT_main_subprogram).is_some() {
