@@ -38,12 +38,12 @@ fn seconds(runtime: Runtime, programs: &[PathBuf], jobs: usize) -> f64 {
     start.elapsed().as_secs_f64()
 }
 
-fn compare(programs: &[PathBuf], goal: &str) {
+fn compare(programs: &[PathBuf]) {
     let head = format!("{} programs", programs.len());
     Comparison::print_heads([&head, "LLVM (s)", "offsim (s)", "speed-up"]);
     for (jobs, name) in [(1, "one at a time"), (2, "two at a time")] {
         Comparison::of(|| seconds(LLVM, programs, jobs), || seconds(OFFSIM, programs, jobs))
-            .print(name, 1.0, goal);
+            .print(name, 1.0);
     }
 }
 
@@ -56,12 +56,12 @@ fn main() {
     for program in left_out {
         println!("left out, as it fails on offsim alone: {}", program.display());
     }
-    compare(&programs, "2");
+    compare(&programs);
 
     // One program spends long in the operating system on any runtime, which hides the difference.
     programs.sort_by_cached_key(|program| {
         Duration::from_secs_f64(seconds(LLVM, slice::from_ref(program), 1))
     });
     println!("\nwithout the longest: {}", programs.pop().unwrap().display());
-    compare(&programs, "");
+    compare(&programs);
 }

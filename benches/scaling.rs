@@ -30,24 +30,18 @@ impl Bench {
     fn limits(&self) {
         Comparison::print_heads(["beside the limit", "offsim", "the limit", "ratio"]);
         assert!(thread::available_parallelism().unwrap().get() > 1, "a ping-pong needs two cores");
-        Comparison::of(|| self.ours("launch", 1), || self.ours("ping-pong", 500_000)).print(
-            "launch, ping-pong (ns)",
-            1e9,
-            "at most 2",
-        );
+        Comparison::of(|| self.ours("launch", 1), || self.ours("ping-pong", 500_000))
+            .print("launch, ping-pong (ns)", 1e9);
         let large = 256 * MIB;
-        Comparison::of(|| self.ours("bytes", large), || self.ours("memcpy", large)).print(
-            "256 MiB, memcpy (ms)",
-            1e3 * f64::from(large),
-            "at most 1.11",
-        );
+        Comparison::of(|| self.ours("bytes", large), || self.ours("memcpy", large))
+            .print("256 MiB, memcpy (ms)", 1e3 * f64::from(large));
     }
 
     fn contention(&self) {
         let compare = |surroundings: &str, threads| {
             for workload in ["launch", "small-maps"] {
                 Comparison::of(|| self.llvm(workload, threads), || self.ours(workload, threads))
-                    .print(&format!("{workload}, {surroundings}"), 1e6, "");
+                    .print(&format!("{workload}, {surroundings}"), 1e6);
             }
         };
         Comparison::print_heads(["under contention", "LLVM (µs)", "offsim (µs)", "speed-up"]);
@@ -81,15 +75,15 @@ impl Bench {
             ("bytes", 64 * MIB, "KiB, of 64 MiB", 1024e9),
         ] {
             Comparison::of(|| self.ours(workload, 10 * count), || self.ours(workload, count))
-                .print(name, scale, "logarithmic");
+                .print(name, scale);
         }
     }
 
     fn memory(&self) {
         let bytes = self.ours("bookkeeping", 1_000_000);
-        println!("\nbookkeeping: {bytes:.0} bytes a mapping (goal: under 128)");
+        println!("\nbookkeeping: {bytes:.0} bytes a mapping");
         let idle = self.ours("idle", 256 * MIB) / f64::from(MIB);
-        println!("an idle device, 5 s after 256 MiB: {idle:.1} MiB (goal: under 10)");
+        println!("an idle device, 5 s after 256 MiB: {idle:.1} MiB");
     }
 }
 

@@ -3,31 +3,17 @@
 #![allow(clippy::unwrap_used)]
 
 use std::process::Command;
-use std::time::Instant;
 
-use offsim_benches::{Comparison, figure, is_chosen, on_llvm, output};
+use offsim_benches::{Comparison, figure, is_chosen, on_llvm, whole_run};
 use offsim_tests::{Program, offsim, run};
 
-/// The name of each workload, and the speed-up over LLVM's runtime that it should reach.
-const WORKLOADS: [(&str, &str); 8] = [
-    ("start-up", "4"),
-    ("launch", "3"),
-    ("small-maps", "4"),
-    ("big-map", "2.5"),
-    ("strided", "15"),
-    ("deep-copy", "30"),
-    ("many-maps", "4"),
-    ("stencil", "0.95"),
-];
+const WORKLOADS: [&str; 8] =
+    ["start-up", "launch", "small-maps", "big-map", "strided", "deep-copy", "many-maps", "stencil"];
 
 /// The time of one operation. Start-up is timed from outside, and the rest by the program.
 fn seconds(mut command: Command, workload: &str) -> f64 {
-    if workload != "start-up" {
-        return figure(command.arg(workload));
-    }
-    let start = Instant::now();
-    output(command.arg(workload));
-    start.elapsed().as_secs_f64()
+    let measure = if workload == "start-up" { whole_run } else { figure };
+    measure(command.arg(workload))
 }
 
 /// The system calls of a whole run, in all its processes.
@@ -40,10 +26,10 @@ fn system_calls(program: &Program, workload: &str) -> u64 {
 fn main() {
     let program = Program::build("../benches/offload-bench.c", &["-g", "-O2"]);
     Comparison::print_heads(["workload", "LLVM (µs)", "offsim (µs)", "speed-up"]);
-    for (workload, goal) in WORKLOADS.into_iter().filter(|(name, _)| is_chosen(name)) {
+    for workload in WORKLOADS.into_iter().filter(|name| is_chosen(name)) {
         let on_offsim = || seconds(program.under(&[]), workload);
         Comparison::of(|| seconds(on_llvm(&program.path), workload), on_offsim)
-            .print(workload, 1e6, goal);
+            .print(workload, 1e6);
     }
     if is_chosen("small-maps") {
         let extra =

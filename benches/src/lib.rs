@@ -9,6 +9,7 @@
 use std::ffi::OsStr;
 use std::process::Command;
 use std::sync::LazyLock;
+use std::time::Instant;
 
 use offsim_tests::{llvm_libdir, plain};
 
@@ -36,6 +37,13 @@ pub fn output(command: &mut Command) -> String {
 /// The number on the first line that a command prints.
 pub fn figure(command: &mut Command) -> f64 {
     output(command).lines().next().unwrap().parse().unwrap()
+}
+
+/// The seconds that a command takes from its start to its end.
+pub fn whole_run(command: &mut Command) -> f64 {
+    let start = Instant::now();
+    output(command);
+    start.elapsed().as_secs_f64()
 }
 
 /// The lower quartile, the median and the upper quartile.
@@ -74,12 +82,12 @@ impl Comparison {
 
     /// Prints the column headings of [`print`](Self::print).
     pub fn print_heads([name, first, second, ratio]: [&str; 4]) {
-        println!("\n{name:28}{first:>14}{second:>14}{ratio:>10}  goal");
+        println!("\n{name:28}{first:>14}{second:>14}{ratio:>10}");
     }
 
     /// Prints a row, with both medians multiplied by `scale`.
-    pub fn print(self, name: &str, scale: f64, goal: &str) {
+    pub fn print(self, name: &str, scale: f64) {
         let (first, second) = (scale * self.first, scale * self.second);
-        println!("{name:28}{first:14.2}{second:14.2}{:10.2}  {goal}", self.ratio);
+        println!("{name:28}{first:14.2}{second:14.2}{:10.2}", self.ratio);
     }
 }

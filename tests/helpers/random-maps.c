@@ -39,12 +39,23 @@ static void entered(Section s, int has_data) {
   for (int i = s.at; i < s.at + s.n; i++) a[i] = 77;
 }
 
+static unsigned on_device(unsigned *element) {
+  unsigned copy;
+#ifdef __clang__
+  CHECK(!omp_target_memcpy(&copy, omp_get_mapped_ptr(element, 0), 4, 0, 0, omp_get_initial_device(), 0));
+#else
+#pragma omp target data use_device_ptr(element)
+  CHECK(!omp_target_memcpy(&copy, element, 4, 0, 0, omp_get_initial_device(), 0));
+#endif
+  return copy;
+}
+
 static void report(void) {
   for (int row = 0; row < ARRAYS; row++)
     for (int i = 0; i < N; i++) {
       unsigned *a = arrays[row], copy = 0;
       if (!PRESENT(a + i)) mapping[row][i] = 0;
-      else CHECK(!omp_target_memcpy(&copy, omp_get_mapped_ptr(a + i, 0), 4, 0, 0, omp_get_initial_device(), 0));
+      else copy = on_device(a + i);
       printf(mapping[row][i] ? "%u/%u " : "%u ", a[i], copy);
     }
   for (int k = 0; k < 2; k++)
@@ -76,8 +87,9 @@ static void step(int depth) {
   case 9: OMP(omp target map(tofrom : a[s.at:s.n])) CHANGE(a, s) break;
   case 10: OMP(omp target map(to : a[s.at:s.n]) map(always, tofrom : b[t.at:t.n])) { CHANGE(a, s) CHANGE(b, t) } break;
   case 11: OMP(omp target map(from : a[s.at:s.n])) for (int i = s.at; i < s.at + s.n; i++) a[i] = value; break;
-  case 12: if (!s.is_new) OMP(omp target map(present, tofrom : a[s.at:s.n])) CHANGE(a, s) break;
   case 13: CHANGE(a, s) break;
+#ifdef __clang__ // GCC 12 lacks two of the modifiers, and its libgomp crashes on these structs.
+  case 12: if (!s.is_new) OMP(omp target map(present, tofrom : a[s.at:s.n])) CHANGE(a, s) break;
   // Nothing can end a held mapping, so its section is still valid at the end.
   case 14: if (depth < 3) OMP(omp target data map(ompx_hold, tofrom : a[s.at:s.n])) {
       entered(s, 1);
@@ -89,6 +101,7 @@ static void step(int depth) {
   case 19: { OMP(omp target update to(h[0:1])) } break;
   case 20: { OMP(omp target update from(h[0:1])) OMP(omp target update from(h->data[0:N])) } break;
   case 21: { OMP(omp target update to(h->data[0:N])) } break;
+#endif
   default: h->tag += value, h->data[N - 1] += value;
   }
   report();

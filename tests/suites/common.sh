@@ -25,14 +25,17 @@ listed() {
     awk -v kind="$2" '$1 == kind { print $2 }' "$1"
 }
 
-# Unpacks libgomp's tests into $cache/gcc-sources.
+# Unpacks libgomp's tests, and the few other files that they include. $cache/gcc-sources has the tests.
 unpack_gcc_tests() {
     "$checkout/tests/need" gcc-12-source
-    [[ ! -d $cache/gcc-sources ]] || return 0
-    local tarballs=(/usr/src/gcc-12/gcc-12*.tar.xz) partial=$cache/gcc-sources.partial
+    [[ ! -d $cache/gcc-12 ]] || return 0
+    local tarballs=(/usr/src/gcc-12/gcc-12*.tar.xz) partial=$cache/gcc-12.partial
     mkdir -p "$partial"
-    tar -xJf "${tarballs[0]}" -C "$partial" --strip-components=3 --wildcards '*/libgomp/testsuite'
-    mv "$partial" "$cache/gcc-sources"
+    tar -xJf "${tarballs[0]}" -C "$partial" --strip-components=1 --wildcards '*/libgomp/testsuite' \
+        '*/include/gomp-constants.h' '*/gcc/testsuite/*/goacc'
+    rm -rf "$cache/gcc-sources"
+    ln -s gcc-12/libgomp/testsuite "$cache/gcc-sources"
+    mv "$partial" "$cache/gcc-12"
 }
 
 # directive TEST PATTERN: the words in the quoted argument of each DejaGnu directive that matches.
@@ -51,16 +54,17 @@ build_with_gcc() {
     local test=$1 program=$2 compiler=gfortran-12 flags=(-fopenmp) options others modules
     [[ $test != *.c ]] || compiler=gcc-12
     [[ $test != *.C ]] || compiler=g++-12
-    [[ $test != *oacc* ]] || flags=(-fopenacc -DACC_MEM_SHARED=0 -DACC_DEVICE_TYPE_nvidia=1)
+    # The tests take a device of NVIDIA's to have CUDA, and expect less of one of AMD's.
+    [[ $test != *oacc* ]] || flags=(-fopenacc -DACC_MEM_SHARED=0 -DACC_DEVICE_TYPE_radeon=1)
     ! grep -q 'dg-skip-if.*"-O[02]"' "$test" || flags+=(-O2)
     # These name a vector unit, an offload compiler or a file to write.
-    mapfile -t options < <(directive <(grep -v 'options.*{ *target' "$test") '[a-z-]*options' |
+    mapfile -t options < <(directive <(grep -vP 'options.*\{ *target(?!.*! run_expensive)' "$test") '[a-z-]*options' |
         grep -vE '^(-m|-foffload|-fdump|-fopt-info|$)')
     mapfile -t others < <(sed -nE 's/.*dg-additional-sources "?([^" ]*).*/\1/p' "$test")
     modules=$(mktemp -d)
     [[ $compiler != gfortran-12 ]] || flags+=("-J$modules" -fintrinsic-modules-path "$($compiler -print-file-name=finclude)")
     timeout 120 "$compiler" -w -foffload=disable "${flags[@]}" "${options[@]}" "${@:3}" \
-        "${others[@]/#/${test%/*}/}" "$test" -o "$program.partial" -lm -latomic
+        -I"$cache/gcc-12/include" "$test" "${others[@]/#/${test%/*}/}" -o "$program.partial" -lm -latomic
     rm -r "$modules"
     mv "$program.partial" "$program"
 }

@@ -84,7 +84,7 @@ impl RawItem {
             0x95..=0x97 => Kind::Data(copies | Modifiers::ALWAYS | Modifiers::PRESENT),
             0x06 => Kind::Data(Modifiers::PRESENT),
             0x07 => Kind::Data(Modifiers::DELETE),
-            0x0B => Kind::Data(Modifiers::IF_PRESENT | Modifiers::NULL_IF_ABSENT),
+            0x0B => Kind::Data(Modifiers::IF_PRESENT),
             0x0F => Kind::Target(Modifiers::empty()),
             0x1F => Kind::Target(Modifiers::DELETE),
             0x04 => pointer(Translate, false),

@@ -14,7 +14,7 @@ use object::read::elf::ElfFile64;
 use object::{Object, ObjectSection, ObjectSymbol, ReadCache};
 use offsim_backend::Port;
 use offsim_domain::{Address, ByteLen, HostAddr, Span};
-use offsim_linux::memory::read_own;
+use offsim_linux::memory::{copy_own, read_own};
 use offsim_linux::modules;
 use offsim_linux::sync::Mutex;
 use offsim_runtime_host::{Code, Image, ImageId, Platform, Symbol, SymbolKind};
@@ -46,6 +46,8 @@ struct Binary {
     generation: u64,
     /// The address and the size of each of its globals that devices have.
     globals: Vec<(u64, u64)>,
+    /// The address of its table of globals, if it has any.
+    table: Option<u64>,
     /// Another binary may declare its globals, so it may have several images.
     images: Vec<ImageId>,
 }
@@ -68,11 +70,11 @@ impl Binaries {
             None::<()>
         });
         let mut known = self.known.lock();
-        for gone in known.extract_if(.., |old| !loaded.iter().any(|it| it.is_same(old))) {
+        for gone in known.extract_if(.., |old| !old.is_among(&loaded)) {
             gone.images.iter().for_each(|&image| platform.unregister(image, Code::Unload));
         }
         loaded.retain(|new| !known.iter().any(|it| it.is_same(new)));
-        let globals: BTreeMap<_, _> = loaded.iter().flat_map(Binary::declared_globals).collect();
+        let globals: BTreeMap<_, _> = loaded.iter_mut().flat_map(Binary::take_globals).collect();
         known.append(&mut loaded);
         // A library's global may lie in the executable, or in an earlier library.
         let mut by_base = BTreeMap::<_, Vec<_>>::new();
@@ -130,7 +132,15 @@ impl Binary {
         let code =
             Span::new(HostAddr::new(code.start), ByteLen::new(code.end - code.start)).ok()?;
         let (name, base) = (module.path().into(), module.base());
-        Some(Self { name, base, code, generation, globals: Vec::new(), images: Vec::new() })
+        Some(Self {
+            name,
+            base,
+            code,
+            generation,
+            table: None,
+            globals: Vec::new(),
+            images: Vec::new(),
+        })
     }
 
     fn is_same(&self, other: &Self) -> bool {
@@ -143,18 +153,33 @@ impl Binary {
         read(&Elf::parse(&ReadCache::new(File::open(path).ok()?)).ok()?)
     }
 
-    /// The address and the size of each global that the binary declares.
-    fn declared_globals(&self) -> Vec<(u64, u64)> {
-        let read = |file: &Elf<'_>| {
-            let section = file.section_by_name(GLOBALS)?;
-            // The loader has relocated the table, so it is read from memory.
-            let mut table = vec![0; usize::try_from(section.size()).ok()?];
-            read_own(self.base.wrapping_add(section.address()), &mut table).ok()?;
-            let words: Vec<_> =
-                table.as_chunks().0.iter().map(|it| u64::from_ne_bytes(*it)).collect();
-            Some(words.as_chunks().0.iter().map(|&[address, size]| (address, size)).collect())
+    /// Whether the binary is still loaded. A library that was closed and opened again often has the
+    /// same addresses as before, but its table has lost the mark of [`Self::take_globals`].
+    fn is_among(&self, loaded: &[Self]) -> bool {
+        let is_marked = |table| {
+            let mut first = [0; 8];
+            read_own(table, &mut first).is_ok() && first == [0; 8]
         };
-        self.with_file(read).unwrap_or_default()
+        loaded.iter().any(|it| it.is_same(self)) && self.table.is_none_or(is_marked)
+    }
+
+    /// The address and the size of each global that the binary declares. It marks their table as read.
+    fn take_globals(&mut self) -> Vec<(u64, u64)> {
+        let find =
+            |file: &Elf<'_>| file.section_by_name(GLOBALS).map(|it| (it.address(), it.size()));
+        let (address, size) = self.with_file(find).unwrap_or_default();
+        // The loader has relocated the table, so it is read from memory.
+        let (table, mut bytes) = (self.base.wrapping_add(address), vec![0; size as usize]);
+        if bytes.len() < 8 || read_own(table, &mut bytes).is_err() {
+            return Vec::new();
+        }
+        let mark = 0u64;
+        // SAFETY: the mark is ours. The table is for GCC's library, which reads it only as it loads an
+        // image onto a device of its own, and never does so behind this library.
+        let marked = unsafe { copy_own(HostAddr::of(&raw const mark).get(), table, 8) };
+        self.table = marked.ok().map(|()| table);
+        let words: Vec<_> = bytes.as_chunks().0.iter().map(|it| u64::from_ne_bytes(*it)).collect();
+        words.as_chunks().0.iter().map(|&[address, size]| (address, size)).collect()
     }
 
     /// The names of the symbols at `globals`, as far as the file has them.

@@ -7,7 +7,7 @@ use offsim_domain::openmp::{MapItem, PointerAction, Resolved};
 use offsim_domain::operation::Operation;
 use offsim_domain::plan::Passing;
 use offsim_domain::source::{Location, Model, Verb};
-use offsim_domain::{Address, DeviceAddr, HostAddr};
+use offsim_domain::{Address, ByteLen, DeviceAddr, HostAddr, HostMemory, Span};
 use offsim_linux::asan::starts_with_nop;
 use offsim_linux::memory::read_own;
 use offsim_linux::stack::caller_of_this_module;
@@ -71,8 +71,16 @@ impl Directive {
         let rules = Rules { model, action, lifetime, keeps_unmapped_pointers };
         // SAFETY: only the pointers among the items are read, and those are the program's variables.
         let memory = unsafe { RawMemory::new() };
-        let read =
-            activity::during(&|| site.place(), || this.items.read(&this.raw, rules, &memory));
+        let may_pass_value = |scalar: Span<HostAddr>| {
+            // The checker watches only mappings, so under a check a scalar gets one if it can.
+            let is_pointer = || {
+                scalar.len() == ByteLen::POINTER
+                    && is_mapped(device, memory.read_pointer(scalar.start()))
+            };
+            (library.defers_queues() || is_pointer()) && !library.queues.will_write(scalar)
+        };
+        let read = || this.items.read(&this.raw, rules, &memory, &may_pass_value);
+        let read = activity::during(&|| site.place(), read);
         if let Err((position, cause)) = read {
             abort(&this.explain(problem_of(cause), Some(position)));
         }
@@ -210,7 +218,7 @@ impl Directive {
 
     fn is_translated_guess(&self, item: &MapItem) -> bool {
         matches!(item, MapItem::Pointer(it) if it.action == PointerAction::Guess
-            && self.device.locate(it.value).is_ok_and(|address| address.is_some()))
+            && is_mapped(self.device, it.value))
     }
 }
 
@@ -230,6 +238,10 @@ pub(crate) fn abort_on_failure(signal: &Signal, place: impl FnOnce() -> String +
             fail(error.clone(), |problem| problem.at(place()));
         }
     });
+}
+
+fn is_mapped(device: &Device, address: HostAddr) -> bool {
+    device.locate(address).is_ok_and(|address| address.is_some())
 }
 
 #[cold]

@@ -14,6 +14,9 @@ use crate::abi::{Kind, RawItem};
 /// A `firstprivate` variable of up to this size travels with the kernel's arguments.
 const SMALL_VALUE: u64 = 256;
 
+/// The size of Fortran's double complex.
+const LARGEST_SCALAR: u64 = 16;
+
 /// The items of most directives fit on the stack.
 pub(crate) type List<T> = SmallVec<[T; 16]>;
 
@@ -54,14 +57,16 @@ pub(crate) struct Items {
 
 impl Items {
     /// Reads the `raw` items. `memory` is asked only for the values of their pointers.
+    /// `may_pass_value` says whether a scalar that is copied in can do without a mapping.
     #[inline]
     pub(crate) fn read(
         &mut self,
         raw: &[RawItem],
         rules: Rules,
         memory: &impl HostMemory,
+        may_pass_value: &dyn Fn(Span<HostAddr>) -> bool,
     ) -> Result<(), (usize, BadItem)> {
-        let reader = Reader { raw, rules, memory };
+        let reader = Reader { raw, rules, memory, may_pass_value };
         if matches!(rules.action, Action::Update) {
             return (0..raw.len()).try_for_each(|at| {
                 let motion = reader.motion(at).map_err(|cause| (at, cause))?;
@@ -85,7 +90,26 @@ impl Items {
         {
             self.count_descriptors();
         }
+        if rules.lifetime == Lifetime::Structured {
+            self.map_referenced_pointers(reader.counting());
+        }
         Ok(())
+    }
+
+    /// A struct's member may be a reference to a pointer. That pointer then needs memory of its own on
+    /// the device, for the member to be attached to.
+    #[inline]
+    fn map_referenced_pointers(&mut self, counting: Modifiers) {
+        for at in 1..self.maps.len() {
+            if let [MapItem::Pointer(pointer), MapItem::Pointer(member)] = self.maps[at - 1..=at]
+                && member.action == PointerAction::Attach
+                && member.value == pointer.at
+                && let Ok(span) = Span::new(pointer.at, ByteLen::POINTER)
+            {
+                self.maps.push(map(span, counting, Role::Argument));
+                self.origins.push(at - 1);
+            }
+        }
     }
 
     /// An exit releases each descriptor, and so any struct that has it. The entry must count it too.
@@ -123,6 +147,7 @@ struct Reader<'a, M> {
     raw: &'a [RawItem],
     rules: Rules,
     memory: &'a M,
+    may_pass_value: &'a dyn Fn(Span<HostAddr>) -> bool,
 }
 
 impl<M: HostMemory> Reader<'_, M> {
@@ -136,6 +161,17 @@ impl<M: HostMemory> Reader<'_, M> {
             _ if address == 0 => MapItem::Literal(0),
             Kind::Word | Kind::Struct => MapItem::Literal(address),
             Kind::Data(_) if size == 0 => address_of(start, Role::Argument),
+            // gfortran lists an array's bounds like this. They are temporaries on the caller's stack.
+            Kind::Data(modifiers)
+                if modifiers == Modifiers::TO | Modifiers::IMPLICIT && size <= 8 =>
+            {
+                MapItem::Descriptor { span: self.span(at)?, source: start }
+            }
+            // A pointer that no clause lists looks like any other word.
+            Kind::Data(Modifiers::TO) if self.is_scalar(at)? => match size {
+                8 => self.pointer(start, 0, PointerAction::Guess, false)?,
+                _ => MapItem::Descriptor { span: self.span(at)?, source: start },
+            },
             Kind::Data(modifiers) => {
                 map(self.span(at)?, self.data_modifiers(at, modifiers), Role::Argument)
             }
@@ -146,11 +182,13 @@ impl<M: HostMemory> Reader<'_, M> {
             Kind::Pointer { action, is_null_if_absent } => {
                 self.pointer(start, size.cast_signed(), action, is_null_if_absent)?
             }
-            Kind::Descriptor => MapItem::Descriptor { span: self.span(at)?, source: start },
-            // GCC passes a pointer that no clause lists like any other word.
-            Kind::Private if is_openacc && size == 8 && raw.alignment() == 8 => {
-                self.pointer(start, 0, PointerAction::Guess, false)?
+            // The region's kernels may allocate the array, and must then share its descriptor.
+            Kind::Descriptor
+                if self.is_data_region() && self.memory.read_pointer(start).get() == 0 =>
+            {
+                map(self.span(at)?, Modifiers::TO | self.counting(), Role::None)
             }
+            Kind::Descriptor => MapItem::Descriptor { span: self.span(at)?, source: start },
             Kind::Private if (1..=SMALL_VALUE).contains(&size) && raw.alignment() <= 8 => {
                 MapItem::Value(self.span(at)?)
             }
@@ -195,6 +233,23 @@ impl<M: HostMemory> Reader<'_, M> {
         Span::new(at, ByteLen::POINTER).and_then(Span::check_not_null).map_err(BadItem::Range)?;
         let value = self.memory.read_pointer(at);
         Ok(MapItem::Pointer(Pointer { at, value, bias, action, is_null_if_absent }))
+    }
+
+    /// Whether an item that is copied in should travel with the kernel's arguments.
+    ///
+    /// In OpenACC, GCC passes a `firstprivate` scalar as it does one in `copyin`, but most often in a
+    /// temporary. That may be gone, or have another value, by the time that a queue gets to it.
+    fn is_scalar(&self, at: usize) -> Result<bool, BadItem> {
+        let is_target =
+            |next: &RawItem| matches!(next.decode(), Some(Kind::Pointer { .. } | Kind::Descriptor));
+        Ok(matches!((self.rules.model, self.rules.action), (Model::OpenAcc, Action::Launch(_)))
+            && self.raw[at].size <= LARGEST_SCALAR
+            && !self.raw.get(at + 1).is_some_and(is_target)
+            && (self.may_pass_value)(self.span(at)?))
+    }
+
+    fn is_data_region(&self) -> bool {
+        matches!((self.rules.action, self.rules.lifetime), (Action::Enter, Lifetime::Structured))
     }
 
     /// Which of a mapping's two counts the directive changes, and how.
@@ -256,7 +311,9 @@ impl<M: HostMemory> Reader<'_, M> {
         for member in (at + 1..self.raw.len()).filter(is_member).take(count as usize) {
             let modifiers = match maps[member] {
                 MapItem::Map(mapping) => mapping.modifiers,
-                MapItem::Descriptor { .. } => self.descriptor_modifiers(member),
+                MapItem::Descriptor { .. } | MapItem::Pointer(_) => {
+                    self.descriptor_modifiers(member)
+                }
                 _ => continue,
             };
             let span = self.span(member)?;
@@ -277,7 +334,7 @@ impl<M: HostMemory> Reader<'_, M> {
         Ok(())
     }
 
-    /// The modifiers of a descriptor that is a member of a struct. New bounds come with a new target.
+    /// The modifiers of a member that would else travel as a value. New bounds come with a new target.
     fn descriptor_modifiers(&self, at: usize) -> Modifiers {
         let overwrites = |raw: &RawItem| {
             raw.address == self.raw[at].address

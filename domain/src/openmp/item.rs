@@ -48,8 +48,8 @@ pub enum MapItem {
     },
     /// A small private value that travels with the kernel's arguments. The argument is its address.
     Value(Span<HostAddr>),
-    /// A Fortran array descriptor, whose pointer the next item translates. Unless it lies in mapped
-    /// data, it travels as a [`Value`](Self::Value) does.
+    /// A Fortran array descriptor, whose pointer the next item translates, or one of an array's bounds.
+    /// Unless it lies in mapped data, it travels as a [`Value`](Self::Value) does.
     Descriptor {
         /// The descriptor.
         span: Span<HostAddr>,
@@ -92,8 +92,8 @@ pub enum PointerAction {
     Detach,
     /// Take back every attachment.
     DetachAll,
-    /// The word is private to the kernel, and may be no pointer at all. Translate it if it points at
-    /// mapped data.
+    /// The word may be no pointer at all. Translate it if it points at mapped data, and is not itself
+    /// mapped.
     Guess,
 }
 

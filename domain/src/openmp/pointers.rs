@@ -29,15 +29,15 @@ pub(super) fn enter(
     pointer: Pointer,
 ) -> Result<Option<AssociationId>, PlanError> {
     let bytes = Span::new(pointer.at, ByteLen::POINTER)?;
-    let is_private = pointer.action == PointerAction::Guess;
-    let holder = if is_private { None } else { find_holder(planning, bytes)? };
+    let (holder, is_guess) =
+        (find_holder(planning, bytes)?, pointer.action == PointerAction::Guess);
     let target = find_target(planning, earlier, pointer)?;
     let is_null = target.is_none() && pointer.is_null_if_absent;
     let value = if is_null { HostAddr::new(0) } else { pointer.value };
 
     let Some(holder) = holder else {
         // A dummy argument may point at the descriptor or the pointer that is listed before it.
-        let listed = values.address_of(pointer.value).filter(|_| !is_private);
+        let listed = values.address_of(pointer.value).filter(|_| !is_guess);
         let translated = listed.or(target.map(|target| target.translate(value)));
         let address = values.store(bytes, translated.unwrap_or(Word::Literal(value.get())));
         planning.plan.words.push(address);
@@ -45,7 +45,7 @@ pub(super) fn enter(
     };
     planning.plan.words.push(holder.translate(pointer.at));
     let is_counted = pointer.action == PointerAction::Attach;
-    if is_counted && target.is_none() && !is_null {
+    if is_guess || (is_counted && target.is_none() && !is_null) {
         return Ok(None);
     }
     let is_attached = planning.is_attached(pointer.at, value, target);

@@ -8,7 +8,7 @@ use offsim_domain::openmp::{self, Kernel, Resolved};
 use offsim_domain::operation::Operation;
 use offsim_domain::plan::Way;
 use offsim_domain::section::Section;
-use offsim_domain::{DeviceAddr, HostAddr};
+use offsim_domain::{DeviceAddr, HostAddr, Span};
 use offsim_linux::sync::Mutex;
 use offsim_ports::CoiPort;
 
@@ -44,6 +44,8 @@ impl Queue {
 /// private values are those of that moment. Only the copies and the kernel come later.
 pub struct Queues<P: CoiPort> {
     devices: Mutex<BTreeMap<u32, OfDevice<P>>>,
+    /// The host's ranges that queued work may write, each with the signal of that work.
+    writes: Mutex<Vec<(Span<HostAddr>, Signal)>>,
 }
 
 struct OfDevice<P: CoiPort> {
@@ -65,7 +67,7 @@ impl<P: CoiPort> Queues<P> {
         watch: impl Fn(&Signal),
     ) -> Result<(), Error> {
         let (stream, mut resolved) = (self.stream(device, queue)?, Resolved::default());
-        let issue = Issuer { stream: &stream, operation, watch };
+        let issue = Issuer { queues: self, stream: &stream, operation, watch };
         // SAFETY: the planners read only the items' pointers and values. The plans name only the
         // items' memory, in the ways that their map types say, and the kernel.
         unsafe {
@@ -96,9 +98,18 @@ impl<P: CoiPort> Queues<P> {
         watch: impl Fn(&Signal),
     ) -> Result<(), Error> {
         device.check_within_allocation(memory.extent())?;
-        let issue = Issuer { stream: &*self.stream(device, queue)?, operation: None, watch };
+        let issue =
+            Issuer { queues: self, stream: &*self.stream(device, queue)?, operation: None, watch };
         // SAFETY: the plan has no kernel, and its one copy is between these two sections.
         unsafe { issue.plan(|planning| openmp::copy(planning, way, host, memory)) }
+    }
+
+    /// Whether work that is still queued may write to any of the host's `bytes`.
+    pub fn will_write(&self, bytes: Span<HostAddr>) -> bool {
+        let is_pending = |(written, signal): &(Span<_>, Signal)| {
+            !written.intersection(bytes).is_empty() && signal.poll().is_none()
+        };
+        self.writes.lock().iter().any(is_pending)
     }
 
     /// Whether the work of `queue` on `device` is over, or else that of all its queues.
@@ -155,6 +166,7 @@ impl<P: CoiPort> Queues<P> {
 
 /// Puts the plans of one operation on a stream.
 struct Issuer<'a, P: CoiPort, W> {
+    queues: &'a Queues<P>,
     stream: &'a Stream<P>,
     operation: Option<&'a Arc<Operation>>,
     watch: W,
@@ -168,6 +180,11 @@ impl<P: CoiPort, W: Fn(&Signal)> Issuer<'_, P, W> {
         let issued = unsafe { self.stream.device().issue(self.operation, planner) }?;
         let signal = Signal::new();
         (self.watch)(&signal);
+        if let copies @ [_, ..] = issued.plan().copies_out() {
+            let mut writes = self.queues.writes.lock();
+            writes.retain(|(_, signal)| signal.poll().is_none());
+            writes.extend(copies.iter().map(|copy| (copy.host.extent(), signal.clone())));
+        }
         // SAFETY: the plan is valid until it is concluded, which is before the signal fires.
         unsafe { self.stream.push(issued, None, &signal) };
         Ok(())
@@ -176,7 +193,7 @@ impl<P: CoiPort, W: Fn(&Signal)> Issuer<'_, P, W> {
 
 impl<P: CoiPort> Default for Queues<P> {
     fn default() -> Self {
-        Self { devices: Mutex::default() }
+        Self { devices: Mutex::default(), writes: Mutex::default() }
     }
 }
 

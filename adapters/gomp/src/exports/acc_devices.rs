@@ -107,7 +107,10 @@ fn text_property(choice: Choice, property: c_int) -> Option<&'static CStr> {
     const VENDOR: c_int = 0x1_0002;
     const DRIVER: c_int = 0x1_0003;
     match property {
-        NAME if choice.is_host => Some(c"host"),
+        // The host is as GCC's library describes it.
+        NAME if choice.is_host => Some(c"GOMP"),
+        VENDOR if choice.is_host => Some(c"GNU"),
+        DRIVER if choice.is_host => Some(c"1.0"),
         NAME => Some(c"offsim device"),
         VENDOR | DRIVER => Some(c"offsim"),
         _ => None,

@@ -1,11 +1,14 @@
 //! The entry points of OpenMP's device constructs.
 
 use std::ffi::c_int;
+use std::sync::Once;
 
 use offsim_domain::Address;
 use offsim_domain::source::Model;
 use offsim_openmp_shared::problem::Problem;
-use offsim_runtime_host::openmp::{Action, HostSettings};
+use offsim_ports::CoiError;
+use offsim_runtime_host::Error;
+use offsim_runtime_host::openmp::{Action, HostSettings, Policy};
 
 use crate::abi::{DEFAULT_DEVICE, Kernel, MapArrays, NOWAIT, ON_HOST, teams_and_thread_limit};
 use crate::directive::{Directive, launch};
@@ -24,8 +27,19 @@ fn find_device(number: c_int) -> Option<(&'static Library, &'static Device)> {
     let default = || library.runtime.settings().default_device();
     let number = if number == DEFAULT_DEVICE { default() } else { number.into() };
     library.prepare();
-    let device = library.runtime.device_for_construct(number);
-    Some((library, device.unwrap_or_else(|error| fail(error, |problem| problem))?))
+    match library.runtime.device_for_construct(number) {
+        Ok(device) => Some((library, device?)),
+        // GCC's library uses the host then. Under a check, that would let a region pass unchecked.
+        Err(error @ Error::Port { cause: CoiError::NoSuchEngine { .. }, .. })
+            if library.checker.is_none()
+                && library.runtime.settings().policy() != Policy::Mandatory =>
+        {
+            static WARNING: Once = Once::new();
+            WARNING.call_once(|| tracing::warn!("{error}; the directive runs on the host"));
+            None
+        }
+        Err(error) => fail(error, |problem| problem),
+    }
 }
 
 /// Runs a directive once its dependences allow. With `is_deferred`, the caller goes on meanwhile.
