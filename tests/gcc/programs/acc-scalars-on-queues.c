@@ -11,7 +11,7 @@ int main(void) {
 #pragma acc serial async copyin(first) copyout(second)
     second = first + 1;
     for (int i = 0; i < 4; i++) {
-#pragma acc serial async
+#pragma acc parallel num_gangs(1) async
       squares[i] = i * i;
     }
     go = 1;
