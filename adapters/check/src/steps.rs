@@ -8,7 +8,7 @@ use offsim_domain::plan::Way;
 use offsim_domain::section::Section;
 use offsim_domain::source::{Directive, Variable, Verb};
 use offsim_domain::{Address, DeviceAddr, HostAddr, MapError, Span};
-use offsim_linux::job::has_loaded_mpi;
+use offsim_linux::modules::has_library;
 use offsim_linux::process::thread_id;
 use offsim_linux::stack::Stack;
 use offsim_ports::Inspector;
@@ -374,7 +374,7 @@ impl Checker {
         if origin.operation.is_some()
             && self.with_log(Log::note_launch) == Some(true)
             && self.hooks().is_some()
-            && has_loaded_mpi()
+            && has_library("libmpi")
         {
             self.remark(Remark::UsesMpi);
         }

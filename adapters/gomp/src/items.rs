@@ -161,7 +161,7 @@ impl<M: HostMemory> Reader<'_, M> {
             _ if address == 0 => MapItem::Literal(0),
             Kind::Word | Kind::Struct => MapItem::Literal(address),
             Kind::Data(_) if size == 0 => address_of(start, Role::Argument),
-            // gfortran lists an array's bounds like this. They are temporaries on the caller's stack.
+            // gfortran lists an array's bounds like this, and a buffer for each would cost too much.
             Kind::Data(modifiers)
                 if modifiers == Modifiers::TO | Modifiers::IMPLICIT && size <= 8 =>
             {

@@ -15,13 +15,6 @@ fn has_terminal(process: u32) -> Option<bool> {
     fields.split(|&byte| byte == b' ').nth(4).map(|terminal| terminal != b"0")
 }
 
-/// Whether this process has an MPI library among its modules. Every MPI names one `libmpi…`.
-pub fn has_loaded_mpi() -> bool {
-    let is_mpi = |name: &std::ffi::OsStr| name.as_encoded_bytes().starts_with(b"libmpi");
-    crate::modules::find_map(|module| module.path().file_name().is_some_and(is_mpi).then_some(()))
-        .is_some()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

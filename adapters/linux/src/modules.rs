@@ -147,6 +147,12 @@ pub fn library_paths() -> Vec<PathBuf> {
     paths
 }
 
+/// Whether a library is loaded whose file name starts with `prefix`.
+pub fn has_library(prefix: &str) -> bool {
+    let is_wanted = |name: &OsStr| name.as_bytes().starts_with(prefix.as_bytes());
+    find_map(|module| module.path().file_name().is_some_and(is_wanted).then_some(())).is_some()
+}
+
 /// The path of this process's dynamic loader, which can also be run as a program.
 pub fn interpreter() -> PathBuf {
     let name = Path::new(STANDARD_INTERPRETER).file_name();

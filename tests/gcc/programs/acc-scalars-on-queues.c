@@ -2,6 +2,11 @@
 // has the value that the queue's earlier work leaves.
 #include "check.h"
 
+static void queue_square(int *squares, int i) {
+#pragma acc parallel num_gangs(1) async present(squares[0:4])
+  squares[i] = i * i;
+}
+
 int main(void) {
   int go = 0, first = 0, second = 0, squares[4];
 #pragma acc data copyin(go) copyout(squares)
@@ -10,10 +15,7 @@ int main(void) {
     for (first = 6; !*(volatile int *)&go;) {}
 #pragma acc serial async copyin(first) copyout(second)
     second = first + 1;
-    for (int i = 0; i < 4; i++) {
-#pragma acc parallel num_gangs(1) async
-      squares[i] = i * i;
-    }
+    for (int i = 0; i < 4; i++) queue_square(squares, i);
     go = 1;
 #pragma acc update device(go)
 #pragma acc wait

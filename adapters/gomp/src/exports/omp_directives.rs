@@ -5,6 +5,7 @@ use std::sync::Once;
 
 use offsim_domain::Address;
 use offsim_domain::source::Model;
+use offsim_linux::modules::has_library;
 use offsim_openmp_shared::problem::Problem;
 use offsim_ports::CoiError;
 use offsim_runtime_host::Error;
@@ -58,6 +59,7 @@ unsafe fn run(
     unsafe {
         let mut directive =
             Directive::read(device, (Model::OpenMp, action, lifetime), arrays.items());
+        let is_deferred = is_deferred && may_defer();
         if !is_deferred && depend.is_null() {
             return directive.run();
         }
@@ -74,6 +76,14 @@ unsafe fn run(
             drop(snapshot);
         });
     }
+}
+
+/// Whether `nowait` may defer a directive, which OpenMP allows but does not demand.
+///
+/// In a Fortran program it may not. gfortran 12 drops the `depend` clauses of a combined construct. It
+/// also has a `simd` loop's variables copied back, to a subroutine that has often returned by then.
+fn may_defer() -> bool {
+    !has_library("libgfortran")
 }
 
 /// Runs a directive that only moves or maps data.
