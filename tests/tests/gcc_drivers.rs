@@ -65,7 +65,7 @@ fn fc_serves_make() {
     let plain = in_project(r#"make -s FC="$offsim fc"; ./app"#).success();
     assert_eq!((plain.stdout.as_str(), plain.stderr.as_str()), ("0\n", ""));
     assert_found(&in_project(
-        r#"make FC="$offsim fc --check" FFLAGS="-g -O3 -flto -static-libgfortran"
+        r#"make FC="$offsim fc --check" FFLAGS="-g -O3 -flto -pipe -static-libgfortran"
            "$offsim" check -- ./app"#,
     ));
 }

@@ -101,7 +101,7 @@ impl Language {
             }
             Family::Gcc(_) => {
                 let is_fortran = self == Self::Fortran;
-                let _specs = instrument_gcc::add_flags(&mut command, &arguments, is_fortran)?;
+                let _files = instrument_gcc::add_flags(&mut command, &arguments, is_fortran)?;
                 run_without(&mut command, instrument_gcc::is_noise)
             }
             Family::Flang => Err(Error::CannotInstrument(compiler.path)),

@@ -4,17 +4,16 @@
 //! AddressSanitizer marks where variables end, as it does with clang. But GCC leaves out its checks
 //! wherever the address is a constant, as for a module's scalar or for `a(1)` in a main program, and
 //! also those of a store that follows a load. ThreadSanitizer's pass skips neither, so that pass
-//! supplies the accesses.
+//! supplies the accesses. It misses only a struct that a call takes or returns.
 
 use std::ffi::OsString;
-use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::process::Command;
 
 use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object, ObjectSymbol};
-use tempfile::NamedTempFile;
+use tempfile::TempDir;
 
 use crate::error::Error;
 use crate::libdir;
@@ -24,9 +23,11 @@ use crate::libdir;
 const ACCESS_PASS: &str = "tree-tsan0";
 
 /// Options that go past GCC's driver, which would link the sanitizer's runtime if it saw them.
-const OPTIONS: [&str; 9] = [
+const OPTIONS: [&str; 11] = [
     "-fsanitize=address",
-    "--param=asan-instrument-reads=0",
+    "-fsanitize-recover=address",
+    "--param=asan-instrumentation-with-call-threshold=2147483647",
+    // The check of a call's result comes before the call, which may still read the old value.
     "--param=asan-instrument-writes=0",
     "--param=asan-memintrin=0",
     "--param=asan-use-after-return=0",
@@ -34,31 +35,38 @@ const OPTIONS: [&str; 9] = [
     // The hooks find the bounds of a function's frame by it.
     "-fno-omit-frame-pointer",
     "-fno-optimize-sibling-calls",
+    // Otherwise the debug information often has no place for a variable between red zones.
+    "-fno-var-tracking-assignments",
     // This starts each function with a `nop`, by which the checker knows an instrumented kernel.
     "-fpatchable-function-entry=1",
 ];
 
 /// The file name of the hooks.
 const HOOKS: &str = "liboffsim-hooks.so";
-/// The variable that gives the specs the folder of the hooks. A path cannot be quoted in the specs.
-const FOLDER_VARIABLE: &str = "OFFSIM_HOOKS_FOLDER";
+/// How the name of a hook starts if GCC's code is to call it in place of another function.
+const STAND_IN: &str = "offsim_gcc_";
+
+/// The variables that give the specs their paths, which cannot be quoted there.
+const HOOKS_VARIABLE: &str = "OFFSIM_HOOKS_FOLDER";
+const FILES_VARIABLE: &str = "OFFSIM_SPECS_FOLDER";
 
 /// Adds the user's `arguments` to `compiler`, and the flags that instrument a program. The result is
-/// a file that the compiler will read.
+/// a folder of files that the compiler will read.
 pub(crate) fn add_flags(
     compiler: &mut Command,
     arguments: &[&OsString],
     is_fortran: bool,
-) -> Result<NamedTempFile, Error> {
+) -> Result<TempDir, Error> {
     let folder = libdir::ensure()?;
-    let text = specs(&wrapped(&folder.join(HOOKS))?, is_fortran);
-    let file = NamedTempFile::new()
-        .and_then(|mut file| file.write_all(text.as_bytes()).map(|()| file))
-        .map_err(|cause| Error::Write { file: std::env::temp_dir(), cause })?;
+    let failed = |cause| Error::Write { file: std::env::temp_dir(), cause };
+    let files = tempfile::tempdir().map_err(failed)?;
+    std::fs::write(files.path().join("specs"), specs(is_fortran)).map_err(failed)?;
+    std::fs::write(files.path().join("aliases.s"), aliases(&folder.join(HOOKS))?)
+        .map_err(failed)?;
     let mut flag = OsString::from("-specs=");
-    flag.push(file.path());
+    flag.push(files.path().join("specs"));
     compiler.arg(flag).arg("-L").arg(folder.join(libdir::HOOKS_FOLDER));
-    compiler.env(FOLDER_VARIABLE, folder);
+    compiler.env(HOOKS_VARIABLE, folder).env(FILES_VARIABLE, files.path());
     // The hooks pass calls on to the shared libgfortran.
     compiler.args(arguments.iter().filter(|&&argument| argument != "-static-libgfortran"));
 
@@ -70,34 +78,44 @@ pub(crate) fn add_flags(
     // The first would put off the passes until the link, and the second renames `memcpy`.
     compiler.args(["-fno-lto", "-U_FORTIFY_SOURCE"]);
     if is_fortran {
+        // Fortran passes by reference, so AddressSanitizer's checks would add only time.
+        compiler.arg("--param=asan-instrument-reads=0");
         // Inline code would load each element of a temporary, even one that nothing has written.
         compiler.args(["-fno-inline-arg-packing", "-fno-frontend-optimize"]);
     }
-    Ok(file)
+    Ok(files)
 }
 
-/// What GCC's driver adds to the commands of the compiler proper and of the linker.
-fn specs(wrapped: &[String], is_fortran: bool) -> String {
-    let options = OPTIONS.join(" ");
-    let wraps = wrapped.iter().map(|name| format!("--wrap={name}")).collect::<Vec<_>>().join(" ");
-    // The linker would drop libgfortran from a program that calls only its wrapped functions.
+/// What GCC's driver adds to the commands of the compiler proper, the assembler and the linker.
+fn specs(is_fortran: bool) -> String {
+    let compile = format!("{} -fenable-{ACCESS_PASS}", OPTIONS.join(" "));
+    // An assembler that is given a file reads its standard input only if it is told to.
+    let assemble = format!("%:getenv({FILES_VARIABLE} /aliases.s) %{{pipe:--}}");
+    // The linker would drop libgfortran from a program that calls it only by way of the hooks.
     let libraries = if is_fortran { "-loffsim-hooks -lgfortran" } else { "-loffsim-hooks" };
     // The run path lets a build system run what it has built, even without `offsim run`.
+    let link = format!(
+        "-rpath %:getenv({HOOKS_VARIABLE} /) --push-state --no-as-needed {libraries} --pop-state"
+    );
     format!(
-        "*cc1_options:\n+ {options} -fenable-{ACCESS_PASS}\n\n\
-         *link:\n+ %{{!r:{wraps} -rpath %:getenv({FOLDER_VARIABLE} /) \
-         --push-state --no-as-needed {libraries} --pop-state}}\n\n"
+        "*cc1_options:\n+ {compile}\n\n*asm_options:\n+ {assemble}\n\n*link:\n+ %{{!r:{link}}}\n\n"
     )
 }
 
-/// The functions of libc and libgfortran for which the `hooks` have a wrapper.
-fn wrapped(hooks: &Path) -> Result<Vec<String>, Error> {
+/// Assembly that makes an object file call each stand-in of the `hooks` in place of its function.
+/// Unlike the linker's `--wrap`, that holds whichever compiler links the program.
+fn aliases(hooks: &Path) -> Result<String, Error> {
     let unreadable = |cause: String| Error::NoLibdir(format!("{}: {cause}", hooks.display()));
     let bytes = std::fs::read(hooks).map_err(|cause| unreadable(cause.to_string()))?;
     let file =
         ElfFile64::<LittleEndian>::parse(&*bytes).map_err(|cause| unreadable(cause.to_string()))?;
-    let names = file.dynamic_symbols().filter_map(|symbol| symbol.name().ok());
-    Ok(names.filter_map(|name| name.strip_prefix("__wrap_")).map(String::from).collect())
+    let names = file.dynamic_symbols().filter_map(|it| it.name().ok()?.strip_prefix(STAND_IN));
+    let lines = names.map(|name| {
+        // An unused `.weakref` leaves no symbol, but only `.set` lets a program define the function.
+        let directive = if name.starts_with('_') { ".weakref" } else { ".set" };
+        format!("{directive} {name}, {STAND_IN}{name}\n")
+    });
+    Ok(lines.collect())
 }
 
 /// Whether `line` is the note, in any language, that the pass is on for all functions by number.

@@ -3,11 +3,11 @@
 use std::arch::naked_asm;
 use std::cell::Cell;
 
-use offsim_linux::asan::SHADOW;
+use offsim_linux::asan::{SHADOW, UNWRITTEN};
 
-use crate::access::{copy, copy_from, fill, hooks, load, store_block};
+use crate::access::{copy, copy_from, fill, hooks, load_bytes, store_block};
 use crate::copies;
-use crate::shadow::bytes_at;
+use crate::shadow::{Poison, bytes_at};
 
 /// The most bytes of code between the two hooks of one assignment.
 const ONE_ASSIGNMENT: u64 = 48;
@@ -22,6 +22,24 @@ struct Stored {
 
 thread_local! {
     static LATEST: Cell<Option<Stored>> = const { Cell::new(None) };
+    /// Where the latest read starts, if [`pass`] has found fault with it.
+    static REPORTED: Cell<Option<u64>> = const { Cell::new(None) };
+}
+
+/// Only AddressSanitizer's checks see a struct that is passed by value. They see most other reads
+/// too, just before those are announced, and cannot say which is which. So this takes each read for
+/// a copy, and leaves unwritten bytes to the announcement.
+extern "C" fn pass(start: u64, len: u64, caller: u64) {
+    let bytes = bytes_at(start, len);
+    let is_finding = Poison::on(&bytes).worst != UNWRITTEN && copy_from(&bytes, caller).is_finding;
+    REPORTED.set(is_finding.then_some(start));
+}
+
+extern "C" fn load(start: u64, len: u64, caller: u64) {
+    if REPORTED.take() != Some(start) {
+        let bytes = bytes_at(start, len);
+        load_bytes(&bytes, Poison::on(&bytes), caller);
+    }
 }
 
 extern "C" fn store(start: u64, len: u64, caller: u64) {
@@ -38,7 +56,8 @@ extern "C" fn load_struct(start: u64, len: u64, caller: u64) {
     let source = bytes_at(start, len);
     let is_its_own = |it: &Stored| it.len == len && caller.wrapping_sub(it.caller) < ONE_ASSIGNMENT;
     let destination = LATEST.take().filter(is_its_own);
-    if copy_from(&source, caller).is_unwritten
+    if REPORTED.take() != Some(start)
+        && copy_from(&source, caller).is_unwritten
         && let Some(destination) = destination
         && copies::hold_filler(&source)
     {
@@ -90,7 +109,13 @@ aligned!(__tsan_vptr_update 8 "byte" => store);
 hooks! {
     __tsan_read_range: "mov rdx, [rsp]" => load_struct;
     __tsan_write_range: "mov rdx, [rsp]" => store_struct;
-    __wrap_memcpy: "mov rcx, [rsp]" => copy;
-    __wrap_memmove: "mov rcx, [rsp]" => copy;
-    __wrap_memset: "mov rcx, [rsp]" => fill;
+    offsim_gcc___asan_report_load1_noabort: "mov esi, 1", "mov rdx, [rsp]" => pass;
+    offsim_gcc___asan_report_load2_noabort: "mov esi, 2", "mov rdx, [rsp]" => pass;
+    offsim_gcc___asan_report_load4_noabort: "mov esi, 4", "mov rdx, [rsp]" => pass;
+    offsim_gcc___asan_report_load8_noabort: "mov esi, 8", "mov rdx, [rsp]" => pass;
+    offsim_gcc___asan_report_load16_noabort: "mov esi, 16", "mov rdx, [rsp]" => pass;
+    offsim_gcc___asan_report_load_n_noabort: "mov rdx, [rsp]" => pass;
+    offsim_gcc_memcpy: "mov rcx, [rsp]" => copy;
+    offsim_gcc_memmove: "mov rcx, [rsp]" => copy;
+    offsim_gcc_memset: "mov rcx, [rsp]" => fill;
 }

@@ -18,13 +18,13 @@ unsafe fn pass_on(call: &Call, effects: &[Effect], routine: &Next<extern "C" fn(
     routine.get_anywhere() as *const ()
 }
 
-/// Wraps each routine whose name is made of one word from each list, after `_gfortran_`.
+/// Stands in for each routine whose name is made of one word from each list, after `_gfortran_`.
 macro_rules! routines {
     ($($([$($word:literal)*])+ => $effects:expr;)*) => {
         $(routines!(@each "_gfortran_", $effects; $([$($word)*])+);)*
     };
     (@each $name:expr, $effects:expr;) => {
-        detoured!(concat!("__wrap_", $name), |call| {
+        detoured!(concat!("offsim_gcc_", $name), |call| {
             // SAFETY: the routine is only jumped to, so its type does not matter.
             static ROUTINE: Next<extern "C" fn()> = unsafe { Next::new(c_name(concat!($name, "\0"))) };
             // SAFETY: the list below gives each routine the effects that its prototype has.

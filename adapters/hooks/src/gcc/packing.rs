@@ -50,6 +50,6 @@ unsafe extern "C" fn unpack(descriptor: u64, packed: u64, caller: u64) {
 }
 
 hooks! {
-    __wrap__gfortran_internal_pack: "mov rsi, [rsp]" => pack;
-    __wrap__gfortran_internal_unpack: "mov rdx, [rsp]" => unpack;
+    offsim_gcc__gfortran_internal_pack: "mov rsi, [rsp]" => pack;
+    offsim_gcc__gfortran_internal_unpack: "mov rdx, [rsp]" => unpack;
 }
