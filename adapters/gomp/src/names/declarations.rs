@@ -1,6 +1,7 @@
 //! The variables that a function, a block or a file declares.
 
 use addr2line::gimli;
+use offsim_domain::fortran::offset_in_common_block;
 use offsim_domain::source::Language;
 
 use super::binary::Binary;
@@ -12,6 +13,7 @@ pub(super) struct Declaration {
     pub(super) name: &'static str,
     pub(super) line: Option<u32>,
     pub(super) language: Language,
+    pub(super) is_parameter: bool,
     /// The offset of its type's entry.
     pub(super) of: u64,
     pub(super) home: Home,
@@ -51,7 +53,15 @@ impl Declaration {
         let is_users = !name.contains('.') && !name.starts_with("__");
         let line = entry.origins().find_map(|it| it.number(gimli::DW_AT_decl_line));
         let line = line.and_then(|line| line.try_into().ok());
-        is_users.then(|| Self { name, line, language: entry.language(), of: of.offset(), home })
+        let is_parameter = entry.tag() == gimli::DW_TAG_formal_parameter;
+        is_users.then(|| Self {
+            name,
+            line,
+            is_parameter,
+            language: entry.language(),
+            of: of.offset(),
+            home,
+        })
     }
 
     /// Whether the two are one variable. GCC repeats a host's variable in each procedure that uses it.
@@ -76,7 +86,7 @@ pub(super) fn in_common_block(block: &Entry, binary: &Binary, types: &Types) -> 
     let declare = |entry: &Entry| {
         let variable = Declaration::of(entry, Home::Lost)?;
         let of = types.get(variable.of);
-        let start = next.and_then(|end| end.checked_next_multiple_of(alignment(of)?));
+        let start = next.and_then(|end| offset_in_common_block(end, element_size(of)?));
         next = start.zip(of.layout.size).and_then(|(start, size)| start.checked_add(size));
         let given = entry.formula(gimli::DW_AT_location).map(Home::Static);
         Some(Declaration { home: given.or(start.map(Home::Fixed))?, ..variable })
@@ -84,11 +94,10 @@ pub(super) fn in_common_block(block: &Entry, binary: &Binary, types: &Types) -> 
     block.children().iter().filter_map(declare).collect()
 }
 
-/// The alignment of a number or an array of numbers, as far as its size tells.
-fn alignment(of: Type) -> Option<u64> {
+fn element_size(of: Type) -> Option<u64> {
     match &of.layout.form {
-        Form::Array(array) if array.elements.is_none() => alignment(array.element),
-        _ => Some(1 << of.layout.size?.trailing_zeros().min(3)),
+        Form::Array(array) if array.elements.is_none() => array.element.layout.size,
+        _ => of.layout.size,
     }
 }
 

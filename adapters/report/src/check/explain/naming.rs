@@ -22,6 +22,9 @@ struct Named {
 impl Types {
     /// The names for a finding about one of this module's variables.
     pub(super) fn names(&self, finding: &Finding) -> Option<Names> {
+        if let Some(names) = self.names_in_common_block(finding) {
+            return Some(names);
+        }
         let (mut names, mut object) = (Names::plain(finding), self.object_of(finding)?);
         let variable = finding.variable.as_ref()?;
         let (_, steps) = split_name(&variable.expression);
@@ -37,7 +40,11 @@ impl Types {
         } else if steps.is_empty() && variable.object.is_none() {
             names.variable = Some(object.text.clone());
         }
+        names.language = object.language;
         if names.variable.as_ref() == Some(&object.text) {
+            if let Type::Columns(_, bounds) = &object.of {
+                names.bounds.clone_from(bounds);
+            }
             names.element_size = self.element(&object.of).and_then(|it| self.size(&it));
             names.is_constant = matches!(object.of, Type::Array(of, _) if self.is_constant(of));
         }
@@ -53,6 +60,17 @@ impl Types {
         }
         names.element = element.map(|it| it.text);
         Some(names)
+    }
+
+    /// The names for a finding about a declared common block, which is one variable to the runtime.
+    fn names_in_common_block(&self, finding: &Finding) -> Option<Names> {
+        let symbol = &finding.variable.as_ref().filter(|it| it.object.is_none())?.expression;
+        let (offset, language) = (finding.offset?, Language::Fortran);
+        let (text, of, start) =
+            self.common_block(symbol)?.into_iter().rfind(|it| it.2 <= offset)?;
+        let variable = Named { text: text.clone(), of, language, is_container: false };
+        let element = self.descend(variable, offset - start).map(|it| it.text);
+        Some(Names { variable: Some(text), element, language, ..Names::default() })
     }
 
     /// Whether the first byte that is at fault in `finding` belongs to bit-fields. There is no answer
@@ -88,7 +106,8 @@ impl Types {
         let is_bare = finding.basis == Basis::Pointer
             || (finding.extent.is_none() && finding.pointer.is_none());
         candidates.into_iter().find_map(|(_, of)| {
-            let (text, of, language) = (demangled(root), self.resolve(of)?, Language::C);
+            let language = if self.is_in_fortran(of) { Language::Fortran } else { Language::C };
+            let (text, of) = (demangled(root), self.resolve(of)?);
             self.object(Named { text, of, language, is_container: false }, steps, is_bare)
         })
     }
