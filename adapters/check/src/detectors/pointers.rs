@@ -9,7 +9,7 @@ use offsim_domain::check::{Basis, Kind};
 use offsim_domain::fortran::Bounds;
 use offsim_domain::openmp::Modifiers;
 use offsim_domain::operation::{Item, Purpose};
-use offsim_domain::{Address, DeviceAddr, HostAddr};
+use offsim_domain::{Address, ByteLen, DeviceAddr, HostAddr};
 
 use crate::draft::Draft;
 use crate::model::{Buffer, Buffers, Device, Kernel};
@@ -71,6 +71,13 @@ pub(crate) fn of_kernel(number: u32, device: &Device, target: Target) -> Draft {
         draft.finding.pointer = draft.finding.offset.replace(target.address().offset_from(value));
         draft.finding.extent = None;
         draft.finding.bounds = bounds_at(buffer, at);
+        // OpenACC copies a pointer that no clause lists, and its item is named after its target.
+        let object = draft.finding.variable.as_ref().and_then(|it| it.object.as_ref());
+        if object.is_some_and(|it| it.start == value.get()) && buffer.span.len() == ByteLen::POINTER
+        {
+            let finding = &mut draft.finding;
+            (finding.basis, finding.pointer, finding.mapped) = (Basis::Pointer, None, None);
+        }
         (distance, draft)
     });
     let nearest = arguments.chain(stored).min_by_key(|(distance, _)| *distance);

@@ -21,6 +21,8 @@ const MAX_LOCATIONS: usize = 8;
 
 pub(super) struct KernelVariable {
     pub(super) declaration: Declaration,
+    /// The position of the item that is the variable's value, if no location says so.
+    pub(super) item: Option<usize>,
     /// Locations of the variable, each with the place that the kernel's parameter has at that time.
     locations: Vec<(Formula, Option<Formula>)>,
 }
@@ -34,7 +36,7 @@ pub(super) fn variables(kernel: &Entry) -> Vec<KernelVariable> {
             (location, parameter.and_then(|it| it.location_at(code.begin)))
         });
         let declaration = Declaration::of(entry, Home::Lost)?;
-        Some(KernelVariable { declaration, locations: locations.collect() })
+        Some(KernelVariable { declaration, item: None, locations: locations.collect() })
     };
     children.iter().filter_map(variable).collect()
 }
@@ -59,6 +61,9 @@ impl Arguments {
 impl KernelVariable {
     /// The variable's address, and the position of the item that has led there.
     pub(super) fn find(&self, arguments: Arguments, memory: &Memory) -> Option<(u64, usize)> {
+        if let Some(item) = self.item {
+            return Some((arguments.start + 8 * item as u64, item));
+        }
         self.locations.iter().find_map(|&(location, parameter)| {
             let start = Start { memory, arguments, parameter, item: Cell::new(None) };
             let address = location.place(&start)?;

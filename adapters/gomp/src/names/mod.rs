@@ -20,6 +20,7 @@ mod kernel;
 mod memory;
 mod module;
 mod objects;
+mod pairing;
 mod scope;
 mod search;
 mod site;

@@ -6,6 +6,7 @@ use super::forest::Forest;
 use super::kernel::KernelVariable;
 use super::memory::Memory;
 use super::module::Module;
+use super::pairing::pair;
 use super::search::Trail;
 use super::stack::Stack;
 use super::wanted::{self, Wanted};
@@ -59,6 +60,16 @@ impl Site {
         if !self.is_described || items.is_empty() {
             return vec![None; items.len()];
         }
+        let is_first_run = self.items.is_empty();
+        let variables = self.search(module, items);
+        if is_first_run && pair(&mut self.kernel, &module.types, items, &variables) {
+            self.items.clear();
+            return self.search(module, items);
+        }
+        variables
+    }
+
+    fn search(&mut self, module: &Module, items: &[RawItem]) -> Vec<Option<Variable>> {
         let memory = Memory::default();
         let stack = Stack::from(self.caller, module, &memory);
         let forest = Forest::new(&stack, self.caller, &self.kernel, items);
