@@ -15,7 +15,10 @@ pub(crate) fn add_clang_flags(compiler: &mut Command) -> Result<(), Error> {
 }
 
 pub(crate) fn add_flang_flags(compiler: &mut Command) -> Result<(), Error> {
-    add_offload_flags(compiler)
+    add_offload_flags(compiler)?;
+    // With `-c` flang would warn of our `-L`, and it cannot be told to ignore only some flags.
+    compiler.arg("-Qunused-arguments");
+    Ok(())
 }
 
 fn add_offload_flags(compiler: &mut Command) -> Result<(), Error> {

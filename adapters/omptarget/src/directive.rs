@@ -15,7 +15,7 @@ use crate::items::Items;
 use crate::library::Library;
 use crate::problem::Problem;
 use crate::runtime::{Device, Runtime};
-use crate::{activity, fatal, source, start};
+use crate::{activity, fatal, flang_source, source, start};
 
 /// The device number that stands for the default device.
 const DEFAULT_DEVICE: i64 = -1;
@@ -165,6 +165,7 @@ impl<'a> Directive<'a> {
         // SAFETY: the construct is passed on unchanged, so it is valid.
         let mut operation =
             unsafe { construct.describe(device, self.location(runtime), |at| items.variable(at)) };
+        flang_source::complete(&mut operation, &items.flang_names().collect::<Vec<_>>());
         operation.module = Some(self.constant());
         let environment = match self.version {
             BY_ADDRESS => operation.items.last_mut(),

@@ -12,7 +12,7 @@ use crate::abi::{MapArrays, MapType, RawItem, USE_KNOWN_CLANG, c_text};
 use crate::mapper::Components;
 use crate::problem::Problem;
 use crate::release::Release;
-use crate::{source, strided};
+use crate::{flang_source, source, strided};
 
 /// A construct's items, with its mappers expanded.
 #[derive(Default)]
@@ -31,6 +31,13 @@ struct Origin {
     index: usize,
     /// Null, or one of the compiler's constant strings.
     name: *const c_char,
+}
+
+impl Origin {
+    fn name(&self) -> &[u8] {
+        // SAFETY: a name is null or one of the compiler's constants, which outlive the construct.
+        unsafe { c_text(self.name) }
+    }
 }
 
 /// The [`Origin::index`] of an item that is not in the compiler's arrays.
@@ -66,8 +73,20 @@ impl Items {
 
     /// The item at `position` as the user wrote it, if the program was built with `-g`.
     pub(crate) fn variable(&self, position: usize) -> Option<Variable> {
-        // SAFETY: a name is null or one of the compiler's constants, which outlive the construct.
-        source::variable(unsafe { c_text(self.origins.get(position)?.name) })
+        let (own, earlier) = self.origins.get(..=position)?.split_last()?;
+        source::variable(own.name()).or_else(|| {
+            // flang names an array's descriptor, and not the elements that follow it.
+            let own = flang_source::Name::parse(own.name())?;
+            let is_sibling = |&name: &&[u8]| {
+                flang_source::Name::parse(name).is_some_and(|it| it.is_of_same_variable(own))
+            };
+            earlier.iter().rev().map(Origin::name).take_while(is_sibling).find_map(source::variable)
+        })
+    }
+
+    /// The names that flang has given the items. There are none if clang has built the directive.
+    pub(crate) fn flang_names(&self) -> impl Iterator<Item = flang_source::Name<'_>> {
+        self.origins.iter().map(Origin::name).filter_map(flang_source::Name::parse)
     }
 
     /// The bytes of each mapped item that has a name, and where that name is.

@@ -19,6 +19,7 @@ mod directive;
 mod elf;
 mod exports;
 mod fatal;
+mod flang_source;
 mod image;
 mod indirect;
 mod items;

@@ -3,6 +3,8 @@
 use offsim_domain::openmp::Step;
 use offsim_domain::source::{Location, Variable};
 
+use crate::flang_source;
+
 /// Where a directive is, from `;file;function;line;column;;`.
 /// Without `-g` there is no answer.
 pub(crate) fn directive_place(ident: &[u8]) -> Option<Location> {
@@ -11,7 +13,10 @@ pub(crate) fn directive_place(ident: &[u8]) -> Option<Location> {
     let mut fields = text.strip_prefix(';')?.strip_suffix(";;")?.rsplitn(4, ';');
     let (column, line, function, file) =
         (fields.next()?, fields.next()?, fields.next()?, fields.next()?);
-    let (line, function) = (line.parse().ok().filter(|&line| line != 0)?, Some(function.into()));
+    let line = line.parse().ok().filter(|&line| line != 0)?;
+    let file = if file == flang_source::NO_FILE { "" } else { file };
+    // flang says that a target region is in its own kernel.
+    let function = kernel_place(function).map_or_else(|| Some(function.into()), |it| it.function);
     Some(Location { file: file.into(), line, column: column.parse().ok(), function })
 }
 
@@ -19,6 +24,7 @@ pub(crate) fn directive_place(ident: &[u8]) -> Option<Location> {
 /// `__omp_offloading_DEVICE_FILE_FUNCTION_lLINE` even without `-g`.
 pub(crate) fn kernel_place(name: &str) -> Option<Location> {
     let (function, line) = function_and_line(name)?.rsplit_once("_l")?;
+    let function = flang_source::procedure(function).unwrap_or(function);
     let (line, function) = (line.split('_').next()?.parse().ok()?, Some(function.into()));
     Some(Location { file: String::new(), line, column: None, function })
 }
@@ -35,6 +41,9 @@ fn function_and_line(kernel: &str) -> Option<&str> {
 
 /// An item as the user wrote it, from `;expression;file;line;column;;`.
 pub(crate) fn expression(name: &[u8]) -> Option<&str> {
+    if let Some(name) = flang_source::Name::parse(name) {
+        return name.expression();
+    }
     let text = std::str::from_utf8(
         name.strip_prefix(b";").unwrap_or(name).split(|&byte| byte == b';').next()?,
     );
@@ -113,6 +122,9 @@ mod tests {
         let place = kernel_place("__omp_offloading_fe00_1b2_sum_lanes_l41_1");
         assert_eq!(place.unwrap().to_string(), "line 41 in `sum_lanes`");
         assert_eq!(kernel_place("saxpy"), None);
+        let flangs =
+            directive_place(b";FIRModule;__omp_offloading_fe00_9f__QMheatPstep_l13;13;9;;");
+        assert_eq!(flangs.unwrap().to_string(), "line 13 in `step`");
     }
 
     #[test]

@@ -3,6 +3,7 @@
 
 mod current_task;
 mod marker;
+mod parallel;
 mod settings;
 mod symbols;
 mod tasks;
@@ -10,6 +11,7 @@ mod threads;
 
 pub(crate) use self::current_task::TaskHandles;
 pub(crate) use self::marker::remove_marker_file;
+pub(crate) use self::parallel::Parallel;
 pub(crate) use self::settings::Settings;
 pub(crate) use self::symbols::{file, function};
 pub(crate) use self::tasks::{Dependence, Tasks};
