@@ -24,8 +24,8 @@ fn check(source: &Path, flags: &[&str]) -> (Outcome, Vec<Value>) {
         build.arg("-fopenacc");
     }
     build.args(flags).args(["-g", "-o", "case"]).arg(source).current_dir(&folder);
-    let built = run(build.env("OFFSIM_CC", "gcc").env("OFFSIM_CXX", "g++")).success();
-    assert_eq!(built.stderr, "", "{} {flags:?}", source.display());
+    let compiled = run(build.env("OFFSIM_CC", "gcc").env("OFFSIM_CXX", "g++")).success();
+    assert_eq!(compiled.stderr, "", "{} {flags:?}", source.display());
 
     let outcome =
         run(offsim(["check", "--json", "report.json", "--", "./case"]).current_dir(&folder));

@@ -82,7 +82,7 @@ impl Directive {
         let read = || this.items.read(&this.raw, rules, &memory, &may_pass_value);
         let read = activity::during(&|| site.place(), read);
         if let Err((position, cause)) = read {
-            abort(&this.explain(problem_of(cause), Some(position)));
+            abort(&this.explain(problem_of(&cause), Some(position)));
         }
         if let Action::Launch(launch) = action {
             this.check(library.load_kernel(device, launch.id));
@@ -249,8 +249,8 @@ fn is_mapped(device: &Device, address: HostAddr) -> bool {
 }
 
 #[cold]
-fn problem_of(cause: BadItem) -> Problem {
-    match cause {
+fn problem_of(cause: &BadItem) -> Problem {
+    match *cause {
         BadItem::Range(error) => error.into(),
         BadItem::UnknownKind(code) => Problem::new(format_args!(
             "the map kind {code:#04x} is unknown"

@@ -4,7 +4,7 @@
 //! so that on a GPU it copies nothing. The program is correct, though. If no item is left, the update
 //! must have been of such variables, and what has changed since the last one shows the direction.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use offsim_domain::{Address, HostAddr, Span};
 use offsim_linux::memory::read_own;
@@ -19,7 +19,7 @@ const TO_DEVICE: u16 = 0x81;
 const TO_HOST: u16 = 0x82;
 
 /// What each global held on both sides after the last such update, by device and address.
-static AGREED: Mutex<Option<HashMap<(u32, HostAddr), Vec<u8>>>> = Mutex::new(None);
+static AGREED: Mutex<BTreeMap<(u32, HostAddr), Vec<u8>>> = Mutex::new(BTreeMap::new());
 
 /// The items that the update most likely had: one for each global whose two copies differ.
 pub(crate) fn items(library: &Library, device: &Device) -> Result<Vec<RawItem>, Error> {
@@ -33,7 +33,7 @@ pub(crate) fn items(library: &Library, device: &Device) -> Result<Vec<RawItem>, 
             continue;
         };
         let on_device = device.peek(Span::new(address, global.len())?)?;
-        let agreed = agreed.get_or_insert_default().entry((device.index(), global.start()));
+        let agreed = agreed.entry((device.index(), global.start()));
         let agreed = agreed.or_insert_with(|| library.binaries.initial_value(global));
         let kind = if on_host == *agreed { TO_HOST } else { TO_DEVICE };
         if on_host != on_device {

@@ -159,7 +159,6 @@ impl<M: HostMemory> Reader<'_, M> {
         Ok(match kind {
             // An absent optional argument has no address, and nor has an array that is not allocated.
             _ if address == 0 => MapItem::Literal(0),
-            Kind::Word | Kind::Struct => MapItem::Literal(address),
             Kind::Data(_) if size == 0 => address_of(start, Role::Argument),
             // gfortran lists an array's bounds like this, and a buffer for each would cost too much.
             Kind::Data(modifiers)
@@ -199,7 +198,7 @@ impl<M: HostMemory> Reader<'_, M> {
             Kind::DevicePointer if size == 8 && !self.is_pointed_at(at) => {
                 MapItem::Value(self.span(at)?)
             }
-            Kind::DevicePointer => MapItem::Literal(address),
+            Kind::Word | Kind::Struct | Kind::DevicePointer => MapItem::Literal(address),
             Kind::UseDevice { is_optional: false } if is_openacc => {
                 let first = Span::new(start, ByteLen::new(1)).map_err(BadItem::Range)?;
                 map(first, Modifiers::PRESENT | self.counting(), Role::Answer)

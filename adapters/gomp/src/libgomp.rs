@@ -101,7 +101,7 @@ impl Libgomp {
     ) {
         // SAFETY: this is the program's own call, with the host as its device.
         unsafe {
-            (self.target)(ON_HOST, kernel, count, addresses, sizes, kinds, flags, depend, launch)
+            (self.target)(ON_HOST, kernel, count, addresses, sizes, kinds, flags, depend, launch);
         };
     }
 
@@ -125,8 +125,9 @@ impl Libgomp {
             let work = unsafe { Box::from_raw(*words.cast::<*mut F>()) };
             work();
         }
-        let mut word = Box::into_raw(Box::new(work)).expose_provenance() as u64;
-        let arrays = MapArrays { count: 1, addresses: &raw mut word, sizes: &0, kinds: &WORD_KIND };
+        let mut boxed = Box::into_raw(Box::new(work)).expose_provenance() as u64;
+        let arrays =
+            MapArrays { count: 1, addresses: &raw mut boxed, sizes: &0, kinds: &WORD_KIND };
         // SAFETY: to GCC's library this is a region with one word, and it copies the three lists.
         unsafe { self.run_on_host(run::<F>, arrays, (NOWAIT, depend, null())) };
     }

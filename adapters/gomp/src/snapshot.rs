@@ -24,7 +24,7 @@ impl Snapshot {
                     *base = span.start();
                 }
                 MapItem::Descriptor { span, source } => {
-                    *source = snapshot.keep(*span, memory).start()
+                    *source = snapshot.keep(*span, memory).start();
                 }
                 _ => {}
             }

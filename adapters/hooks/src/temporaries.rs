@@ -46,8 +46,8 @@ fn with_live<T>(action: impl FnOnce(&mut [Option<Temporary>]) -> T) -> T {
 ///
 /// # Safety
 /// The heap block at `first` is a packed copy of `section`, and the hooks will hear of its `free`.
-pub(crate) unsafe fn follow(first: u64, section: Array) -> bool {
-    let mut temporary = Temporary { first, section, poisoned: 0 };
+pub(crate) unsafe fn follow(first: u64, section: &Array) -> bool {
+    let mut temporary = Temporary { first, section: *section, poisoned: 0 };
     // A granule in which the block ends can take poison only without the note that says so.
     shadow::memory().clear(granules(&temporary.bytes()));
     let mut start = first;

@@ -3,7 +3,7 @@
 use offsim_domain::openmp::Step;
 use offsim_domain::source::{Location, Variable};
 
-use crate::flang_source;
+use super::flang_source;
 
 /// Where a directive is, from `;file;function;line;column;;`.
 /// Without `-g` there is no answer.

@@ -99,7 +99,7 @@ pub fn enter(
                 capture(planning, lambda, field, variable)?;
             }
             MapItem::Value(span) => {
-                planning.plan.words.push(values.add(memory, span, span.start()))
+                planning.plan.words.push(values.add(memory, span, span.start()));
             }
             MapItem::Descriptor { span, source } => {
                 places[position] = pointers::find_holder(planning, span)?;

@@ -3,6 +3,9 @@
 
 #[path = "../../../adapters/omptarget/src/elf.rs"]
 mod elf;
+#[path = "../../../adapters/omptarget/src/flang_source.rs"]
+#[allow(dead_code, reason = "only its parsers are used")]
+mod flang_source;
 #[path = "../../../adapters/liboffload/host/src/image.rs"]
 #[allow(dead_code, reason = "only its parser is used")]
 mod intel;

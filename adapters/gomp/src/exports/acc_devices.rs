@@ -91,7 +91,7 @@ extern "C" fn acc_get_property(number: c_int, device_type: c_int, property: c_in
     required("acc_get_property", || {
         let memory = device.info()?.memory.get();
         let mapped = device.mappings()?.into_iter().map(|(entry, _)| entry.host.len());
-        let allocated = device.allocations()?.into_iter().map(|span| span.len());
+        let allocated = device.allocations()?.into_iter().map(offsim_domain::Span::len);
         Ok(match property {
             MEMORY => memory,
             FREE_MEMORY => {

@@ -93,12 +93,12 @@ unsafe fn copy(
     number: c_int,
 ) {
     let (current, len) = (Choice::get().device(), ByteLen::new(size));
-    let queued = queue(number).zip(current).filter(|(_, (library, _))| library.defers_queues());
+    let deferred = queue(number).zip(current).filter(|(_, (library, _))| library.defers_queues());
     required(name, || {
-        if let (Some((queue, (library, device))), None) = (queued, way) {
+        if let (Some((queue, (library, device))), None) = (deferred, way) {
             // Such a copy passes through the host, so it waits for its turn here.
             library.queues.wait(device, Some(queue), None)?;
-        } else if let Some(((queue, (library, device)), way)) = queued.zip(way) {
+        } else if let Some(((queue, (library, device)), way)) = deferred.zip(way) {
             let (host, memory) = if way == Way::ToHost { (to, from) } else { (from, to) };
             let host = Span::new(HostAddr::of(host), len)?.into();
             let memory = Span::new(on_device(memory), len)?.into();
@@ -108,12 +108,12 @@ unsafe fn copy(
                 library.queues.push_copy((device, queue), way, (&host, &memory), watch)
             };
         }
-        let side = |pointer, is_host: bool| {
+        let end = |pointer, is_host: bool| {
             Pointer::new(current.filter(|_| !is_host).map(|it| &**it.1), HostAddr::of(pointer))
         };
         // SAFETY: both ranges are valid on their sides.
         unsafe {
-            side(from, way == Some(Way::ToDevice)).copy_to(side(to, way == Some(Way::ToHost)), len)
+            end(from, way == Some(Way::ToDevice)).copy_to(end(to, way == Some(Way::ToHost)), len)
         }
     });
 }

@@ -174,7 +174,7 @@ unsafe extern "C" fn GOMP_target_enter_exit_data(
     let action = if flags & EXIT == 0 { Action::Enter } else { Action::Exit };
     // SAFETY: these are the compiler's arguments for a directive with that action.
     unsafe {
-        run_data(device, action, MapArrays { count, addresses, sizes, kinds }, flags, depend)
+        run_data(device, action, MapArrays { count, addresses, sizes, kinds }, flags, depend);
     };
 }
 

@@ -24,7 +24,7 @@ unsafe extern "C" fn pack(descriptor: u64, caller: u64) -> u64 {
     // A section that is contiguous is passed where it is.
     if let Some(section) = section.filter(|it| it.first != packed)
         // SAFETY: the routine has just made this copy on the heap, whose `free` is seen.
-        && (heap::MISSES_FREES.load(Relaxed) || !unsafe { temporaries::follow(packed, section) })
+        && (heap::MISSES_FREES.load(Relaxed) || !unsafe { temporaries::follow(packed, &section) })
     {
         let _ = section.for_each_run(u64::MAX, |run| {
             let is_finding = copy_from(&run, caller).is_finding;
