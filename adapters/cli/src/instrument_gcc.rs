@@ -23,7 +23,7 @@ use crate::libdir;
 const ACCESS_PASS: &str = "tree-tsan0";
 
 /// Options that go past GCC's driver, which would link the sanitizer's runtime if it saw them.
-const OPTIONS: [&str; 11] = [
+const OPTIONS: [&str; 10] = [
     "-fsanitize=address",
     "-fsanitize-recover=address",
     "--param=asan-instrumentation-with-call-threshold=2147483647",
@@ -35,8 +35,6 @@ const OPTIONS: [&str; 11] = [
     // The hooks find the bounds of a function's frame by it.
     "-fno-omit-frame-pointer",
     "-fno-optimize-sibling-calls",
-    // Otherwise the debug information often has no place for a variable between red zones.
-    "-fno-var-tracking-assignments",
     // This starts each function with a `nop`, by which the checker knows an instrumented kernel.
     "-fpatchable-function-entry=1",
 ];
@@ -90,7 +88,7 @@ pub(crate) fn add_flags(
 fn specs(is_fortran: bool) -> String {
     let compile = format!("{} -fenable-{ACCESS_PASS}", OPTIONS.join(" "));
     // An assembler that is given a file reads its standard input only if it is told to.
-    let assemble = format!("%:getenv({FILES_VARIABLE} /aliases.s) %{{pipe:--}}");
+    let assemble = format!("%:getenv({FILES_VARIABLE} /aliases.s) %{{pipe:-}}");
     // The linker would drop libgfortran from a program that calls it only by way of the hooks.
     let libraries = if is_fortran { "-loffsim-hooks -lgfortran" } else { "-loffsim-hooks" };
     // The run path lets a build system run what it has built, even without `offsim run`.

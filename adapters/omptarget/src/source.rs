@@ -124,7 +124,7 @@ mod tests {
         assert_eq!(kernel_place("saxpy"), None);
         let flangs =
             directive_place(b";FIRModule;__omp_offloading_fe00_9f__QMheatPstep_l13;13;9;;");
-        assert_eq!(flangs.unwrap().to_string(), "line 13 in `step`");
+        assert_eq!(flangs.unwrap().to_string(), "line 13:9 in `step`");
     }
 
     #[test]

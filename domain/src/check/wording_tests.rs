@@ -55,7 +55,7 @@ fn an_edit_is_spelt_for_its_model_and_language() {
         (Kind::StaleDevice, "a[0:8]", ACC_C, "`#pragma acc update device(a[0:8])` before"),
         (Kind::Leak, "a", ACC_FORTRAN, "`!$acc exit data delete(a) finalize` after"),
         (Kind::NotPresent, "a", ACC_FORTRAN, "`!$acc data copy(a)` around"),
-        (Kind::Uninitialized, "a[0:8]", ACC_C, "`copyin(a[0:8])`;"),
+        (Kind::Uninitialized, "a[0:8]", ACC_C, "`copyin(a[0:8])` or later"),
         (Kind::HostAccess, "a", ACC_C, "add `copy(a[0:N])`,"),
     ] {
         let help = help(&finding(kind, expression, style));

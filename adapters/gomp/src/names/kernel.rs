@@ -19,10 +19,18 @@ const FRAME_TOP: u64 = 1 << 56;
 /// How many of a variable's locations are tried.
 const MAX_LOCATIONS: usize = 8;
 
+/// An item that holds a variable's value.
+#[derive(Clone, Copy)]
+pub(super) struct Paired {
+    pub(super) position: usize,
+    /// Whether the item's word is the address of the value, and not the value itself.
+    pub(super) is_address: bool,
+}
+
 pub(super) struct KernelVariable {
     pub(super) declaration: Declaration,
-    /// The position of the item that is the variable's value, if no location says so.
-    pub(super) item: Option<usize>,
+    /// The item that has the variable's value, if no location says so.
+    pub(super) item: Option<Paired>,
     /// Locations of the variable, each with the place that the kernel's parameter has at that time.
     locations: Vec<(Formula, Option<Formula>)>,
 }
@@ -61,8 +69,9 @@ impl Arguments {
 impl KernelVariable {
     /// The variable's address, and the position of the item that has led there.
     pub(super) fn find(&self, arguments: Arguments, memory: &Memory) -> Option<(u64, usize)> {
-        if let Some(item) = self.item {
-            return Some((arguments.start + 8 * item as u64, item));
+        if let Some(Paired { position, is_address }) = self.item {
+            let word = arguments.start + 8 * position as u64;
+            return Some((if is_address { memory.number(word, 8)? } else { word }, position));
         }
         self.locations.iter().find_map(|&(location, parameter)| {
             let start = Start { memory, arguments, parameter, item: Cell::new(None) };

@@ -4,9 +4,10 @@
 //! GCC lists a kernel's variables in the reverse order of its items. So if there are as many pointers
 //! left over as there are items without a name, each has its item.
 
+use offsim_domain::openmp::Modifiers;
 use offsim_domain::source::Variable;
 
-use super::kernel::KernelVariable;
+use super::kernel::{KernelVariable, Paired};
 use super::types::{Form, Types};
 use crate::abi::{Kind, RawItem};
 
@@ -30,15 +31,22 @@ pub(super) fn pair(
     let is_value = |at: usize| matches!(items[at].decode(), Some(Kind::Target(_)));
     let is_section =
         |at: usize| matches!(items[at].decode(), Some(Kind::Data(_))) && items[at].size > SCALAR;
-    let nameless = (0..items.len()).filter(|&at| names[at].is_none());
-    let nameless: Vec<_> = nameless.filter(|&at| is_value(at) || is_section(at)).collect();
-    if pointers.len() != nameless.len() {
+    // OpenACC passes a pointer that no clause lists as a copy, which looks like any 8-byte scalar.
+    let is_copy =
+        |at: usize| items[at].decode() == Some(Kind::Data(Modifiers::TO)) && items[at].size == 8;
+    let nameless = |with_copies: bool| -> Vec<_> {
+        let may_be_pointers = |at| is_value(at) || is_section(at) || with_copies && is_copy(at);
+        (0..items.len()).filter(|&at| names[at].is_none() && may_be_pointers(at)).collect()
+    };
+    let Some(nameless) =
+        [false, true].map(nameless).into_iter().find(|it| it.len() == pointers.len())
+    else {
         return false;
-    }
+    };
     // A section need not start where its pointer points, so its subscripts would be unknown.
     let mut has_paired = false;
-    for (pointer, at) in pointers.into_iter().zip(nameless).filter(|&(_, at)| is_value(at)) {
-        (pointer.item, has_paired) = (Some(at), true);
+    for (pointer, at) in pointers.into_iter().zip(nameless).filter(|&(_, at)| !is_section(at)) {
+        (pointer.item, has_paired) = (Some(Paired { position: at, is_address: is_copy(at) }), true);
     }
     has_paired
 }

@@ -85,17 +85,20 @@ fn explain(Logged { finding, count, process, .. }: Logged, modules: &mut Modules
     }
 }
 
-/// A better line for a kernel's `access`, if that has its directive's, which follows no pointer itself.
+/// A better line for a kernel's `access`, if GCC has given it one that is not in the region.
 fn line_of_statement(
     finding: &check::Finding,
     access: &Location,
     modules: &mut Modules,
 ) -> Option<u32> {
-    matches!(finding.kind, Kind::HostAccess | Kind::OutOfBounds | Kind::UseAfterUnmap)
-        .then_some(())?;
     let directive = finding.during.as_ref()?.location.as_ref()?;
-    let frame = finding.frames.first().filter(|_| access.line == directive.line)?;
-    modules.get(&frame.module)?.line_within_region(frame.address, access.line)
+    // The vectoriser gives a loop's accesses the directive's line, but that follows no pointer itself.
+    let is_vectorised = access.line == directive.line
+        && matches!(finding.kind, Kind::HostAccess | Kind::OutOfBounds | Kind::UseAfterUnmap);
+    // An optimised load from a common block has the line on which its procedure starts.
+    let is_misplaced = access.line < directive.line && access.function == directive.function;
+    let frame = finding.frames.first().filter(|_| is_vectorised || is_misplaced)?;
+    modules.get(&frame.module)?.line_within_region(frame.address, directive.line)
 }
 
 /// The other places that have a part in a finding, the nearest to it first.

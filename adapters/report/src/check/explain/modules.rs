@@ -156,8 +156,7 @@ impl Module {
         })
     }
 
-    /// The next line of the region that has the instruction at `address`, if that has only its
-    /// directive's `line`. GCC's vectoriser gives a loop's accesses the line of the loop.
+    /// The first line past the directive's `line` that follows `address` in one of GCC's regions.
     pub(super) fn line_within_region(&self, address: u64, line: u32) -> Option<u32> {
         let region = self.symbol_at(address).filter(|it| it.name().is_ok_and(is_gccs_region))?;
         let file = self.lines.find_location(address).ok()??.file;
