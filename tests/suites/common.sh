@@ -49,7 +49,7 @@ settings_of() {
 }
 
 # build_with_gcc TEST PROGRAM [FLAG...]: builds one of GCC's tests, with the options that it asks for
-# on every target.
+# on every target. If $instrumented is set, the build is one for checking.
 build_with_gcc() {
     local test=$1 program=$2 compiler=gfortran-12 flags=(-fopenmp) options others modules
     [[ $test != *.c ]] || compiler=gcc-12
@@ -63,7 +63,13 @@ build_with_gcc() {
     mapfile -t others < <(sed -nE 's/.*dg-additional-sources "?([^" ]*).*/\1/p' "$test")
     modules=$(mktemp -d)
     [[ $compiler != gfortran-12 ]] || flags+=("-J$modules" -fintrinsic-modules-path "$($compiler -print-file-name=finclude)")
-    timeout 120 "$compiler" -w -foffload=disable "${flags[@]}" "${options[@]}" "${@:3}" \
+    local driver=("$compiler")
+    case ${instrumented:+$compiler} in
+    gcc-12) driver=(env "OFFSIM_CC=$compiler" "$offsim" cc --check) ;;
+    g++-12) driver=(env "OFFSIM_CXX=$compiler" "$offsim" c++ --check) ;;
+    gfortran-12) driver=(env "OFFSIM_FC=$compiler" "$offsim" fc --check) ;;
+    esac
+    timeout 120 "${driver[@]}" -w -foffload=disable "${flags[@]}" "${options[@]}" "${@:3}" \
         -I"$cache/gcc-12/include" "$test" "${others[@]/#/${test%/*}/}" -o "$program.partial" -lm -latomic
     rm -r "$modules"
     mv "$program.partial" "$program"

@@ -132,6 +132,24 @@ fn a_check_says_where_gcc_on_a_gpu_would_differ() {
 }
 
 #[test]
+fn a_dropped_update_is_not_guessed_in_silence_if_the_guess_could_be_wrong() {
+    let program = helper("dropped-update.c", &["-fopenacc"]);
+    run(program.under(&[]).arg("both-sides")).stopped_with(&["`first`", "which way to copy it"]);
+    run(program.under(&[]).arg("two-variables")).success();
+    let outcome = run(offsim(["check", "--"]).arg(&program.path).arg("two-variables"));
+    assert_eq!(outcome.status.code(), Some(68), "{}", outcome.stderr);
+    assert!(outcome.stderr.contains("a missing item cannot be seen"), "{}", outcome.stderr);
+}
+
+#[test]
+fn a_plain_check_says_that_it_cannot_see_undeclared_globals() {
+    let source = "gcc/cases/acc-host-access-undeclared-counter.c";
+    let program = Program::build_with_gcc(source, &["-fopenacc"]);
+    let stderr = run(offsim(["check", "--"]).arg(&program.path)).stderr;
+    assert!(stderr.contains("a global that is not declared"), "{stderr}");
+}
+
+#[test]
 fn a_profile_counts_queued_work_and_holds_it_to_a_budget() {
     let program =
         Program::build_with_gcc("gcc/programs/acc-queues-run-beside-host.c", &["-fopenacc"]);

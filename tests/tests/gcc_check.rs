@@ -27,6 +27,10 @@ fn check(source: &Path, flags: &[&str]) -> (Outcome, Vec<Value>) {
     let compiled = run(build.env("OFFSIM_CC", "gcc").env("OFFSIM_CXX", "g++")).success();
     assert_eq!(compiled.stderr, "", "{} {flags:?}", source.display());
 
+    // A program takes other paths through the runtime when nothing watches it.
+    if flags.contains(&"-DFIXED") {
+        run(offsim(["run", "--", "./case"]).current_dir(&folder)).success();
+    }
     let outcome =
         run(offsim(["check", "--json", "report.json", "--", "./case"]).current_dir(&folder));
     let report = std::fs::read(folder.path().join("report.json")).expect(&outcome.stderr);

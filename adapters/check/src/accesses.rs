@@ -177,6 +177,7 @@ impl State {
                     device.buffers.holding(at).is_some_and(|it| it.span.contains(access.bytes));
                 (!is_inside).then(|| {
                     bounds::past_device_object(number, view, &device.buffers, access.bytes)
+                        .or_else(|| device.undeclared.use_of(number, at))
                 })?
             }),
             _ => None,

@@ -36,4 +36,5 @@ mod state;
 mod steps;
 
 pub use self::checker::Checker;
+pub use self::detectors::undeclared::Undeclared;
 pub use self::host_faults::{host_crashed, host_faulted};

@@ -20,13 +20,14 @@ use offsim_linux::sync::Mutex;
 use offsim_runtime_host::{Code, Image, ImageId, Platform, Symbol, SymbolKind};
 
 use crate::device::FileName;
+use crate::undeclared::Survey;
 
 /// The section with the address and the size of each global that a directive declares for devices.
 const GLOBALS: &str = ".gnu.offload_vars";
 /// This bit of a global's size says that it is in a `link` clause.
 const LINKED: u64 = 1 << 63;
 
-type Elf<'a> = ElfFile64<'a, object::LittleEndian, &'a ReadCache<File>>;
+pub(crate) type Elf<'a> = ElfFile64<'a, object::LittleEndian, &'a ReadCache<File>>;
 
 /// The binaries that are loaded.
 #[derive(Debug, Default)]
@@ -111,6 +112,30 @@ impl Binaries {
             })
         });
         stored.unwrap_or_else(|| vec![0; global.len().as_usize()])
+    }
+
+    /// The symbol of one of the [`globals`](Self::globals).
+    pub(crate) fn symbol(&self, global: Span<HostAddr>) -> Option<String> {
+        let (known, global) = (self.known.lock(), (global.start().get(), global.len().get()));
+        known.iter().find(|it| it.globals.contains(&global))?.names(&[global]).remove(&global.0)
+    }
+
+    /// The undeclared globals of each binary that may have a device's code, at the addresses that they
+    /// have here, with the start of that code. Each instrumented one among them gets an image.
+    #[cold]
+    pub(crate) fn survey(&self, platform: &Platform<Port>) -> Vec<(HostAddr, Survey)> {
+        let survey = |binary: &mut Binary| {
+            let mut survey = binary.with_file(Survey::of)?;
+            survey.globals.retain_mut(|(_, address, _)| {
+                *address = address.wrapping_add(binary.base);
+                !binary.globals.iter().any(|declared| declared.0 == *address)
+            });
+            if survey.is_instrumented && binary.images.is_empty() {
+                binary.add_image(platform, &[]);
+            }
+            Some((binary.code.start(), survey))
+        };
+        self.known.lock().iter_mut().filter_map(survey).collect()
     }
 
     /// Makes an image of the binary that has `kernel`, and says whether there is such a binary.

@@ -125,9 +125,12 @@ impl Kernels for GccKernels {
     #[inline]
     unsafe fn run_words(&self, call: Words<'_>) -> Result<(), Failure> {
         let libgomp = Libgomp::get().map_err(|_| Failure::Refused("libgomp is too old".into()))?;
-        let mut array = SmallVec::<[u64; 128]>::from_elem(0, call.arguments.len());
+        let mut words = SmallVec::<[u64; 128]>::from_elem(0, call.arguments.len() + 1);
+        // Values in the array may need the alignment of two words.
+        let lead = words.as_ptr().addr() / 8 % 2;
+        let array = &mut words[lead..lead + call.arguments.len()];
         let address = DeviceAddr::new(array.as_mut_ptr().expose_provenance() as u64);
-        call.lay_out(&mut array, address)?;
+        call.lay_out(array, address)?;
         kernel_accesses::before_kernel();
         libgomp.run_in_task(call.thread_limit, || {
             // SAFETY: the host has found the kernel in this process's copy of its file, and has sent

@@ -21,8 +21,8 @@ use offsim_runtime_host::{Error, RawMemory, Signal};
 use crate::abi::{Kernel, RawItem};
 use crate::items::{BadItem, Items, Lifetime, List, Rules};
 use crate::library::{Device, Library, abort, fail, libgomp};
-use crate::names;
 use crate::snapshot::Snapshot;
+use crate::{names, undeclared};
 
 /// What a directive with this `kernel` does.
 #[inline]
@@ -86,6 +86,7 @@ impl Directive {
         }
         if let Action::Launch(launch) = action {
             this.check(library.load_kernel(device, launch.id));
+            library.checker.iter().for_each(|it| undeclared::watch(library, device, it));
         }
         // SAFETY: the directive is valid.
         this.operation = device.is_observed().then(|| unsafe { this.describe() });

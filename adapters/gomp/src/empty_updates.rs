@@ -6,13 +6,15 @@
 
 use std::collections::BTreeMap;
 
+use offsim_domain::check::Remark;
 use offsim_domain::{Address, HostAddr, Span};
 use offsim_linux::memory::read_own;
 use offsim_linux::sync::Mutex;
+use offsim_openmp_shared::problem::Problem;
 use offsim_runtime_host::Error;
 
 use crate::abi::RawItem;
-use crate::library::{Device, Library};
+use crate::library::{Device, Library, abort};
 
 /// The kinds of the items of `update device` and `update self`.
 const TO_DEVICE: u16 = 0x81;
@@ -21,7 +23,8 @@ const TO_HOST: u16 = 0x82;
 /// What each global held on both sides after the last such update, by device and address.
 static AGREED: Mutex<BTreeMap<(u32, HostAddr), Vec<u8>>> = Mutex::new(BTreeMap::new());
 
-/// The items that the update most likely had: one for each global whose two copies differ.
+/// The items that the update most likely had: one for each global that one side has changed. If both
+/// sides have changed one, either copy could destroy a result, so the program ends.
 pub(crate) fn items(library: &Library, device: &Device) -> Result<Vec<RawItem>, Error> {
     let (mut agreed, mut items) = (AGREED.lock(), Vec::new());
     for global in library.binaries.globals() {
@@ -35,11 +38,34 @@ pub(crate) fn items(library: &Library, device: &Device) -> Result<Vec<RawItem>, 
         let on_device = device.peek(Span::new(address, global.len())?)?;
         let agreed = agreed.entry((device.index(), global.start()));
         let agreed = agreed.or_insert_with(|| library.binaries.initial_value(global));
-        let kind = if on_host == *agreed { TO_HOST } else { TO_DEVICE };
-        if on_host != on_device {
-            items.push(RawItem { address: global.start().get(), size: global.len().get(), kind });
-        }
-        *agreed = if kind == TO_HOST { on_device } else { on_host };
+        let item = |kind| RawItem { address: global.start().get(), size: global.len().get(), kind };
+        let (item, value) = match (on_host == *agreed, on_device == *agreed) {
+            _ if on_host == on_device => (None, on_host),
+            (true, _) => (Some(item(TO_HOST)), on_device),
+            (_, true) => (Some(item(TO_DEVICE)), on_host),
+            _ => abort(&no_direction(library.binaries.symbol(global).as_deref())),
+        };
+        items.extend(item);
+        *agreed = value;
+    }
+    if let Some(checker) = &library.checker {
+        checker.remark(if items.len() > 1 {
+            Remark::GuessedSeveral
+        } else {
+            Remark::GuessedUpdate
+        });
     }
     Ok(items)
+}
+
+#[cold]
+fn no_direction(symbol: Option<&str>) -> Problem {
+    let problem = Problem::new(
+        "GCC has dropped every item of an `update`, and both sides have changed this variable of a \
+         `declare` directive, so there is no telling which way to copy it",
+    );
+    let name = symbol.and_then(|it| it.rsplit("_MOD_").next());
+    problem.about(name.map(String::from)).help(
+        "GCC keeps a section such as `a(:)`; for a scalar, call acc_update_device or acc_update_self",
+    )
 }

@@ -188,7 +188,7 @@ impl<M: HostMemory> Reader<'_, M> {
                 map(self.span(at)?, Modifiers::TO | self.counting(), Role::None)
             }
             Kind::Descriptor => MapItem::Descriptor { span: self.span(at)?, source: start },
-            Kind::Private if (1..=SMALL_VALUE).contains(&size) && raw.alignment() <= 8 => {
+            Kind::Private if (1..=SMALL_VALUE).contains(&size) && raw.alignment() <= 16 => {
                 MapItem::Value(self.span(at)?)
             }
             Kind::Private => {

@@ -27,3 +27,4 @@ mod library;
 mod names;
 mod regions;
 mod snapshot;
+mod undeclared;

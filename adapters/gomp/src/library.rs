@@ -6,7 +6,8 @@ use offsim_backend::simulator::{Config, handle_host_faults};
 use offsim_backend::{Options, Port};
 use offsim_check::Checker;
 use offsim_domain::HostAddr;
-use offsim_linux::stdio;
+use offsim_linux::modules::has_library;
+use offsim_linux::{signal, stdio};
 use offsim_openmp_shared::fatal::{self, Host};
 use offsim_openmp_shared::problem::Problem;
 use offsim_openmp_shared::{diagnostics, identity};
@@ -44,6 +45,11 @@ impl Host for Gcc {
             stdio::flush_pending();
             library.runtime.platform().stop();
         }
+    }
+
+    fn die() -> ! {
+        // libgfortran's handler would bury the message under a stack of this library's frames.
+        if has_library("libgfortran") { signal::die_of(libc::SIGABRT) } else { signal::abort() }
     }
 }
 

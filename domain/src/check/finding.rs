@@ -39,6 +39,8 @@ pub enum Basis {
     Pointer,
     /// The variable is a struct. Its clause lists some members, but not the one that is at fault.
     UnlistedMember,
+    /// The variable is a global that no directive declares. Offsets count from its start.
+    Undeclared,
 }
 
 /// The name that a kernel has for a finding's data.
@@ -115,6 +117,8 @@ pub struct Finding {
     pub is_mapped_from: bool,
     /// A later directive that mapped the data again, and whose reference is the one that is left.
     pub unmatched: Option<Directive>,
+    /// Whether an `exit data` would have copied the data back, had it dropped the last reference.
+    pub is_kept_from_copy: bool,
     /// The directive that released the data.
     pub released: Option<Directive>,
     /// The kernels that may have changed the data, the latest first.
@@ -158,6 +162,7 @@ impl Finding {
             mapping_stack: Vec::new(),
             is_mapped_from: false,
             unmatched: None,
+            is_kept_from_copy: false,
             released: None,
             kernels: Vec::new(),
             routine_write: Vec::new(),

@@ -8,6 +8,7 @@ use super::finding::{Basis, Callee, Finding};
 use super::kind::Kind;
 use super::names::Names;
 use super::spelling::{Copies, LENGTH, Spelling};
+use crate::fortran::Bounds;
 use crate::source::{Directive, Language, Model, Verb};
 
 impl Finding {
@@ -34,6 +35,37 @@ impl Finding {
             return Some(format!("list `{missing}` in the clause that maps the others{length}"));
         }
         Some(match self.kind {
+            Kind::HostAccess if self.basis == Basis::Undeclared => format!(
+                "no clause reaches a global from a called procedure; should it be an argument, or \
+                 be in a `{}` directive and be updated whenever it changes?",
+                spelling.choose("declare target", "declare create")
+            ),
+            Kind::OversizedSection | Kind::PartialOverlap if self.has_gaps(names) => {
+                "GCC maps a section as one block, even one that is not contiguous; can the data be \
+                 packed into an array of its own, or a dummy argument be `contiguous`?"
+                    .into()
+            }
+            Kind::NotPresent if self.during.as_ref().is_some_and(|it| it.verb == Verb::Update) => {
+                format!(
+                    "should an earlier directive map it, such as `{}`?",
+                    spelling.enter_data(&item)
+                )
+            }
+            Kind::Leak if self.is_kept_from_copy => format!(
+                "an exit would have copied it back, but another entry still held it; is there one \
+                 `{}` too many?",
+                spelling.choose("target enter data", "enter data")
+            ),
+            // GCC 12 drops a whole declared variable from an update.
+            Kind::StaleDevice | Kind::StaleHost
+                if spelling.model == Model::OpenAcc && self.is_declared() =>
+            {
+                let side = if self.kind == Kind::StaleHost { "self" } else { "device" };
+                format!(
+                    "is `update {side}({variable})` missing, or does that directive list other data \
+                     too, in which case GCC drops this item?"
+                )
+            }
             Kind::HostAccess => self.help_of_host_access(variable, names)?,
             Kind::PartialOverlap => {
                 let whole = names.section_around(self.extent.as_ref()?, self.wanted.as_ref()?)?;
@@ -173,6 +205,16 @@ impl Finding {
         })
     }
 
+    /// Whether a directive's Fortran section seems to have gaps between its elements. GCC counts a
+    /// whole stride for each, so the bytes run past the array's own end in a way that no subscript can.
+    pub(super) fn has_gaps(&self, names: &Names) -> bool {
+        let size = names.bounds.as_ref().and_then(Bounds::size);
+        let (Some(size), Some(wanted), Some(extent)) = (size, &self.wanted, &self.extent) else {
+            return false;
+        };
+        wanted.end > size && (extent.end > size || names.section(wanted).is_none())
+    }
+
     fn help_of_overrun(&self, names: &Names) -> Option<String> {
         let (extent, offset) = (self.extent.as_ref()?, self.offset?);
         // Only an instrumented kernel that has ended shows all that it used.
@@ -230,6 +272,12 @@ impl Finding {
                 spelling.choose("a `target enter data`", "an `enter data`"),
                 spelling.release(&item)
             ),
+            _ if self.is_kept_from_copy => format!(
+                "an exit would have copied it back, but another entry still held it; is there one \
+                 `{}` too many, or is `{}` missing?",
+                spelling.choose("target enter data", "enter data"),
+                spelling.update_host(&item)
+            ),
             Some(released) if released.verb == Verb::Target || is_one_construct(released) => {
                 let clause = self.spelling_at(Some(released)).clause(Copies::InAndOut, &item);
                 format!("map it with `{clause}`")
@@ -272,6 +320,11 @@ impl Finding {
     /// Whether a directive made the data, and not a routine or the loading of an image.
     fn is_mapping(&self) -> bool {
         self.mapped.as_ref().is_some_and(|directive| directive.verb != Verb::Routine)
+    }
+
+    /// Whether the data is a global that came with its image.
+    fn is_declared(&self) -> bool {
+        !self.is_mapping() && self.mapping_stack.is_empty()
     }
 
     /// The mapped data as a clause would list it: as the user wrote it, or else with numbers.

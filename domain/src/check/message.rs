@@ -1,6 +1,6 @@
 //! The sentence that says what a finding is.
 
-use super::finding::{Callee, Crash, Finding, Touch};
+use super::finding::{Basis, Callee, Crash, Finding, Touch};
 use super::kind::Kind;
 use super::names::Names;
 use crate::source::{Language, Model};
@@ -25,6 +25,9 @@ impl Finding {
         let [extent, wanted] = [&self.extent, &self.wanted]
             .map(|bytes| bytes.as_ref().map_or_else(|| variable.clone(), |it| names.describe(it)));
         match self.kind {
+            Kind::HostAccess if self.basis == Basis::Undeclared => {
+                format!("{did} {element}, a global that is not declared for the device")
+            }
             Kind::HostAccess => format!("{did} {element}, which is in the host's memory"),
             Kind::DeviceAccess => format!("{did} {element}, which is in a device's memory"),
             Kind::PartialOverlap => {
@@ -44,6 +47,9 @@ impl Finding {
                 format!("{did} memory past the end of a heap block or a global of the device's")
             }
             Kind::OutOfBounds => format!("{did} {element}, but the device has only {extent}"),
+            Kind::OversizedSection if self.has_gaps(names) => {
+                format!("a map of {variable} runs past the end of the host's object")
+            }
             Kind::OversizedSection => {
                 format!("a map of {variable} names {wanted}, but the host has only {extent}")
             }

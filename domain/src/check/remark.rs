@@ -25,6 +25,12 @@ pub enum Remark {
     TranslatedUnlistedPointer,
     /// GCC has dropped all items of an OpenACC update, and the runtime has guessed them.
     GuessedUpdate,
+    /// That guess had several items, so it may well have made up for one that the program lacks.
+    GuessedSeveral,
+    /// A binary from GCC has undeclared globals, and no instrumentation that would show their use.
+    UnwatchedGlobals,
+    /// GCC was configured without offloading, so it has not said which globals are declared.
+    NoTableOfGlobals,
     /// The system did not let the checker read the program's memory.
     CannotReadHost,
     /// The process did not stop its devices as it exited, so nothing looked for leaks.
@@ -81,10 +87,16 @@ impl Remark {
                 Effect::Reduced(&[OversizedSection, Uninitialized, StaleHost, FreedWhileMapped])
             }
             Self::UsesMpi => Effect::Reduced(&[Uninitialized, StaleDevice, StaleHost]),
-            Self::TranslatedUnlistedPointer => Effect::Reduced(&[HostAccess]),
+            Self::TranslatedUnlistedPointer | Self::UnwatchedGlobals => {
+                Effect::Reduced(&[HostAccess])
+            }
+            Self::NoTableOfGlobals => Effect::Reduced(&[HostAccess, StaleDevice, StaleHost]),
             Self::GuessedUpdate => Effect::Reduced(&[StaleDevice, StaleHost]),
             Self::NoNormalExit => Effect::Off(&[Leak]),
-            Self::CannotReadHost | Self::StoppedByRuntime | Self::TooManyFindings => Effect::Failed,
+            Self::GuessedSeveral
+            | Self::CannotReadHost
+            | Self::StoppedByRuntime
+            | Self::TooManyFindings => Effect::Failed,
         }
     }
 
@@ -100,15 +112,15 @@ impl Remark {
                  directives were checked"
             }
             Self::NotInstrumented => {
-                "build with `offsim cc --check` to find stale and uninitialized data, oversized \
-                 sections, and overruns to the byte"
+                "build with `offsim cc --check` or `offsim fc --check` to find stale and \
+                 uninitialized data, oversized sections, and overruns to the byte"
             }
             Self::NotOpenMp => {
                 "stale and uninitialized data, and oversized sections, are found only in OpenMP \
                  programs"
             }
             Self::KernelsNotInstrumented => {
-                "some kernels were not built with `offsim cc --check`, so their reads were not checked"
+                "some kernels were not built with `--check`, so their reads were not checked"
             }
             Self::OwnAllocator => {
                 "the program has an allocator of its own, so heap blocks had no known size, and data \
@@ -124,7 +136,20 @@ impl Remark {
             }
             Self::GuessedUpdate => {
                 "GCC drops a whole variable of a `declare` directive from an `update`, and on a GPU \
-                 would copy nothing; each such variable that had changed was copied instead"
+                 would copy nothing; the one such variable that had changed was copied instead, even \
+                 if the directive did not list it"
+            }
+            Self::GuessedSeveral => {
+                "GCC has dropped every item of an `update`, and several variables of `declare` \
+                 directives had changed, so a missing item cannot be seen; list sections such as \
+                 `a(:)`, and call acc_update_device or acc_update_self for scalars"
+            }
+            Self::UnwatchedGlobals => {
+                "only a build with `--check` shows a kernel's use of a global that is not declared"
+            }
+            Self::NoTableOfGlobals => {
+                "the program's GCC was configured without offloading, and does not list declared \
+                 globals, so a procedure on the device sees only their initial values"
             }
             Self::CannotReadHost => "the system did not let the checker read the program's memory",
             Self::NoNormalExit => "the process ended without stopping its devices",

@@ -30,7 +30,12 @@ impl Values {
         span: Span<HostAddr>,
         source: HostAddr,
     ) -> Word {
-        let (first, len) = (self.words.len(), span.len().as_usize());
+        let len = span.len().as_usize();
+        // The array is aligned for any scalar, so an even place is too.
+        if len.is_multiple_of(16) && !(self.arguments + self.words.len()).is_multiple_of(2) {
+            self.words.push(Word::Literal(0));
+        }
+        let first = self.words.len();
         self.words.extend((0..len).step_by(8).map(|offset| {
             let mut bytes = [0; 8];
             let from = HostAddr::new(source.get().wrapping_add(offset as u64));

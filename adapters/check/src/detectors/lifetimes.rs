@@ -31,7 +31,9 @@ pub(crate) fn leak(buffer: &Buffer) -> Option<Draft> {
     is_mapping.then_some(())?;
     let (creator, start) = (&buffer.creation.operation.directive, buffer.span.start());
     let Some(holder) = buffer.history().holders.latest_besides(creator).cloned() else {
-        return Some(buffer.draft(Kind::Leak, start));
+        let mut draft = buffer.draft(Kind::Leak, start);
+        draft.finding.is_kept_from_copy = buffer.history().was_exit_kept_from_copy;
+        return Some(draft);
     };
     let mut draft = buffer.draft_named_by(&holder.operation, holder.item, Kind::Leak, start);
     draft.finding.unmatched = Some(holder.operation.directive.clone());
@@ -51,8 +53,12 @@ pub(crate) fn reference(
         Verb::Enter => buffer.history().holders.enter(operation, item, references),
         Verb::Exit => {
             let mut history = buffer.history();
+            let is_from = described.modifiers().contains(Modifiers::FROM);
+            // An inner data region is expected to leave the copy to the outer one.
+            let is_own_end = history.holders.has_entered(&operation.directive);
+            history.was_exit_kept_from_copy |= is_from && !is_own_end && references > 0;
             history.holders.exit(&operation.directive, references);
-            history.was_kept_from_copy |= described.modifiers().contains(Modifiers::FROM);
+            history.was_kept_from_copy |= is_from;
             return None;
         }
         _ => {}

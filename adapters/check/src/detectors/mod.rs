@@ -9,4 +9,5 @@ pub(crate) mod crashes;
 pub(crate) mod lifetimes;
 pub(crate) mod pointers;
 pub(crate) mod sections;
+pub(crate) mod undeclared;
 pub(crate) mod unwritten;

@@ -65,6 +65,8 @@ pub(crate) struct History {
     pub(crate) holders: Holders,
     /// Whether an exit since the last kernel would have copied it back, but left a reference.
     pub(crate) was_kept_from_copy: bool,
+    /// Whether that was an `exit data`, and nothing has copied the buffer since.
+    pub(crate) was_exit_kept_from_copy: bool,
     /// Whether the host has had values that the device lacked, during a kernel or at the release.
     pub(crate) was_host_newer: bool,
     pub(crate) freed: Option<Freed>,
@@ -145,6 +147,7 @@ impl Buffer {
             history.kernels.truncate(MAX_KERNELS);
         }
         (history.routine_write, history.was_kept_from_copy) = (None, false);
+        history.was_exit_kept_from_copy = false;
         history.last_kernel = Some(Arc::clone(kernel));
     }
 
@@ -152,6 +155,6 @@ impl Buffer {
     pub(crate) fn note_whole_copy(&self) {
         let mut history = self.history();
         history.kernels.clear();
-        history.routine_write = None;
+        (history.routine_write, history.was_exit_kept_from_copy) = (None, false);
     }
 }

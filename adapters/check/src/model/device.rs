@@ -15,6 +15,7 @@ use offsim_linux::asan::starts_with_nop;
 use super::buffer::Buffer;
 use super::buffers::Buffers;
 use super::view::View;
+use crate::detectors::undeclared::Globals;
 use crate::memory::addresses;
 
 #[derive(Debug, Default)]
@@ -22,6 +23,7 @@ pub(crate) struct Device {
     /// There is no view if the backend has no inspector.
     pub(crate) view: Option<Arc<View>>,
     pub(crate) buffers: Buffers,
+    pub(crate) undeclared: Globals,
     /// The kernels that are running, the latest last.
     pub(crate) kernels: Vec<Kernel>,
     /// The latest kernel to start, and the greatest id that a buffer had then.

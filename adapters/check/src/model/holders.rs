@@ -51,6 +51,11 @@ impl Holders {
         }
     }
 
+    /// Whether `exit` is the end of a data region that holds a reference.
+    pub(crate) fn has_entered(&self, exit: &Directive) -> bool {
+        self.0.iter().any(|holder| holder.operation.directive.location == exit.location)
+    }
+
     /// The latest holder other than `creator`, the directive that made the mapping.
     pub(crate) fn latest_besides(&self, creator: &Directive) -> Option<&Holder> {
         self.0.iter().rfind(|holder| holder.operation.directive != *creator)

@@ -3,7 +3,6 @@
 use std::ffi::c_int;
 use std::ptr::{with_exposed_provenance, with_exposed_provenance_mut};
 
-use offsim_domain::check::Remark;
 use offsim_domain::openmp::{Modifiers, PointerAction};
 use offsim_domain::source::Model;
 use offsim_linux::call::Arguments;
@@ -112,9 +111,6 @@ unsafe fn run_data(mut arguments: Arguments, action: impl FnOnce(MapArrays) -> A
 /// The items of an update that has none, once the earlier work of its `queue` is over.
 #[cold]
 fn guess_items((library, device): (&Library, &Device), queue: Option<Queue>) -> Vec<RawItem> {
-    if let Some(checker) = &library.checker {
-        checker.remark(Remark::GuessedUpdate);
-    }
     let waited = queue.map_or(Ok(()), |queue| library.queues.wait(device, Some(queue), None));
     let items = waited.and_then(|()| empty_updates::items(library, device));
     items.unwrap_or_else(|error| fail(error, |problem| problem))

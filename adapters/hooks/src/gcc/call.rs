@@ -13,6 +13,18 @@ pub(super) struct Call {
     pub(super) caller: u64,
 }
 
+impl Call {
+    /// The first words of the arguments that are on the stack.
+    ///
+    /// # Safety
+    /// The call has so many.
+    pub(super) unsafe fn on_stack<const N: usize>(&self) -> [u64; N] {
+        let after = std::ptr::from_ref(self).addr() + size_of::<Self>();
+        // SAFETY: they follow the return address, in a frame that was not made by Rust.
+        unsafe { std::ptr::with_exposed_provenance::<[u64; N]>(after).read() }
+    }
+}
+
 /// Calls the `extern "C" fn(&Call) -> *const ()` in `r11`. Then it jumps to the function which that
 /// returns, with the arguments and the return address that it was itself given.
 #[unsafe(naked)]

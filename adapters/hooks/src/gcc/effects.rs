@@ -63,7 +63,7 @@ impl Effect {
     }
 }
 
-fn load_elements(bytes: &Range<u64>, element_len: u64, caller: u64) -> ControlFlow<()> {
+pub(super) fn load_elements(bytes: &Range<u64>, element_len: u64, caller: u64) -> ControlFlow<()> {
     let load = |bytes: Range<u64>| load_bytes(&bytes, Poison::on(&bytes), caller);
     let is_finding = if Poison::on(bytes).count == 0 {
         load(bytes.clone())

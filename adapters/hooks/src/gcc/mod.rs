@@ -10,4 +10,5 @@ mod call;
 mod effects;
 mod frames;
 mod libgfortran;
+mod namelist;
 mod packing;

@@ -22,6 +22,11 @@ pub trait Host {
 
     /// Removes what the process would leave behind if it died now. A signal handler calls this too.
     fn clean_up() {}
+
+    /// Ends the process with `SIGABRT`.
+    fn die() -> ! {
+        offsim_linux::signal::abort()
+    }
 }
 
 /// How long a thread that fails because of another waits for that one, which knows more, to report.
@@ -39,7 +44,7 @@ pub fn abort<H: Host>(problem: &Problem) -> ! {
     }
     report::<H>(problem);
     H::stop_devices();
-    offsim_linux::signal::abort()
+    H::die()
 }
 
 /// Prints the problem, unless `offsim check` will explain it better.

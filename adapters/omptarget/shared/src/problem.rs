@@ -98,7 +98,8 @@ fn help_for(error: &Error) -> Option<Cow<'static, str>> {
         }
         Error::Port { cause: CoiError::ProcessDied(death), .. } => match death.cause {
             Cause::HostAccess(..) => {
-                "a device cannot reach host memory; map what the pointer points at, as in map(p[0:n])"
+                "a device cannot reach host memory; map what the pointer points at, which \
+                 `offsim check` can name"
                     .into()
             }
             Cause::Overdue(_) => {

@@ -378,12 +378,14 @@ fn stale_host(buffer: &Buffer, at: DeviceAddr) -> Draft {
     let unmatched = unmatched.filter(|_| history.was_kept_from_copy).cloned();
     let routine = history.routine_write.as_ref().filter(|(bytes, _)| bytes.contains(&at.get()));
     let (routine, kernels) = (routine.map(|(_, stack)| **stack), history.kernels.clone());
+    let is_kept_from_copy = history.was_exit_kept_from_copy && buffer.is_live();
     drop(history);
     let mut draft = match &unmatched {
         Some(holder) => buffer.draft_named_by(&holder.operation, holder.item, Kind::StaleHost, at),
         None => buffer.draft(Kind::StaleHost, at),
     };
     draft.finding.unmatched = unmatched.map(|holder| holder.operation.directive.clone());
+    draft.finding.is_kept_from_copy = is_kept_from_copy;
     draft.finding.kernels = if routine.is_some() { Vec::new() } else { kernels };
     Draft { routine_write: routine, ..draft }
 }
