@@ -155,3 +155,20 @@ fn the_tutorial_prints_what_it_says() {
     }
     assert!(sessions > 0 && folder.path().join("offsim.xml").exists());
 }
+
+/// Each `text` block is the finding that the last two commands before it give.
+#[test]
+fn the_readme_shows_real_findings() {
+    let (blocks, folder) =
+        (Page::read(&fixture("../README.md")).blocks, tempfile::tempdir().unwrap());
+    let app = folder.path().join("app");
+    let examples: Vec<_> =
+        blocks.array_windows().filter(|[_, (words, _)]| words == "text").collect();
+    assert_eq!(examples.len(), 2);
+    for [(_, commands), (_, finding)] in examples {
+        let build = commands.lines().nth_back(1).unwrap().strip_suffix(" app").unwrap();
+        run(offsim(build.split(' ').skip(1)).arg(&app).current_dir(fixture(".."))).success();
+        let stderr = run(offsim(["check", "--"]).arg(&app).current_dir(fixture(".."))).stderr;
+        assert!(stderr.contains(finding), "{stderr}");
+    }
+}

@@ -9,6 +9,7 @@ use offsim_domain::{BadSwitch, read_switch};
 use offsim_linux::asan::ShadowMemory;
 use offsim_linux::stack::Stack;
 
+use crate::detectors::undeclared::Undeclared;
 use crate::detectors::{coherence, lifetimes};
 use crate::draft::Draft;
 use crate::lock::Lock;
@@ -165,6 +166,23 @@ impl Checker {
     /// Notes something that limits the check.
     pub fn remark(&self, remark: Remark) {
         self.with_log(|log| log.remark(remark));
+    }
+
+    /// Watches the globals that `list` gives on `device`, in place of any earlier ones. `list` is
+    /// called only if `generation`, which stands for the program's set of modules, has changed.
+    pub fn watch_undeclared(
+        &self,
+        device: u32,
+        generation: u64,
+        list: impl FnOnce() -> Vec<Undeclared>,
+    ) {
+        if self.with_state(|it| it.device(device).undeclared.generation) != Some(Some(generation)) {
+            let globals = list();
+            self.with_state(|state| {
+                let device = state.device(device);
+                device.undeclared.replace(generation, globals, device.view.as_deref());
+            });
+        }
     }
 
     /// Reports what is still mapped on a device that stops, unless the program is ending early.

@@ -10,7 +10,6 @@ use std::path::PathBuf;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-use object::read::elf::ElfFile64;
 use object::{Object, ObjectSection, ObjectSymbol, ReadCache};
 use offsim_backend::Port;
 use offsim_domain::{Address, ByteLen, HostAddr, Span};
@@ -20,14 +19,12 @@ use offsim_linux::sync::Mutex;
 use offsim_runtime_host::{Code, Image, ImageId, Platform, Symbol, SymbolKind};
 
 use crate::device::FileName;
-use crate::undeclared::Survey;
+use crate::survey::{Elf, Survey};
 
 /// The section with the address and the size of each global that a directive declares for devices.
 const GLOBALS: &str = ".gnu.offload_vars";
 /// This bit of a global's size says that it is in a `link` clause.
 const LINKED: u64 = 1 << 63;
-
-pub(crate) type Elf<'a> = ElfFile64<'a, object::LittleEndian, &'a ReadCache<File>>;
 
 /// The binaries that are loaded.
 #[derive(Debug, Default)]

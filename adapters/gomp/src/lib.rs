@@ -27,4 +27,5 @@ mod library;
 mod names;
 mod regions;
 mod snapshot;
+mod survey;
 mod undeclared;

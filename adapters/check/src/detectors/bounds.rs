@@ -174,7 +174,12 @@ pub(crate) fn past_device_object(
             && count(&gap) as u64 <= MAX_GLOBAL_RED_ZONE
             && view.shadow().bytes(&gap).iter().all(|&shadow| shadow == GLOBAL_END)
     };
-    let global = buffers.below(bytes.start()).filter(is_followed_by_access);
+    // The red zone after one global is also the one before the next, which an index of 0 may reach.
+    let is_just_after_access = |global: &&Arc<Buffer>| {
+        global.creation.image.is_some() && (start..=end).contains(&global.span.start().get())
+    };
+    let global = (buffers.nearest(bytes.start()).filter(is_just_after_access))
+        .or_else(|| buffers.below(bytes.start()).filter(is_followed_by_access));
     Some(global.map_or_else(|| Draft::new(Kind::OutOfBounds, device), |it| overrun(it, bytes)))
 }
 

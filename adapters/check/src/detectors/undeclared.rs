@@ -11,7 +11,6 @@ use offsim_domain::source::Variable;
 use offsim_domain::{Address, DeviceAddr, HostAddr, Span};
 use offsim_linux::asan::WATCHED;
 
-use crate::checker::Checker;
 use crate::draft::Draft;
 use crate::memory::addresses;
 use crate::model::View;
@@ -33,37 +32,28 @@ pub struct Undeclared {
 /// The undeclared globals of one device.
 #[derive(Debug, Default)]
 pub(crate) struct Globals {
-    generation: Option<u64>,
+    pub(crate) generation: Option<u64>,
     by_start: BTreeMap<DeviceAddr, Undeclared>,
 }
 
-impl Checker {
-    /// Watches the globals that `list` gives on `device`, in place of any earlier ones. `list` is
-    /// called only if `generation`, which stands for the program's set of modules, has changed.
-    pub fn watch_undeclared(
-        &self,
-        device: u32,
-        generation: u64,
-        list: impl FnOnce() -> Vec<Undeclared>,
-    ) {
-        if self.with_state(|it| it.device(device).undeclared.generation) != Some(Some(generation)) {
-            let globals = list();
-            self.with_state(|state| {
-                let device = state.device(device);
-                device.undeclared.replace(generation, globals, device.view.as_deref());
-            });
-        }
-    }
-}
-
 impl Globals {
-    fn replace(&mut self, generation: u64, globals: Vec<Undeclared>, view: Option<&View>) {
+    /// Watches `globals` through `view`, in place of the earlier ones.
+    pub(crate) fn replace(
+        &mut self,
+        generation: u64,
+        globals: Vec<Undeclared>,
+        view: Option<&View>,
+    ) {
         let new = globals.into_iter().map(|it| (it.device.start(), it)).collect();
         let old = std::mem::replace(&mut self.by_start, new);
         self.generation = Some(generation);
         if let Some(view) = view {
-            old.values().for_each(|it| view.shadow().unpoison(&it.watched()));
-            self.by_start.values().for_each(|it| view.shadow().poison(&it.watched(), WATCHED));
+            for global in old.values() {
+                view.shadow().unpoison(&global.watched());
+            }
+            for global in self.by_start.values() {
+                view.shadow().poison(&global.watched(), WATCHED);
+            }
         }
     }
 

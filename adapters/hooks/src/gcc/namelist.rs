@@ -1,11 +1,12 @@
 //! The variables of a namelist, which a statement lists before it says whether it reads or writes.
 
 use std::cell::RefCell;
+use std::ffi::CStr;
 
 use super::call::{Call, detoured};
 use super::effects::load_elements;
 use crate::access::store_block;
-use crate::next::Next;
+use crate::next::{Next, c_name};
 use crate::shadow::bytes_at;
 
 /// The code of a derived type, whose components are listed after it.
@@ -57,9 +58,9 @@ fn start_statement(call: &Call, is_input: bool) {
 macro_rules! routines {
     ($($name:literal => $look:expr;)*) => {$(
         detoured!(concat!("offsim_gcc__gfortran_", $name), |call| {
+            const NAME: &CStr = c_name(concat!("_gfortran_", $name, "\0"));
             // SAFETY: the routine is only jumped to, so its type does not matter.
-            static ROUTINE: Next<extern "C" fn()> =
-                unsafe { Next::new(crate::next::c_name(concat!("_gfortran_", $name, "\0"))) };
+            static ROUTINE: Next<extern "C" fn()> = unsafe { Next::new(NAME) };
             $look(call);
             ROUTINE.get_anywhere() as *const ()
         });

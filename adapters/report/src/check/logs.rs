@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::process::ExitStatusExt;
 
 use offsim_domain::Rank;
-use offsim_domain::check::{Effect, Entry, Kind, Remark};
+use offsim_domain::check::{Basis, Effect, Entry, Kind, Remark};
 use offsim_linux::log_channel::Received;
 use offsim_linux::supervision::Ending;
 
@@ -64,7 +64,9 @@ impl Logs {
                     self.images.entry(name).or_insert_with(|| image.to_vec());
                 }
                 Entry::Found { at, finding } => {
-                    *has_died |= stops_program(finding.kind) || finding.kind == Kind::Crash;
+                    // A device has its own copy of an undeclared global, so a kernel goes on.
+                    *has_died |= stops_program(finding.kind) && finding.basis != Basis::Undeclared
+                        || finding.kind == Kind::Crash;
                     let (finding, process) = (*finding, process.clone());
                     self.findings.push(Logged { at, finding, count: 1, process, rewrite: None });
                 }

@@ -207,7 +207,7 @@ fn is_users(module: &str, place: &Location) -> bool {
     let is_systems = ["/usr/lib", "/lib"].iter().any(|folder| module.starts_with(folder))
         && Path::new(&place.file).is_relative();
     let name = module.rsplit('/').next().unwrap_or_default();
-    let is_ours = RUNTIMES.iter().any(|it| name.starts_with(it))
+    let is_ours = name.contains(".so") && RUNTIMES.iter().any(|it| name.starts_with(it))
         || place
             .function
             .as_ref()
