@@ -54,6 +54,9 @@ pub(crate) fn add_flags(compiler: &mut Command) -> Result<(), Error> {
     // Where the linker cannot optimise, the program is slower but has the same checks.
     if Installation::of(compiler.get_program().as_ref()).is_none_or(|it| it.links_bitcode()) {
         compiler.args(["-flto", "-foffload-lto"]);
+    } else {
+        // At other levels, release 17 skips even the functions that must be inlined to link.
+        compiler.args(["-Xclang", "-O0"]);
     }
     // The run path lets a build system run what it has built, even without `offsim run`.
     compiler
