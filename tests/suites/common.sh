@@ -63,13 +63,13 @@ build_with_gcc() {
     mapfile -t others < <(sed -nE 's/.*dg-additional-sources "?([^" ]*).*/\1/p' "$test")
     modules=$(mktemp -d)
     [[ $compiler != gfortran-12 ]] || flags+=("-J$modules" -fintrinsic-modules-path "$($compiler -print-file-name=finclude)")
-    local driver=("$compiler")
+    local command=("$compiler")
     case ${instrumented:+$compiler} in
-    gcc-12) driver=(env "OFFSIM_CC=$compiler" "$offsim" cc --check) ;;
-    g++-12) driver=(env "OFFSIM_CXX=$compiler" "$offsim" c++ --check) ;;
-    gfortran-12) driver=(env "OFFSIM_FC=$compiler" "$offsim" fc --check) ;;
+    gcc-12) command=(env "OFFSIM_CC=$compiler" "$offsim" cc --check) ;;
+    g++-12) command=(env "OFFSIM_CXX=$compiler" "$offsim" c++ --check) ;;
+    gfortran-12) command=(env "OFFSIM_FC=$compiler" "$offsim" fc --check) ;;
     esac
-    timeout 120 "${driver[@]}" -w -foffload=disable "${flags[@]}" "${options[@]}" "${@:3}" \
+    timeout 120 "${command[@]}" -w -foffload=disable "${flags[@]}" "${options[@]}" "${@:3}" \
         -I"$cache/gcc-12/include" "$test" "${others[@]/#/${test%/*}/}" -o "$program.partial" -lm -latomic
     rm -r "$modules"
     mv "$program.partial" "$program"
