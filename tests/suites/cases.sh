@@ -16,10 +16,10 @@ expect() {
     [[ $source != *.cpp ]] || driver=c++
     [[ ${source##*/} != acc-* ]] || set -- -fopenacc "$@"
     "${offsim:?}" "$driver" -g "$@" "$source" -o program
-    timeout 60 "$offsim" check --json report.json -- ./program || status=$?
+    timeout 60 "$offsim" check --require-offload --json report.json -- ./program || status=$?
     if [[ $kind == clean ]]; then
         ((status == 0))
-        jq --exit-status '.findings == [] and .processes != []' report.json
+        jq --exit-status '.findings == []' report.json
         return
     fi
     if [[ $kind == leak ]]; then ((status == 0)); else ((status == 66)); fi

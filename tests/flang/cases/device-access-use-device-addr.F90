@@ -4,7 +4,9 @@ program main
   implicit none
   real, target :: x(8)
   real :: first
+  !$omp target map(from: x)
   x = 1
+  !$omp end target
   !$omp target data map(to: x)
 #ifndef FIXED
   !$omp target data use_device_addr(x)

@@ -12,6 +12,9 @@ program main
   allocate(work(100))
   work = 0
   !$omp target enter data map(to: work) ! <- here
+  !$omp target
+  work(1) = 1
+  !$omp end target
 #ifdef FIXED
   !$omp target exit data map(delete: work)
 #endif
