@@ -148,6 +148,11 @@ pub fn offset_in_common_block(end: u64, size: u64) -> Option<u64> {
     end.checked_next_multiple_of(1 << size.trailing_zeros().min(3))
 }
 
+/// The name in its module of what gfortran calls `symbol`, such as `dt` for `__solver_MOD_dt`.
+pub fn name_in_module(symbol: &str) -> Option<&str> {
+    Some(symbol.strip_prefix("__")?.split_once("_MOD_")?.1)
+}
+
 /// The last dimension in which two elements differ, or else the first.
 fn widest_dimension(first: &[i64], last: &[i64]) -> usize {
     first.iter().zip(last).rposition(|(first, last)| first != last).unwrap_or(0)

@@ -25,6 +25,20 @@ listed() {
     awk -v kind="$2" '$1 == kind { print $2 }' "$1"
 }
 
+# expect_findings LABEL FOLDER LIST LEAST [PATTERN]: FOLDER/results has a `ran` line for each build that
+# ran, of which there must be LEAST unless a pattern chose them. Its other lines must be those of LIST.
+expect_findings() {
+    local ran found expected
+    ran=$(grep -c '^ran ' "$2/results" || true)
+    found=$(grep -v '^ran ' "$2/results" | sort -u || true)
+    expected=$(grep -vE '^(#|$)' "$suites/$3" | grep -E "${5-}" | sort -u || true)
+    echo "$1: $ran builds ran, with $(grep -c . <<<"$found") findings"
+    if ! diff --label listed --label found -U 0 <(echo "$expected") <(echo "$found") || (($# == 4 && ran < $4)); then
+        echo "At least $4 must run. The reports are in $2"
+        return 1
+    fi >&2
+}
+
 # Unpacks libgomp's tests, and the few other files that they include. $cache/gcc-sources has the tests.
 unpack_gcc_tests() {
     "$checkout/tests/need" gcc-12-source

@@ -4,6 +4,9 @@ use std::ffi::c_void;
 
 use offsim_domain::openmp::{Modifiers, PointerAction};
 
+/// The size of Fortran's double complex. GCC may pass a scalar in a temporary that has no name.
+pub(crate) const LARGEST_SCALAR: u64 = 16;
+
 /// A kernel. It takes an array that has a word for each item.
 pub(crate) type Kernel = unsafe extern "C" fn(*mut c_void);
 

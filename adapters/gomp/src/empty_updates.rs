@@ -7,6 +7,7 @@
 use std::collections::BTreeMap;
 
 use offsim_domain::check::Remark;
+use offsim_domain::fortran::name_in_module;
 use offsim_domain::{Address, HostAddr, Span};
 use offsim_linux::memory::read_own;
 use offsim_linux::sync::Mutex;
@@ -64,7 +65,7 @@ fn no_direction(symbol: Option<&str>) -> Problem {
         "GCC has dropped every item of an `update`, and both sides have changed this variable of a \
          `declare` directive, so there is no telling which way to copy it",
     );
-    let name = symbol.and_then(|it| it.rsplit("_MOD_").next());
+    let name = symbol.map(|it| name_in_module(it).unwrap_or(it));
     problem.about(name.map(String::from)).help(
         "GCC keeps a section such as `a(:)`; for a scalar, call acc_update_device or acc_update_self",
     )

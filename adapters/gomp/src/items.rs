@@ -9,13 +9,10 @@ use offsim_domain::{Address, ByteLen, HostAddr, HostMemory, MapError, Span};
 use offsim_runtime_host::openmp::{Action, Construct};
 use smallvec::SmallVec;
 
-use crate::abi::{Kind, RawItem};
+use crate::abi::{Kind, LARGEST_SCALAR, RawItem};
 
 /// A `firstprivate` variable of up to this size travels with the kernel's arguments.
 const SMALL_VALUE: u64 = 256;
-
-/// The size of Fortran's double complex.
-const LARGEST_SCALAR: u64 = 16;
 
 /// The items of most directives fit on the stack.
 pub(crate) type List<T> = SmallVec<[T; 16]>;

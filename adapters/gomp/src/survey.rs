@@ -5,6 +5,7 @@ use std::fs::File;
 use object::elf::R_X86_64_COPY;
 use object::read::elf::ElfFile64;
 use object::{Object, ObjectSection, ObjectSymbol, ReadCache, RelocationFlags, SymbolKind};
+use offsim_domain::fortran::name_in_module;
 
 pub(crate) type Elf<'a> = ElfFile64<'a, object::LittleEndian, &'a ReadCache<File>>;
 
@@ -54,7 +55,7 @@ impl Survey {
 /// Whether the user has named the variable. GCC's own names have a dot or a reserved prefix, and so
 /// have a function's static variables.
 fn is_users(symbol: &str) -> bool {
-    let name = symbol.split_once("_MOD_").map_or(symbol, |(_, in_module)| in_module);
+    let name = name_in_module(symbol).unwrap_or(symbol);
     let is_in_namespace = name.starts_with("_ZN") || name.starts_with("_ZL");
     !name.contains('.') && (is_in_namespace || !name.starts_with('_') || name == "__BLNK__")
 }

@@ -51,11 +51,7 @@ impl Finding {
                     spelling.enter_data(&item)
                 )
             }
-            Kind::Leak if self.is_kept_from_copy => format!(
-                "an exit would have copied it back, but another entry still held it; is there one \
-                 `{}` too many?",
-                spelling.choose("target enter data", "enter data")
-            ),
+            Kind::Leak if self.is_kept_from_copy => format!("{}?", extra_entry(spelling)),
             // GCC 12 drops a whole declared variable from an update.
             Kind::StaleDevice | Kind::StaleHost
                 if spelling.model == Model::OpenAcc && self.is_declared() =>
@@ -273,9 +269,8 @@ impl Finding {
                 spelling.release(&item)
             ),
             _ if self.is_kept_from_copy => format!(
-                "an exit would have copied it back, but another entry still held it; is there one \
-                 `{}` too many, or is `{}` missing?",
-                spelling.choose("target enter data", "enter data"),
+                "{}, or is `{}` missing?",
+                extra_entry(spelling),
                 spelling.update_host(&item)
             ),
             Some(released) if released.verb == Verb::Target || is_one_construct(released) => {
@@ -349,4 +344,12 @@ impl Finding {
         };
         Some(section.unwrap_or_else(|| alias.name.clone()))
     }
+}
+
+/// The start of a question about data that an exit has not copied back.
+fn extra_entry(spelling: Spelling) -> String {
+    format!(
+        "an exit would have copied it back, but another entry still held it; is there one `{}` too many",
+        spelling.choose("target enter data", "enter data")
+    )
 }

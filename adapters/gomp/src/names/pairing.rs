@@ -9,10 +9,7 @@ use offsim_domain::source::Variable;
 
 use super::kernel::{KernelVariable, Paired};
 use super::types::{Form, Types};
-use crate::abi::{Kind, RawItem};
-
-/// The size of the largest scalar, which may be in a temporary that has no name.
-const SCALAR: u64 = 16;
+use crate::abi::{Kind, LARGEST_SCALAR, RawItem};
 
 /// Tells each pointer of the `kernel` that is not among the `names` of the `items` which item has its
 /// value, if that can be known. The result is whether any has learnt that.
@@ -29,8 +26,9 @@ pub(super) fn pair(
     };
     let pointers: Vec<_> = kernel.iter_mut().rev().filter(is_left).collect();
     let is_value = |at: usize| matches!(items[at].decode(), Some(Kind::Target(_)));
-    let is_section =
-        |at: usize| matches!(items[at].decode(), Some(Kind::Data(_))) && items[at].size > SCALAR;
+    let is_section = |at: usize| {
+        matches!(items[at].decode(), Some(Kind::Data(_))) && items[at].size > LARGEST_SCALAR
+    };
     // OpenACC passes a pointer that no clause lists as a copy, which looks like any 8-byte scalar.
     let is_copy =
         |at: usize| items[at].decode() == Some(Kind::Data(Modifiers::TO)) && items[at].size == 8;

@@ -5,7 +5,7 @@ use std::cell::Cell;
 
 use offsim_linux::asan::{SHADOW, UNWRITTEN};
 
-use crate::access::{copy, copy_from, fill, hooks, load_bytes, store_block};
+use crate::access::{self, copy, copy_from, fill, hooks, store_block};
 use crate::copies;
 use crate::shadow::{Poison, bytes_at};
 
@@ -37,8 +37,7 @@ extern "C" fn pass(start: u64, len: u64, caller: u64) {
 
 extern "C" fn load(start: u64, len: u64, caller: u64) {
     if REPORTED.take() != Some(start) {
-        let bytes = bytes_at(start, len);
-        load_bytes(&bytes, Poison::on(&bytes), caller);
+        access::load(start, len, caller);
     }
 }
 

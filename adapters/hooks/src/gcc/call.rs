@@ -72,4 +72,19 @@ macro_rules! detoured {
     };
 }
 
-pub(super) use detoured;
+/// Stands in for the function `$name`. It evaluates `$look`, which may use `$call`, and then passes
+/// the call on to that function.
+macro_rules! stand_in {
+    ($name:expr, |$call:ident| $look:expr) => {
+        $crate::gcc::call::detoured!(concat!("offsim_gcc_", $name), |$call| {
+            use $crate::next::{Next, c_name};
+            const NAME: &std::ffi::CStr = c_name(concat!($name, "\0"));
+            // SAFETY: the function is only jumped to, so its type does not matter.
+            static FUNCTION: Next<extern "C" fn()> = unsafe { Next::new(NAME) };
+            $look;
+            FUNCTION.get_anywhere() as *const ()
+        });
+    };
+}
+
+pub(super) use {detoured, stand_in};

@@ -3,20 +3,9 @@
 //! That library is not instrumented. A routine's effects are taken in before it runs, as those of a
 //! load or a store are. A name that one release lacks does no harm, since nothing calls it.
 
-use super::call::{Call, detoured};
+use super::call::stand_in;
 use super::effects::Data::{All, AllIf, Masked, Number, Reshaped, Selected, Shifted, Text, Value};
 use super::effects::Effect::{self, Copies, Loads, Stores};
-use crate::next::{Next, c_name};
-
-/// Takes in the effects of a call, and returns the routine that it was meant for.
-///
-/// # Safety
-/// `effects` are those of the routine that was called.
-unsafe fn pass_on(call: &Call, effects: &[Effect], routine: &Next<extern "C" fn()>) -> *const () {
-    // SAFETY: the program passes a routine the arguments that it takes.
-    effects.iter().for_each(|effect| unsafe { effect.take_in(call) });
-    routine.get_anywhere() as *const ()
-}
 
 /// Stands in for each routine whose name is made of one word from each list, after `_gfortran_`.
 macro_rules! routines {
@@ -24,11 +13,10 @@ macro_rules! routines {
         $(routines!(@each "_gfortran_", $effects; $([$($word)*])+);)*
     };
     (@each $name:expr, $effects:expr;) => {
-        detoured!(concat!("offsim_gcc_", $name), |call| {
-            // SAFETY: the routine is only jumped to, so its type does not matter.
-            static ROUTINE: Next<extern "C" fn()> = unsafe { Next::new(c_name(concat!($name, "\0"))) };
-            // SAFETY: the list below gives each routine the effects that its prototype has.
-            unsafe { pass_on(call, const { &$effects }, &ROUTINE) }
+        stand_in!($name, |call| for effect in const { &$effects } {
+            // SAFETY: the list below gives each routine the effects that its prototype has, and the
+            // program passes a routine the arguments that it takes.
+            unsafe { effect.take_in(call) };
         });
     };
     (@each $name:expr, $effects:expr; [] $($rest:tt)*) => {};

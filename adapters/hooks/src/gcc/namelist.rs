@@ -1,12 +1,10 @@
 //! The variables of a namelist, which a statement lists before it says whether it reads or writes.
 
 use std::cell::RefCell;
-use std::ffi::CStr;
 
-use super::call::{Call, detoured};
+use super::call::{Call, stand_in};
 use super::effects::load_elements;
 use crate::access::store_block;
-use crate::next::{Next, c_name};
 use crate::shadow::bytes_at;
 
 /// The code of a derived type, whose components are listed after it.
@@ -54,22 +52,7 @@ fn start_statement(call: &Call, is_input: bool) {
     }
 }
 
-/// Stands in for each routine, and gives its call to `$look` first.
-macro_rules! routines {
-    ($($name:literal => $look:expr;)*) => {$(
-        detoured!(concat!("offsim_gcc__gfortran_", $name), |call| {
-            const NAME: &CStr = c_name(concat!("_gfortran_", $name, "\0"));
-            // SAFETY: the routine is only jumped to, so its type does not matter.
-            static ROUTINE: Next<extern "C" fn()> = unsafe { Next::new(NAME) };
-            $look(call);
-            ROUTINE.get_anywhere() as *const ()
-        });
-    )*};
-}
-
-routines! {
-    "st_set_nml_var" => add_variable;
-    "st_set_nml_var_dim" => add_dimension;
-    "st_read" => |call| start_statement(call, true);
-    "st_write" => |call| start_statement(call, false);
-}
+stand_in!("_gfortran_st_set_nml_var", |call| add_variable(call));
+stand_in!("_gfortran_st_set_nml_var_dim", |call| add_dimension(call));
+stand_in!("_gfortran_st_read", |call| start_statement(call, true));
+stand_in!("_gfortran_st_write", |call| start_statement(call, false));

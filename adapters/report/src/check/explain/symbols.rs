@@ -1,11 +1,12 @@
 //! The names that the user gave to what compilers have symbols for.
 
 use addr2line::demangle_auto;
+use offsim_domain::fortran::name_in_module;
 
 /// The name in the source of `symbol`. A demangler would take a short name such as `x` for a type's.
 pub(super) fn demangled(symbol: &str) -> String {
-    match symbol.strip_prefix("__").and_then(|it| it.split_once("_MOD_")) {
-        Some((_, in_module)) => in_module.into(),
+    match name_in_module(symbol) {
+        Some(in_module) => in_module.into(),
         None if symbol.starts_with('_') => demangle_auto(symbol.into(), None).into(),
         None => symbol.into(),
     }
