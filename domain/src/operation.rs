@@ -28,6 +28,8 @@ pub struct Operation {
     /// Whether the operation copies within one device. Its bytes pass through the host only
     /// because a backend cannot move them in place, so they would not cross a real link.
     pub is_within_device: bool,
+    /// Whether the host's side of the operation's copies is memory of the runtime's own.
+    pub is_staged: bool,
 }
 
 /// The kernel that a target region runs.
@@ -41,8 +43,31 @@ pub struct Launch {
     pub teams: u32,
     /// The limit on threads that the device must apply, or zero for none.
     pub thread_limit: u32,
-    /// Whether the front end knows that the kernel was not built for checking.
-    pub lacks_checks: bool,
+    /// How the kernel was built, if the front end knows.
+    pub build: Option<Build>,
+}
+
+/// How a function was built. `offsim cc` marks each with as many bytes of empty instructions as its
+/// build's discriminant says.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Build {
+    /// It has no instrumentation.
+    #[default]
+    Plain = 0,
+    /// It was built with `--check`.
+    Checked = 1,
+    /// It was built with `--check=races`.
+    Races = 2,
+}
+
+impl Build {
+    /// The build of a function that starts with this many bytes of empty instructions.
+    pub fn of_nops(count: usize) -> Self {
+        [Self::Checked, Self::Races]
+            .into_iter()
+            .find(|&it| it as usize == count)
+            .unwrap_or_default()
+    }
 }
 
 /// One of an [`Operation`]'s items.
@@ -84,7 +109,8 @@ pub enum Clause {
 impl Operation {
     /// An operation with these items, and no kernel.
     pub fn new(directive: Directive, items: Vec<Item>) -> Self {
-        Self { directive, items, launch: None, module: None, overhead: 0, is_within_device: false }
+        let (launch, module, is_within_device, is_staged) = (None, None, false, false);
+        Self { directive, items, launch, module, overhead: 0, is_within_device, is_staged }
     }
 
     /// The text of the item at `position`, if the compiler gives it.

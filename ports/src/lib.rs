@@ -24,6 +24,7 @@ mod dynamic;
 mod either;
 mod error;
 mod extensions;
+pub mod hooks;
 mod host;
 mod inspect;
 #[cfg(feature = "mock")]
@@ -31,6 +32,7 @@ mod mock;
 pub mod observer;
 pub mod query;
 mod sink;
+pub mod tasking;
 
 pub use copy::copy_shaped;
 pub use death::{Access, Blame, Cause, Death};

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+use offsim_domain::operation::Operation;
+use offsim_domain::order::Clock;
 use offsim_ports::observer::{Edge, Interest, Observer, Origin, Record, Step};
 
 /// A list of observers, in the order in which they hear of a beginning.
@@ -28,6 +30,14 @@ impl Observers {
     #[inline]
     pub(crate) fn interest(&self) -> Interest {
         self.0.iter().fold(Interest::empty(), |all, observer| all | observer.interest())
+    }
+
+    pub(crate) fn queued(&self, operation: &Arc<Operation>, stream: &mut Clock) {
+        self.0.iter().for_each(|observer| observer.queued(operation, stream));
+    }
+
+    pub(crate) fn waited(&self, clock: &Clock) {
+        self.0.iter().for_each(|observer| observer.waited(clock));
     }
 
     /// Calls `tell` for each observer that has any of the `wanted` interests.

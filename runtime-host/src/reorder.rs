@@ -1,15 +1,14 @@
-//! Holding asynchronous work back, and running it in an order that a seed chooses.
+//! Holding the work of streams back, and running it in an order that a seed chooses.
 //!
 //! A program that forgets to wait then finds its work undone, and two jobs that lack an order are
-//! swapped by some seeds. Each job gets a rank from the seed and from what the job is, so the
+//! swapped by some seeds. Each job gets a rank from the seed and from its number, so the
 //! order does not depend on how the system schedules threads. Jobs run one at a time, lowest rank
 //! first, and those of one stream keep their order.
 //!
-//! A job on a stream is held until the program waits for it. The waits for an OpenMP task happen
-//! inside the host's OpenMP library, where the runtime cannot see them. So tasks are held until
-//! no other job has arrived or ended for a while.
+//! A job is held until the program waits for it. Time plays a part only where the program may be
+//! waiting in a way that does not show here.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -17,11 +16,11 @@ use std::time::{Duration, Instant};
 use offsim_domain::SplitMix64;
 use offsim_linux::sync::{Condvar, Mutex};
 
-/// The longest that a stream's job is held, and that any job holds up the next. A correct program
-/// may wait for a callback, or for one kernel inside another, and neither wait shows here.
-const MAX_DELAY: Duration = Duration::from_millis(500);
-/// How long no job must have arrived or ended before a task is released.
-const QUIET_TIME: Duration = Duration::from_millis(25);
+/// The longest that a job is held, and that it holds up the next. A correct program may wait for one
+/// kernel inside another.
+const MAX_DELAY: Duration = Duration::from_secs(10);
+/// The longest that a job is held if the program may be waiting for its callback.
+const SHORT_DELAY: Duration = Duration::from_millis(500);
 /// Asking this often whether a job is over counts as waiting for it.
 const MAX_POLLS: u32 = 32;
 
@@ -43,15 +42,15 @@ struct State {
     released: VecDeque<u64>,
     /// When the first released job got its turn.
     turn_began: Instant,
-    /// When a job last arrived or ended.
-    last_event: Instant,
 }
 
 #[derive(Debug)]
 struct Held {
     number: u64,
     rank: u64,
-    stream: Option<StreamKey>,
+    stream: StreamKey,
+    /// When the job is released even though nobody waits for it.
+    deadline: Instant,
 }
 
 /// Tells one stream's jobs from another's.
@@ -63,15 +62,13 @@ pub(crate) struct StreamKey(u64);
 pub(crate) struct Ticket {
     scheduler: Arc<Scheduler>,
     number: u64,
-    /// When a stream's job is released even though nobody waits for it. A task has no deadline.
-    deadline: Option<Instant>,
     polls: AtomicU32,
 }
 
 impl Scheduler {
     pub(crate) fn new(seed: u64) -> Arc<Self> {
         let (held, released, now) = (Vec::new(), VecDeque::new(), Instant::now());
-        let state = State { last_number: 0, held, released, turn_began: now, last_event: now };
+        let state = State { last_number: 0, held, released, turn_began: now };
         Arc::new(Self { seed, state: Mutex::new(state), changed: Condvar::new() })
     }
 
@@ -79,34 +76,18 @@ impl Scheduler {
         StreamKey(self.state.lock().next_number())
     }
 
+    pub(crate) fn seed(&self) -> u64 {
+        self.seed
+    }
+
     /// Holds back the next job of a stream. Jobs are queued in the program's order, so a job's
     /// number says what it is.
     pub(crate) fn hold_on_stream(self: &Arc<Self>, stream: StreamKey) -> Ticket {
-        self.hold(Some(stream), |number| self.rank([number]))
-    }
-
-    /// Runs the `work` of a task when its turn has come. Tasks arrive in any order, so `identity`
-    /// must say what this one is, in words that are the same in every run of the program.
-    pub(crate) fn run_task<T>(
-        self: &Arc<Self>,
-        identity: impl IntoIterator<Item = u64>,
-        work: impl FnOnce() -> T,
-    ) -> T {
-        let rank = self.rank(identity);
-        self.hold(None, |_| rank).run(work)
-    }
-
-    fn rank(&self, identity: impl IntoIterator<Item = u64>) -> u64 {
-        identity.into_iter().fold(SplitMix64::new(self.seed), SplitMix64::with).next_u64()
-    }
-
-    fn hold(self: &Arc<Self>, stream: Option<StreamKey>, rank: impl FnOnce(u64) -> u64) -> Ticket {
-        let (mut state, now) = (self.state.lock(), Instant::now());
+        let mut state = self.state.lock();
         let number = state.next_number();
-        state.held.push(Held { number, rank: rank(number), stream });
-        state.last_event = now;
-        let deadline = stream.map(|_| now + MAX_DELAY);
-        Ticket { scheduler: Arc::clone(self), number, deadline, polls: AtomicU32::new(0) }
+        let rank = SplitMix64::new(self.seed).with(number).next_u64();
+        state.held.push(Held { number, rank, stream, deadline: Instant::now() + MAX_DELAY });
+        Ticket { scheduler: Arc::clone(self), number, polls: AtomicU32::new(0) }
     }
 }
 
@@ -116,20 +97,15 @@ impl State {
         self.last_number
     }
 
-    fn holds(&self, number: u64) -> bool {
-        self.held.binary_search_by_key(&number, |job| job.number).is_ok()
+    fn held(&mut self, number: u64) -> Option<&mut Held> {
+        let position = self.held.binary_search_by_key(&number, |job| job.number).ok()?;
+        self.held.get_mut(position)
     }
 
     /// Releases the job of the lowest rank among those that follow no other on their stream.
     fn release_next(&mut self) {
-        let mut streams = Vec::new();
-        let is_first = |job: &Held| match job.stream {
-            Some(stream) if streams.contains(&stream) => false,
-            stream => {
-                streams.extend(stream);
-                true
-            }
-        };
+        let mut streams = HashSet::new();
+        let is_first = |job: &Held| streams.insert(job.stream.0);
         let firsts = self.held.iter().map(is_first).zip(0..).filter(|&(is_first, _)| is_first);
         let Some((_, position)) = firsts.min_by_key(|&(_, at)| self.held[at].rank) else { return };
         if self.released.is_empty() {
@@ -149,8 +125,21 @@ impl Ticket {
     /// Lets the job run, after those that the seed puts first, since the program waits for it.
     pub(crate) fn release(&self) {
         let mut state = self.scheduler.state.lock();
-        while state.holds(self.number) {
+        while state.held(self.number).is_some() {
             state.release_next();
+        }
+        self.scheduler.changed.notify_all();
+    }
+
+    /// Notes that the program may wait for the job in a way that does not show here.
+    pub(crate) fn expect_unseen_wait(&self) {
+        let mut state = self.scheduler.state.lock();
+        let Some(stream) = state.held(self.number).map(|job| job.stream) else { return };
+        let soon = Instant::now() + SHORT_DELAY;
+        for job in
+            state.held.iter_mut().filter(|job| job.stream == stream && job.number <= self.number)
+        {
+            job.deadline = job.deadline.min(soon);
         }
         self.scheduler.changed.notify_all();
     }
@@ -169,7 +158,6 @@ impl Ticket {
         let mut state = self.scheduler.state.lock();
         if state.released.front() == Some(&self.number) {
             state.end_turn();
-            state.last_event = state.turn_began;
             self.scheduler.changed.notify_all();
         }
         result
@@ -179,16 +167,15 @@ impl Ticket {
         let Scheduler { state, changed, .. } = &*self.scheduler;
         let mut state = state.lock();
         loop {
-            let is_held = state.holds(self.number);
-            if !is_held && !state.released.iter().skip(1).any(|&number| number == self.number) {
+            let deadline = state.held(self.number).map(|job| job.deadline);
+            if deadline.is_none()
+                && !state.released.iter().skip(1).any(|&number| number == self.number)
+            {
                 return;
             }
-            let (due, advance): (_, fn(&mut State)) = match self.deadline {
-                Some(deadline) if is_held => (deadline, State::release_next),
-                None if state.released.is_empty() => {
-                    (state.last_event + QUIET_TIME, State::release_next)
-                }
-                _ => (state.turn_began + MAX_DELAY, State::end_turn),
+            let (due, advance): (_, fn(&mut State)) = match deadline {
+                Some(deadline) => (deadline, State::release_next),
+                None => (state.turn_began + MAX_DELAY, State::end_turn),
             };
             if Instant::now() < due {
                 state = changed.wait_for(state, due.saturating_duration_since(Instant::now()));
@@ -223,23 +210,5 @@ mod tests {
         let allowed =
             [[3, 4, 5, 6], [3, 4, 6, 5], [3, 5, 4, 6], [4, 3, 5, 6], [4, 3, 6, 5], [4, 6, 3, 5]];
         assert_eq!(orders, allowed.map(Vec::from).into());
-    }
-
-    #[test]
-    fn tasks_are_released_in_one_order_however_they_arrive() {
-        let order = |seed, arrivals: [u64; 3]| {
-            let scheduler = Scheduler::new(seed);
-            for identity in arrivals {
-                scheduler.hold(None, |_| scheduler.rank([identity]));
-            }
-            let mut state = scheduler.state.lock();
-            for _ in arrivals {
-                state.release_next();
-            }
-            state.released.iter().map(|&number| arrivals[number as usize - 1]).collect::<Vec<_>>()
-        };
-        for seed in 0..20 {
-            assert_eq!(order(seed, [10, 20, 30]), order(seed, [30, 10, 20]));
-        }
     }
 }

@@ -5,8 +5,10 @@ use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Arc, OnceLock};
 
+use offsim_domain::order::Clock;
 use offsim_linux::sync::{Condvar, Mutex};
 
+use crate::observers::Observers;
 use crate::reorder::Ticket;
 use crate::{Error, Traffic};
 
@@ -23,6 +25,8 @@ struct Shared {
     state: Mutex<State>,
     fired: Condvar,
     ticket: OnceLock<Ticket>,
+    /// The observers that keep an order, and the work that is over once the offload is.
+    order: OnceLock<(Observers, Clock)>,
     /// The payload of the first panic of a callback that ran on the stream's thread.
     panic: Mutex<Option<Box<dyn Any + Send>>>,
 }
@@ -38,12 +42,21 @@ impl Signal {
     pub(crate) fn new() -> Self {
         let state = Mutex::new(State { outcome: None, callbacks: Vec::new(), has_ended: false });
         let (fired, ticket, panic) = (Condvar::new(), OnceLock::new(), Mutex::default());
-        Self(Arc::new(Shared { state, fired, ticket, panic }))
+        Self(Arc::new(Shared { state, fired, ticket, order: OnceLock::new(), panic }))
     }
 
     /// The offload's place in the schedule, if asynchronous work is being reordered.
     pub(crate) fn ticket(&self) -> &OnceLock<Ticket> {
         &self.0.ticket
+    }
+
+    /// Has `observers` told that the work in `clock` is over, whenever a thread learns that the offload is.
+    pub(crate) fn set_order(&self, observers: Observers, clock: Clock) {
+        self.0.order.get_or_init(|| (observers, clock));
+    }
+
+    fn announce(&self) {
+        self.0.order.get().inspect(|(observers, clock)| observers.waited(clock));
     }
 
     /// Runs the callbacks, and only then wakes the waiters, as COI does.
@@ -74,6 +87,11 @@ impl Signal {
     /// The outcome, if the offload is over.
     pub fn poll(&self) -> Option<Outcome> {
         self.ticket().get().inspect(|ticket| ticket.note_poll());
+        self.peek().inspect(|_| self.announce())
+    }
+
+    /// The same for the runtime's own ends, which is no wait of the program's.
+    pub(crate) fn peek(&self) -> Option<Outcome> {
         self.0.state.lock().outcome.clone()
     }
 
@@ -81,18 +99,31 @@ impl Signal {
     pub fn wait(&self) -> Outcome {
         self.ticket().get().inspect(|ticket| ticket.release());
         let mut state = self.0.state.lock();
-        loop {
+        let outcome = loop {
             match &state.outcome {
-                Some(outcome) => return outcome.clone(),
+                Some(outcome) => break outcome.clone(),
                 None => state = self.0.fired.wait(state),
             }
-        }
+        };
+        drop(state);
+        self.announce();
+        outcome
     }
 
     /// Calls `callback` when the offload is over: on its stream's thread, or now if it is over
     /// already. The callback holds up the stream, so it
     /// must not wait for this offload or a later one there.
     pub fn on_completion(&self, callback: impl FnOnce(&Outcome) + Send + 'static) {
+        self.ticket().get().inspect(|ticket| ticket.expect_unseen_wait());
+        let order = self.0.order.get().cloned();
+        self.on_end(move |outcome| {
+            order.inspect(|(observers, clock)| observers.waited(clock));
+            callback(outcome);
+        });
+    }
+
+    /// Does as [`on_completion`](Self::on_completion) with a callback by which the program does not wait.
+    pub fn on_end(&self, callback: impl FnOnce(&Outcome) + Send + 'static) {
         let mut state = self.0.state.lock();
         match state.outcome.clone() {
             None => state.callbacks.push(Box::new(callback)),
@@ -119,6 +150,6 @@ impl Signal {
 
 impl fmt::Debug for Signal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Signal").field(&self.poll()).finish()
+        f.debug_tuple("Signal").field(&self.peek()).finish()
     }
 }

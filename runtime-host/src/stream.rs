@@ -11,6 +11,7 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread::JoinHandle;
 
 use offsim_domain::CpuMask;
+use offsim_domain::order::Clock;
 use offsim_linux::sync::Mutex;
 use offsim_ports::{CoiError, CoiPort, PipelineOptions};
 
@@ -32,6 +33,8 @@ struct Running<P: CoiPort> {
     jobs: Sender<Job<P>>,
     /// The signal of the last job. Its lock is held while a job is sent, so that it is the last.
     last: Mutex<Option<Signal>>,
+    /// What comes before the next job, for the observers that keep an order.
+    order: Mutex<Clock>,
     /// The first failure that [`Stream::drain`] has not given yet.
     failure: Arc<Mutex<Option<Error>>>,
     /// The stream's key in the scheduler, if asynchronous work is being reordered.
@@ -72,7 +75,8 @@ impl<P: CoiPort> Stream<P> {
         let thread = thread.spawn(move || work(&share, pipeline, queue, &noted));
         let thread = thread.map_err(|cause| CoiError::system("start a stream's thread", cause))?;
         let key = device.scheduler().map(|scheduler| scheduler.add_stream());
-        let running = Running { jobs, last: Mutex::new(None), failure, key, thread };
+        let running =
+            Running { jobs, last: Mutex::new(None), order: Mutex::default(), failure, key, thread };
         Ok(Self { device: Arc::clone(device), running: Some(running) })
     }
 
@@ -95,11 +99,14 @@ impl<P: CoiPort> Stream<P> {
         reserved: Option<Reserved>,
         signal: &Signal,
     ) {
+        let is_reserved = reserved.is_some();
         if let Some(reserved) = reserved {
             // The release is the user's code, so its panic is handled as a callback's is.
-            signal.on_completion(move |_| drop(reserved));
+            signal.on_end(move |_| drop(reserved));
         }
         self.send(Work::Offload(issued), signal);
+        // The next offload may wait for the reservation.
+        signal.ticket().get().filter(|_| is_reserved).inspect(|ticket| ticket.expect_unseen_wait());
     }
 
     /// Makes the work that is queued from now on wait until `other` has fired.
@@ -113,8 +120,15 @@ impl<P: CoiPort> Stream<P> {
     }
 
     fn send(&self, work: Work<P>, signal: &Signal) {
-        let Running { jobs, last, key, .. } = self.running();
+        let Running { jobs, last, order, key, .. } = self.running();
         let mut last = last.lock();
+        if let Work::Offload(issued) = &work
+            && let Some(operation) = issued.operation()
+        {
+            let (observers, mut order) = (self.device.observers(), order.lock());
+            observers.queued(operation, &mut order);
+            signal.set_order(observers.clone(), order.clone());
+        }
         if let Some((scheduler, key)) = self.device.scheduler().zip(*key) {
             signal.ticket().get_or_init(|| scheduler.hold_on_stream(key));
         }
@@ -125,19 +139,24 @@ impl<P: CoiPort> Stream<P> {
 
     /// Whether every offload that was queued so far is over.
     pub fn is_idle(&self) -> bool {
-        self.pending().is_none()
+        self.last().is_none_or(|last| last.poll().is_some())
+    }
+
+    /// The signal of the offload that was queued last.
+    pub(crate) fn last(&self) -> Option<Signal> {
+        self.running().last.lock().clone()
     }
 
     /// The signal of the offload that was queued last, unless it has fired.
     pub(crate) fn pending(&self) -> Option<Signal> {
-        self.running().last.lock().clone().filter(|last| last.poll().is_none())
+        self.last().filter(|last| last.peek().is_none())
     }
 
     /// Waits for every offload that was queued so far, and gives the first failure since the last
     /// such wait.
     pub(crate) fn drain(&self) -> Result<(), Error> {
         self.device.process().check_owner()?;
-        self.pending().inspect(|last| drop(last.wait()));
+        self.last().inspect(|last| drop(last.wait()));
         self.running().failure.lock().take().map_or(Ok(()), Err)
     }
 }
@@ -183,12 +202,12 @@ impl<P: CoiPort> Drop for Stream<P> {
         if self.device.process().check_owner().is_err() {
             return std::mem::forget(thread);
         }
-        last.into_inner()
-            .as_ref()
-            .and_then(|last| last.ticket().get())
-            .inspect(|ticket| ticket.release());
+        let last = last.into_inner();
+        last.as_ref().and_then(|last| last.ticket().get()).inspect(|ticket| ticket.release());
         if thread.thread().id() != std::thread::current().id() {
             let _ = thread.join();
+            // This has been a wait, which the observers must hear of.
+            last.as_ref().and_then(Signal::poll);
         }
     }
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use offsim_domain::check::shadow::Usage;
-use offsim_domain::check::{Callee, Kind, Names, Side, Touch};
+use offsim_domain::check::{Act, Callee, Kind, Names, Side, Touch};
 use offsim_domain::{Address, HostAddr};
 use offsim_linux::stack::Stack;
 use offsim_ports::{Detection, SuspectAccess};
@@ -13,7 +13,7 @@ use crate::checker::Checker;
 use crate::detectors::bounds::{self, Overrun};
 use crate::detectors::coherence::StaleRead;
 use crate::detectors::pointers::{self, Target};
-use crate::detectors::{coherence, crashes, lifetimes, unwritten};
+use crate::detectors::{coherence, crashes, lifetimes, unwritten, waits};
 use crate::draft::{Draft, frame_at};
 use crate::memory::addresses;
 use crate::memory::shadow::Shadow;
@@ -102,7 +102,15 @@ impl Checker {
             Usage::Move => {
                 self.with_state(|it| it.coherence.as_mut().map(|it| it.move_block(&bytes, caller)));
             }
-            Usage::Load | Usage::Store | Usage::Copy => return self.host_use(bytes, usage, caller),
+            Usage::Store => {
+                // The store takes place all the same, and the other detectors must know.
+                self.order_host_use(&bytes, Act::HostWrite, caller);
+                return self.host_use(bytes, usage, caller);
+            }
+            Usage::Load | Usage::Copy => {
+                return self.order_host_use(&bytes, Act::HostRead, caller)
+                    || self.host_use(bytes, usage, caller);
+            }
         }
         false
     }
@@ -145,6 +153,10 @@ impl Checker {
     }
 
     fn host_free(&self, bytes: &Range<u64>, caller: u64) {
+        if waits::has_history() {
+            self.order_host_use(bytes, Act::Free, caller);
+            self.with_state(|state| state.forget_uses(bytes));
+        }
         if !coherence::may_have(bytes) {
             return;
         }

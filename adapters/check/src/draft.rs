@@ -17,6 +17,8 @@ pub(crate) struct Draft {
     pub(crate) mapping_stack: Option<Stack>,
     pub(crate) routine_write: Option<Stack>,
     pub(crate) host_write: Option<Stack>,
+    /// This one is the field of the finding's conflict.
+    pub(crate) earlier_frames: Option<Stack>,
 }
 
 impl Draft {
@@ -28,6 +30,7 @@ impl Draft {
             mapping_stack: None,
             routine_write: None,
             host_write: None,
+            earlier_frames: None,
         }
     }
 
@@ -41,19 +44,27 @@ impl Draft {
 
     pub(crate) fn finish(self) -> Finding {
         let mut finding = self.finding;
-        for (stack, frames) in [
+        let earlier =
+            finding.conflict.as_mut().map(|it| (self.earlier_frames, &mut it.earlier_frames));
+        let stacks = [
             (self.frames, &mut finding.frames),
             (self.mapping_stack, &mut finding.mapping_stack),
             (self.routine_write, &mut finding.routine_write),
             (self.host_write, &mut finding.host_write),
-        ] {
-            frames.extend(stack.iter().flat_map(Stack::addresses).filter_map(|&it| frame_at(it)));
+        ];
+        for (stack, frames) in stacks.into_iter().chain(earlier) {
+            frames.extend(stack.iter().flat_map(frames_of));
         }
         if let Some(variable) = &mut finding.variable {
             variable.module = self.module.and_then(|it| frame_at(it.get())).map(|it| it.module);
         }
         finding
     }
+}
+
+/// The places of those of a stack's calls that are in a module.
+pub(crate) fn frames_of(stack: &Stack) -> impl Iterator<Item = Frame> {
+    stack.addresses().iter().filter_map(|&address| frame_at(address))
 }
 
 /// The place that one of this process's addresses has in its module's file.

@@ -26,14 +26,19 @@
 mod accesses;
 mod checker;
 mod detectors;
+pub mod device;
 mod draft;
 mod host_faults;
+mod inquiries;
 mod lock;
 mod log;
 mod memory;
 mod model;
+mod order;
+mod pending;
 mod state;
 mod steps;
+mod tasking;
 
 pub use self::checker::Checker;
 pub use self::detectors::undeclared::Undeclared;

@@ -3,14 +3,16 @@
 //! The log is memory that the command shares, so writing to it needs no disk and no descriptor,
 //! and each entry outlives a crash.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ffi::OsString;
 use std::hash::{DefaultHasher, Hasher};
 use std::io::Write;
 use std::ops::Range;
 use std::time::SystemTime;
 
-use offsim_domain::check::{Entry, Finding, Frame, Kind, LOG_VARIABLE, Names, Remark};
+use offsim_domain::check::{
+    Entry, Finding, Frame, Gap, Kind, LOG_VARIABLE, Names, Remark, Severity,
+};
 use offsim_domain::source::Directive;
 use offsim_linux::job::own_rank;
 use offsim_linux::log_channel::Writer;
@@ -24,7 +26,7 @@ const CAPACITY: u32 = 2 << 30;
 const KEY_FRAMES: usize = 4;
 
 /// Findings that have the same key are counted as one.
-type Key = (Kind, Option<(String, Option<u32>)>, Vec<u64>, [Option<Directive>; 2]);
+type Key = (Kind, bool, Option<(String, Option<u32>)>, Vec<u64>, [Option<Directive>; 2]);
 
 /// The findings of one checker in one process. A forked child starts with none, in a log of its own.
 #[derive(Debug)]
@@ -40,6 +42,7 @@ pub(crate) struct Log {
     /// The position of each finding, which is its number in the log.
     numbers: HashMap<Key, usize>,
     remarks: BTreeSet<Remark>,
+    gaps: HashSet<(Directive, Gap)>,
     has_launched: bool,
     /// For each module's path, a name that the command can use after this process has gone.
     modules: HashMap<String, String>,
@@ -68,6 +71,7 @@ impl Log {
             findings: Vec::new(),
             numbers: HashMap::new(),
             remarks: BTreeSet::new(),
+            gaps: HashSet::new(),
             has_launched: false,
             modules: HashMap::new(),
         }
@@ -117,6 +121,14 @@ impl Log {
         }
     }
 
+    /// Notes a limit of the search for races in `region`.
+    pub(crate) fn add_gap(&mut self, region: &Directive, gap: Gap) {
+        self.open();
+        if self.gaps.insert((region.clone(), gap)) {
+            self.write(&Entry::Gap(region.clone(), gap), &[]);
+        }
+    }
+
     /// Notes the launch of a kernel, and says whether it is this process's first.
     pub(crate) fn note_launch(&mut self) -> bool {
         let is_first = !std::mem::replace(&mut self.has_launched, true);
@@ -132,7 +144,8 @@ impl Log {
         let places = finding.frames.iter().take(KEY_FRAMES).map(|frame| frame.address).collect();
         let directives = [finding.during.clone(), finding.mapped.clone()];
         let variable = finding.variable.as_ref().map(|it| (it.label().to_owned(), it.line));
-        let key = (finding.kind, variable, places, directives);
+        let is_error = finding.severity() == Severity::Error;
+        let key = (finding.kind, is_error, variable, places, directives);
         if let Some(&number) = self.numbers.get(&key) {
             self.findings[number].count += 1;
             // A crash then loses no more than half of a count, and the log stays small.

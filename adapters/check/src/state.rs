@@ -1,6 +1,7 @@
 //! All that the checker knows about one process, which it keeps under one lock.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
 use std::sync::Arc;
 
 use offsim_domain::DeviceAddr;
@@ -11,8 +12,10 @@ use crate::detectors::bounds::Overrun;
 use crate::detectors::coherence;
 use crate::detectors::crashes::RunningCopy;
 use crate::detectors::unwritten::PendingLoads;
+use crate::detectors::waits::{History, Running};
 use crate::draft::Draft;
 use crate::model::{Buffer, Device};
+use crate::order::strands::Presence;
 
 #[derive(Debug, Default)]
 pub(crate) struct State {
@@ -28,6 +31,17 @@ pub(crate) struct State {
     pub(crate) pending_loads: PendingLoads,
     pub(crate) overruns: Vec<Overrun>,
     pub(crate) running_copies: Vec<RunningCopy>,
+    pub(crate) history: History,
+    /// The operations that may conflict with others, and are not over, each by its address.
+    pub(crate) running: HashMap<usize, (Running, Option<Queued>)>,
+}
+
+/// What is known of an operation that waits on a stream, beyond its place in the order.
+#[derive(Debug)]
+pub(crate) struct Queued {
+    /// The id of the thread that has issued it, which is not the one that will run it.
+    pub(crate) issuer: u32,
+    pub(crate) _presence: Presence,
 }
 
 impl State {
@@ -38,6 +52,21 @@ impl State {
     /// The live buffer that has the byte at `address` of a device.
     pub(crate) fn buffer_at(&mut self, device: u32, address: DeviceAddr) -> Option<Arc<Buffer>> {
         self.device(device).buffers.holding(address).cloned()
+    }
+
+    /// Takes the poison off the host's bytes that no pending operation has any more.
+    pub(crate) fn lift_guards(&mut self) {
+        if let Some(coherence) = &mut self.coherence {
+            coherence.keep_guards(self.history.guarded());
+        }
+    }
+
+    /// Forgets all uses of the host's `bytes`, which are about to be another object's.
+    pub(crate) fn forget_uses(&mut self, bytes: &Range<u64>) {
+        if self.history.has_any(bytes) {
+            self.history.forget(bytes);
+            self.lift_guards();
+        }
     }
 
     /// Completes a finding about `buffer` with what only its device knows.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use offsim_domain::check::Remark;
 use offsim_domain::operation::{Item, Operation, Purpose};
+use offsim_domain::order::Clock;
 use offsim_domain::plan::Way;
 use offsim_domain::section::Section;
 use offsim_domain::source::{Directive, Variable, Verb};
@@ -18,11 +19,13 @@ use crate::checker::Checker;
 use crate::detectors::bounds::{self, Overrun};
 use crate::detectors::coherence::Transfer;
 use crate::detectors::crashes::RunningCopy;
-use crate::detectors::{lifetimes, sections, unwritten};
+use crate::detectors::waits::Copy;
+use crate::detectors::{lifetimes, sections, unwritten, waits};
 use crate::log::Log;
 use crate::memory::shadow::Shadow;
 use crate::memory::{addresses, host};
 use crate::model::{Buffer, Creation, View};
+use crate::order::strands;
 
 impl Observer for Checker {
     fn interest(&self) -> Interest {
@@ -34,6 +37,9 @@ impl Observer for Checker {
             Edge::Begin => state.operations.insert(thread_id(), Arc::clone(operation)),
             Edge::End => state.operations.remove(&thread_id()),
         });
+        if edge == Edge::End {
+            self.stop_running(operation);
+        }
         if host::was_refused() {
             self.remark(Remark::CannotReadHost);
         }
@@ -63,18 +69,34 @@ impl Observer for Checker {
                     self.allocate(origin, item, span, host, is_filled);
                 }
             }
-            (Step::Reference { item, entry, address, .. }, _) => self.detect(|state| {
-                let (buffer, references) =
-                    (state.buffer_at(device, address)?, entry.dynamic + entry.hold);
-                lifetimes::reference(&buffer, origin.operation?, item, references)
-            }),
-            (Step::Copy { item, way, host, address, .. }, Edge::Begin) => {
+            (Step::Reference { item, entry, address, is_new }, _) => {
+                let running =
+                    of_directive(origin).filter(|_| !is_new).and_then(|it| self.running(it));
+                self.detect(|state| {
+                    let (buffer, references) =
+                        (state.buffer_at(device, address)?, entry.dynamic + entry.hold);
+                    running.inspect(|it| {
+                        it.reference(&mut state.history, &buffer, item, references > 0)
+                    });
+                    lifetimes::reference(&buffer, origin.operation?, item, references)
+                });
+            }
+            (Step::Copy { item, way, host, address, shape }, Edge::Begin) => {
+                if let Some((running, on_device)) = self
+                    .running(origin)
+                    .and_then(|it| Some((it, Section::new(address, shape.clone()).ok()?)))
+                {
+                    // Without hooks, a kernel's stores are found by comparing, which a copy would spoil.
+                    self.hooks().is_none().then(|| self.take_turn(device, true));
+                    self.order_copy(&running, device, Copy { item, way, host, device: &on_device });
+                }
                 self.begin_copy(origin, item, way, host, address);
             }
             (Step::Copy { way, host, address, shape, .. }, Edge::End) => {
                 if let Ok(on_device) = Section::new(address, shape.clone()) {
                     self.end_copy(device, way, host, &on_device);
                 }
+                self.end_turn(device);
             }
             (Step::Attach { address, .. }, Edge::End) => {
                 self.with_state(|state| {
@@ -91,8 +113,9 @@ impl Observer for Checker {
     }
 
     fn plan(&self, origin: Origin<'_>, record: &Record<'_>) {
-        let (Some(operation), Some(_)) = (origin.operation, record.error) else { return };
         // A step that fails has no end.
+        record.error.inspect(|_| self.end_turn(origin.device));
+        let (Some(operation), Some(_)) = (origin.operation, record.error) else { return };
         self.with_state(|state| {
             state.running_copies.retain(|copy| !Arc::ptr_eq(&copy.operation, operation));
             state.device(origin.device).end_kernel(Some(operation));
@@ -101,6 +124,20 @@ impl Observer for Checker {
             self.explain_refusal(origin, operation, refusal);
         }
     }
+
+    fn queued(&self, operation: &Arc<Operation>, stream: &mut Clock) {
+        self.queue(operation, stream);
+    }
+
+    fn waited(&self, clock: &Clock) {
+        strands::follow(clock);
+        self.retire();
+    }
+}
+
+/// The origin of a step, if that is an operation of OpenMP's or OpenACC's.
+fn of_directive(origin: Origin<'_>) -> Option<Origin<'_>> {
+    origin.operation.is_some_and(|it| it.directive.verb != Verb::Offload).then_some(origin)
 }
 
 /// The operation that a step belongs to. The steps of most routines belong to none.
@@ -281,6 +318,12 @@ impl Checker {
     }
 
     fn release(&self, origin: Origin<'_>, address: DeviceAddr) {
+        if let Some(running) = waits::has_history().then(|| self.running(origin)).flatten() {
+            self.detect_wait(|state| {
+                let buffer = state.buffer_at(origin.device, address)?;
+                running.release(&mut state.history, &buffer)
+            });
+        }
         let buffer = self.with_state(|state| {
             let buffer = state.buffer_at(origin.device, address)?;
             if let Some(coherence) = &mut state.coherence {
@@ -378,6 +421,9 @@ impl Checker {
         {
             self.remark(Remark::UsesMpi);
         }
+        let is_ordered = origin.operation.is_some() && self.running(origin).is_some();
+        let inquiry = self.inquiry_about(origin, is_ordered);
+        self.take_turn(origin.device, !inquiry.is_empty());
         let is_instrumented = self.with_state(|state| {
             let device = state.devices.entry(origin.device).or_default();
             let buffers = device.buffers_of(&operation, addresses);
@@ -385,7 +431,9 @@ impl Checker {
             if let Some(coherence) = &mut state.coherence {
                 coherence.around_kernel(origin.device, &buffers);
             }
-            device.start_kernel(operation, buffers).is_instrumented
+            let is_instrumented = device.start_kernel(operation, buffers).is_instrumented;
+            device.inquire(inquiry, self.hooks().is_some());
+            is_instrumented
         });
         if is_instrumented == Some(false) && self.hooks().is_some() {
             self.remark(Remark::KernelsNotInstrumented);
@@ -412,7 +460,9 @@ impl Checker {
         for finding in risky {
             self.with_log(|log| log.add_risky_update(finding));
         }
-        let Some((kernel, overruns)) = ended.flatten() else { return };
+        let ended = ended.flatten().inspect(|(kernel, _)| self.conclude_inquiry(origin, kernel));
+        self.end_turn(origin.device);
+        let Some((kernel, overruns)) = ended else { return };
         for mut draft in kernel.buffers.iter().filter_map(|buffer| bounds::changed_canary(buffer)) {
             draft.finding.during = Some(kernel.operation.directive.clone());
             self.report(draft);

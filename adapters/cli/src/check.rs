@@ -49,7 +49,7 @@ pub(crate) fn check(options: &Options) -> Result<ExitCode, Error> {
     let new_suppressions =
         options.write_suppressions.as_deref().map(Output::prepare_for_rank).transpose()?;
 
-    let (mut command, mut logs) = (options.run.command()?, Logs::default());
+    let (mut command, mut logs) = (options.run.command_for_check()?, Logs::default());
     command.env(CHECK_VARIABLE, "1").env(STRICT_VARIABLE, u8::from(is_strict).to_string());
     // A check inside another keeps its findings to itself, and fails its own test.
     let ending = supervise::run_to_end(command, LOG_VARIABLE, None, |log| logs.add(log))?;

@@ -1,16 +1,20 @@
 //! `offsim cc`, `offsim c++` and `offsim fc`: finding a compiler, and running it with the flags of
 //! its family.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io::{BufRead, BufReader, Write};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::{Command, ExitCode, Stdio};
+use std::process::{Command, ExitCode, ExitStatus, Stdio};
 
+use offsim_domain::operation::Build;
+
+use crate::clang_jobs::{self, Job, Jobs};
 use crate::error::Error;
 use crate::family::Family;
 use crate::installation::Installation;
-use crate::{gcc, instrument, instrument_gcc, llvm, supervise};
+use crate::{clang_marks, gcc, instrument, instrument_gcc, llvm, supervise};
 
 const CHECK: &str = "--check";
 
@@ -89,20 +93,28 @@ impl Language {
         let has = |flag: &str| arguments.iter().any(|argument| argument == flag);
         let compiler = self.find(if has("-fopenacc") { Model::OpenAcc } else { Model::OpenMp })?;
         let mut command = compiler.command()?;
-        if !has(CHECK) {
+        let (checks, others): (Vec<_>, Vec<_>) = arguments.iter().partition(|it| is_check(it));
+        let Some(build) = checks
+            .into_iter()
+            .map(|it| build_of(it))
+            .collect::<Result<Vec<_>, _>>()?
+            .into_iter()
+            .max()
+        else {
             let cause = command.args(arguments).exec();
             return Err(Error::Exec { cause, program: command.get_program().into() });
-        }
-        let arguments: Vec<_> = arguments.iter().filter(|&argument| argument != CHECK).collect();
+        };
+        let arguments = others;
         match compiler.family {
             Family::Clang => {
-                instrument::add_flags(&mut command)?;
-                run_without(command.args(arguments), instrument::is_noise)
+                instrument::add_flags(&mut command, build)?;
+                run_clang(command.args(arguments), build).map(supervise::end_as)
             }
             Family::Gcc(_) => {
                 let is_fortran = self == Self::Fortran;
-                let _files = instrument_gcc::add_flags(&mut command, &arguments, is_fortran)?;
-                run_without(&mut command, instrument_gcc::is_noise)
+                let _files =
+                    instrument_gcc::add_flags(&mut command, &arguments, build, is_fortran)?;
+                run_without(&mut command, instrument_gcc::is_noise).map(supervise::end_as)
             }
             Family::Flang => Err(Error::CannotInstrument(compiler.path)),
         }
@@ -129,8 +141,51 @@ impl Compiler {
     }
 }
 
+fn is_check(argument: &OsStr) -> bool {
+    argument
+        .as_bytes()
+        .strip_prefix(CHECK.as_bytes())
+        .is_some_and(|rest| matches!(rest, [] | [b'=', ..]))
+}
+
+fn build_of(check: &OsStr) -> Result<Build, Error> {
+    match &*check.to_string_lossy().to_lowercase() {
+        CHECK => Ok(Build::Checked),
+        "--check=races" | "--check=race" => Ok(Build::Races),
+        _ => Err(Error::UnknownCheck(check.display().to_string())),
+    }
+}
+
+/// Runs clang's `driver`. In a build for races it runs the driver's jobs, and marks the device's loops.
+fn run_clang(driver: &mut Command, build: Build) -> Result<ExitStatus, Error> {
+    let run = |command: &mut Command| run_without(command, instrument::is_noise);
+    if build != Build::Races {
+        return run(driver);
+    }
+    let failed = |cause| Error::Write { file: std::env::temp_dir(), cause };
+    let folder = tempfile::tempdir().map_err(failed)?;
+    let Some(Jobs { jobs, warnings }) = clang_jobs::list(driver, folder.path()) else {
+        return run(driver);
+    };
+    warnings.iter().for_each(|warning| eprintln!("{warning}"));
+    let assembly = folder.path().join("device.ll");
+    let run_job = |job: &Job| {
+        let Some([first, second]) = job.split(&assembly) else { return run(&mut job.command()) };
+        let status = run(&mut first.command())?;
+        if !status.success() {
+            return Ok(status);
+        }
+        let text = std::fs::read_to_string(&assembly).map_err(failed)?;
+        std::fs::write(&assembly, clang_marks::mark(&text)).map_err(failed)?;
+        run(&mut second.command())
+    };
+    let is_failure =
+        |outcome: &Result<ExitStatus, _>| !outcome.as_ref().is_ok_and(ExitStatus::success);
+    jobs.iter().map(run_job).find(is_failure).unwrap_or(Ok(ExitStatus::default()))
+}
+
 /// Runs `compiler`, and drops the lines that only our own flags make it print.
-fn run_without(compiler: &mut Command, is_noise: fn(&[u8]) -> bool) -> Result<ExitCode, Error> {
+fn run_without(compiler: &mut Command, is_noise: fn(&[u8]) -> bool) -> Result<ExitStatus, Error> {
     let program = compiler.get_program().to_owned();
     let failed = |cause| Error::Exec { program: program.clone(), cause };
     let mut child = compiler.stderr(Stdio::piped()).spawn().map_err(failed)?;
@@ -141,5 +196,5 @@ fn run_without(compiler: &mut Command, is_noise: fn(&[u8]) -> bool) -> Result<Ex
             let _ = std::io::stderr().write_all(&[&line[..], b"\n"].concat());
         }
     }
-    child.wait().map(supervise::end_as).map_err(failed)
+    child.wait().map_err(failed)
 }

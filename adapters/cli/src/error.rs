@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use offsim_backend::simulator::ConfigError;
+use offsim_domain::shape::BadExtent;
 use offsim_ports::Cause;
 use offsim_report::MergeError;
 use offsim_report::check::SuppressionsError;
@@ -36,6 +37,10 @@ pub(crate) enum Error {
     NothingEmbedded,
     #[error(transparent)]
     Setting(#[from] ConfigError),
+    #[error(transparent)]
+    Shape(#[from] BadExtent),
+    #[error("`{0}` is unknown; use --check, or --check=races to find races too")]
+    UnknownCheck(String),
     #[error(
         "`{}` has none of libomptarget.so, liboffloadmic_host.so.5 and liboffloadmic_target.so.5",
         .0.display()

@@ -3,14 +3,18 @@
 
 use std::process::Command;
 
+use offsim_domain::operation::Build;
+
 use crate::error::Error;
 use crate::installation::{DEVICE_TARGET, Installation};
 use crate::libdir;
 
 /// Options that go past clang's driver, straight to the compiler. If the driver knew of the
 /// sanitizer, releases 16 and 17 would link a part of its runtime, which may not be installed.
-const SANITIZER_OPTIONS: [&str; 5] = [
+const SANITIZER_OPTIONS: [&str; 6] = [
     "-fsanitize=address",
+    // This one only turns atomic operations into calls, so that the hooks know them from other accesses.
+    "-fsanitize=thread",
     "-fsanitize-recover=address",
     "-fsanitize-address-use-after-return=never",
     "-fsanitize-address-use-after-scope",
@@ -19,12 +23,15 @@ const SANITIZER_OPTIONS: [&str; 5] = [
 
 /// The optimiser must not run before the checks are inserted, because it removes and invents
 /// accesses. These options skip all of its passes at compile time, and it runs at link time instead.
-const PASS_OPTIONS: [&str; 5] = [
+const PASS_OPTIONS: [&str; 8] = [
     "-opt-bisect-limit=0",
     "-asan-opt=0",
     "-asan-use-stack-safety=0",
     "-asan-globals=0",
     "-asan-instrumentation-with-call-threshold=-1",
+    "-tsan-instrument-memory-accesses=0",
+    "-tsan-instrument-memintrinsics=0",
+    "-tsan-instrument-func-entry-exit=0",
 ];
 
 /// Options for the device's code alone. They override [`PASS_OPTIONS`].
@@ -35,8 +42,16 @@ const DEVICE_PASS_OPTIONS: &[&str] = &[
     "-asan-globals=1",
 ];
 
+/// Further options for the device's code in a build for races.
+const RACE_PASS_OPTIONS: &[&str] = &[
+    // The search needs a call for each access, poisoned or not.
+    "-asan-instrumentation-with-call-threshold=0",
+    // A frame with red zones has the names of its variables.
+    "-asan-stack=1",
+];
+
 /// Adds the flags that instrument a program to `compiler`.
-pub(crate) fn add_flags(compiler: &mut Command) -> Result<(), Error> {
+pub(crate) fn add_flags(compiler: &mut Command, build: Build) -> Result<(), Error> {
     let folder = libdir::ensure()?;
     compiler.args(["--start-no-unused-arguments", "-fno-optimize-sibling-calls"]);
     let for_passes = |options: &'static [&str]| options.iter().flat_map(|&it| ["-mllvm", it]);
@@ -44,13 +59,14 @@ pub(crate) fn add_flags(compiler: &mut Command) -> Result<(), Error> {
         compiler.args(["-Xclang", option]);
     }
     // Release 16 ignores `-Xarch_device`, and from 21 on it also reaches the device's linker.
-    for option in for_passes(DEVICE_PASS_OPTIONS) {
+    let for_races = if build == Build::Races { RACE_PASS_OPTIONS } else { &[] };
+    for option in for_passes(DEVICE_PASS_OPTIONS).chain(for_passes(for_races)) {
         compiler.args([format!("-Xopenmp-target={DEVICE_TARGET}"), format!("-Xclang={option}")]);
     }
-    // This starts each function with a `nop`, by which the checker knows an instrumented kernel.
+    // This starts each function with empty instructions, by which the checker knows how it was built.
     compiler
         .arg(format!("-Xopenmp-target={DEVICE_TARGET}"))
-        .arg("-Xclang=-fpatchable-function-entry=1");
+        .arg(format!("-Xclang=-fpatchable-function-entry={}", build as u8));
     // Where the linker cannot optimise, the program is slower but has the same checks.
     if Installation::of(compiler.get_program().as_ref()).is_none_or(|it| it.links_bitcode()) {
         compiler.args(["-flto", "-foffload-lto"]);

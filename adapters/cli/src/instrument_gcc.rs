@@ -13,6 +13,7 @@ use std::process::Command;
 
 use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object, ObjectSymbol};
+use offsim_domain::operation::Build;
 use tempfile::TempDir;
 
 use crate::error::Error;
@@ -23,7 +24,7 @@ use crate::libdir;
 const ACCESS_PASS: &str = "tree-tsan0";
 
 /// Options that go past GCC's driver, which would link the sanitizer's runtime if it saw them.
-const OPTIONS: [&str; 10] = [
+const OPTIONS: [&str; 9] = [
     "-fsanitize=address",
     "-fsanitize-recover=address",
     "--param=asan-instrumentation-with-call-threshold=2147483647",
@@ -35,8 +36,6 @@ const OPTIONS: [&str; 10] = [
     // The hooks find the bounds of a function's frame by it.
     "-fno-omit-frame-pointer",
     "-fno-optimize-sibling-calls",
-    // This starts each function with a `nop`, by which the checker knows an instrumented kernel.
-    "-fpatchable-function-entry=1",
 ];
 
 /// The file name of the hooks.
@@ -53,6 +52,7 @@ const FILES_VARIABLE: &str = "OFFSIM_SPECS_FOLDER";
 pub(crate) fn add_flags(
     compiler: &mut Command,
     arguments: &[&OsString],
+    build: Build,
     is_fortran: bool,
 ) -> Result<TempDir, Error> {
     let folder = libdir::ensure()?;
@@ -64,6 +64,14 @@ pub(crate) fn add_flags(
     let mut flag = OsString::from("-specs=");
     flag.push(files.path().join("specs"));
     compiler.arg(flag).arg("-L").arg(folder.join(libdir::HOOKS_FOLDER));
+    // This starts each function with empty instructions, by which the checker knows how it was built.
+    compiler.arg(format!("-fpatchable-function-entry={}", build as u8));
+    if build == Build::Races {
+        compiler.arg(OsString::from_iter([
+            "-fplugin=".as_ref(),
+            folder.join(libdir::GCC_PLUGIN).as_os_str(),
+        ]));
+    }
     compiler.env(HOOKS_VARIABLE, folder).env(FILES_VARIABLE, files.path());
     // The hooks pass calls on to the shared libgfortran.
     compiler.args(arguments.iter().filter(|&&argument| argument != "-static-libgfortran"));

@@ -15,6 +15,10 @@ use crate::error::Error;
 pub(crate) const REDIRECT: &str = "liboffsim-redirect.so";
 static EMBEDDED_REDIRECT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libredirect.so"));
 
+/// The file name of the plug-in that marks loops for GCC.
+pub(crate) const GCC_PLUGIN: &str = "offsim_marks.so";
+static EMBEDDED_PLUGIN: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libplugin.so"));
+
 /// The file name of the OpenMP runtime.
 pub(crate) const OMPTARGET: &str = "libomptarget.so.19.1";
 
@@ -77,10 +81,11 @@ static HOOKS: (&str, (&[u8], u64)) =
 pub(crate) const HOOKS_FOLDER: &str = "hooks";
 
 fn files() -> impl Iterator<Item = (&'static str, &'static [u8])> {
-    RUNTIMES
-        .iter()
-        .map(|it| (it.file, it.embedded.0))
-        .chain([(REDIRECT, EMBEDDED_REDIRECT), (HOOKS.0, HOOKS.1.0)])
+    RUNTIMES.iter().map(|it| (it.file, it.embedded.0)).chain([
+        (REDIRECT, EMBEDDED_REDIRECT),
+        (GCC_PLUGIN, EMBEDDED_PLUGIN),
+        (HOOKS.0, HOOKS.1.0),
+    ])
 }
 
 /// Returns the folder with this build's libraries, and unpacks them if they are not there. It is in

@@ -4,6 +4,8 @@
 //! contain.
 
 mod check;
+mod clang_jobs;
+mod clang_marks;
 mod compiler;
 mod doctor;
 mod environment;

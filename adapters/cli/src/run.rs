@@ -11,6 +11,7 @@ use clap::Args;
 use offsim_backend::simulator::Config;
 use offsim_backend::{Fault, variables};
 use offsim_domain::recording::FOLDER_VARIABLE;
+use offsim_domain::shape::Extent;
 use rustix::fs::{Access, access};
 use rustix::process::{getgid, getuid};
 
@@ -30,6 +31,14 @@ pub(crate) struct Options {
         help = "Each device's memory, such as 512M or 1.5GiB [default: 16GiB] [env: OFFSIM_MEMORY]"
     )]
     memory: Option<String>,
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    #[arg(help = "The number of teams in an OpenMP region that asks for none \
+                  [default: 1, or 4 under a check] [env: OFFSIM_TEAMS]")]
+    teams: Option<String>,
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    #[arg(help = "The number of threads in each team of such a region \
+                  [default: one for each core, or 4 under a check] [env: OFFSIM_THREADS]")]
+    threads: Option<String>,
     #[arg(long)]
     #[arg(help = "Run OpenMP kernels in the program's own process, where they reach its memory \
                   and its debugger [env: OFFSIM_UNIFIED]")]
@@ -75,6 +84,7 @@ impl Options {
         let config = Config::from_env_or(self.devices.as_deref(), self.memory.as_deref(), &faults)?;
         let mut command = on_simulator(&self.command[0], config)?;
         command.envs(faults.into_iter().map(|(fault, text)| (fault.variable(), text)));
+        self.set_shape(&mut command, None)?;
         if self.unified || Config::is_unified_wanted()? {
             command.env(variables::UNIFIED, "1");
         }
@@ -87,6 +97,25 @@ impl Options {
         runtime_dir::prefer(&mut command, self.runtime_dir.as_deref())?;
         command.args(&self.command[1..]);
         Ok(command)
+    }
+
+    /// Does as [`command`](Self::command) for a check, where regions have the same shape on any machine.
+    pub(crate) fn command_for_check(&self) -> Result<Command, Error> {
+        let mut command = self.command()?;
+        self.set_shape(&mut command, Some(Extent::FOR_CHECK))?;
+        Ok(command)
+    }
+
+    fn set_shape(&self, command: &mut Command, default: Option<u32>) -> Result<(), Error> {
+        for (extent, option) in [(Extent::Teams, &self.teams), (Extent::Threads, &self.threads)] {
+            let inherited = environment::value(extent.variable()).unwrap_or_default();
+            let number = match option {
+                Some(text) => Extent::read(extent.option(), text)?,
+                None => Extent::read(extent.variable(), &inherited.to_string_lossy())?,
+            };
+            command.envs(number.or(default).map(|number| (extent.variable(), number.to_string())));
+        }
+        Ok(())
     }
 
     fn faults(&self) -> Vec<(Fault, String)> {

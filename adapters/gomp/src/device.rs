@@ -11,13 +11,14 @@ use offsim_domain::{Address, DeviceAddr};
 use offsim_linux::library::{Binding, Library, Symbol};
 use offsim_linux::sync::Mutex;
 use offsim_linux::{modules, stdio};
-use offsim_openmp_shared::{identity, kernel_accesses};
+use offsim_openmp_shared::{identity, listeners, shape};
 use offsim_ports::{SinkPort, SinkProgram};
 use offsim_runtime_host::openmp::DeviceIdentity;
 use offsim_runtime_sink::{Kernels, call_with_words, serve};
 use smallvec::SmallVec;
 
 use crate::libgomp::Libgomp;
+use crate::wrappers;
 
 const SINK_NAME: &str = "gomp";
 /// The variables by which the loader finds this library. The program may have changed them since.
@@ -35,6 +36,8 @@ pub(crate) fn program(libgomp: &Path, number: u32) -> SinkProgram {
         let value = initial.split(|&byte| byte == 0).find_map(value);
         variables.extend(value.map(|it| (name.into(), OsStr::from_bytes(it).into())));
     }
+    variables
+        .extend(shape::variables().into_iter().map(|(name, value)| (name.into(), value.into())));
     // OpenMP's settings for all devices, and then for this one, take the place of the host's.
     for suffix in ["_DEV".to_owned(), format!("_DEV_{number}")] {
         let own = variables.iter().filter_map(|(name, value)| {
@@ -75,12 +78,8 @@ impl<'a> FileName<'a> {
     }
 }
 
-#[cfg(not(test))]
-offsim_linux::before_main!(take_over);
-
 /// Serves the host for good, if it has started this process as a device.
-#[cfg_attr(test, expect(dead_code, reason = "a test executable is no device"))]
-extern "C" fn take_over() {
+pub(crate) fn take_over() {
     // SAFETY: only a device has the variable that makes this connect. There the library is loaded
     // with the executable, so no thread of the program's is running yet.
     let Some(sink) = (unsafe { offsim_backend::connect(SINK_NAME) }) else { return };
@@ -131,11 +130,12 @@ impl Kernels for GccKernels {
         let array = &mut words[lead..lead + call.arguments.len()];
         let address = DeviceAddr::new(array.as_mut_ptr().expose_provenance() as u64);
         call.lay_out(array, address)?;
-        kernel_accesses::before_kernel();
         libgomp.run_in_task(call.thread_limit, || {
             // SAFETY: the host has found the kernel in this process's copy of its file, and has sent
             // the words that the compiler listed for it.
-            unsafe { call_with_words(call.function, &[address.get().to_ne_bytes()]) };
+            let kernel =
+                || unsafe { call_with_words(call.function, &[address.get().to_ne_bytes()]) };
+            listeners::run_kernel(wrappers::wrap, kernel);
         });
         stdio::flush_pending();
         Ok(())

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use offsim_domain::check::Remark;
 use offsim_domain::openmp::{MapItem, PointerAction, Resolved};
-use offsim_domain::operation::Operation;
+use offsim_domain::operation::{Build, Operation};
 use offsim_domain::plan::Passing;
 use offsim_domain::source::{Location, Model, Verb};
 use offsim_domain::{Address, ByteLen, DeviceAddr, HostAddr, HostMemory, Span};
-use offsim_linux::asan::starts_with_nop;
+use offsim_linux::instrumented::leading_nops;
 use offsim_linux::memory::read_own;
 use offsim_linux::stack::caller_of_this_module;
 use offsim_linux::stdio;
@@ -77,7 +77,7 @@ impl Directive {
                 scalar.len() == ByteLen::POINTER
                     && is_mapped(device, memory.read_pointer(scalar.start()))
             };
-            (library.defers_queues() || is_pointer()) && !library.queues.will_write(scalar)
+            (library.checker.is_none() || is_pointer()) && !library.queues.will_write(scalar)
         };
         let read = || this.items.read(&this.raw, rules, &memory, &may_pass_value);
         let read = activity::during(&|| site.place(), read);
@@ -125,9 +125,10 @@ impl Directive {
         }
         // SAFETY: the construct is valid, and its data outlasts the queue's work.
         unsafe {
-            let Some(queue) = queue.filter(|_| self.library.defers_queues()) else {
-                return self.run();
-            };
+            let Some(queue) = queue else { return self.run() };
+            if let Some(checker) = &self.library.checker {
+                return checker.on_queue(self.site.device, queue.number(), || self.run());
+            }
             let (site, construct) = (self.site, self.items.construct(self.site.action));
             let watch = |signal: &Signal| abort_on_failure(signal, move || site.place());
             let (queues, operation) = (&self.library.queues, self.operation.as_ref());
@@ -210,8 +211,8 @@ impl Directive {
         operation.module = self.site.kernel().or_else(caller_of_this_module).map(HostAddr::new);
         if let Some(launch) = &mut operation.launch {
             let mut code = [0; 8];
-            launch.lacks_checks =
-                read_own(launch.id.get(), &mut code).is_err() || !starts_with_nop(&code);
+            let nops = read_own(launch.id.get(), &mut code).map_or(0, |()| leading_nops(&code));
+            launch.build = Some(Build::of_nops(nops));
         }
         if let Some(checker) = &self.library.checker
             && self.items.maps.iter().any(|item| self.is_translated_guess(item))
@@ -227,18 +228,9 @@ impl Directive {
     }
 }
 
-impl Library {
-    /// Whether work on a queue is left to run beside the host. The checker follows the program's order,
-    /// so under a check it is not, unless the user asks for reordering.
-    #[inline]
-    pub(crate) fn defers_queues(&self) -> bool {
-        self.checker.is_none() || self.runtime.is_reordering()
-    }
-}
-
 /// Ends the program if the queued work of `signal` fails. `place` says where that work is from.
 pub(crate) fn abort_on_failure(signal: &Signal, place: impl FnOnce() -> String + Send + 'static) {
-    signal.on_completion(|outcome| {
+    signal.on_end(|outcome| {
         if let Err(error) = outcome {
             fail(error.clone(), |problem| problem.at(place()));
         }

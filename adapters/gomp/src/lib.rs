@@ -17,6 +17,7 @@
 mod abi;
 mod binaries;
 mod current_device;
+mod depend;
 mod device;
 mod directive;
 mod empty_updates;
@@ -28,4 +29,7 @@ mod names;
 mod regions;
 mod snapshot;
 mod survey;
+mod target_tasks;
+mod task_wrappers;
 mod undeclared;
+mod wrappers;

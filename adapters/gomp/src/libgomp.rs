@@ -8,15 +8,13 @@ use std::sync::OnceLock;
 use offsim_linux::library::{Library, Symbol};
 use offsim_openmp_shared::diagnostics::setting;
 use offsim_runtime_host::get_or_race;
-use offsim_runtime_host::openmp::{HostSettings, HostTasks, Policy};
+use offsim_runtime_host::openmp::{HostSettings, Policy};
 
 use crate::abi::{Kernel, MapArrays, NOWAIT, ON_HOST, WORD_KIND};
+use crate::depend::Depend;
 
 /// The name by which this library needs GCC's.
 const NAME: &str = "liboffsim-behind-gomp.so";
-
-/// A `depend` clause in the form that GCC's library takes, or null.
-pub(crate) type Depend = *mut *mut c_void;
 
 type Target = unsafe extern "C" fn(
     c_int,
@@ -48,7 +46,7 @@ pub(crate) struct Libgomp {
     target: Target,
     task: Task,
     wait_for_dependences: unsafe extern "C" fn(Depend),
-    teams: extern "C" fn(u32, u32, u32, bool) -> bool,
+    pub(crate) teams: extern "C" fn(u32, u32, u32, bool) -> bool,
     default_device: extern "C" fn() -> c_int,
     pub(crate) pause_all: extern "C" fn(c_int) -> c_int,
     /// Whether it is from GCC 14 or later, which passes a pointer to unmapped data on as it is.
@@ -108,10 +106,12 @@ impl Libgomp {
     /// Waits for the tasks that a directive depends on.
     ///
     /// # Safety
-    /// `depend` is the compiler's list, and is not null.
+    /// `depend` is null or the compiler's list.
     pub(crate) unsafe fn wait_for(&self, depend: Depend) {
-        // SAFETY: the function takes just such a list.
-        unsafe { (self.wait_for_dependences)(depend) };
+        if !depend.is_null() {
+            // SAFETY: the function takes just such a list.
+            unsafe { (self.wait_for_dependences)(depend) };
+        }
     }
 
     /// Makes `work` a target task, which starts once the tasks that it depends on are over.
@@ -147,20 +147,6 @@ impl Libgomp {
         let data = (&raw mut body).cast();
         // SAFETY: a task whose `if` clause is false runs at once, on the data as it is.
         unsafe { (self.task)(run, data, null(), 0, 1, false, 0, null_mut(), 0, null_mut()) };
-    }
-}
-
-impl HostTasks for Libgomp {
-    /// The address of an `omp_depend_t`.
-    type Dependence = *const c_void;
-
-    unsafe fn spawn(&self, after: &[Self::Dependence], work: impl FnOnce()) {
-        // After a zero come the number of all entries, and those of the three sorts that are no objects.
-        let header = [0, after.len(), 0, 0, 0].map(std::ptr::without_provenance);
-        let mut list = [&header[..], after].concat();
-        let depend = if after.is_empty() { null_mut() } else { list.as_mut_ptr().cast() };
-        // SAFETY: that is the compiler's form of a list of objects, and `work` may be deferred.
-        unsafe { self.defer(depend, work) };
     }
 }
 

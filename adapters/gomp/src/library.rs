@@ -3,22 +3,23 @@
 use std::sync::{Arc, OnceLock};
 
 use offsim_backend::simulator::{Config, handle_host_faults};
-use offsim_backend::{Options, Port};
+use offsim_backend::{Fault, Options, Port};
 use offsim_check::Checker;
 use offsim_domain::HostAddr;
+use offsim_domain::check::CHECK_VARIABLE;
 use offsim_linux::modules::has_library;
 use offsim_linux::{signal, stdio};
 use offsim_openmp_shared::fatal::{self, Host};
 use offsim_openmp_shared::problem::Problem;
-use offsim_openmp_shared::{diagnostics, identity};
+use offsim_openmp_shared::{diagnostics, identity, shape, tasking};
 use offsim_ports::{Cause, CoiError};
 use offsim_profile::Profiler;
-use offsim_runtime_host::openacc::Queues;
+use offsim_runtime_host::openacc::{Queue, Queues};
 use offsim_runtime_host::{Error, Observers, Platform, get_or_race, openmp};
 
 use crate::binaries::Binaries;
-use crate::device;
 use crate::libgomp::{Libgomp, Settings};
+use crate::{device, wrappers};
 
 pub(crate) type Device = Arc<offsim_runtime_host::Device<Port>>;
 pub(crate) type Caller = openmp::Caller<'static, Port, Settings>;
@@ -95,6 +96,21 @@ fn on_host() -> &'static Library {
     get_or_race(&LIBRARY, || Library::new().unwrap_or_else(|problem| abort(&problem)))
 }
 
+#[cfg(not(test))]
+offsim_linux::before_main!(start);
+
+/// A device never comes back from this. A host starts now if a monitor may have to hear of its threads
+/// and tasks, some of which come before its first offload.
+#[cfg_attr(test, expect(dead_code, reason = "a test executable is no program of GCC's"))]
+extern "C" fn start() {
+    device::take_over();
+    let is_set = |name| std::env::var_os(name).is_some_and(|value| !value.is_empty());
+    if is_set(CHECK_VARIABLE) || is_set(Fault::Reorder.variable()) {
+        let Library { checker, runtime, .. } = on_host();
+        tasking::start_on_host(checker.as_deref(), runtime.reordering_seed(), wrappers::wrap);
+    }
+}
+
 impl Library {
     #[cold]
     fn new() -> Result<Self, Problem> {
@@ -104,6 +120,7 @@ impl Library {
             return Err(problem.help("leave out --unified, or run the program without offsim"));
         }
         let port = offsim_backend::open(&Options::default()).map_err(Problem::new)?;
+        shape::check().map_err(Problem::new)?;
         let checker = Checker::new(None).map_err(Problem::new)?;
         let observers = Observers::default().with(checker.clone()).with(Profiler::from_env());
         let file = Libgomp::file();
@@ -126,6 +143,23 @@ impl Library {
             // A handler that the program has installed meanwhile would hide a use of a device address.
             handle_host_faults(fatal::report_fault::<Gcc>);
         }
+    }
+
+    /// Makes the queue `waiter`, or else the caller, wait for `awaited`, or else for all of a device's queues.
+    pub(crate) fn wait(
+        &self,
+        device: &Device,
+        awaited: Option<Queue>,
+        waiter: Option<Queue>,
+    ) -> Result<(), Error> {
+        if let Some(checker) = &self.checker {
+            checker.wait_for_queue(
+                device.index(),
+                awaited.map(Queue::number),
+                waiter.map(Queue::number),
+            );
+        }
+        self.queues.wait(device, awaited, waiter)
     }
 
     /// Has `device` open the file that has `kernel`, unless it has done so.

@@ -5,13 +5,13 @@ use std::ffi::{c_int, c_void};
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
-use offsim_domain::check::shadow::Usage;
+use offsim_domain::check::shadow::{Mode, Usage};
 use offsim_linux::asan::{
     RED_ZONE, STALE, UNWRITTEN, WATCHED, follows_heap_or_global, granules, mask_of,
 };
 
 use crate::shadow::{self, Poison, bytes_at};
-use crate::{atomics, checker, copies};
+use crate::{checker, copies, locked};
 
 /// Takes in a load, and says whether it is a finding.
 #[inline]
@@ -89,22 +89,32 @@ fn note_overrun(bytes: &Range<u64>, usage: Usage, caller: u64) -> bool {
 }
 
 pub(crate) extern "C" fn load(start: u64, len: u64, caller: u64) {
-    let bytes = bytes_at(start, len);
-    load_bytes(&bytes, Poison::on(&bytes), caller);
+    checker::record(start, len, caller, Mode::Read);
+    if !shadow::is_clean(start, len) {
+        let bytes = bytes_at(start, len);
+        load_bytes(&bytes, Poison::on(&bytes), caller);
+    }
 }
 
 extern "C" fn store(start: u64, len: u64, caller: u64) {
     let bytes = bytes_at(start, len);
-    let poison = Poison::on(&bytes);
-    let is_read = !matches!(poison.worst, 0 | RED_ZONE) && atomics::is_update(caller);
-    if is_read { update(start, len, caller) } else { store_bytes(&bytes, poison, caller) }
+    let poison = if shadow::is_clean(start, len) { None } else { Some(Poison::on(&bytes)) };
+    let has_checkers = poison.is_some_and(|it| !matches!(it.worst, 0 | RED_ZONE));
+    if (has_checkers || checker::is_recording()) && locked::is_update(caller) {
+        return atomic(start, len, caller, [true, true]);
+    }
+    checker::record(start, len, caller, Mode::Write);
+    poison.inspect(|&poison| store_bytes(&bytes, poison, caller));
 }
 
-/// Takes in an atomic update, which is a load and a store in one.
-pub(crate) fn update(start: u64, len: u64, caller: u64) {
+/// Takes in an atomic access, which `loads`, or `stores`, or does both in one.
+pub(crate) fn atomic(start: u64, len: u64, caller: u64, [loads, stores]: [bool; 2]) {
+    checker::record(start, len, caller, if stores { Mode::AtomicWrite } else { Mode::AtomicRead });
     let bytes = bytes_at(start, len);
     let poison = Poison::on(&bytes);
-    if !matches!(poison.worst, 0 | RED_ZONE) && load_bytes(&bytes, poison, caller) {
+    if !stores {
+        load_bytes(&bytes, poison, caller);
+    } else if loads && !matches!(poison.worst, 0 | RED_ZONE) && load_bytes(&bytes, poison, caller) {
         // The checker is not told of this store, which it would take for that of a bit-field.
         shadow::memory().unpoison(&bytes, |shadow| shadow < WATCHED || poison.worst < WATCHED);
     } else {
@@ -116,6 +126,7 @@ pub(crate) fn update(start: u64, len: u64, caller: u64) {
 /// The hook is not told which of them `edge` is, so only that one byte can be a finding.
 extern "C" fn load_edge(edge: u64, len: u64, caller: u64) {
     let is_all_poisoned = |start| Poison::on(&bytes_at(start, len)).count == len;
+    checker::record(edge, 1, caller, Mode::Read);
     let byte = bytes_at(edge, 1);
     let poison = Poison::on(&byte);
     if poison.worst != UNWRITTEN || [edge, edge + 1 - len].into_iter().any(is_all_poisoned) {
@@ -135,6 +146,7 @@ extern "C" fn store_edge(edge: u64, len: u64, caller: u64) {
 /// Takes in a store of a block. `caller` is zero if no instruction of the user's makes it.
 #[inline]
 pub(crate) fn store_block(start: u64, len: u64, caller: u64) {
+    checker::record(start, len, caller, Mode::Write);
     let bytes = bytes_at(start, len);
     store_bytes(&bytes, Poison::on(&bytes), caller);
 }
@@ -149,6 +161,7 @@ pub(crate) struct Source {
 /// Takes in the reading half of a block copy.
 #[inline]
 pub(crate) fn copy_from(source: &Range<u64>, caller: u64) -> Source {
+    checker::record(source.start, source.end - source.start, caller, Mode::Read);
     let poison = Poison::on(source);
     let is_unwritten = poison == Poison { worst: UNWRITTEN, count: source.end - source.start };
     let is_finding = match poison.worst {
@@ -205,7 +218,66 @@ macro_rules! hooks {
 
 pub(crate) use hooks;
 
+/// Defines hooks for every aligned access of `$len` bytes, all of whose shadow bytes are one `$shadow`.
+/// If that is zero they return at once, unless races are looked for.
+macro_rules! aligned {
+    ($load:ident, $store:ident; $($loading:ident $storing:ident $len:literal $shadow:literal;)*) => {$(
+        $crate::access::aligned!($loading $len $shadow => $load, Read);
+        $crate::access::aligned!($storing $len $shadow => $store, Write);
+    )*};
+    ($name:ident $len:literal $shadow:literal => $body:ident, $mode:ident) => {
+        #[unsafe(naked)]
+        #[unsafe(no_mangle)]
+        extern "C" fn $name() {
+            use offsim_linux::mailbox::Mailbox;
+            std::arch::naked_asm!(
+                // The top bits are dropped, so that a wild pointer faults in the program's own code.
+                "mov rax, rdi",
+                "shl rax, 17",
+                "shr rax, 20",
+                "mov esi, {len}",
+                "mov rdx, [rsp]",
+                concat!("cmp ", $shadow, " ptr [rax + {shadow}], 0"),
+                "jne {body}",
+                "mov eax, {watched}",
+                "mov ecx, {mode}",
+                "cmp byte ptr [rax], 0",
+                "jne {watch}",
+                "ret",
+                shadow = const offsim_linux::asan::SHADOW.start,
+                watched = const Mailbox::ADDRESS + std::mem::offset_of!(Mailbox, watched) as u64,
+                mode = const offsim_domain::check::shadow::Mode::$mode as u8,
+                len = const $len,
+                body = sym $body,
+                watch = sym $crate::checker::watch,
+            )
+        }
+    };
+}
+
+pub(crate) use aligned;
+
+/// Takes in a store that is known to be no atomic update.
+pub(crate) extern "C" fn store_exactly(start: u64, len: u64, caller: u64) {
+    if shadow::is_clean(start, len) {
+        checker::record(start, len, caller, Mode::Write);
+    } else {
+        store_block(start, len, caller);
+    }
+}
+
+// In a build for races, clang's kernels call these for every access.
+aligned! { load, store_exactly;
+    __asan_load1_noabort __asan_store1_noabort 1 "byte";
+    __asan_load2_noabort __asan_store2_noabort 2 "byte";
+    __asan_load4_noabort __asan_store4_noabort 4 "byte";
+    __asan_load8_noabort __asan_store8_noabort 8 "byte";
+    __asan_load16_noabort __asan_store16_noabort 16 "word";
+}
+
 hooks! {
+    __asan_loadN_noabort: "mov rdx, [rsp]" => load;
+    __asan_storeN_noabort: "mov rdx, [rsp]" => store_exactly;
     __asan_report_load1_noabort: "mov esi, 1", "mov rdx, [rsp]" => load;
     __asan_report_load2_noabort: "mov esi, 2", "mov rdx, [rsp]" => load;
     __asan_report_load4_noabort: "mov esi, 4", "mov rdx, [rsp]" => load;

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use offsim_domain::check::shadow::Usage;
 use offsim_linux::asan::{GRANULE, HEAP_END, granules};
+use offsim_ports::hooks::Event;
 
 use crate::checker;
 use crate::next::Next;
@@ -132,6 +133,7 @@ fn with_end(len: usize, allocate: impl FnOnce(usize) -> Block) -> Block {
     if !block.is_null() && !MISSES_FREES.load(Relaxed) {
         let end = block as u64 + len as u64;
         shadow::note_end(end, HEAP_END | (end.wrapping_neg() % GRANULE) as u8);
+        checker::announce_if_watched(&Event::Allocated { start: block as u64, len: len as u64 });
     }
     block
 }

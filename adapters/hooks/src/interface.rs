@@ -1,6 +1,6 @@
-//! The rest of AddressSanitizer's functions, which serve checks that offsim does not make.
+//! The rest of AddressSanitizer's and ThreadSanitizer's functions, which serve checks that offsim does not make.
 //!
-//! Compiled code calls some. Libraries call the public ones when they see that AddressSanitizer is
+//! Compiled code calls some. Libraries call the public ones when they see that a sanitizer is
 //! on. Each answers as that sanitizer does when nothing is poisoned and nothing has gone wrong.
 
 use std::ffi::c_void;
@@ -42,6 +42,18 @@ returning! { 0:
     __sanitizer_print_stack_trace __sanitizer_purge_allocator __sanitizer_sandbox_on_notify
     __sanitizer_set_death_callback __sanitizer_set_report_fd __sanitizer_set_report_path
     __sanitizer_start_switch_fiber
+
+    __tsan_acquire __tsan_create_fiber __tsan_destroy_fiber __tsan_get_current_fiber
+    __tsan_ignore_thread_begin __tsan_ignore_thread_end __tsan_init __tsan_mutex_create
+    __tsan_mutex_destroy __tsan_mutex_post_divert __tsan_mutex_post_lock __tsan_mutex_post_signal
+    __tsan_mutex_post_unlock __tsan_mutex_pre_divert __tsan_mutex_pre_lock __tsan_mutex_pre_signal
+    __tsan_mutex_pre_unlock __tsan_release __tsan_set_fiber_name __tsan_switch_to_fiber
+
+    AnnotateBenignRace AnnotateBenignRaceSized AnnotateEnableRaceDetection AnnotateHappensAfter
+    AnnotateHappensBefore AnnotateIgnoreReadsBegin AnnotateIgnoreReadsEnd AnnotateIgnoreSyncBegin
+    AnnotateIgnoreSyncEnd AnnotateIgnoreWritesBegin AnnotateIgnoreWritesEnd AnnotateNewMemory
+    AnnotateRWLockAcquired AnnotateRWLockCreate AnnotateRWLockCreateStatic AnnotateRWLockDestroy
+    AnnotateRWLockReleased AnnotateThreadName
 }
 
 returning! { 1:

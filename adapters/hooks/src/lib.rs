@@ -26,6 +26,8 @@ mod gcc;
 mod globals;
 mod heap;
 mod interface;
+mod locked;
+mod marks;
 mod next;
 mod replace;
 mod shadow;

@@ -4,7 +4,9 @@ use std::ops::Range;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 
-use offsim_linux::asan::{GRANULE, RED_ZONE, ShadowMemory, granules, has_mask, mask_of};
+use offsim_linux::asan::{
+    GRANULE, RED_ZONE, ShadowMemory, TRACED, granules, has_mask, mask_of, untraced,
+};
 use offsim_linux::process::exit_immediately;
 
 /// The status with which `offsim` itself ends when it cannot run a program.
@@ -38,6 +40,12 @@ pub(crate) fn bytes_at(start: u64, len: u64) -> Range<u64> {
     start..start.saturating_add(len)
 }
 
+/// Whether the `len` bytes from `start` lie in one granule that is traced, and has no other poison.
+#[inline]
+pub(crate) fn is_clean(start: u64, len: u64) -> bool {
+    len <= GRANULE - start % GRANULE && memory().byte(start / GRANULE).load(Relaxed) == TRACED
+}
+
 /// The checker's poison on some bytes.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Poison {
@@ -67,7 +75,7 @@ impl Poison {
 pub(crate) fn poison(bytes: &Range<u64>, shadow: u8) {
     let memory = memory();
     for granule in granules(bytes) {
-        match memory.byte(granule).load(Relaxed) {
+        match untraced(memory.byte(granule).load(Relaxed)) {
             0 => memory.mask(granule).store(mask_of(granule, bytes), Relaxed),
             old if has_mask(old) && old != RED_ZONE => {
                 memory.mask(granule).fetch_or(mask_of(granule, bytes), Relaxed);

@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::{atomics, checker, heap, replace, shadow, stack, writers};
+use crate::{checker, heap, locked, replace, shadow, stack, writers};
 
 /// The constructor of each instrumented source file calls this.
 #[unsafe(no_mangle)]
@@ -21,7 +21,7 @@ extern "C" fn __asan_init() {
         heap::MISSES_FREES.store(!is_in_front, Relaxed);
         is_in_front
     });
-    atomics::forget();
+    locked::forget();
     checker::connect(sees_free);
 }
 

@@ -17,6 +17,7 @@ use std::ops::Range;
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 
+use crate::mailbox::Mailbox;
 use crate::mapping::{Mapping, USER_ADDRESS_END, is_mapped};
 
 /// The number of bytes that share a shadow byte.
@@ -41,6 +42,10 @@ pub const WATCHED: u8 = 0xE3;
 /// The whole granule lies outside a buffer. Here the mask has the bytes that no access has touched.
 pub const RED_ZONE: u8 = 0xE4;
 
+/// Makes instrumented code call a hook, and means nothing else. The low three bits are the shadow
+/// byte that the granule would otherwise have.
+pub const TRACED: u8 = 0xD8;
+
 // The shadow bytes that tell where an object ends. From 1 to 7, a shadow byte is the number of the
 // granule's bytes that still belong to an object.
 
@@ -57,6 +62,18 @@ const STACK_GAPS: [u8; 2] = [0xF2, 0xF3];
 #[inline]
 pub fn has_mask(shadow: u8) -> bool {
     (UNWRITTEN..=RED_ZONE).contains(&shadow)
+}
+
+/// What a shadow byte would be if its granule were not [`TRACED`].
+#[inline]
+pub fn untraced(shadow: u8) -> u8 {
+    if shadow & !7 == TRACED { shadow & 7 } else { shadow }
+}
+
+/// The reverse of [`untraced`]. Other poison makes code call a hook anyway, and stays as it is.
+#[inline]
+pub fn traced(shadow: u8) -> u8 {
+    if shadow <= 7 { shadow | TRACED } else { shadow }
 }
 
 /// Whether the shadow byte says that no variable has the granule at present.
@@ -166,7 +183,7 @@ impl ShadowMemory {
         word
     }
 
-    /// Those of `granules` that are poisoned, each with its shadow byte.
+    /// Those of `granules` that are poisoned, each with its [`untraced`] shadow byte.
     #[inline]
     pub fn poisoned(self, mut granules: Range<u64>) -> impl Iterator<Item = (u64, u8)> {
         std::iter::from_fn(move || {
@@ -178,7 +195,7 @@ impl ShadowMemory {
                     granules.start += 8;
                 }
                 let granule = granules.next()?;
-                if let shadow @ 1.. = self.byte(granule).load(Relaxed) {
+                if let shadow @ 1.. = untraced(self.byte(granule).load(Relaxed)) {
                     return Some((granule, shadow));
                 }
             }
@@ -191,20 +208,30 @@ impl ShadowMemory {
         self.poisoned(granules).for_each(|(granule, _)| self.byte(granule).store(0, Relaxed));
     }
 
+    /// The words by which this process and its checker speak about a kernel.
+    #[inline]
+    #[expect(clippy::unused_self, reason = "it is the proof that the mailbox is mapped")]
+    pub fn mailbox(self) -> &'static Mailbox {
+        // SAFETY: the address is aligned, and lies in a plane that is mapped until the process ends. It
+        // describes no memory of the program's. Any bytes are a valid mailbox.
+        unsafe { &*(Mailbox::ADDRESS as *const Mailbox) }
+    }
+
     /// Unpoisons `bytes` in each granule that has a mask, and whose shadow byte `is_wanted`.
     #[inline]
     pub fn unpoison(self, bytes: &Range<u64>, is_wanted: impl Fn(u8) -> bool) {
         let is_wanted = |&(_, shadow): &(u64, u8)| has_mask(shadow) && is_wanted(shadow);
         for (granule, _) in self.poisoned(granules(bytes)).filter(is_wanted) {
+            let clean = if self.mailbox().is_traced() { TRACED } else { 0 };
             let (shadow, mask, bits) =
                 (self.byte(granule), self.mask(granule), mask_of(granule, bytes));
             if bits == u8::MAX {
                 mask.store(0, Relaxed);
-                shadow.store(0, Relaxed);
+                shadow.store(clean, Relaxed);
             } else if mask.fetch_and(!bits, SeqCst) & !bits == 0 {
                 // The checker may be poisoning another byte of the granule. It sets the mask first,
                 // so either this thread sees that mask, or the checker's shadow byte comes last.
-                let previous = shadow.swap(0, SeqCst);
+                let previous = shadow.swap(clean, SeqCst);
                 if mask.load(SeqCst) != 0 {
                     shadow.fetch_max(previous, SeqCst);
                 }
@@ -251,14 +278,6 @@ fn locate(address: u64, len: usize) -> Option<(Range<u64>, u64)> {
     let plane = [SHADOW, BYTE_MASKS].into_iter().find(has_all)?;
     let first = address - plane.start;
     Some((plane, first))
-}
-
-/// Whether a function's `code` starts with the empty instruction that `-fpatchable-function-entry=1`
-/// puts there. `offsim cc --check` marks the functions that it has instrumented in this way.
-pub fn starts_with_nop(code: &[u8]) -> bool {
-    const ENDBR64: &[u8] = &[0xF3, 0x0F, 0x1E, 0xFA];
-    const NOP: u8 = 0x90;
-    code.strip_prefix(ENDBR64).unwrap_or(code).first() == Some(&NOP)
 }
 
 #[cfg(test)]

@@ -50,13 +50,17 @@ macro_rules! before_main {
 
 /// Exports the variadic C function `$name`, whose arguments are all integers or pointers. It calls
 /// `$body`, an `unsafe extern "C" fn(Arguments)`, with its [`Arguments`](crate::call::Arguments).
+/// With `fn` before the name, the function is not exported.
 #[macro_export]
 macro_rules! variadic {
     ($name:ident => $body:path) => {
+        $crate::variadic!(#[unsafe(no_mangle)] fn $name => $body);
+    };
+    ($(#[$attribute:meta])* fn $name:ident => $body:path) => {
         const _: unsafe extern "C" fn($crate::call::Arguments) = $body;
 
         #[unsafe(naked)]
-        #[unsafe(no_mangle)]
+        $(#[$attribute])*
         unsafe extern "C" fn $name() {
             std::arch::naked_asm!(
                 ".cfi_startproc",

@@ -21,6 +21,7 @@ const DT_RELA: u64 = 7;
 const DT_RELASZ: u64 = 8;
 const DT_JMPREL: u64 = 23;
 const DT_GNU_HASH: u64 = 0x6FFF_FEF5;
+const DT_VERSYM: u64 = 0x6FFF_FFF0;
 /// The relocations that store a function's plain address: `R_X86_64_GLOB_DAT` and `_JUMP_SLOT`.
 const BINDINGS: [u32; 2] = [6, 7];
 
@@ -33,13 +34,14 @@ pub struct Definition {
     pub module: usize,
 }
 
-/// The first definition of `name` in load order. Unlike `dlsym`, it never gives the stub through
+/// The first definition of `name` in load order, in its default version. Unlike `dlsym`, it never gives the stub through
 /// which an executable calls the function.
 pub fn definition(name: &CStr) -> Option<Definition> {
     let mut places = 0..;
     modules::find_map(|module| {
         let place = places.next()?;
-        let symbol = Tables::of(module)?.definitions(name).next()?;
+        let tables = Tables::of(module)?;
+        let symbol = tables.definitions(name).min_by_key(|it| tables.is_old_version(it))?;
         let mut address = module.base().wrapping_add(symbol.st_value);
         if is_indirect(symbol) {
             // SAFETY: such a symbol's value is a function with no parameters, which the loader calls
@@ -48,6 +50,16 @@ pub fn definition(name: &CStr) -> Option<Definition> {
         }
         Some(Definition { address, module: place })
     })
+}
+
+/// Whether `module` exports `name`.
+pub fn defines(module: Module<'_>, name: &CStr) -> bool {
+    Tables::of(module).is_some_and(|tables| tables.definitions(name).next().is_some())
+}
+
+/// Whether `module` calls `name` by way of the loader.
+pub fn calls(module: Module<'_>, name: &CStr) -> bool {
+    Tables::of(module).is_some_and(|tables| tables.bindings(name).next().is_some())
 }
 
 /// Whether the symbol is an `STT_GNU_IFUNC`: a function that returns the function which is meant.
@@ -63,6 +75,19 @@ fn is_indirect(symbol: &Elf64_Sym) -> bool {
 /// `replacement` has the type and the meaning of `name`, and is never unloaded. No other thread
 /// calls this function meanwhile.
 pub unsafe fn redirect(name: &CStr, replacement: u64) -> io::Result<()> {
+    // SAFETY: the conditions are the same, and no module gets another function.
+    unsafe { redirect_some(name, replacement, |_| replacement) }
+}
+
+/// Does as [`redirect`], but each module that is loaded now calls the function that `choose` gives.
+///
+/// # Safety
+/// The conditions of `redirect` hold for each of those functions.
+pub(crate) unsafe fn redirect_some(
+    name: &CStr,
+    replacement: u64,
+    choose: impl Fn(Module<'_>) -> u64,
+) -> io::Result<()> {
     let mut is_defined = false;
     let failure = modules::find_map(|module| {
         let tables = Tables::of(module)?;
@@ -76,7 +101,7 @@ pub unsafe fn redirect(name: &CStr, replacement: u64) -> io::Result<()> {
                     replacement.wrapping_sub(module.base()),
                 )
             });
-        let slots = tables.bindings(name).map(|slot| (slot, replacement));
+        let slots = tables.bindings(name).map(|slot| (slot, choose(module)));
         values.chain(slots).find_map(|(address, value)| {
             // SAFETY: the word only says where calls of `name` go, and the caller has promised that
             // they may go to `replacement`, and that no other thread changes protections.
@@ -163,6 +188,14 @@ impl<'a> Tables<'a> {
     fn definitions(self, name: &'a CStr) -> impl Iterator<Item = &'a Elf64_Sym> {
         let symbols = self.candidates(name).filter_map(move |it| self.symbol_named(it, name));
         symbols.filter(|symbol| symbol.st_shndx != 0)
+    }
+
+    /// Whether `symbol`, which is in this module's table, is only for programs that were linked long ago.
+    fn is_old_version(self, symbol: &Elf64_Sym) -> bool {
+        const HIDDEN: u16 = 0x8000;
+        let index = (std::ptr::from_ref(symbol).addr() - self.symbols.addr()) / size_of_val(symbol);
+        // SAFETY: the table of versions has an entry for each symbol.
+        self.table::<u16>(DT_VERSYM).is_some_and(|it| unsafe { *it.add(index) } & HIDDEN != 0)
     }
 
     /// The indices of the symbols that may have this name, according to the hash table.

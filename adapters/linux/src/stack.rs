@@ -1,5 +1,6 @@
 //! The calling thread's stack: the calls that are on it, and the addresses that it may use.
 
+use std::cell::Cell;
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::ops::Range;
@@ -95,6 +96,25 @@ fn return_addresses(buffer: &mut [*mut c_void]) -> impl Iterator<Item = u64> {
     // SAFETY: `backtrace` writes at most `capacity` pointers, which `buffer` can hold.
     let len = unsafe { libc::backtrace(buffer.as_mut_ptr(), capacity) };
     buffer.iter().take(len.cast_unsigned() as usize).map(|address| address.addr() as u64)
+}
+
+/// The stack pointer. The frames of all that the caller goes on to call lie below it.
+#[inline(always)]
+#[expect(clippy::inline_always, reason = "a frame of its own would lie lower than the caller's")]
+pub fn stack_pointer() -> u64 {
+    let pointer;
+    // SAFETY: the instruction only copies a register.
+    unsafe { std::arch::asm!("mov {}, rsp", out(reg) pointer, options(nomem, nostack)) };
+    pointer
+}
+
+/// The part of this thread's stack that lies below `top`. A thread's first call is slow, and allocates.
+pub fn stack_below(top: u64) -> Range<u64> {
+    thread_local!(static LOWEST: Cell<u64> = const { Cell::new(0) });
+    if LOWEST.get() == 0 {
+        LOWEST.set(thread_stack().map_or(u64::MAX, |stack| stack.start));
+    }
+    LOWEST.get().min(top)..top
 }
 
 /// The addresses that this thread's stack may use, unless the system cannot say. It is slow on the

@@ -98,8 +98,11 @@ pub fn set_name(name: &CStr) {
 /// call.
 #[inline]
 pub fn current_handle() -> u64 {
-    // SAFETY: the call only reads the thread pointer, which every thread has.
-    unsafe { libc::pthread_self() }
+    let handle;
+    // SAFETY: the instruction only reads the thread pointer, which every thread has. That is also what
+    // `pthread_self` gives.
+    unsafe { std::arch::asm!("mov {}, fs:0", out(reg) handle, options(nostack, pure, readonly)) };
+    handle
 }
 
 /// Lets the calling thread release its stack when it ends.

@@ -5,12 +5,13 @@ use std::ffi::OsStr;
 use offsim_domain::openmp::Kernel;
 use offsim_domain::plan::Passing;
 use offsim_domain::wire::{Failure, Words};
+use offsim_openmp_shared::listeners;
 use offsim_runtime_host::openmp::DeviceIdentity;
 use offsim_runtime_sink::{Kernels, call_with_words, stdio};
 use smallvec::SmallVec;
 
-use crate::libomp::DeviceThreads;
-use crate::{identity, indirect, kernel_accesses};
+use crate::libomp::{self, DeviceThreads};
+use crate::{identity, indirect};
 
 /// The name by which a backend starts this library as a device's program.
 pub(crate) const SINK_NAME: &str = "omptarget";
@@ -46,10 +47,9 @@ impl Kernels for OpenMpKernels {
             indirect::define(words.map(u64::from_ne_bytes));
             return Ok(());
         }
-        kernel_accesses::before_kernel();
         // SAFETY: the call comes from this library's host side, which found the function in an
         // image and passes the arguments that the compiler listed for it, in that compiler's way.
-        let kernel = || unsafe { call_kernel(&call) };
+        let kernel = || listeners::run_kernel(libomp::wrap, || unsafe { call_kernel(&call) });
         match &self.threads {
             Some(threads) if call.thread_limit != 0 => {
                 threads.with_limit(call.thread_limit, kernel);

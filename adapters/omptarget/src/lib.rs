@@ -39,4 +39,4 @@ mod streams;
 mod strided;
 mod unified;
 
-use offsim_openmp_shared::{activity, diagnostics, identity, kernel_accesses, problem};
+use offsim_openmp_shared::{activity, diagnostics, identity, problem};

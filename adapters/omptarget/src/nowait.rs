@@ -10,6 +10,7 @@ use std::ptr::null;
 use std::sync::LazyLock;
 use std::thread::{Builder, JoinHandle};
 
+use offsim_openmp_shared::tasking;
 use offsim_runtime_host::openmp::Action;
 
 use crate::abi::{Ident, MapArrays, MapType, Mapper, c_array};
@@ -17,7 +18,6 @@ use crate::diagnostics::setting;
 use crate::directive::{Directive, device_number, find_device};
 use crate::libomp::TaskHandles;
 use crate::problem::Problem;
-use crate::runtime::Runtime;
 use crate::{fatal, start};
 
 /// Copying fewer bytes takes less time than starting a thread.
@@ -35,25 +35,19 @@ pub(crate) enum Waiting {
     Nowait,
 }
 
-/// Starts the directive in the background if that is worth while, or runs it in its turn if work is
-/// being reordered. The result says whether either was done.
+/// Starts the directive in the background if that is worth while, and says whether it has.
 ///
 /// # Safety
 /// `directive` is a [valid directive](Directive).
 pub(crate) unsafe fn defer(directive: &Directive<'_>) -> bool {
     let Some(library) = start::library() else { return false };
-    // Finding the device also starts it, which would otherwise take up the first task's turn.
     let has_device = || matches!(find_device(library, directive.device), Ok(Some(_)));
     let runtime = &library.runtime;
-    if runtime.is_reordering() {
-        // SAFETY: the directive is valid, and is run before this call returns.
-        return has_device()
-            && unsafe { runtime.run_task(identity(runtime, directive), || directive.run()) };
-    }
     // SAFETY: the directive is valid, so its arrays have `count` items.
     let is_worth_a_thread = unsafe { can_detach(directive) };
-    // A tool must hear of a construct on the thread of the construct's task.
-    if !is_worth_a_thread || !has_device() || library.observers.are_on() {
+    // A tool or a monitor must hear of a construct on the thread of the construct's task.
+    let is_followed = library.observers.are_on() || tasking::monitor().is_some();
+    if !is_worth_a_thread || is_followed || !has_device() {
         return false;
     }
     let Some(handle) = TaskHandles::get().and_then(TaskHandles::of_current_task) else {
@@ -83,34 +77,6 @@ unsafe fn can_detach(&Directive { action, count, arrays, .. }: &Directive<'_>) -
     // Items of these kinds point into the caller's stack frame, or are answered there.
     let transient = MapType::PRIVATE | MapType::NON_CONTIG | MapType::RETURN_PARAM;
     is_long && !types.iter().any(|map_type| map_type.intersects(transient))
-}
-
-/// Words that tell a directive from others. They have no address or path, since those differ
-/// between runs.
-///
-/// # Safety
-/// The directive's arrays have `count` items.
-#[cold]
-unsafe fn identity(runtime: &Runtime, directive: &Directive<'_>) -> Vec<u64> {
-    let kind = match directive.action {
-        Action::Enter => 0,
-        Action::Exit => 1,
-        Action::Update => 2,
-        Action::Launch(_) => 3,
-    };
-    let mut words = vec![kind, directive.location(runtime).map_or(0, |place| place.line.into())];
-    for index in 0..directive.count {
-        // SAFETY: the arrays have `count` items, and `index` is below that.
-        let (item, _) = unsafe { directive.arrays.item(index) };
-        let detail = match item.map_type {
-            // The bytes above a small value are whatever the stack held.
-            it if it.contains(MapType::LITERAL) => item.base.addr() & 0xFF,
-            it if it.intersects(MapType::PTR_AND_OBJ | MapType::NON_CONTIG | MapType::ATTACH) => 0,
-            _ => item.begin.addr().wrapping_sub(item.base.addr()),
-        };
-        words.extend([item.map_type.bits(), item.size.cast_unsigned(), detail as u64]);
-    }
-    words
 }
 
 /// Clears `handle` if its work is over. A thread that has asked in vain too often waits for that.

@@ -9,6 +9,7 @@ use offsim_backend::simulator::{Config, Placement, handle_host_faults};
 use offsim_check::Checker;
 use offsim_domain::{Address, HostAddr};
 use offsim_linux::modules;
+use offsim_openmp_shared::{shape, tasking};
 use offsim_ports::SinkProgram;
 use offsim_profile::{Profiler, Trace};
 use offsim_runtime_host::{Observers, Platform, get_or_race};
@@ -30,11 +31,20 @@ pub(crate) fn library() -> Option<&'static Library> {
 
 /// The code that is calling one of OpenMP's routines now.
 pub(crate) fn caller() -> Caller {
-    identity::get().map_or_else(|| Caller::Host(&on_host().runtime), Caller::Kernel)
+    identity::get().map_or_else(
+        || Caller::Host(&LIBRARY.get().unwrap_or_else(on_host).runtime),
+        Caller::Kernel,
+    )
 }
 
 fn on_host() -> &'static Library {
-    get_or_race(&LIBRARY, || new_library().unwrap_or_else(|problem| fatal::abort(&problem)))
+    let library = get_or_race(&LIBRARY, || new_library().unwrap_or_else(|it| fatal::abort(&it)));
+    tasking::start_on_host(
+        library.checker.as_deref(),
+        library.runtime.reordering_seed(),
+        libomp::wrap,
+    );
+    library
 }
 
 #[cold]
@@ -47,6 +57,7 @@ fn new_library() -> Result<Library, Problem> {
     unsafe { options.set_placement(placement) };
     let port = offsim_backend::open(&options).map_err(Problem::new)?;
     let is_unified_wanted = Config::is_unified_wanted().map_err(Problem::new)?;
+    shape::check().map_err(Problem::new)?;
     let checker = Checker::new(None).map_err(Problem::new)?;
     let trace = Trace::from_env(|| {
         let microseconds = |text: &str| text.parse().ok();

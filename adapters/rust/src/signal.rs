@@ -67,7 +67,7 @@ impl<R: Pod + Send> Signal<R> {
         let (completion, overhead) =
             queue(Span::of(&*record.result)).map_err(|error| error.in_offload(place))?;
         let counters = Arc::clone(&stream.device.counters);
-        completion.on_completion(move |outcome| {
+        completion.on_end(move |outcome| {
             if let Ok(moved) = outcome {
                 counters.add(*moved, overhead);
             }

@@ -4,21 +4,14 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::kind::Kind;
+use super::conflict::{Cause, Conflict, Race, Storage};
+use super::frame::Frame;
+use super::kind::{Kind, Severity};
 use crate::fortran::Bounds;
 use crate::source::{Directive, Model, Variable};
 
 /// The size of the largest struct that a call passes in registers. Larger ones are copied as blocks.
 pub const STRUCT_IN_REGISTERS: usize = 16;
-
-/// An instruction.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Frame {
-    /// The path of the executable or library that has the instruction.
-    pub module: String,
-    /// The address that one of the instruction's bytes has in that file.
-    pub address: u64,
-}
 
 /// A load or a store.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -138,6 +131,8 @@ pub struct Finding {
     pub crash: Option<Crash>,
     /// The details of a [`Kind::HostCall`].
     pub callee: Option<Callee>,
+    /// The details of a [`Kind::MissingWait`] or a [`Kind::Race`].
+    pub conflict: Option<Box<Conflict>>,
 }
 
 impl Finding {
@@ -172,6 +167,21 @@ impl Finding {
             copied_from: None,
             crash: None,
             callee: None,
+            conflict: None,
+        }
+    }
+
+    /// How bad the finding is. A race that can change no value is only a warning.
+    pub fn severity(&self) -> Severity {
+        let is_harmless = self.race().is_some_and(|race| race.is_same_value);
+        if is_harmless { Severity::Warning } else { Severity::of(self.kind) }
+    }
+
+    /// The details of a [`Kind::Race`].
+    pub fn race(&self) -> Option<&Race> {
+        match &self.conflict.as_ref()?.cause {
+            Cause::Race(race) => Some(race),
+            Cause::Wait(_) => None,
         }
     }
 
@@ -182,7 +192,8 @@ impl Finding {
 
     /// The directive beside which an edit would most likely go.
     pub(super) fn nearest_directive(&self) -> Option<&Directive> {
-        self.during.as_ref().or(self.kernels.first()).or(self.mapped.as_ref())
+        let earlier = self.conflict.as_ref().and_then(|it| it.earlier_directive.as_ref());
+        self.during.as_ref().or(earlier).or(self.kernels.first()).or(self.mapped.as_ref())
     }
 
     /// Every path of an executable or a library that the finding has.
@@ -197,7 +208,15 @@ impl Finding {
             &mut self.routine_write,
             &mut self.host_write,
         ];
-        let frames = stacks.into_iter().flatten().chain(callee).map(|frame| &mut frame.module);
+        let of_conflict = self.conflict.iter_mut().flat_map(|conflict| {
+            let global = match &mut conflict.cause {
+                Cause::Race(Race { storage: Storage::Global(frame), .. }) => Some(frame),
+                _ => None,
+            };
+            conflict.earlier_frames.iter_mut().chain(global)
+        });
+        let frames = stacks.into_iter().flatten().chain(callee).chain(of_conflict);
+        let frames = frames.map(|frame| &mut frame.module);
         frames.chain(self.variable.as_mut().and_then(|variable| variable.module.as_mut()))
     }
 }

@@ -14,6 +14,9 @@ use crate::source::{Directive, Language, Model, Verb};
 impl Finding {
     /// What would mend the bug, as far as that can be known.
     pub fn help(&self, names: &Names) -> String {
+        if let Some(help) = self.help_of_conflict(names) {
+            return help;
+        }
         let directives = [&self.during, &self.mapped];
         if directives.into_iter().flatten().any(|directive| directive.verb == Verb::Offload) {
             return self.help_of_offload().to_owned();
@@ -162,7 +165,7 @@ impl Finding {
             Kind::Crash if self.crash.is_some_and(|it| it.is_stack_overflow) => {
                 "does the kernel have large local arrays, or recursion that does not end?"
             }
-            Kind::Crash => "",
+            Kind::Crash | Kind::MissingWait | Kind::Race => "",
         };
         help.into()
     }

@@ -52,6 +52,8 @@ kinds! {
     FreedWhileMapped "freed-while-mapped" "Host memory was freed, and its mapping was used later."
     HostCall "host-call" "A kernel called the host's address of a function."
     Crash "crash" "A kernel, or a map's copy, died for a reason that no other kind explains."
+    MissingWait "missing-wait" "Two operations use the same bytes, one writes, and no wait orders them."
+    Race "race" "Two threads of a kernel use the same bytes, one writes, and nothing orders them."
 }
 
 impl fmt::Display for Kind {
@@ -71,7 +73,7 @@ pub enum Severity {
 }
 
 impl Severity {
-    /// A leak is a warning, and every other kind is an error.
+    /// The worst that a finding of this kind can be: a warning for a leak, and otherwise an error.
     pub fn of(kind: Kind) -> Self {
         if kind == Kind::Leak { Self::Warning } else { Self::Error }
     }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Finding, Frame, Remark};
+use super::{Directive, Finding, Frame, Gap, Remark};
 
 /// One line of a process's log, in JSON. Findings are numbered from 0, in the log's order.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -62,6 +62,8 @@ pub enum Entry {
     Launched,
     /// The check of this process is limited.
     Remark(Remark),
+    /// The search for races in one region was limited.
+    Gap(Directive, Gap),
     /// The process has stopped a device in the normal way, and has looked for leaks on it.
     Ended,
 }

@@ -75,6 +75,7 @@ impl Finding {
                 format!("{variable} was freed while it was mapped, and {later}")
             }
             Kind::HostCall => self.message_of_call(names, &variable),
+            Kind::MissingWait | Kind::Race => self.message_of_conflict(&element),
             Kind::Crash => self.message_of_crash(&variable, &element),
         }
     }

@@ -4,8 +4,12 @@
 
 mod bits;
 mod coherence;
+mod conflict;
+mod conflict_wording;
 mod finding;
+mod frame;
 mod help;
+mod kernel_report;
 mod kind;
 mod log;
 mod message;
@@ -18,7 +22,12 @@ mod wording_tests;
 
 pub use self::bits::Bits;
 pub use self::coherence::{Coherence, Reading, Side, Snapshot};
-pub use self::finding::{Alias, Basis, Callee, Crash, Finding, Frame, STRUCT_IN_REGISTERS, Touch};
+pub use self::conflict::{
+    Act, Cause, Conflict, Iteration, Parties, Pattern, Race, Remedy, Storage,
+};
+pub use self::finding::{Alias, Basis, Callee, Crash, Finding, STRUCT_IN_REGISTERS, Touch};
+pub use self::frame::Frame;
+pub use self::kernel_report::{Accessed, Construct, Gap, Inquiry, KernelReport, RacingAccess};
 pub use self::kind::{Kind, Severity};
 pub use self::log::Entry;
 pub use self::names::Names;

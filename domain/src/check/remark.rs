@@ -31,6 +31,16 @@ pub enum Remark {
     UnwatchedGlobals,
     /// GCC was configured without offloading, so it has not said which globals are declared.
     NoTableOfGlobals,
+    /// A kernel was not built with `--check=races`.
+    NotBuiltForRaces,
+    /// Work was asynchronous, and the accesses of its kernels or of the host were not instrumented.
+    OnlyCopiesOrdered,
+    /// A Fortran region was taken to have a `depend` clause, which its compiler may have dropped.
+    AssumedDependence,
+    /// There was more unordered work than the check can tell apart.
+    TooMuchUnordered,
+    /// Two kernels ran at once, so the accesses of neither are known.
+    KernelsOverlapped,
     /// The system did not let the checker read the program's memory.
     CannotReadHost,
     /// The process did not stop its devices as it exited, so nothing looked for leaks.
@@ -56,8 +66,9 @@ impl Remark {
     /// What the remark means for a report.
     pub fn effect(self) -> Effect {
         use Kind::{
-            Crash, DeviceAccess, FreedWhileMapped, HostAccess, HostCall, Leak, OutOfBounds,
-            OversizedSection, StaleDevice, StaleHost, Uninitialized, UseAfterUnmap,
+            Crash, DeviceAccess, FreedWhileMapped, HostAccess, HostCall, Leak, MissingWait,
+            OutOfBounds, OversizedSection, Race, StaleDevice, StaleHost, Uninitialized,
+            UseAfterUnmap,
         };
         match self {
             Self::OutOfGuards => Effect::Reduced(&[UseAfterUnmap, OutOfBounds]),
@@ -72,6 +83,7 @@ impl Remark {
                 FreedWhileMapped,
                 HostCall,
                 Crash,
+                Race,
             ]),
             Self::NotInstrumented | Self::NotOpenMp => Effect::Off(&[
                 OversizedSection,
@@ -79,14 +91,20 @@ impl Remark {
                 StaleDevice,
                 StaleHost,
                 FreedWhileMapped,
+                Race,
             ]),
+            Self::NotBuiltForRaces => Effect::Off(&[Race]),
+            Self::OnlyCopiesOrdered
+            | Self::AssumedDependence
+            | Self::TooMuchUnordered
+            | Self::KernelsOverlapped => Effect::Reduced(&[MissingWait]),
             Self::KernelsNotInstrumented => {
                 Effect::Reduced(&[OutOfBounds, Uninitialized, StaleDevice, FreedWhileMapped])
             }
             Self::OwnAllocator => {
                 Effect::Reduced(&[OversizedSection, Uninitialized, StaleHost, FreedWhileMapped])
             }
-            Self::UsesMpi => Effect::Reduced(&[Uninitialized, StaleDevice, StaleHost]),
+            Self::UsesMpi => Effect::Reduced(&[Uninitialized, StaleDevice, StaleHost, MissingWait]),
             Self::TranslatedUnlistedPointer | Self::UnwatchedGlobals => {
                 Effect::Reduced(&[HostAccess])
             }
@@ -113,11 +131,12 @@ impl Remark {
             }
             Self::NotInstrumented => {
                 "build with `offsim cc --check` or `offsim fc --check` to find stale and \
-                 uninitialized data, oversized sections, and overruns to the byte"
+                 uninitialized data, oversized sections, and overruns to the byte, and with \
+                 `--check=races` to find races too"
             }
             Self::NotOpenMp => {
-                "stale and uninitialized data, and oversized sections, are found only in OpenMP \
-                 programs"
+                "stale and uninitialized data, oversized sections and races are found only in OpenMP \
+                 and OpenACC programs"
             }
             Self::KernelsNotInstrumented => {
                 "some kernels were not built with `--check`, so their reads were not checked"
@@ -150,6 +169,22 @@ impl Remark {
             Self::NoTableOfGlobals => {
                 "the program's GCC was configured without offloading, and does not list declared \
                  globals, so a procedure on the device sees only their initial values"
+            }
+            Self::NotBuiltForRaces => "build with `--check=races` to find races within kernels",
+            Self::OnlyCopiesOrdered => {
+                "without a build for checking, only copies and the bytes that kernels change are \
+                 seen, and not what kernels read or what the host does"
+            }
+            Self::AssumedDependence => {
+                "gfortran drops the `depend` clauses of combined constructs, so each `target teams` \
+                 region that seemed to have none was taken to depend on everything"
+            }
+            Self::TooMuchUnordered => {
+                "more operations were pending at once than the check tells apart, so the oldest were \
+                 taken to be over"
+            }
+            Self::KernelsOverlapped => {
+                "kernels ran at the same time on one device, so their accesses could not be told apart"
             }
             Self::CannotReadHost => "the system did not let the checker read the program's memory",
             Self::NoNormalExit => "the process ended without stopping its devices",

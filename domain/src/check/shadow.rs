@@ -5,6 +5,8 @@
 
 use std::ffi::CStr;
 
+use serde::{Deserialize, Serialize};
+
 /// What new device memory is filled with, so that a store shows even if no hook sees it.
 pub const FILLER: u8 = 0xA5;
 
@@ -24,11 +26,54 @@ pub enum Usage {
     Move,
 }
 
+/// How an access can conflict with another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[repr(u8)]
+pub enum Mode {
+    /// An ordinary load.
+    Read,
+    /// An ordinary store.
+    Write,
+    /// An atomic load.
+    AtomicRead,
+    /// An atomic store or update.
+    AtomicWrite,
+}
+
+impl Mode {
+    /// Whether the access stores.
+    #[inline]
+    pub fn is_write(self) -> bool {
+        matches!(self, Self::Write | Self::AtomicWrite)
+    }
+
+    /// Whether the access is atomic.
+    #[inline]
+    pub fn is_atomic(self) -> bool {
+        matches!(self, Self::AtomicRead | Self::AtomicWrite)
+    }
+
+    /// The atomic access that does the same.
+    #[must_use]
+    pub fn atomic(self) -> Self {
+        if self.is_write() { Self::AtomicWrite } else { Self::AtomicRead }
+    }
+
+    /// Whether two such accesses of the same bytes need an order.
+    pub fn conflicts_with(self, other: Self) -> bool {
+        (self.is_write() || other.is_write()) && !(self.is_atomic() && other.is_atomic())
+    }
+
+    /// Whether this access conflicts with all that `earlier` does, so that it can stand for both.
+    pub fn covers(self, earlier: Self) -> bool {
+        self == earlier || self == Self::Write || earlier == Self::AtomicRead
+    }
+}
+
 /// The function of the runtime's that the hooks call. It gets an access's first address, its length,
 /// its [`Usage`] and its return address. It returns true if it need not hear of that instruction
 /// again during this kernel, which is so once the access is a finding.
 pub type AccessHook = extern "C" fn(u64, u64, Usage, u64) -> bool;
 
-/// The symbol of the runtime's `fn(bool) -> Option<AccessHook>`, which the hooks call as they are
-/// loaded. The argument says whether they hear of every `free`.
+/// The symbol of the function in LLVM's runtime that the hooks call as they are loaded.
 pub const CONNECT: &CStr = c"offsim_check_connect";

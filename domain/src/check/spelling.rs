@@ -80,6 +80,12 @@ impl Spelling {
         self.directive(&format!("update {}({item})", self.choose("from", "self")))
     }
 
+    /// A directive that is no device construct, such as `taskwait`.
+    pub(super) fn bare(self, text: &str) -> String {
+        let prefix = self.prefix();
+        format!("{} {text}", prefix.strip_suffix(" target").unwrap_or(prefix))
+    }
+
     fn directive(self, text: &str) -> String {
         let prefix = self.prefix();
         match self.model {

@@ -12,6 +12,7 @@ mod step;
 use std::sync::Arc;
 
 use offsim_domain::operation::Operation;
+use offsim_domain::order::Clock;
 
 pub use self::record::{Phase, Record, Refusal};
 pub use self::step::{ImageId, Step};
@@ -40,6 +41,17 @@ pub trait Observer: Send + Sync {
     /// A plan is over: it was carried out, refused, or failed. This needs [`Interest::PLANS`].
     fn plan(&self, origin: Origin<'_>, record: &Record<'_>) {
         let _ = (origin, record);
+    }
+
+    /// The calling thread puts `operation` on a stream. `stream` has what comes before the stream's
+    /// next work, and an observer that keeps an order adds the operation to it.
+    fn queued(&self, operation: &Arc<Operation>, stream: &mut Clock) {
+        let _ = (operation, stream);
+    }
+
+    /// The calling thread has learnt that the work in `clock`, which was queued, is over.
+    fn waited(&self, clock: &Clock) {
+        let _ = clock;
     }
 }
 

@@ -130,6 +130,10 @@ impl<P: CoiPort> Device<P> {
         &self.executor.process
     }
 
+    pub(crate) fn observers(&self) -> &Observers {
+        &self.shared.observers
+    }
+
     pub(crate) fn scheduler(&self) -> Option<&Arc<Scheduler>> {
         self.shared.scheduler.as_ref()
     }

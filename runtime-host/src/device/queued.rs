@@ -20,6 +20,10 @@ impl<P: CoiPort> Issued<P> {
     pub(crate) fn plan(&self) -> &Plan {
         &self.execution.plan
     }
+
+    pub(crate) fn operation(&self) -> Option<&Arc<Operation>> {
+        self.operation.as_ref()
+    }
 }
 
 impl<P: CoiPort> Device<P> {

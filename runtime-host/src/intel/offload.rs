@@ -151,7 +151,7 @@ impl<P: CoiPort, V: VarDescs + ?Sized> Attempt<'_, P, V> {
     /// Waits for the thread's queued kernels, if this offload runs on the sink too.
     #[inline]
     fn await_earlier_kernels(&self) -> Result<(), Error> {
-        if let Some(earlier) = self.queues.pending_of(self.owner(true)) {
+        if let Some(earlier) = self.queues.last_of(self.owner(true), self.operation.is_some()) {
             self.device.process().check()?;
             if self.device.executor.might_call(|planning| self.plan(planning)) {
                 // A failure is reported to those who wait for that offload's signal.

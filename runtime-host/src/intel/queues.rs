@@ -13,6 +13,9 @@ use rustc_hash::FxHashMap;
 
 use crate::{Device, Error, Signal, Stream};
 
+/// Under observation, this many owners each keep a stream of their own.
+const MAX_OBSERVED_STREAMS: usize = 64;
+
 pub(super) struct Queues<P: CoiPort> {
     /// A tag stays after its offload is over, as it may be waited for again.
     tags: Mutex<FxHashMap<HostAddr, Signal>>,
@@ -53,11 +56,12 @@ impl<P: CoiPort> Queues<P> {
         };
     }
 
-    /// The signal of the owner's last offload, unless that is over.
+    /// The signal of the owner's last offload. With `is_observed`, that may be one which is over.
     #[inline]
-    pub(super) fn pending_of(&self, owner: Owner) -> Option<Signal> {
+    pub(super) fn last_of(&self, owner: Owner, is_observed: bool) -> Option<Signal> {
         let streams = self.has_streams.load(Relaxed).then(|| self.streams.lock())?;
-        streams.iter().find(|(its, _)| *its == owner)?.1.pending()
+        let (_, stream) = streams.iter().find(|(its, _)| *its == owner)?;
+        if is_observed { stream.last() } else { stream.pending() }
     }
 
     /// Lets `queue` push on the stream of `owner`, which no other owner can take meanwhile.
@@ -69,7 +73,10 @@ impl<P: CoiPort> Queues<P> {
     ) {
         let mut streams = self.streams.lock();
         let own = streams.iter().position(|(its, _)| *its == owner);
-        let at = match own.or_else(|| streams.iter().position(|(_, stream)| stream.is_idle())) {
+        // To an observer, the new owner's work would seem to follow the old one's whenever that was quick.
+        let may_reuse = !device.is_observed() || streams.len() >= MAX_OBSERVED_STREAMS;
+        let is_free = |(_, stream): &(_, Stream<P>)| may_reuse && stream.pending().is_none();
+        let at = match own.or_else(|| streams.iter().position(is_free)) {
             Some(at) => at,
             None => match Stream::new(device, None) {
                 Ok(stream) => {

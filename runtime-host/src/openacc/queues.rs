@@ -28,6 +28,11 @@ impl Queue {
     /// The queue of an `async` clause with no argument: `acc_async_noval`.
     pub const DEFAULT: Self = Self(-1);
 
+    /// The queue's number, which is negative for the default one.
+    pub fn number(self) -> i32 {
+        self.0
+    }
+
     /// The queue with this number. There is none for `acc_async_sync`.
     pub fn new(number: i32) -> Result<Option<Self>, Error> {
         match number {
@@ -107,7 +112,7 @@ impl<P: CoiPort> Queues<P> {
     /// Whether work that is still queued may write to any of the host's `bytes`.
     pub fn will_write(&self, bytes: Span<HostAddr>) -> bool {
         let is_pending = |(written, signal): &(Span<_>, Signal)| {
-            !written.intersection(bytes).is_empty() && signal.poll().is_none()
+            !written.intersection(bytes).is_empty() && signal.peek().is_none()
         };
         self.writes.lock().iter().any(is_pending)
     }
@@ -182,7 +187,7 @@ impl<P: CoiPort, W: Fn(&Signal)> Issuer<'_, P, W> {
         (self.watch)(&signal);
         if let copies @ [_, ..] = issued.plan().copies_out() {
             let mut writes = self.queues.writes.lock();
-            writes.retain(|(_, signal)| signal.poll().is_none());
+            writes.retain(|(_, signal)| signal.peek().is_none());
             writes.extend(copies.iter().map(|copy| (copy.host.extent(), signal.clone())));
         }
         // SAFETY: the plan is valid until it is concluded, which is before the signal fires.

@@ -112,7 +112,7 @@ impl Construct<'_> {
         if let Action::Launch(Launch { id, teams, thread_limit, .. }) = self.action {
             let symbol = device.kernel_symbol(id).unwrap_or_default();
             operation.launch =
-                Some(operation::Launch { id, symbol, teams, thread_limit, lacks_checks: false });
+                Some(operation::Launch { id, symbol, teams, thread_limit, build: None });
         }
         operation
     }

@@ -61,7 +61,7 @@ impl<'a, P: CoiPort> Pointer<'a, P> {
     /// `len` bytes are writable here, and no kernel is using them.
     pub unsafe fn fill(self, value: u8, len: ByteLen) -> Result<(), Error> {
         let filler = vec![value; len.get().min(PART) as usize];
-        let operation = self.device.and_then(within);
+        let operation = self.device.and_then(|device| staged(device, true));
         self.parts(len, PART)?.try_for_each(|part| {
             let part = part?;
             let filler = Span::of(&filler[..part.len().as_usize()]);
@@ -129,7 +129,7 @@ unsafe fn copy<P: CoiPort>(
         // SAFETY: `target` is the host's and writable, and no kernel is using `source`.
         return unsafe { from.copy(None, Way::ToHost, target, &on_device(source)?) };
     };
-    let operation = (from.index() == second.index()).then(|| within(from)).flatten();
+    let operation = staged(from, from.index() == second.index());
     let mut staging = vec![0u8; source.shape().bytes().as_usize()];
     let staged = Span::of_mut(&mut *staging).into();
     // SAFETY: the staging area is ours and has the size of both sections, which no kernel uses.
@@ -164,11 +164,12 @@ fn on_device(section: &Section<HostAddr>) -> Result<Section<DeviceAddr>, MapErro
     Section::new(DeviceAddr::new(section.start().get()), section.shape().clone())
 }
 
-/// Tells observers that copies stand for work that a real `device` would do in place.
-fn within<P: CoiPort>(device: &Device<P>) -> Option<Arc<Operation>> {
+/// Tells observers that copies go through memory of our own, and whether a real `device` would do
+/// their work in place.
+fn staged<P: CoiPort>(device: &Device<P>, is_within_device: bool) -> Option<Arc<Operation>> {
     device.is_observed().then(|| {
         let mut operation = Operation::new(Directive::ROUTINE, Vec::new());
-        operation.is_within_device = true;
+        (operation.is_within_device, operation.is_staged) = (is_within_device, true);
         Arc::new(operation)
     })
 }

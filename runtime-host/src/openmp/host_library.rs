@@ -19,16 +19,3 @@ pub trait HostSettings: Send + Sync {
     /// The device that the calling task uses when a directive names none.
     fn default_device(&self) -> i64;
 }
-
-/// The tasks of the host's library.
-pub trait HostTasks {
-    /// One item of a `depend` clause.
-    type Dependence;
-
-    /// Makes `work` a target task, which starts once the tasks that it depends on are over, and
-    /// which `taskwait` waits for.
-    ///
-    /// # Safety
-    /// `work` may run on another thread, and all that it borrows must last until the task is over.
-    unsafe fn spawn(&self, after: &[Self::Dependence], work: impl FnOnce());
-}

@@ -19,7 +19,7 @@ mod runtime;
 
 pub use self::construct::{Action, Construct, Launch};
 pub use self::copies::{Array, Pointer};
-pub use self::host_library::{HostSettings, HostTasks, Policy};
+pub use self::host_library::{HostSettings, Policy};
 pub use self::requirements::{Memory, Requirements, Requires};
 pub use self::routines::{Caller, DeviceIdentity, MemoryKind};
 pub use self::runtime::Runtime;

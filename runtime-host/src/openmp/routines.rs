@@ -4,13 +4,12 @@
 //! here, and a device number says which side is meant.
 
 use std::fmt;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use offsim_domain::{Address, ByteLen, DeviceAddr, HostAddr, MapError, Span};
 use offsim_ports::observer::{Interest, Step};
 use offsim_ports::{CoiError, CoiPort};
 
-use super::{HostSettings, HostTasks, Memory, Pointer, Runtime};
+use super::{HostSettings, Memory, Pointer, Runtime};
 use crate::{Device, Error};
 
 /// Which device a process is.
@@ -144,30 +143,6 @@ impl<'a, P: CoiPort, S: HostSettings> Caller<'a, P, S> {
         let is_observed = device.notifier(None).wants(Interest::STEPS);
         let address = if is_observed { device.locate(host)? } else { None }.unwrap_or_default();
         device.announced(|| Step::Disassociate { host, address }, || device.disassociate(host))
-    }
-
-    /// Makes `work` a target task, as the `_async` routines do. A program that has no library for
-    /// `tasks` runs it at once.
-    ///
-    /// # Safety
-    /// `work` may run on another thread, and all that it borrows must last until the task is over.
-    pub unsafe fn spawn<T: HostTasks>(
-        self,
-        tasks: Option<&T>,
-        after: &[T::Dependence],
-        work: impl FnOnce(),
-    ) {
-        // A routine is called in the program's own order, so its number says what it is.
-        static COUNT: AtomicU64 = AtomicU64::new(0);
-        let Some(tasks) = tasks else { return work() };
-        let identity = [COUNT.fetch_add(1, Relaxed)];
-        let task = move || match self {
-            Self::Host(runtime) => runtime.run_task(identity, work),
-            Self::Kernel(_) => work(),
-        };
-        // SAFETY: `task` borrows only what `work` does, and the runtime, which is `Sync` and which
-        // the program keeps while it has tasks.
-        unsafe { tasks.spawn(after, task) };
     }
 }
 

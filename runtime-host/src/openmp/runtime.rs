@@ -81,22 +81,9 @@ impl<P: CoiPort, S: HostSettings> Runtime<P, S> {
         }
     }
 
-    /// Whether the work of tasks is being delayed and reordered, so that a missing wait shows.
-    pub fn is_reordering(&self) -> bool {
-        self.platform.scheduler().is_some()
-    }
-
-    /// Runs the `work` of a target task: at once, or in its turn if tasks are being reordered.
-    /// `identity` says what the task is, in words that are the same in every run of the program.
-    pub fn run_task<T>(
-        &self,
-        identity: impl IntoIterator<Item = u64>,
-        work: impl FnOnce() -> T,
-    ) -> T {
-        match self.platform.scheduler() {
-            Some(scheduler) => scheduler.run_task(identity, work),
-            None => work(),
-        }
+    /// The seed by which asynchronous work is to be reordered, if it is to be.
+    pub fn reordering_seed(&self) -> Option<u64> {
+        self.platform.scheduler().map(|scheduler| scheduler.seed())
     }
 }
 

@@ -60,7 +60,7 @@ pub(crate) fn prepare(buffer: &Buffer, has_shadow: bool) {
             inner.set(count(&(zone.start..whole.start))..count(&(zone.start..whole.end)), true);
         }
         let layers = [(Bits::full(count(zone)), WATCHED), (inner, RED_ZONE)];
-        Shadow::IdleDevice(&*view.inspector).set(zone, &layers, &Bits::default());
+        view.idle_shadow().set(zone, &layers, &Bits::default());
     }
 }
 
@@ -82,7 +82,7 @@ pub(crate) fn copy_red_zone_of_global(global: &Buffer, host: Shadow<'_>, host_en
 /// Takes all poison off a released buffer and its surroundings. It waits for the device.
 pub(crate) fn unpoison(buffer: &Buffer) {
     let Some(view) = &buffer.view else { return };
-    let (shadow, reach) = (Shadow::IdleDevice(&*view.inspector), addresses(buffer.reach()));
+    let (shadow, reach) = (view.idle_shadow(), addresses(buffer.reach()));
     let pages = std::mem::take(&mut buffer.history().poisoned_pages);
     for page in pages {
         shadow.unpoison(&(page..page + PAGE));
@@ -92,6 +92,9 @@ pub(crate) fn unpoison(buffer: &Buffer) {
     }
     for start in reach.clone().step_by(LARGE as usize) {
         shadow.unpoison(&(start..reach.end.min(start + LARGE)));
+    }
+    if view.is_traced() {
+        Shadow::trace(&*view.inspector, &reach, false);
     }
 }
 
@@ -145,7 +148,7 @@ pub(crate) fn used_bytes(buffer: &Buffer) -> Option<Range<u64>> {
     drop(history);
     let pages = pages.into_iter().flatten().map(|page| page..page + PAGE);
     let touched = pages.chain(red_zones(buffer, u64::MAX)).flat_map(|zone| {
-        let untouched = Shadow::IdleDevice(&*view.inspector).poisoned(&zone);
+        let untouched = view.idle_shadow().poisoned(&zone);
         let is_touched = |at: &usize| !untouched.has_all(*at..*at + 1);
         let ends = [(0..count(&zone)).find(is_touched), (0..count(&zone)).rfind(is_touched)];
         ends.into_iter().flatten().map(move |at| zone.start + at as u64)

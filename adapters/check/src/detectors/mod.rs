@@ -8,6 +8,8 @@ pub(crate) mod coherence;
 pub(crate) mod crashes;
 pub(crate) mod lifetimes;
 pub(crate) mod pointers;
+pub(crate) mod races;
 pub(crate) mod sections;
 pub(crate) mod undeclared;
 pub(crate) mod unwritten;
+pub(crate) mod waits;

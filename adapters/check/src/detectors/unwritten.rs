@@ -25,7 +25,7 @@ pub(crate) fn prepare(buffer: &Buffer) {
         (addresses(buffer.span), vec![FILLER; buffer.span.len().get().min(STEP) as usize]);
     for part in all.clone().step_by(STEP as usize).map(|start| start..all.end.min(start + STEP)) {
         view.inspector.write(DeviceAddr::new(part.start), &filler[..count(&part)]);
-        Shadow::IdleDevice(&*view.inspector).poison(&part, UNWRITTEN);
+        view.idle_shadow().poison(&part, UNWRITTEN);
     }
 }
 

@@ -10,7 +10,8 @@ use std::ops::Range;
 use offsim_domain::check::Bits;
 use offsim_domain::{Address, ByteLen, DeviceAddr, Span};
 use offsim_linux::asan::{
-    BYTE_MASKS, GRANULE, SHADOW, ShadowMemory, granules, has_mask, is_outside_variables, mask_of,
+    BYTE_MASKS, GRANULE, SHADOW, ShadowMemory, TRACED, granules, has_mask, is_outside_variables,
+    mask_of, traced, untraced,
 };
 use offsim_ports::Inspector;
 
@@ -22,9 +23,10 @@ const MAX_UPDATE: usize = 4 << 10;
 pub(crate) enum Shadow<'a> {
     Host(ShadowMemory),
     /// A device on which a kernel may be using the bytes. The device must make each change itself.
-    BusyDevice(&'a dyn Inspector),
+    /// The flag says whether its buffers are traced.
+    BusyDevice(&'a dyn Inspector, bool),
     /// A device on which no kernel can be using the bytes, so a plain write will do.
-    IdleDevice(&'a dyn Inspector),
+    IdleDevice(&'a dyn Inspector, bool),
 }
 
 /// Bytes that are to be poisoned, counted from the start of a range, and their shadow byte.
@@ -39,7 +41,21 @@ struct Change {
 impl Shadow<'_> {
     /// The shadow bytes of the granules that have any of `bytes`.
     pub(crate) fn bytes(self, bytes: &Range<u64>) -> Vec<u8> {
-        self.load(&SHADOW, &granules(bytes))
+        self.load(&SHADOW, &granules(bytes)).into_iter().map(untraced).collect()
+    }
+
+    /// Makes each access to `bytes` call a hook, or ends that. No kernel may be running.
+    pub(crate) fn trace(device: &dyn Inspector, bytes: &Range<u64>, is_traced: bool) {
+        const PART: u64 = 1 << 20;
+        let (all, change) = (granules(bytes), if is_traced { traced } else { untraced });
+        for start in all.clone().step_by(PART as usize) {
+            let old = Shadow::IdleDevice(device, false)
+                .load(&SHADOW, &(start..all.end.min(start + PART)));
+            let new: Vec<_> = old.iter().copied().map(change).collect();
+            if new != old {
+                device.write(DeviceAddr::new(SHADOW.start + start), &new);
+            }
+        }
     }
 
     /// Those of `bytes` that the checker has poisoned, and that are poisoned still.
@@ -87,13 +103,15 @@ impl Shadow<'_> {
             [(); 2].map(|()| Change { clear: vec![0; count], set: vec![0; count] });
         // A kernel that waits for a store to a watched byte must not lose it to another's change.
         let never_lowers = !matches!(self, Self::Host(_));
+        let is_traced = matches!(self, Self::BusyDevice(_, true) | Self::IdleDevice(_, true));
+        let clean = if is_traced { TRACED } else { 0 };
         for at in 0..count {
             let (old_shadow, old_mask) = (old_shadows[at], old_masks[at]);
             let (added, staying) = (wanted[at] & !kept[at], wanted[at] & kept[at] & old_mask);
             let shadow = match added | staying {
                 _ if is_outside_variables(old_shadow) => continue,
                 0 if !has_mask(old_shadow) => continue,
-                0 => 0,
+                0 => clean,
                 _ if never_lowers && staying != 0 => shadows[at].max(old_shadow),
                 _ => shadows[at],
             };
@@ -106,6 +124,7 @@ impl Shadow<'_> {
         }
         // A hook looks at a mask only after it has seen the shadow byte.
         self.apply(BYTE_MASKS.start + granules.start, &of_masks, old_masks);
+        let old_shadows = if is_traced { self.load(&SHADOW, &granules) } else { old_shadows };
         self.apply(SHADOW.start + granules.start, &of_shadows, old_shadows);
     }
 
@@ -140,7 +159,7 @@ impl Shadow<'_> {
         let _is_there = match self {
             _ if plane.start + granules.end > plane.end => false,
             Self::Host(memory) => memory.read(at, &mut bytes),
-            Self::BusyDevice(device) | Self::IdleDevice(device) => {
+            Self::BusyDevice(device, _) | Self::IdleDevice(device, _) => {
                 device.read(DeviceAddr::new(at), &mut bytes)
             }
         };
@@ -155,13 +174,13 @@ impl Shadow<'_> {
         let (clear, set, address) = (&clear[first..end], &set[first..end], address + first as u64);
         let _is_there = match self {
             Self::Host(memory) => memory.update_bits(address, clear, set),
-            Self::BusyDevice(device) => {
+            Self::BusyDevice(device, _) => {
                 let parts = clear.chunks(MAX_UPDATE).zip(set.chunks(MAX_UPDATE));
                 parts.zip((address..).step_by(MAX_UPDATE)).all(|((clear, set), address)| {
                     device.update_bits(DeviceAddr::new(address), clear, set)
                 })
             }
-            Self::IdleDevice(device) => {
+            Self::IdleDevice(device, _) => {
                 let bytes = &mut old[first..end];
                 for (byte, (clear, set)) in bytes.iter_mut().zip(clear.iter().zip(set)) {
                     *byte = *byte & !clear | set;

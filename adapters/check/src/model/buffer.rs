@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use offsim_domain::operation::{Item, Operation};
+use offsim_domain::order::Clock;
 use offsim_domain::source::Directive;
 use offsim_domain::{Address, DeviceAddr, HostAddr, Span};
 use offsim_linux::stack::Stack;
@@ -70,6 +71,8 @@ pub(crate) struct History {
     /// Whether the host has had values that the device lacked, during a kernel or at the release.
     pub(crate) was_host_newer: bool,
     pub(crate) freed: Option<Freed>,
+    /// What came before the exits that have dropped a reference to it, but not the last.
+    pub(crate) left_by: Clock,
     /// The lowest and the highest byte outside the buffer at which a kernel has been reported.
     pub(crate) overrun: Option<Range<u64>>,
     /// The addresses of the guard pages that a kernel has run into, and that are poisoned since.

@@ -1,22 +1,25 @@
 //! One device: its buffers and the kernels that are running on it.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::mem::offset_of;
 use std::sync::Arc;
 
 use object::read::elf::ElfSymbol64;
 use object::{Object, ObjectSection, ObjectSymbol};
-use offsim_domain::check::{Frame, Kind};
+use offsim_domain::check::{Frame, Inquiry, Kind};
 use offsim_domain::openmp::{MapItem, Role};
-use offsim_domain::operation::{Item, Operation, Purpose};
+use offsim_domain::operation::{Build, Item, Operation, Purpose};
 use offsim_domain::source::Directive;
 use offsim_domain::{Address, DeviceAddr};
-use offsim_linux::asan::starts_with_nop;
+use offsim_linux::instrumented::leading_nops;
+use offsim_linux::mailbox::Mailbox;
 
 use super::buffer::Buffer;
 use super::buffers::Buffers;
 use super::view::View;
 use crate::detectors::undeclared::Globals;
 use crate::memory::addresses;
+use crate::memory::shadow::Shadow;
 
 #[derive(Debug, Default)]
 pub(crate) struct Device {
@@ -29,8 +32,12 @@ pub(crate) struct Device {
     /// The latest kernel to start, and the greatest id that a buffer had then.
     last_kernel: Option<(Directive, u64)>,
     greatest_id: u64,
-    /// The functions of the device's images that check no access at all.
-    uninstrumented: HashSet<Box<str>>,
+    /// How each function of the device's images was built.
+    builds: HashMap<Box<str>, Build>,
+    /// The greatest id among the buffers that are traced.
+    last_traced: u64,
+    /// The thread whose step must run alone, so that what it does to the buffers can be told apart.
+    pub(crate) turn: Option<u32>,
 }
 
 /// One run of a kernel.
@@ -41,6 +48,14 @@ pub(crate) struct Kernel {
     pub(crate) buffers: Vec<Arc<Buffer>>,
     /// Whether the kernel is not known to lack instrumentation.
     pub(crate) is_instrumented: bool,
+    /// What the checker must find out about it.
+    pub(crate) wanted: Inquiry,
+    /// The part of that which the device has been asked for.
+    pub(crate) inquiry: Inquiry,
+    /// Buffers as they were at the start, if only a comparison can show what the kernel writes.
+    pub(crate) snapshots: Vec<(Arc<Buffer>, Vec<u8>)>,
+    /// Whether another kernel has run beside it.
+    pub(crate) has_overlapped: bool,
     /// The findings of this run, each by its kind, its innermost frames and its buffer's id.
     pub(crate) found: HashSet<(Kind, Vec<Frame>, Option<u64>)>,
 }
@@ -51,6 +66,8 @@ impl Device {
             view.note_buffer(&addresses(buffer.reach()));
         }
         self.greatest_id = self.greatest_id.max(buffer.id);
+        // Two threads may add their buffers in the other order than they numbered them.
+        self.last_traced = self.last_traced.min(buffer.id - 1);
         self.buffers.insert(buffer);
     }
 
@@ -61,17 +78,48 @@ impl Device {
         };
         let names = || file.dynamic_symbols().filter_map(|it| Some((it.name().ok()?, it)));
         // Linking with `--check` is enough to give an image the hooks' constructor, but no checks.
-        let is_check =
-            |name: &str| name.starts_with("__asan_report") || name.starts_with("__asan_mem");
+        let is_check = |name: &str| {
+            ["__asan_report", "__asan_mem", "__asan_load", "__asan_store", "__tsan_atomic"]
+                .iter()
+                .any(|it| name.starts_with(it))
+        };
         let has_checks = names().any(|(name, _)| is_check(name));
         // An image may be linked from objects of both sorts. `offsim cc --check` marks its functions.
-        let is_marked = |symbol: &ElfSymbol64<'_, '_, _>| {
+        let build_of = |symbol: &ElfSymbol64<'_, '_, _>| {
             let section = file.section_by_index(symbol.section_index()?).ok()?;
-            Some(starts_with_nop(section.data_range(symbol.address(), symbol.size()).ok()??))
+            let code = section.data_range(symbol.address(), symbol.size()).ok()??;
+            has_checks.then(|| Build::of_nops(leading_nops(code)))
         };
         let defined = names().filter(|(_, symbol)| symbol.is_definition());
-        let plain = defined.filter(|(_, symbol)| !has_checks || is_marked(symbol) != Some(true));
-        self.uninstrumented.extend(plain.map(|(name, _)| name.into()));
+        self.builds
+            .extend(defined.map(|(name, it)| (name.into(), build_of(&it).unwrap_or_default())));
+    }
+
+    /// How the kernel of `operation` was built, if it has one and that is known.
+    pub(crate) fn build_of(&self, operation: &Operation) -> Option<Build> {
+        let launch = operation.launch.as_ref()?;
+        launch.build.or_else(|| self.builds.get(&*launch.symbol).copied())
+    }
+
+    /// Makes each access to a buffer call a hook, or ends that. No kernel may be running. The result
+    /// says whether the device has shadow memory.
+    pub(crate) fn set_traced(&mut self, is_traced: bool) -> bool {
+        let Some(view) = &self.view else { return false };
+        if view.is_traced() != is_traced {
+            let flag = DeviceAddr::new(Mailbox::ADDRESS + offset_of!(Mailbox, traced) as u64);
+            if !view.inspector.write(flag, &[is_traced.into()]) {
+                return false;
+            }
+            view.set_traced(is_traced);
+            self.last_traced = 0;
+        } else if !is_traced || self.last_traced == self.greatest_id {
+            return true;
+        }
+        for buffer in self.buffers.live().filter(|buffer| buffer.id > self.last_traced) {
+            Shadow::trace(&*view.inspector, &addresses(buffer.span), is_traced);
+        }
+        self.last_traced = self.greatest_id;
+        true
     }
 
     /// The buffers that the kernel of `operation` is given. Its mapped arguments are at `addresses`.
@@ -92,20 +140,28 @@ impl Device {
         &mut self,
         operation: Arc<Operation>,
         buffers: Vec<Arc<Buffer>>,
-    ) -> &Kernel {
+    ) -> &mut Kernel {
         for buffer in &buffers {
             buffer.note_kernel(&operation);
         }
         // A kernel that is given no data may well have no access to check.
         let is_argument = |item: &Item| matches!(item.map_item(), Some(MapItem::Map(it)) if it.role == Role::Argument);
-        let lacks_checks = operation
-            .launch
-            .as_ref()
-            .is_some_and(|it| it.lacks_checks || self.uninstrumented.contains(&*it.symbol));
+        let lacks_checks = self.build_of(&operation) == Some(Build::Plain);
         let is_instrumented = !(lacks_checks && operation.items.iter().any(is_argument));
         self.last_kernel = Some((operation.directive.clone(), self.greatest_id));
         self.view.iter().for_each(|view| view.set_running_kernels(true));
-        self.kernels.push_mut(Kernel { operation, buffers, is_instrumented, found: HashSet::new() })
+        self.kernels.iter_mut().for_each(|other| other.has_overlapped = true);
+        let has_overlapped = !self.kernels.is_empty();
+        self.kernels.push_mut(Kernel {
+            operation,
+            buffers,
+            is_instrumented,
+            wanted: Inquiry::empty(),
+            inquiry: Inquiry::empty(),
+            snapshots: Vec::new(),
+            has_overlapped,
+            found: HashSet::new(),
+        })
     }
 
     /// Takes in the end of the kernel of `operation`. A routine's kernel belongs to no operation.

@@ -17,6 +17,8 @@ use crate::memory::shadow::Shadow;
 pub(crate) struct View {
     pub(crate) inspector: Arc<dyn Inspector>,
     is_running_kernels: AtomicBool,
+    /// Whether each access to a buffer calls a hook.
+    is_traced: AtomicBool,
     /// The lowest and the highest address that a buffer has ever had.
     lowest: AtomicU64,
     highest: AtomicU64,
@@ -25,7 +27,26 @@ pub(crate) struct View {
 impl View {
     pub(crate) fn new(inspector: Arc<dyn Inspector>) -> Self {
         let (lowest, highest) = (AtomicU64::new(u64::MAX), AtomicU64::new(0));
-        Self { inspector, is_running_kernels: AtomicBool::new(false), lowest, highest }
+        Self {
+            inspector,
+            is_running_kernels: false.into(),
+            is_traced: false.into(),
+            lowest,
+            highest,
+        }
+    }
+
+    pub(crate) fn is_traced(&self) -> bool {
+        self.is_traced.load(Relaxed)
+    }
+
+    pub(super) fn set_traced(&self, is_traced: bool) {
+        self.is_traced.store(is_traced, Relaxed);
+    }
+
+    /// The shadow memory of bytes that no kernel can be using.
+    pub(crate) fn idle_shadow(&self) -> Shadow<'_> {
+        Shadow::IdleDevice(&*self.inspector, self.is_traced())
     }
 
     pub(super) fn set_running_kernels(&self, is_running: bool) {
@@ -41,9 +62,9 @@ impl View {
     /// kernel can start meanwhile.
     pub(crate) fn shadow(&self) -> Shadow<'_> {
         if self.is_running_kernels.load(Relaxed) {
-            Shadow::BusyDevice(&*self.inspector)
+            Shadow::BusyDevice(&*self.inspector, self.is_traced())
         } else {
-            Shadow::IdleDevice(&*self.inspector)
+            self.idle_shadow()
         }
     }
 

@@ -66,7 +66,7 @@ routines! {
         let Some(library) = library().filter(|_| !of_type(device_type).is_host) else { return };
         for device in library.runtime.platform().started() {
             required("acc_shutdown", || {
-                library.queues.wait(device, None, None)?;
+                library.wait(device, None, None)?;
                 device.discard_data()
             });
         }

@@ -102,7 +102,8 @@ unsafe fn run_data(mut arguments: Arguments, action: impl FnOnce(MapArrays) -> A
         wait_for_list(take_int(&mut arguments), &mut arguments, queue);
         let kind = (Model::OpenAcc, action(arrays), Lifetime::Dynamic);
         if arrays.count == 0 && matches!(kind.1, Action::Update) {
-            return Directive::read(device, kind, guess_items(device, queue).into_iter()).run();
+            return Directive::read(device, kind, guess_items(device, queue).into_iter())
+                .run_on(queue.filter(|_| device.0.checker.is_some()));
         }
         Directive::read(device, kind, arrays.items()).run_on(queue);
     }
@@ -111,6 +112,7 @@ unsafe fn run_data(mut arguments: Arguments, action: impl FnOnce(MapArrays) -> A
 /// The items of an update that has none, once the earlier work of its `queue` is over.
 #[cold]
 fn guess_items((library, device): (&Library, &Device), queue: Option<Queue>) -> Vec<RawItem> {
+    // This wait is ours and not the program's, so the checker must not hear of it.
     let waited = queue.map_or(Ok(()), |queue| library.queues.wait(device, Some(queue), None));
     let items = waited.and_then(|()| empty_updates::items(library, device));
     items.unwrap_or_else(|error| fail(error, |problem| problem))

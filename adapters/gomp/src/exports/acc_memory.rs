@@ -13,6 +13,7 @@ use offsim_runtime_host::openmp::Pointer;
 use super::acc_queues::{SYNCHRONOUS, queue};
 use crate::current_device::Choice;
 use crate::directive::abort_on_failure;
+use crate::library::Library;
 use crate::library::fail;
 
 /// Runs the body of the routine `name`. OpenACC has no way to report a failure, so that is fatal.
@@ -93,11 +94,16 @@ unsafe fn copy(
     number: c_int,
 ) {
     let (current, len) = (Choice::get().device(), ByteLen::new(size));
-    let deferred = queue(number).zip(current).filter(|(_, (library, _))| library.defers_queues());
+    let deferred = queue(number).zip(current);
+    if let Some((queue, (Library { checker: Some(checker), .. }, device))) = deferred {
+        // SAFETY: both ranges are valid now.
+        let at_once = || unsafe { copy(name, way, [to, from], size, SYNCHRONOUS) };
+        return checker.on_queue(device.index(), queue.number(), at_once);
+    }
     required(name, || {
         if let (Some((queue, (library, device))), None) = (deferred, way) {
             // Such a copy passes through the host, so it waits for its turn here.
-            library.queues.wait(device, Some(queue), None)?;
+            library.wait(device, Some(queue), None)?;
         } else if let Some(((queue, (library, device)), way)) = deferred.zip(way) {
             let (host, memory) = if way == Way::ToHost { (to, from) } else { (from, to) };
             let host = Span::new(HostAddr::of(host), len)?.into();

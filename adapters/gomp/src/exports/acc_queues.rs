@@ -20,7 +20,7 @@ pub(super) fn queue(number: c_int) -> Option<Queue> {
 /// Makes `waiter`, or else the caller, wait for `awaited`, or else for all queues.
 fn wait(awaited: Option<Queue>, waiter: Option<Queue>) {
     if let Some((library, device)) = Choice::get().device() {
-        library.queues.wait(device, awaited, waiter).unwrap_or_else(|error| fail(error, |it| it));
+        library.wait(device, awaited, waiter).unwrap_or_else(|error| fail(error, |it| it));
     }
 }
 
@@ -63,7 +63,12 @@ unsafe extern "C" fn wait_directive(mut arguments: Arguments) {
 }
 
 fn is_idle(queue: Option<Queue>) -> bool {
-    Choice::get().device().is_none_or(|(library, device)| library.queues.is_idle(device, queue))
+    let is_idle = Choice::get()
+        .device()
+        .is_none_or(|(library, device)| library.queues.is_idle(device, queue));
+    // The program may go on as if it had waited.
+    is_idle.then(|| wait(queue, None));
+    is_idle
 }
 
 /// Defines routines that take integers, for C, and for Fortran, which passes them by reference.

@@ -1,21 +1,15 @@
 //! The way in for the hooks that instrumented programs call.
 
-use offsim_domain::check::shadow::{AccessHook, Usage};
-use offsim_openmp_shared::fatal::Host;
-use offsim_openmp_shared::{identity, kernel_accesses};
+use offsim_openmp_shared::{identity, listeners};
+use offsim_ports::hooks::Listener;
 
-use crate::library::{Gcc, library};
+use crate::library::library;
 
 /// The hooks call this as they are loaded, on the host and on a device.
 #[unsafe(no_mangle)]
-extern "C" fn offsim_check_connect_gomp(sees_free: bool) -> Option<AccessHook> {
+extern "C" fn offsim_check_connect_gomp(sees_free: bool) -> Option<&'static Listener> {
     if identity::get().is_some() {
-        return Some(kernel_accesses::ask_host);
+        return Some(listeners::connect_device());
     }
-    library()?.checker.as_ref()?.connect_hooks(sees_free);
-    Some(ask_checker)
-}
-
-extern "C" fn ask_checker(start: u64, len: u64, usage: Usage, caller: u64) -> bool {
-    Gcc::checker().is_some_and(|it| it.host_access(start..start.saturating_add(len), usage, caller))
+    Some(listeners::connect_host(library()?.checker.as_ref()?, sees_free))
 }

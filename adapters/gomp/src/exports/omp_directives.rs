@@ -1,22 +1,26 @@
 //! The entry points of OpenMP's device constructs.
 
 use std::ffi::c_int;
-use std::sync::Once;
+use std::ptr::null_mut;
+use std::sync::{LazyLock, Once};
 
-use offsim_domain::Address;
+use offsim_domain::check::Remark;
+use offsim_domain::shape::Extent;
 use offsim_domain::source::Model;
 use offsim_linux::modules::has_library;
 use offsim_openmp_shared::problem::Problem;
+use offsim_openmp_shared::{identity, shape, tasking};
 use offsim_ports::CoiError;
 use offsim_runtime_host::Error;
 use offsim_runtime_host::openmp::{Action, HostSettings, Policy};
 
 use crate::abi::{DEFAULT_DEVICE, Kernel, MapArrays, NOWAIT, ON_HOST, teams_and_thread_limit};
+use crate::depend::Depend;
 use crate::directive::{Directive, launch};
 use crate::items::Lifetime;
-use crate::libgomp::Depend;
 use crate::library::{Device, Library, abort, fail, libgomp, library};
 use crate::regions;
+use crate::target_tasks::Clause;
 
 /// A flag of `GOMP_target_enter_exit_data`.
 const EXIT: u32 = 2;
@@ -59,31 +63,37 @@ unsafe fn run(
     unsafe {
         let mut directive =
             Directive::read(device, (Model::OpenMp, action, lifetime), arrays.items());
-        let is_deferred = is_deferred && may_defer();
-        if !is_deferred && depend.is_null() {
+        let checker = device.0.checker.as_ref();
+        let may_be_lost = depend.is_null() && checker.is_some() && may_lose_depend(action);
+        let clause = Clause { list: depend, may_be_lost };
+        // Under a check, a task runs at once wherever it can.
+        let is_deferred = is_deferred && (checker.is_some() || !is_fortran());
+        if !is_deferred && clause.is_empty() {
             return directive.run();
         }
         let snapshot = directive.take_snapshot();
         if !is_deferred {
-            libgomp().wait_for(depend);
+            clause.wait();
             return directive.run();
         }
-        // A kernel's place in its page, and the items' sizes, are the same in every run.
-        let kernel = if let Action::Launch(launch) = action { launch.id.get() % 4096 } else { 0 };
-        let identity: Vec<_> = arrays.items().map(|item| item.size).chain([kernel]).collect();
-        libgomp().defer(depend, move || {
-            device.0.runtime.run_task(identity, || directive.run());
+        checker.filter(|_| may_be_lost).inspect(|it| it.remark(Remark::AssumedDependence));
+        clause.spawn(move || {
+            directive.run();
             drop(snapshot);
         });
     }
 }
 
-/// Whether `nowait` may defer a directive, which OpenMP allows but does not demand.
-///
-/// In a Fortran program it may not. gfortran 12 drops the `depend` clauses of a combined construct. It
-/// also has a `simd` loop's variables copied back, to a subroutine that has often returned by then.
-fn may_defer() -> bool {
-    !has_library("libgfortran")
+/// In a Fortran program `nowait` defers nothing, which OpenMP allows. gfortran drops the `depend` clauses
+/// of a combined construct. It also has a `simd` loop's variables copied back, to a subroutine that has
+/// often returned by then.
+fn is_fortran() -> bool {
+    has_library("libgfortran")
+}
+
+/// Whether a directive may be a `target teams` construct from which gfortran has dropped `depend`.
+fn may_lose_depend(action: Action) -> bool {
+    matches!(action, Action::Launch(launch) if launch.teams != 1) && is_fortran()
 }
 
 /// Runs a directive that only moves or maps data.
@@ -91,15 +101,14 @@ fn may_defer() -> bool {
 /// # Safety
 /// The arguments are those that the compiler has passed for a directive with this action.
 unsafe fn run_data(device: c_int, action: Action, arrays: MapArrays, flags: u32, depend: Depend) {
-    // With no dependences, nothing could tell such a task from one that has run at once.
-    let is_deferred = flags & NOWAIT != 0 && !depend.is_null();
+    // With no dependences, only a monitor could tell such a task from one that has run at once.
+    let is_deferred = flags & NOWAIT != 0 && (!depend.is_null() || tasking::monitor().is_some());
     // SAFETY: the arguments are passed on unchanged. On the host only the dependences have an effect.
     unsafe {
         match find_device(device) {
             Some(device) => run(device, (action, Lifetime::Dynamic), arrays, (is_deferred, depend)),
-            None if is_deferred => libgomp().defer(depend, || {}),
-            None if !depend.is_null() => libgomp().wait_for(depend),
-            None => {}
+            None if is_deferred => Clause::new(depend).spawn(|| {}),
+            None => Clause::new(depend).wait(),
         }
     }
 }
@@ -120,6 +129,15 @@ unsafe extern "C" fn GOMP_target_ext(
     // SAFETY: all of these are the compiler's arguments for one region.
     unsafe {
         let Some(device) = find_device(device) else {
+            // A monitor would not hear of the library's own task, so the region runs at once.
+            if tasking::monitor().is_some_and(|it| !it.has_pending_events()) {
+                Clause::new(depend).wait();
+                return libgomp().run_on_host(
+                    kernel,
+                    arrays,
+                    (flags & !NOWAIT, null_mut(), arguments),
+                );
+            }
             return libgomp().run_on_host(kernel, arrays, (flags, depend, arguments));
         };
         let action = launch(kernel, teams_and_thread_limit(arguments));
@@ -176,6 +194,23 @@ unsafe extern "C" fn GOMP_target_enter_exit_data(
     unsafe {
         run_data(device, action, MapArrays { count, addresses, sizes, kinds }, flags, depend);
     };
+}
+
+/// A `teams` construct in a region calls this before each team, until it returns false. GCC's library runs
+/// the teams one after another, and only one unless a clause asks for more.
+#[unsafe(no_mangle)]
+extern "C" fn GOMP_teams4(least: u32, most: u32, thread_limit: u32, is_first: bool) -> bool {
+    static TEAMS: LazyLock<Option<u32>> = LazyLock::new(|| shape::extent(Extent::Teams).ok()?);
+    let chosen = TEAMS.filter(|_| identity::get().is_some());
+    let count =
+        chosen.map_or(least, |it| if most == 0 { it } else { it.clamp(least.min(most), most) });
+    let has_team = (libgomp().teams)(count, most.max(count), thread_limit, is_first);
+    if is_first {
+        tasking::begin_serial(true)
+    } else {
+        tasking::end_serial(has_team)
+    }
+    has_team
 }
 
 /// Defines entry points that only GCC 5 and earlier call. GCC's library would run them on the host.

@@ -7,6 +7,7 @@ use offsim_openmp_shared::routines::FrontEnd;
 
 use crate::libgomp::Settings;
 use crate::library::{Caller, Gcc, Library, caller, libgomp, library};
+use crate::target_tasks::Clause;
 
 offsim_openmp_shared::export_routines!(Gcc);
 
@@ -18,13 +19,18 @@ impl FrontEnd for Gcc {
         caller()
     }
 
-    unsafe fn later(count: c_int, objects: *const c_void, work: impl FnOnce()) {
+    unsafe fn later(count: c_int, objects: *const c_void, work: impl FnOnce() + 'static) {
         /// The size of GCC's `omp_depend_t`.
         const OBJECT: usize = 16;
         let count = if objects.is_null() { 0 } else { count.try_into().unwrap_or(0) };
         let after: Vec<_> = (0..count).map(|at| objects.wrapping_byte_add(at * OBJECT)).collect();
-        // SAFETY: each object is initialised, and `work` may run later on another thread.
-        unsafe { caller().spawn(Some(libgomp()), &after, work) };
+        // After a zero come the number of all entries, and those of the three sorts that are no objects.
+        let header = [0, after.len(), 0, 0, 0].map(std::ptr::without_provenance);
+        let mut list = [&header[..], &after].concat();
+        let list = if after.is_empty() { std::ptr::null_mut() } else { list.as_mut_ptr().cast() };
+        // SAFETY: that is the compiler's form of a list of objects, each of which is initialised. `work` may
+        // run later on another thread.
+        unsafe { Clause::new(list).spawn(work) };
     }
 }
 

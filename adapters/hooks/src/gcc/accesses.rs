@@ -3,9 +3,11 @@
 use std::arch::naked_asm;
 use std::cell::Cell;
 
-use offsim_linux::asan::{SHADOW, UNWRITTEN};
+use offsim_linux::asan::UNWRITTEN;
 
-use crate::access::{self, copy, copy_from, fill, hooks, store_block};
+use crate::access::{
+    self, aligned, copy, copy_from, fill, hooks, store_block, store_exactly as store,
+};
 use crate::copies;
 use crate::shadow::{Poison, bytes_at};
 
@@ -41,10 +43,6 @@ extern "C" fn load(start: u64, len: u64, caller: u64) {
     }
 }
 
-extern "C" fn store(start: u64, len: u64, caller: u64) {
-    store_block(start, len, caller);
-}
-
 extern "C" fn store_struct(start: u64, len: u64, caller: u64) {
     LATEST.set(Some(Stored { start, len, caller }));
     store_block(start, len, caller);
@@ -64,37 +62,7 @@ extern "C" fn load_struct(start: u64, len: u64, caller: u64) {
     }
 }
 
-/// Defines hooks that return at once if `$shadow`, which is all that describes an aligned access of
-/// `$len` bytes, is zero.
-macro_rules! aligned {
-    ($($load:ident $store:ident $len:literal $shadow:literal;)*) => {$(
-        aligned!($load $len $shadow => load);
-        aligned!($store $len $shadow => store);
-    )*};
-    ($name:ident $len:literal $shadow:literal => $body:ident) => {
-        #[unsafe(naked)]
-        #[unsafe(no_mangle)]
-        extern "C" fn $name() {
-            naked_asm!(
-                // The top bits are dropped, so that a wild pointer faults in the program's own code.
-                "mov rax, rdi",
-                "shl rax, 17",
-                "shr rax, 20",
-                concat!("cmp ", $shadow, " ptr [rax + {shadow}], 0"),
-                "jne 2f",
-                "ret",
-                "2: mov esi, {len}",
-                "mov rdx, [rsp]",
-                "jmp {body}",
-                shadow = const SHADOW.start,
-                len = const $len,
-                body = sym $body,
-            )
-        }
-    };
-}
-
-aligned! {
+aligned! { load, store;
     __tsan_read1 __tsan_write1 1 "byte";
     __tsan_read2 __tsan_write2 2 "byte";
     __tsan_read4 __tsan_write4 4 "byte";
@@ -103,7 +71,7 @@ aligned! {
 }
 
 // A constructor stores the address of its class's table of virtual functions.
-aligned!(__tsan_vptr_update 8 "byte" => store);
+aligned!(__tsan_vptr_update 8 "byte" => store, Write);
 
 hooks! {
     __tsan_read_range: "mov rdx, [rsp]" => load_struct;

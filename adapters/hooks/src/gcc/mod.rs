@@ -5,7 +5,6 @@
 //! call that in place of `NAME`, which is how its calls of libc and of libgfortran come here.
 
 mod accesses;
-mod atomics;
 mod call;
 mod effects;
 mod frames;

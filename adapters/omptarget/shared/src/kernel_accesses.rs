@@ -13,7 +13,7 @@ static KNOWN: [AtomicU64; 256] = [const { AtomicU64::new(0) }; 256];
 static KNOWS_ANY: AtomicBool = AtomicBool::new(false);
 
 /// Whether the access that returns to `caller` is a finding.
-pub extern "C" fn ask_host(start: u64, len: u64, usage: Usage, caller: u64) -> bool {
+pub(crate) fn ask_host(start: u64, len: u64, usage: Usage, caller: u64) -> bool {
     if matches!(usage, Usage::Free | Usage::Move) {
         return false;
     }
@@ -34,7 +34,7 @@ pub extern "C" fn ask_host(start: u64, len: u64, usage: Usage, caller: u64) -> b
 
 /// Forgets the last kernel's findings, so that the next kernel's are counted too.
 #[inline]
-pub fn before_kernel() {
+pub(crate) fn before_kernel() {
     if KNOWS_ANY.load(Relaxed) && KNOWS_ANY.swap(false, Relaxed) {
         for known in &KNOWN {
             known.store(0, Relaxed);

@@ -21,15 +21,17 @@ impl FrontEnd for Llvm {
         start::caller()
     }
 
-    unsafe fn later(count: c_int, objects: *const c_void, work: impl FnOnce()) {
+    unsafe fn later(count: c_int, objects: *const c_void, work: impl FnOnce() + 'static) {
         // SAFETY: the list has `count` initialised objects, each of which is a pointer in libomp.
         let after = unsafe {
             let objects =
                 c_array(objects.cast::<*const Dependence>(), count.try_into().unwrap_or(0));
             objects.iter().flat_map(|&it| Dependence::of_object(it)).copied().collect::<Vec<_>>()
         };
+        // A program that has no libomp has no tasks either.
+        let Some(tasks) = Tasks::get() else { return work() };
         // SAFETY: `work` may run on another thread, and what it uses outlasts the task.
-        unsafe { start::caller().spawn(Tasks::get(), &after, work) };
+        unsafe { tasks.spawn(&after, work) };
     }
 }
 

@@ -6,8 +6,10 @@ mod marker;
 mod parallel;
 mod settings;
 mod symbols;
+mod task_wrappers;
 mod tasks;
 mod threads;
+mod wrappers;
 
 pub(crate) use self::current_task::TaskHandles;
 pub(crate) use self::marker::remove_marker_file;
@@ -16,3 +18,4 @@ pub(crate) use self::settings::Settings;
 pub(crate) use self::symbols::{file, function};
 pub(crate) use self::tasks::{Dependence, Tasks};
 pub(crate) use self::threads::DeviceThreads;
+pub(crate) use self::wrappers::wrap;

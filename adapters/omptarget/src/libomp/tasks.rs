@@ -4,8 +4,8 @@ use std::ffi::c_void;
 use std::ptr::null;
 use std::sync::OnceLock;
 
+use offsim_domain::order::{self, DependenceKind};
 use offsim_runtime_host::get_or_race;
-use offsim_runtime_host::openmp::HostTasks;
 
 use super::symbols::{TASK_SIZE, TaskEntry, function};
 use crate::abi::{Ident, c_array};
@@ -22,6 +22,22 @@ pub(crate) struct Dependence {
 }
 
 impl Dependence {
+    /// What the item means, unless libomp would ignore it.
+    pub(super) fn meaning(&self) -> Option<order::Dependence> {
+        const IN: u8 = 1;
+        const SET: u8 = 8;
+        const ALL: u8 = 0x80;
+        let kind = match self.flags {
+            flags if flags & ALL != 0 || self.address == usize::MAX => {
+                return Some(order::Dependence::ALL);
+            }
+            IN => DependenceKind::In,
+            SET => DependenceKind::Set,
+            _ => DependenceKind::Out,
+        };
+        (self.address != 0).then_some(order::Dependence { address: self.address as u64, kind })
+    }
+
     /// The dependences of an `omp_depend_t`.
     ///
     /// # Safety
@@ -66,12 +82,12 @@ impl Tasks {
         // SAFETY: the first list has `count` entries, and the second is empty.
         unsafe { (self.wait)(NOWHERE, (self.thread_number)(NOWHERE), count, list, 0, null()) };
     }
-}
 
-impl HostTasks for Tasks {
-    type Dependence = Dependence;
-
-    unsafe fn spawn(&self, after: &[Dependence], work: impl FnOnce()) {
+    /// Makes `work` a target task, which starts once the tasks that it depends on are over.
+    ///
+    /// # Safety
+    /// `work` may run on another thread, and all that it borrows must last until the task is over.
+    pub(crate) unsafe fn spawn(&self, after: &[Dependence], work: impl FnOnce()) {
         extern "C" fn entry<F: FnOnce()>(_: i32, task: *mut c_void) -> i32 {
             // SAFETY: `spawn` put the box there, and libomp runs a task once.
             let work = unsafe { task.byte_add(TASK_SIZE).cast::<Box<F>>().read() };

@@ -4,6 +4,7 @@ use std::env;
 use std::ffi::OsStr;
 
 use offsim_linux::library::{Binding, Library};
+use offsim_openmp_shared::shape;
 
 use super::current_task::UndeferredTasks;
 use super::marker::hide_marker_file;
@@ -31,7 +32,7 @@ impl DeviceThreads {
         let threads = Self::find()?;
         // SAFETY: no other thread is running, so none reads the environment while it changes.
         hide_marker_file(|| unsafe {
-            without_tools(|| _ = (threads.tasks.thread_number)(NOWHERE));
+            with_own_settings(|| _ = (threads.tasks.thread_number)(NOWHERE));
         });
         Some(threads)
     }
@@ -56,18 +57,21 @@ impl DeviceThreads {
     }
 }
 
-/// Keeps libomp from looking for an OMPT tool as it starts. A tool is the host's, as it is with a
-/// GPU, and the search would slow each device's start.
+/// Starts libomp with the shape that the user has set for regions. It does not look for an OMPT tool
+/// either. A tool is the host's, as it is with a GPU, and the search would slow each device's start.
 ///
 /// # Safety
 /// No other thread is running.
-unsafe fn without_tools(start_libomp: impl FnOnce()) {
-    const SWITCH: &str = "OMP_TOOL";
-    let earlier = env::var_os(SWITCH);
+unsafe fn with_own_settings(start_libomp: impl FnOnce()) {
+    let mut settings = shape::variables();
+    settings.push(("OMP_TOOL", "disabled".into()));
+    let earlier: Vec<_> = settings.iter().map(|&(name, _)| (name, env::var_os(name))).collect();
     // SAFETY: no other thread is running to read the environment, and starting libomp makes none.
     unsafe {
-        env::set_var(SWITCH, "disabled");
+        settings.iter().for_each(|(name, value)| env::set_var(name, value));
         start_libomp();
-        earlier.map_or_else(|| env::remove_var(SWITCH), |value| env::set_var(SWITCH, value));
+        for (name, value) in earlier {
+            value.map_or_else(|| env::remove_var(name), |value| env::set_var(name, value));
+        }
     }
 }

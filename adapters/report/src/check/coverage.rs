@@ -38,7 +38,7 @@ pub(super) struct Limit {
 }
 
 impl Coverage {
-    pub(super) fn new(remarks: &BTreeSet<Remark>) -> Self {
+    pub(super) fn new(remarks: &BTreeSet<Remark>, gaps: &BTreeSet<String>) -> Self {
         let (mut on, mut off, mut reduced) = (Kind::ALL.to_vec(), Vec::new(), Vec::new());
         for remark in remarks {
             let limit =
@@ -52,6 +52,8 @@ impl Coverage {
                 Effect::Failed => {}
             }
         }
+        reduced
+            .extend(gaps.iter().map(|gap| Limit { kinds: vec![Kind::Race], reason: gap.clone() }));
         Self { on, off, reduced }
     }
 

@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::process::ExitStatusExt;
 
 use offsim_domain::Rank;
-use offsim_domain::check::{Basis, Effect, Entry, Kind, Remark};
+use offsim_domain::check::{Basis, Effect, Entry, Kind, Location, Remark};
 use offsim_linux::log_channel::Received;
 use offsim_linux::supervision::Ending;
 
@@ -31,6 +31,8 @@ pub struct Logs {
 #[derive(Debug, Default)]
 struct Course {
     remarks: BTreeSet<Remark>,
+    /// A sentence for each region that was not fully checked for races.
+    gaps: BTreeSet<String>,
     has_launched: bool,
     /// Whether the process has crashed, or has a finding that a program does not survive.
     has_died: bool,
@@ -51,7 +53,7 @@ impl Logs {
         };
         let process = Process { rank, program, pid };
         self.caveats.note_state(&process, log.state);
-        let Course { remarks, has_launched, has_died } =
+        let Course { remarks, gaps, has_launched, has_died } =
             self.processes.entry(process.clone()).or_default();
         *has_died |= log.has_crashed;
         // Entries name a finding by its position among those of this log.
@@ -86,6 +88,14 @@ impl Logs {
                 }
                 Entry::Launched => *has_launched = true,
                 Entry::Remark(remark) => _ = remarks.insert(remark),
+                Entry::Gap(region, gap) => {
+                    let place = Location::or_unknown(region.location.as_ref());
+                    gaps.insert(format!(
+                        "the {} at {place} {}",
+                        region.model.region(),
+                        gap.message()
+                    ));
+                }
                 Entry::Ended => has_ended = true,
                 Entry::Process { .. } => return Err(damaged()),
             }
@@ -115,11 +125,13 @@ impl Logs {
                 }
             }
         }
+        let gaps: BTreeSet<_> = processes.values().flat_map(|it| &it.gaps).collect();
+        caveats.remarks.extend(gaps.into_iter().map(|gap| format!("for races, {gap}")));
 
         findings.sort_by_key(|logged| logged.at);
         let checked = processes.iter().map(|(process, course)| Checked {
             process: process.clone(),
-            checks: Some(Coverage::new(&course.remarks)),
+            checks: Some(Coverage::new(&course.remarks, &course.gaps)),
             has_launched: Some(course.has_launched),
         });
         let explained = explain_all(findings, images);

@@ -134,6 +134,9 @@ fn combine(findings: Vec<Finding>) -> Vec<Finding> {
             }
             Entry::Occupied(position) => {
                 let (first, seen_in) = &mut combined[*position.get()];
+                if (first.severity, finding.severity) == (Severity::Warning, Severity::Error) {
+                    std::mem::swap(first, &mut finding);
+                }
                 let known = seen_in.len();
                 seen_in.extend(processes);
                 // The optimiser can make several instructions of one access. Each of them is logged

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use offsim_domain::check::shadow::Usage;
 use offsim_domain::check::{Bits, Coherence, Kind, Reading, Side, Touch};
+use offsim_domain::order::Ranges;
 use offsim_domain::plan::Way;
 use offsim_domain::section::Section;
 use offsim_domain::{Address, ByteLen, DeviceAddr, HostAddr};
@@ -262,6 +263,19 @@ impl Detector {
         buffers.into_values().collect()
     }
 
+    /// Keeps the host's `bytes` poisoned from now on, so that the checker hears of each access.
+    pub(crate) fn guard(&mut self, bytes: &Ranges) {
+        self.pieces.guarded.add(bytes);
+        self.pieces.poison_blocks(bytes);
+    }
+
+    /// Ends the guard of all bytes but these.
+    pub(crate) fn keep_guards(&mut self, bytes: Ranges) {
+        let mut lifted = std::mem::replace(&mut self.pieces.guarded, bytes);
+        lifted.remove(&self.pieces.guarded);
+        self.pieces.poison_blocks(&lifted);
+    }
+
     /// Takes in that `realloc` has copied the host's `bytes` to `destination`.
     pub(crate) fn move_block(&mut self, bytes: &Range<u64>, destination: u64) {
         for key in self.pieces.overlapping(bytes) {
@@ -283,7 +297,7 @@ impl Detector {
         stack: Option<Stack>,
     ) -> Option<Found> {
         let keys = self.pieces.overlapping(bytes);
-        if keys.is_empty() {
+        if keys.is_empty() && !self.pieces.guarded.contains(bytes.start) {
             // The poison is left over from a stack frame, from unmapped memory or from a fork.
             self.pieces.poison_host(&block_around(bytes.start));
         }

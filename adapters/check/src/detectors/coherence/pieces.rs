@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use offsim_domain::check::{Bits, Coherence, Side};
+use offsim_domain::order::Ranges;
 use offsim_domain::{Address, HostAddr};
 use offsim_linux::asan::{ShadowMemory, WATCHED};
 
@@ -66,11 +67,19 @@ pub(super) struct Pieces {
     unclosed: BTreeSet<(u32, Key)>,
     /// The number of times that a kernel has started or ended.
     pub(super) clock: u64,
+    /// The host's bytes that stay poisoned whatever their pieces say, because work on them is pending.
+    pub(super) guarded: Ranges,
 }
 
 impl Pieces {
     pub(super) fn new(memory: ShadowMemory) -> Self {
-        Self { memory, all: BTreeMap::new(), unclosed: BTreeSet::new(), clock: 0 }
+        Self {
+            memory,
+            all: BTreeMap::new(),
+            unclosed: BTreeSet::new(),
+            clock: 0,
+            guarded: Ranges::default(),
+        }
     }
 
     pub(super) fn get(&mut self, key: Key) -> Option<&mut Piece> {
@@ -246,6 +255,17 @@ impl Pieces {
         self.clock += 1;
     }
 
+    /// Brings the host's poison up to date in each block that has any of `bytes`.
+    pub(super) fn poison_blocks(&mut self, bytes: &Ranges) {
+        let mut parts: Vec<_> = bytes.runs().iter().flat_map(blocks).collect();
+        parts.dedup_by(|next, part| {
+            let is_same_block = next.start / BLOCK == part.start / BLOCK;
+            part.end = if is_same_block { next.end } else { part.end };
+            is_same_block
+        });
+        parts.iter().for_each(|part| self.poison_host(part));
+    }
+
     /// Sets the host's poison on `bytes` from all the pieces that have some of them.
     pub(super) fn poison_host(&mut self, bytes: &Range<u64>) {
         let (mut layers, mut kept, mut added) = (Vec::new(), Bits::default(), Bits::default());
@@ -265,6 +285,11 @@ impl Pieces {
                 piece.poisoned_on_host = piece.poisoned_on_host.union(&new);
             }
         }
+        let mut guarded = Bits::default();
+        for run in self.guarded.within(bytes.clone()) {
+            guarded.set(count(&(bytes.start..run.start))..count(&(bytes.start..run.end)), true);
+        }
+        layers.push((guarded, WATCHED));
         Shadow::Host(self.memory).set(bytes, &layers, &kept.without(&added));
     }
 }

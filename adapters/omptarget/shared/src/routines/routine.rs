@@ -24,7 +24,7 @@ pub trait FrontEnd: Host {
     /// # Safety
     /// `objects` is null, or has `count` initialised objects. `work` may run on another thread, and
     /// all that it uses lasts until the task is over.
-    unsafe fn later(count: c_int, objects: *const c_void, work: impl FnOnce());
+    unsafe fn later(count: c_int, objects: *const c_void, work: impl FnOnce() + 'static);
 }
 
 /// Runs the body of the routine `name`. A routine's result has no room for the cause of a failure,

@@ -1,6 +1,6 @@
 //! Giving a logged finding its message, its help and its notes.
 
-use offsim_domain::check::{self, Callee, Frame, Kind, Names, Severity};
+use offsim_domain::check::{self, Callee, Frame, Kind, Names, Storage};
 use offsim_domain::source::{Directive, Location, Verb};
 
 use super::compiler_loads::{Author, author};
@@ -41,6 +41,9 @@ fn explain(Logged { finding, count, process, .. }: Logged, modules: &mut Modules
     if let Some(Callee::Function(function)) = &finding.callee {
         names.callee = modules.function(function);
     }
+    if let Some(Storage::Global(global)) = finding.race().map(|race| &race.storage) {
+        names.variable = modules.function(global);
+    }
     let (mut stack, mapping_stack) =
         (modules.stack(&finding.frames), modules.stack(&finding.mapping_stack));
     if let Some(access) = stack.first_mut()
@@ -70,7 +73,7 @@ fn explain(Logged { finding, count, process, .. }: Logged, modules: &mut Modules
     }
     Finding {
         kind: finding.kind,
-        severity: Severity::of(finding.kind),
+        severity: finding.severity(),
         message: finding.message(&names),
         help: finding.help(&names),
         variable: names.variable.or(names.callee),
@@ -136,8 +139,14 @@ fn related_places(finding: &check::Finding, modules: &mut Modules) -> Vec<Note> 
     ];
     let directives =
         directives.into_iter().flat_map(|(all, words)| all.iter().zip(std::iter::repeat(words)));
-    let notes =
-        directives.filter_map(|(it, words)| note_on_directive(it, words, modules)).chain(calls);
+    let earlier = notes_on_earlier(finding, modules);
+    let mut notes: Vec<_> = directives
+        .filter_map(|(it, words)| note_on_directive(it, words, modules))
+        .chain(calls)
+        .collect();
+    // The first note may have to stand in for the finding's own place, which is the later use's.
+    let own = usize::from(finding.frames.is_empty()).min(notes.len());
+    notes.splice(own..own, earlier);
 
     let mut merged = Vec::<Note>::new();
     for note in notes {
@@ -147,6 +156,17 @@ fn related_places(finding: &check::Finding, modules: &mut Modules) -> Vec<Note> 
         }
     }
     merged
+}
+
+/// The places of the earlier of two uses that nothing orders.
+fn notes_on_earlier(finding: &check::Finding, modules: &mut Modules) -> Vec<Note> {
+    let Some(conflict) = &finding.conflict else { return Vec::new() };
+    let words = conflict.earlier.note();
+    let access = note_on_call(&conflict.earlier_frames, words, modules);
+    let words = if access.is_some() { "the earlier kernel" } else { words };
+    let directive =
+        conflict.earlier_directive.as_ref().and_then(|it| note_on_directive(it, words, modules));
+    access.into_iter().chain(directive).collect()
 }
 
 /// Says that the kernel's pointer was null, which a debugger would show, and what else it may have been.

@@ -1,0 +1,221 @@
+//! The ways into the search for races, which also make the kernel's threads take turns.
+
+use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
+
+use offsim_domain::check::shadow::Mode;
+use offsim_domain::check::{Construct, Gap, RacingAccess};
+use offsim_domain::order::{Awaited, Dependence, Team};
+use offsim_domain::race::{Cells, Touch};
+use offsim_linux::asan::ShadowMemory;
+use offsim_linux::stack::stack_pointer;
+use offsim_linux::sync::Mutex;
+use offsim_ports::hooks::{Event, Mark};
+use offsim_ports::tasking::{Child, LockStep, Member, Monitor, Note, Sort};
+
+use super::search::{Next, Search};
+use super::turns::{Seat, Turns};
+
+/// The identity of the loop that a `sections` construct counts as.
+const SECTIONS: u32 = 0;
+
+static SEARCH: Turns<Search> = Turns::new();
+/// The last search's storage. Its lock is held during a search.
+static CELLS: Mutex<Option<Cells>> = Mutex::new(None);
+
+/// Follows the threads and the tasks of a kernel that is searched for races.
+#[derive(Debug)]
+pub struct KernelMonitor;
+
+/// Runs `kernel`, and gives its races and the gaps in the search for them.
+pub(super) fn search(memory: ShadowMemory, kernel: impl FnOnce()) -> (Vec<RacingAccess>, Vec<Gap>) {
+    let mut spare = CELLS.lock();
+    let search = Search::new(memory, spare.take().unwrap_or_default(), stack_pointer());
+    memory.mailbox().watched.store(1, Relaxed);
+    // SAFETY: the lock keeps other searches out. Only the kernel's teams and threads wait for turns, each
+    // under its own team and number, and OpenMP's library joins them before the kernel returns.
+    let search = unsafe { SEARCH.run(search, || below_this_frame(kernel)) };
+    memory.mailbox().watched.store(0, Relaxed);
+    let Some((races, gaps, cells)) = search.map(Search::finish) else { return Default::default() };
+    *spare = Some(cells);
+    (races, gaps)
+}
+
+#[inline(never)]
+fn below_this_frame(kernel: impl FnOnce()) {
+    kernel();
+}
+
+/// Takes in an access by the code that returns to `caller`.
+pub extern "C" fn watched(start: u64, len: u64, caller: u64, mode: Mode) {
+    if SEARCH.with(|search| search.touch_quickly(Touch { start, len, caller, mode })) == Some(false)
+    {
+        touch_slowly(start, len, caller, mode);
+    }
+}
+
+#[inline(never)]
+extern "C" fn touch_slowly(start: u64, len: u64, caller: u64, mode: Mode) {
+    step(|search| search.touch(Touch { start, len, caller, mode }));
+}
+
+/// Takes in an event in a kernel's code.
+pub extern "C" fn event(event: &Event) {
+    step(|search| {
+        match *event {
+            Event::Iteration(mark) => search.iterate(mark),
+            Event::EndOfLoop(identity) => search.strands.end_loop(identity),
+            Event::BeforeAtomic(atomic) => return search.before_atomic(atomic),
+            Event::AfterAtomic(atomic) => return search.after_atomic(atomic),
+            Event::Fence => search.strands.current.is_fenced = true,
+            Event::Allocated { start, len } => search.allocate(&(start..start + len)),
+            Event::UnseenLoop => _ = search.gaps.insert(Gap::UnseenLoop),
+            Event::AsksForThread => search.note_number(false),
+            Event::AsksForTeam => search.note_number(true),
+        }
+        Next::GoOn
+    });
+}
+
+/// Takes in that `bytes` are freed.
+pub fn freed(bytes: &Range<u64>) {
+    SEARCH.with(|search| search.forget(bytes));
+}
+
+#[inline]
+fn step(body: impl FnOnce(&mut Search) -> Next) {
+    match SEARCH.with(body) {
+        Some(Next::GiveWay) => _ = give_way(),
+        Some(Next::GiveUp(gap)) => give_up(gap),
+        Some(Next::GoOn) | None => {}
+    }
+}
+
+/// Lets the other threads run as far as they can, and says whether there were any.
+#[cold]
+fn give_way() -> bool {
+    let choose = |it: &mut Search| {
+        Some((it.give_way()?, it.is_ordered, it.strands.current.seat, it.strands.position))
+    };
+    let Some((next, is_ordered, seat, position)) = SEARCH.with(choose).flatten() else {
+        return false;
+    };
+    if is_ordered {
+        give_up(Gap::Unsupported(Construct::Ordered));
+        return false;
+    }
+    SEARCH.pass(Some(next));
+    SEARCH.wait(seat);
+    SEARCH.with(|search| search.strands.resume(position)).is_some()
+}
+
+/// Ends the search, and lets all threads run as they usually do.
+#[cold]
+fn give_up(gap: Gap) {
+    SEARCH.with(|search| search.gaps.insert(gap));
+    SEARCH.pass(None);
+}
+
+/// Passes the turn to `next`. If there is nobody, some threads wait for others that will never come.
+fn pass(next: Option<Seat>) {
+    match next {
+        Some(_) => SEARCH.pass(next),
+        None => give_up(Gap::Unsupported(Construct::UnevenBarrier)),
+    }
+}
+
+impl Monitor for KernelMonitor {
+    fn is_active(&self) -> bool {
+        SEARCH.is_held()
+    }
+
+    fn takes_turns(&self) -> bool {
+        true
+    }
+
+    fn fork(&self) -> Team {
+        SEARCH.with(Search::fork).unwrap_or_default()
+    }
+
+    fn begin_member(&self, team: &Team, member: Member) {
+        if !SEARCH.is_held() {
+            SEARCH.wait(Seat::new(team.identity(), member.index));
+        }
+        SEARCH.with(|search| search.begin_member(team, member));
+    }
+
+    fn join(&self, team: &Team) {
+        if !SEARCH.is_held() {
+            SEARCH.wait(Seat::after(team.identity()));
+        }
+        SEARCH.with(|search| search.join(team));
+    }
+
+    fn spawn(&self, dependences: &[Dependence], sort: Sort) -> Child {
+        if sort == Sort::Detached {
+            give_up(Gap::Unsupported(Construct::Detach));
+        }
+        let task = SEARCH.with(|search| search.strands.update(|it| it.task.spawn(dependences)));
+        Child {
+            task: task.unwrap_or_default(),
+            is_undeferred: sort == Sort::Undeferred,
+            ..Child::default()
+        }
+    }
+
+    fn begin(&self, child: Child, stack: u64) {
+        SEARCH.with(|search| search.begin(child, stack));
+    }
+
+    fn end(&self) {
+        SEARCH.with(Search::end).flatten().into_iter().for_each(pass);
+    }
+
+    fn open_group(&self) {
+        SEARCH.with(|search| search.strands.current.task.open_group());
+    }
+
+    fn wait(&self, awaited: Awaited<'_>, wait: &mut dyn FnMut()) {
+        let begin = |it: &mut Search| {
+            (it.begin_wait(awaited), it.strands.current.seat, it.strands.position)
+        };
+        let Some((next, seat, position)) = SEARCH.with(begin) else { return wait() };
+        next.into_iter().for_each(pass);
+        wait();
+        if next.is_some() {
+            SEARCH.wait(seat);
+        }
+        SEARCH.with(|search| search.end_wait(position, awaited));
+    }
+
+    fn lock(&self, key: u64, lock_step: LockStep) {
+        let is_anothers = |it: &mut Search| {
+            it.held.get(&key).is_some_and(|(seat, _)| *seat != it.strands.current.seat)
+        };
+        match lock_step {
+            LockStep::Wanted => while SEARCH.with(is_anothers) == Some(true) && give_way() {},
+            LockStep::Refused => _ = give_way(),
+            LockStep::Taken => _ = SEARCH.with(|search| search.take_lock(key)),
+            LockStep::Freed => step(|search| search.free_lock(key)),
+        }
+    }
+
+    fn note(&self, note: Note) {
+        step(|search| {
+            match note {
+                Note::Atomic(is_atomic) => search.set_atomic(is_atomic),
+                Note::Flush => search.strands.current.is_fenced = true,
+                Note::Allocated(bytes) => search.allocate(&bytes),
+                Note::Section(0) => search.strands.end_loop(SECTIONS),
+                Note::Section(number) => {
+                    let indices = [number.cast_signed() - 1, 0, 0];
+                    search.iterate(Mark { identity: SECTIONS, lanes: 0, depth: 1, indices });
+                }
+                Note::OrderedLoop => search.is_ordered = true,
+                Note::Unsupported(construct) => return Next::GiveUp(Gap::Unsupported(construct)),
+                Note::Fulfilled => {}
+            }
+            Next::GoOn
+        });
+    }
+}

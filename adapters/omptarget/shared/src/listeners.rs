@@ -1,0 +1,57 @@
+//! The runtime's side of the connection with an instrumented program's hooks.
+
+use std::sync::OnceLock;
+
+use offsim_check::{Checker, device};
+use offsim_domain::check::shadow::{Mode, Usage};
+use offsim_linux::asan::ShadowMemory;
+use offsim_ports::hooks::{Event, Listener};
+
+use crate::{kernel_accesses, tasking};
+
+/// The checker of a host whose hooks have connected.
+static CHECKER: OnceLock<&Checker> = OnceLock::new();
+/// The shadow memory of a device whose hooks have connected.
+static DEVICE_MEMORY: OnceLock<ShadowMemory> = OnceLock::new();
+
+/// Connects a host's hooks to its `checker`. `sees_free` says whether they hear of every `free`.
+pub fn connect_host(checker: &'static Checker, sees_free: bool) -> &'static Listener {
+    extern "C" fn poisoned(start: u64, len: u64, usage: Usage, caller: u64) -> bool {
+        CHECKER
+            .get()
+            .is_some_and(|it| it.host_access(start..start.saturating_add(len), usage, caller))
+    }
+    extern "C" fn event(event: &Event) {
+        CHECKER.get().inspect(|checker| checker.host_event(event));
+    }
+    extern "C" fn never_wanted(_: u64, _: u64, _: u64, _: Mode) {}
+
+    checker.connect_hooks(sees_free);
+    if CHECKER.set(checker).is_ok() {
+        // SAFETY: the hooks connect from a constructor, and all redirecting is done under the loader's
+        // lock or before the program has threads.
+        unsafe { checker.follow_threads() };
+    }
+    &Listener { poisoned, traced: never_wanted, watched: never_wanted, event }
+}
+
+/// Connects a device's hooks to the checker's part there, and to the host.
+pub fn connect_device() -> &'static Listener {
+    extern "C" fn poisoned(start: u64, len: u64, usage: Usage, caller: u64) -> bool {
+        if usage == Usage::Free {
+            device::freed(&(start..start.saturating_add(len)));
+        }
+        kernel_accesses::ask_host(start, len, usage, caller)
+    }
+
+    ShadowMemory::find().inspect(|&memory| _ = DEVICE_MEMORY.set(memory));
+    &Listener { poisoned, traced: device::traced, watched: device::watched, event: device::event }
+}
+
+/// Runs a `kernel` on a device, under whatever check the host asks for. `wrap` wraps OpenMP's library.
+#[inline]
+pub fn run_kernel(wrap: fn(), kernel: impl FnOnce()) {
+    let Some(&memory) = DEVICE_MEMORY.get() else { return kernel() };
+    kernel_accesses::before_kernel();
+    device::run_kernel(memory, || tasking::start(&device::KernelMonitor, wrap), kernel);
+}

@@ -1,0 +1,81 @@
+//! The port between the hooks that instrumented code calls and the runtime in the same process.
+//!
+//! This module is internal to offsim, and any release may change it. The two are different shared
+//! libraries, so everything here has C's layout.
+
+use offsim_domain::check::shadow::{AccessHook, Mode};
+
+/// The runtime's side of the connection.
+#[derive(Debug)]
+#[repr(C)]
+pub struct Listener {
+    /// Hears of each use of poisoned bytes, and of each `free`.
+    pub poisoned: AccessHook,
+    /// Hears of each access to a buffer while a kernel's footprint is wanted. It gets the first address,
+    /// the length, the return address and the mode.
+    pub traced: extern "C" fn(u64, u64, u64, Mode),
+    /// Hears in the same way of every access, while races are looked for.
+    pub watched: extern "C" fn(u64, u64, u64, Mode),
+    /// Hears of all else.
+    pub event: extern "C" fn(&Event),
+}
+
+/// The type of the runtime's function that the hooks connect by.
+pub type Connect = extern "C" fn(sees_free: bool) -> Option<&'static Listener>;
+
+/// Something that instrumented code does, other than a plain access.
+#[derive(Clone, Copy, Debug)]
+#[repr(C, u8)]
+pub enum Event {
+    /// An atomic operation is about to happen.
+    BeforeAtomic(Atomic),
+    /// It has happened.
+    AfterAtomic(Atomic),
+    /// A fence.
+    Fence,
+    /// `malloc` has made a block. This and the rest are told only while races are looked for.
+    Allocated {
+        /// The block's address.
+        start: u64,
+        /// Its length.
+        len: u64,
+    },
+    /// An iteration of a parallel loop starts.
+    Iteration(Mark),
+    /// The loop with this identity is over.
+    EndOfLoop(u32),
+    /// A parallel loop starts whose iterations the compiler has not marked.
+    UnseenLoop,
+    /// The program asks for its thread's number, perhaps to pick memory of that thread's own.
+    AsksForThread,
+    /// The program asks for its team's number.
+    AsksForTeam,
+}
+
+/// An atomic operation.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct Atomic {
+    /// Its address.
+    pub address: u64,
+    /// Whether it loads.
+    pub loads: bool,
+    /// Whether it stores.
+    pub stores: bool,
+    /// Whether its ordering is at least `release`.
+    pub releases: bool,
+}
+
+/// What the compiler puts at the start of an iteration.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(C)]
+pub struct Mark {
+    /// A number that tells the loop from those around it.
+    pub identity: u32,
+    /// For a `simd` loop, how many iterations may run at once. It is zero for any other loop.
+    pub lanes: u32,
+    /// How many of the indices have a meaning.
+    pub depth: u32,
+    /// The index of each loop that is collapsed, the outermost first.
+    pub indices: [i32; 3],
+}
