@@ -20,12 +20,12 @@ pub fn leading_nops(code: &[u8]) -> usize {
     }
 }
 
-/// The name of the variable that has `address`, if that lies in a live frame with AddressSanitizer's
+/// The variable that has `address`, and the offset there, if it lies in a live frame with AddressSanitizer's
 /// red zones. The frame starts no lower than `lowest`.
 ///
 /// Such a frame starts with a known word and a pointer to a text. That has the number of variables,
 /// and for each its offset, its size, the length of its name, and the name with a colon and a line.
-pub fn stack_variable(memory: ShadowMemory, address: u64, lowest: u64) -> Option<String> {
+pub fn stack_variable(memory: ShadowMemory, address: u64, lowest: u64) -> Option<(String, u64)> {
     const FIRST_RED_ZONE: u8 = 0xF1;
     const MAGIC: u64 = 0x41B5_8AB3;
     let word = |at: u64| {
@@ -43,11 +43,12 @@ pub fn stack_variable(memory: ShadowMemory, address: u64, lowest: u64) -> Option
     variable_at(CStr::from_bytes_until_nul(&text).ok()?.to_str().ok()?, address - frame)
 }
 
-fn variable_at(description: &str, offset: u64) -> Option<String> {
+fn variable_at(description: &str, offset: u64) -> Option<(String, u64)> {
     let words: Vec<_> = description.split(' ').skip(1).collect();
     words.as_chunks().0.iter().find_map(|[start, size, _, name]| {
-        let has_it = offset.checked_sub(start.parse().ok()?)? < size.parse().ok()?;
-        name.split(':').next().filter(|_| has_it).map(Into::into)
+        let within = offset.checked_sub(start.parse().ok()?)?;
+        let name = name.split(':').next()?;
+        (within < size.parse().ok()?).then(|| (name.into(), within))
     })
 }
 
@@ -58,6 +59,6 @@ mod tests {
     #[test]
     fn a_frame_s_text_names_the_variable_at_an_offset() {
         let name = |offset| variable_at("2 32 8 5 mix:9 64 400 7 scratch", offset);
-        assert_eq!([39, 40, 463].map(name), [Some("mix".into()), None, Some("scratch".into())]);
+        assert_eq!([39, 40, 463].map(name), [Some(("mix".into(), 7)), None, Some(("scratch".into(), 399))]);
     }
 }

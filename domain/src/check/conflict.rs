@@ -122,6 +122,8 @@ pub enum Storage {
     Buffer,
     /// In the variable with this name on a kernel's stack.
     Local(String),
+    /// At this offset in the record through which GCC's threads share the variables of their region.
+    Shared(u64),
     /// In a global that no directive declares, at this place in its file.
     Global(Frame),
     /// Somewhere else, such as in a block that the kernel has allocated.

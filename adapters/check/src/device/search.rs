@@ -375,13 +375,16 @@ fn scene(strands: &Strands, cells: &Cells, memory: ShadowMemory, clash: &Clash) 
     let (parties, is_across_teams) = strands.places.parties([clash.stamp, strands.now.stamp]);
     let owner = strands.lineage().find(|(_, strand)| strand.stack.contains(&clash.address));
     let local = owner.and_then(|(_, it)| stack_variable(memory, clash.address, it.stack.start));
-    // A compiler's own variables and copies have a dot in their names.
-    let local =
-        local.and_then(|name| Some(name.split('.').next().filter(|it| !it.is_empty())?.into()));
+    // A compiler's own variables, and its copies of the user's, have a dot in their names.
+    let local = local.map(|(name, offset)| match name.split('.').next() {
+        _ if name.starts_with(".omp_data_o") => Storage::Shared(offset),
+        Some("") | None => Storage::Unknown,
+        Some(name) => Storage::Local(name.into()),
+    });
     let global = || frame_at(clash.address).map(Storage::Global);
     Scene {
         parties,
-        storage: local.map(Storage::Local).or_else(global).unwrap_or(Storage::Unknown),
+        storage: local.or_else(global).unwrap_or(Storage::Unknown),
         is_locked_across_teams: is_across_teams && strands.current.lock_count > 0,
         earlier_caller: cells.caller(clash.sites[0]),
     }

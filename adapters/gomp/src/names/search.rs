@@ -1,6 +1,7 @@
 //! Choosing the variable that an item came from.
 
 use offsim_domain::source::{self, Shape, Variable};
+use offsim_linux::modules::with_module_at;
 
 use super::declarations::Declaration;
 use super::expression::Writer;
@@ -77,7 +78,9 @@ impl Forest<'_> {
         let has_rival = self.lost().any(|lost| {
             lost.links().next().is_some() || extent.element.is_none_or(|it| it.is_like(lost))
         });
-        (!is_outside && !has_rival).then_some(guess)
+        // No section runs from a file's own data into other memory.
+        let [from, to] = [extent.start, wanted.address].map(|it| with_module_at(it, |it| it.base()));
+        (!is_outside && !has_rival && from == to).then_some(guess)
     }
 
     fn best(&self, group: Group, wanted: &Wanted) -> Option<Match<'_>> {

@@ -41,9 +41,7 @@ fn explain(Logged { finding, count, process, .. }: Logged, modules: &mut Modules
     if let Some(Callee::Function(function)) = &finding.callee {
         names.callee = modules.function(function);
     }
-    if let Some(Storage::Global(global)) = finding.race().map(|race| &race.storage) {
-        names.variable = modules.function(global);
-    }
+    names.variable = names.variable.or_else(|| name_of_storage(&finding, modules));
     let (mut stack, mapping_stack) =
         (modules.stack(&finding.frames), modules.stack(&finding.mapping_stack));
     if let Some(access) = stack.first_mut()
@@ -85,6 +83,18 @@ fn explain(Logged { finding, count, process, .. }: Logged, modules: &mut Modules
         count,
         device: finding.device,
         processes: vec![process],
+    }
+}
+
+/// The name of the data of a race, if only the debug information has that.
+fn name_of_storage(finding: &check::Finding, modules: &mut Modules) -> Option<String> {
+    match &finding.race()?.storage {
+        Storage::Global(global) => modules.function(global),
+        // The access may be in a function that the region has called.
+        Storage::Shared(offset) => {
+            finding.frames.iter().find_map(|it| modules.get(&it.module)?.shared_variable(it.address, *offset))
+        }
+        Storage::Buffer | Storage::Local(_) | Storage::Unknown => None,
     }
 }
 

@@ -4,6 +4,7 @@ mod compiler_loads;
 mod findings;
 mod modules;
 mod naming;
+mod shared_variables;
 mod symbols;
 mod types;
 

@@ -11,6 +11,7 @@ use object::read::elf::{ElfFile64, ElfSymbol64};
 use object::{Object, ObjectSection, ObjectSymbol};
 use offsim_domain::check::{Frame, Location};
 
+use super::shared_variables;
 use super::symbols::{is_clangs_region, is_gccs_region, is_outlined, source_name};
 use super::types::{Reader, Source, Types, is_fortran};
 use crate::check::logged::Images;
@@ -154,6 +155,11 @@ impl Module {
             name if name == "MAIN__" => self.types.main_program().into(),
             name => name,
         })
+    }
+
+    /// The variable at `offset` in the record that the threads of GCC's region at `address` share.
+    pub(super) fn shared_variable(&self, address: u64, offset: u64) -> Option<String> {
+        shared_variables::name_at(&self.lines, address, offset)
     }
 
     /// The first line past the directive's `line` that follows `address` in one of GCC's regions.
