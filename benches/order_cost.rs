@@ -16,11 +16,20 @@ fn usage(mut command: Command, workload: &str, count: u32) -> [f64; 3] {
 
 fn main() {
     run(plain(fixture("need")).arg("libclang-rt-19-dev")).success();
-    let build = |flags: &[&str]| Program::build("../benches/order-bench.c", &[&["-O2", "-g", "-w"], flags].concat());
-    let runtime = run(plain("clang-19").arg("-print-file-name=libclang_rt.tsan-x86_64.so")).success().stdout;
+    let build = |flags: &[&str]| {
+        Program::build("../benches/order-bench.c", &[&["-O2", "-g", "-w"], flags].concat())
+    };
+    let runtime =
+        run(plain("clang-19").arg("-print-file-name=libclang_rt.tsan-x86_64.so")).success().stdout;
     let runtime = runtime.trim();
     let (folder, name) = runtime.rsplit_once('/').unwrap();
-    let sanitized = build(&["-fsanitize=thread", "-fno-sanitize-link-runtime", "-L", folder, &format!("-l:{name}")]);
+    let sanitized = build(&[
+        "-fsanitize=thread",
+        "-fno-sanitize-link-runtime",
+        "-L",
+        folder,
+        &format!("-l:{name}"),
+    ]);
     let (for_races, for_waits) = (build(&["--check=races"]), build(&["--check"]));
 
     let checked = |program: &Program| {
@@ -31,8 +40,12 @@ fn main() {
     // Archer runs on LLVM's runtime, as it does for its users. Its threads sleep, as ours do.
     let archer = || {
         let mut command = on_llvm(&sanitized.path);
-        command.env("LD_PRELOAD", runtime).env("OMP_TOOL_LIBRARIES", format!("{}/libarcher.so", llvm_libdir()));
-        command.env("TSAN_OPTIONS", "ignore_noninstrumented_modules=1").env("OMP_WAIT_POLICY", "passive");
+        command
+            .env("LD_PRELOAD", runtime)
+            .env("OMP_TOOL_LIBRARIES", format!("{}/libarcher.so", llvm_libdir()));
+        command
+            .env("TSAN_OPTIONS", "ignore_noninstrumented_modules=1")
+            .env("OMP_WAIT_POLICY", "passive");
         command
     };
 
@@ -44,14 +57,17 @@ fn main() {
 
     println!("\n{:28}{:>14}{:>14}{:>14}", "growth", "time (s)", "host (MiB)", "device (MiB)");
     let print = |workload: &str, program: &Program, count: u32| {
-        let figures = usage(checked(program), workload, count).map(|figure| format!("{figure:14.2}"));
+        let figures =
+            usage(checked(program), workload, count).map(|figure| format!("{figure:14.2}"));
         println!("{:28}{}", format!("{workload} {count}"), figures.concat());
     };
     // The grid of `rows` has 16 KiB on the device for each row.
     for rows in [1024, 10_240] {
         print("rows", &for_races, rows);
     }
-    for (workload, count) in ["chains", "waits"].into_iter().flat_map(|it| [(it, 100_000), (it, 1_000_000)]) {
+    for (workload, count) in
+        ["chains", "waits"].into_iter().flat_map(|it| [(it, 100_000), (it, 1_000_000)])
+    {
         print(workload, &for_waits, count);
     }
 }

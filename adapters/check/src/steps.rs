@@ -75,9 +75,7 @@ impl Observer for Checker {
                 self.detect(|state| {
                     let (buffer, references) =
                         (state.buffer_at(device, address)?, entry.dynamic + entry.hold);
-                    running.inspect(|it| {
-                        it.reference(&mut state.history, &buffer, item, references > 0)
-                    });
+                    running.inspect(|it| it.reference(&mut state.history, &buffer, item));
                     lifetimes::reference(&buffer, origin.operation?, item, references)
                 });
             }

@@ -11,7 +11,8 @@ declare void @__offsim_iteration(i32, i32, i32, i32, i32, i32) nounwind
 declare void @__offsim_end_of_loop(i32) nounwind
 declare void @__offsim_asks_for_thread() nounwind
 declare void @__offsim_asks_for_team() nounwind
-declare void @__offsim_atomic_update(ptr, i64, i32) nounwind
+declare void @__offsim_atomic_load(ptr, i64, i32) nomerge nounwind
+declare void @__offsim_atomic_update(ptr, i64, i32) nomerge nounwind
 ";
 
 /// The atomic updates that ThreadSanitizer's pass replaces with calls.
@@ -53,10 +54,17 @@ pub(crate) fn mark(text: &str) -> String {
         (0..lines.len()).map(|at| module.changes.get(&at).map_or(lines[at], String::as_str));
     let changed: Vec<_> = changed.collect();
     let functions = changed.split_inclusive(|&line| line == "}");
-    functions
-        .map(|function| module.with_source_names(function))
-        .chain([DECLARATIONS.into()])
-        .collect()
+    let functions = functions.map(|function| module.with_source_names(function));
+    functions.chain([DECLARATIONS.into()]).chain(access_hooks()).collect()
+}
+
+/// Declares the hooks that the sanitizer will call, so that the optimiser leaves each call its own line.
+fn access_hooks() -> impl Iterator<Item = String> {
+    let of = |access| {
+        [1, 2, 4, 8, 16]
+            .map(|len| format!("declare void @__asan_{access}{len}_noabort(i64) nomerge\n"))
+    };
+    ["load", "store"].into_iter().flat_map(of)
 }
 
 /// The name of the block that `line` starts, without the number that makes it unique.
@@ -206,19 +214,26 @@ impl<'a> Module<'a> {
     }
 }
 
-/// An atomic update that no sanitizer knows as one, with a call before it that says so.
+/// An atomic operation that the sanitizers would get wrong, with a call before it that says what it is.
+/// They know only some of the updates, and show a load twice, once as an ordinary one.
 fn mark_atomic(line: &str) -> Option<String> {
     const ORDERINGS: [&str; 6] = ["monotonic", "", "acquire", "release", "acq_rel", "seq_cst"];
-    let (_, operands) = line.split_once("= atomicrmw ")?;
-    let (operation, operands) = operands.trim_start_matches("volatile ").split_once(' ')?;
-    let (operands, rest) =
-        operands.split_once(", align ").filter(|_| !KNOWN_UPDATES.contains(&operation))?;
-    let (place, value) = operands.rsplit_once(", ")?;
-    let ordering = ORDERINGS.iter().position(|&it| value.rsplit(' ').next() == Some(it))?;
+    let (instruction, rest) = line.split_once(", align ")?;
+    let (instruction, ordering) = instruction.rsplit_once(' ')?;
+    let ordering = ORDERINGS.iter().position(|&it| it == ordering)?;
+    let (hook, place) = match instruction.split_once("= atomicrmw ") {
+        Some((_, operands)) => {
+            let (operation, operands) = operands.trim_start_matches("volatile ").split_once(' ')?;
+            (
+                "update",
+                operands.rsplit_once(", ").filter(|_| !KNOWN_UPDATES.contains(&operation))?.0,
+            )
+        }
+        None => ("load", instruction.split_once("= load atomic ")?.1.split_once(", ")?.1),
+    };
     // An atomic value is as large as its alignment.
     let size = rest.split(',').next()?;
     let location = word_after(rest, "!dbg ").map(|it| format!(", !dbg {it}")).unwrap_or_default();
-    let call =
-        format!("call void @__offsim_atomic_update({place}, i64 {size}, i32 {ordering}){location}");
-    Some(format!("  {call}\n{line}, !nosanitize !{{}}"))
+    let call = format!("call void @__offsim_atomic_{hook}({place}, i64 {size}, i32 {ordering})");
+    Some(format!("  {call}{location}\n{line}, !nosanitize !{{}}"))
 }

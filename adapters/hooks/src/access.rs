@@ -207,7 +207,7 @@ pub(crate) unsafe extern "C" fn fill(
 
 /// Defines hooks that run these instructions, which add arguments, and then jump to `$body`.
 macro_rules! hooks {
-    ($($name:ident: $($instruction:literal),+ => $body:ident;)*) => {$(
+    ($($name:ident: $($instruction:literal),+ => $body:path;)*) => {$(
         #[unsafe(naked)]
         #[unsafe(no_mangle)]
         extern "C" fn $name() {

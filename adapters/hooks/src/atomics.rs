@@ -199,14 +199,15 @@ extern "C" fn __tsan_atomic_thread_fence() {
 #[unsafe(no_mangle)]
 extern "C" fn __tsan_atomic_signal_fence() {}
 
-/// A build for races calls this just before an atomic update that no other function here performs.
-extern "C" fn before_update(address: u64, len: u64, ordering: c_int, caller: u64) {
-    let atomic = describe(address, UPDATE, ordering);
+/// A build for races calls this just before an operation that it performs itself.
+extern "C" fn before<const STORES: bool>(address: u64, len: u64, ordering: c_int, caller: u64) {
+    let atomic = describe(address, [true, STORES], ordering);
     checker::announce(&Event::BeforeAtomic(atomic));
-    access::atomic(address, len, caller, UPDATE);
+    access::atomic(address, len, caller, [true, STORES]);
     checker::announce(&Event::AfterAtomic(atomic));
 }
 
 access::hooks! {
-    __offsim_atomic_update: "mov rcx, [rsp]" => before_update;
+    __offsim_atomic_load: "mov rcx, [rsp]" => before::<false>;
+    __offsim_atomic_update: "mov rcx, [rsp]" => before::<true>;
 }

@@ -59,6 +59,9 @@ mod tests {
     #[test]
     fn a_frame_s_text_names_the_variable_at_an_offset() {
         let name = |offset| variable_at("2 32 8 5 mix:9 64 400 7 scratch", offset);
-        assert_eq!([39, 40, 463].map(name), [Some(("mix".into(), 7)), None, Some(("scratch".into(), 399))]);
+        assert_eq!(
+            [39, 40, 463].map(name),
+            [Some(("mix".into(), 7)), None, Some(("scratch".into(), 399))]
+        );
     }
 }

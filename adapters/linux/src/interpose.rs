@@ -59,7 +59,7 @@ pub fn defines(module: Module<'_>, name: &CStr) -> bool {
 
 /// Whether `module` calls `name` by way of the loader.
 pub fn calls(module: Module<'_>, name: &CStr) -> bool {
-    Tables::of(module).is_some_and(|tables| tables.bindings(name).next().is_some())
+    Tables::of(module).is_some_and(|tables| tables.bindings().any(|(it, _)| it == name))
 }
 
 /// Whether the symbol is an `STT_GNU_IFUNC`: a function that returns the function which is meant.
@@ -76,36 +76,40 @@ fn is_indirect(symbol: &Elf64_Sym) -> bool {
 /// calls this function meanwhile.
 pub unsafe fn redirect(name: &CStr, replacement: u64) -> io::Result<()> {
     // SAFETY: the conditions are the same, and no module gets another function.
-    unsafe { redirect_some(name, replacement, |_| replacement) }
+    unsafe {
+        redefine(name, replacement)?;
+        rebind(|_, called| (called == name).then_some(replacement))
+    }
 }
 
-/// Does as [`redirect`], but each module that is loaded now calls the function that `choose` gives.
+/// Makes the loader bind later calls of `name` to `replacement`.
 ///
 /// # Safety
-/// The conditions of `redirect` hold for each of those functions.
-pub(crate) unsafe fn redirect_some(
-    name: &CStr,
-    replacement: u64,
-    choose: impl Fn(Module<'_>) -> u64,
-) -> io::Result<()> {
-    let mut is_defined = false;
-    let failure = modules::find_map(|module| {
-        let tables = Tables::of(module)?;
-        // The loader binds later calls to the value of the first module's symbol.
-        let is_first = !is_defined && tables.definitions(name).next().is_some();
-        is_defined |= is_first;
-        let values =
-            tables.definitions(name).filter(|it| is_first && !is_indirect(it)).map(|symbol| {
-                (
-                    (&raw const symbol.st_value).addr() as u64,
-                    replacement.wrapping_sub(module.base()),
-                )
-            });
-        let slots = tables.bindings(name).map(|slot| (slot, choose(module)));
-        values.chain(slots).find_map(|(address, value)| {
+/// The conditions are those of [`redirect`].
+pub(crate) unsafe fn redefine(name: &CStr, replacement: u64) -> io::Result<()> {
+    let first = modules::find_map(|module| {
+        let mut symbols = Tables::of(module)?.definitions(name).peekable();
+        symbols.peek()?;
+        Some(symbols.filter(|it| !is_indirect(it)).try_for_each(|symbol| {
+            let address = (&raw const symbol.st_value).addr() as u64;
             // SAFETY: the word only says where calls of `name` go, and the caller has promised that
             // they may go to `replacement`, and that no other thread changes protections.
-            unsafe { overwrite(module, address, value) }.err()
+            unsafe { overwrite(module, address, replacement.wrapping_sub(module.base())) }
+        }))
+    });
+    first.unwrap_or(Ok(()))
+}
+
+/// Sends the calls of each module that is loaded now to the function that `choose` gives for their name.
+///
+/// # Safety
+/// The conditions of [`redirect`] hold for each of those functions.
+pub(crate) unsafe fn rebind(choose: impl Fn(Module<'_>, &CStr) -> Option<u64>) -> io::Result<()> {
+    let failure = modules::find_map(|module| {
+        Tables::of(module)?.bindings().find_map(|(name, slot)| {
+            // SAFETY: the word only says where calls of `name` go, and the caller has promised that
+            // they may go to this function, and that no other thread changes protections.
+            unsafe { overwrite(module, slot, choose(module, name)?) }.err()
         })
     });
     failure.map_or(Ok(()), Err)
@@ -174,20 +178,20 @@ impl<'a> Tables<'a> {
         Some((if address < base { base + address } else { address }) as *const T)
     }
 
-    /// The symbol with this index, if it has this name. The index comes from one of the tables.
-    fn symbol_named(self, index: u32, name: &CStr) -> Option<&'a Elf64_Sym> {
+    /// The symbol with this index, and its name. The index comes from one of the tables.
+    fn symbol(self, index: u32) -> (&'a Elf64_Sym, &'a CStr) {
         // SAFETY: an index in a hash table or a relocation is within the symbol table, and each
         // symbol's name is a C string within the string table.
         unsafe {
             let symbol = &*self.symbols.add(index as usize);
-            (CStr::from_ptr(self.names.add(symbol.st_name as usize)) == name).then_some(symbol)
+            (symbol, CStr::from_ptr(self.names.add(symbol.st_name as usize)))
         }
     }
 
     /// The module's definitions of `name`, of which there is one for each symbol version.
     fn definitions(self, name: &'a CStr) -> impl Iterator<Item = &'a Elf64_Sym> {
-        let symbols = self.candidates(name).filter_map(move |it| self.symbol_named(it, name));
-        symbols.filter(|symbol| symbol.st_shndx != 0)
+        let symbols = self.candidates(name).map(move |index| self.symbol(index));
+        symbols.filter(move |it| it.1 == name && it.0.st_shndx != 0).map(|(symbol, _)| symbol)
     }
 
     /// Whether `symbol`, which is in this module's table, is only for programs that were linked long ago.
@@ -220,8 +224,8 @@ impl<'a> Tables<'a> {
         }
     }
 
-    /// The addresses of the words through which the module calls `name`.
-    fn bindings(self, name: &'a CStr) -> impl Iterator<Item = u64> {
+    /// The name of each function that the module calls, and the address of the word through which it does.
+    fn bindings(self) -> impl Iterator<Item = (&'a CStr, u64)> {
         let relocations = move |(table, size)| {
             let (first, size) = (self.table::<Elf64_Rela>(table)?, self.value(size)? as usize);
             // SAFETY: the dynamic section gives the place and the size of this mapped table.
@@ -229,9 +233,9 @@ impl<'a> Tables<'a> {
         };
         let tables = [(DT_RELA, DT_RELASZ), (DT_JMPREL, DT_PLTRELSZ)];
         let all = tables.into_iter().filter_map(relocations).flatten();
-        all.filter(|it| BINDINGS.contains(&(it.r_info as u32)))
-            .filter(move |it| self.symbol_named((it.r_info >> 32) as u32, name).is_some())
-            .map(move |it| self.module.base().wrapping_add(it.r_offset))
+        all.filter(|it| BINDINGS.contains(&(it.r_info as u32))).map(move |it| {
+            (self.symbol((it.r_info >> 32) as u32).1, self.module.base().wrapping_add(it.r_offset))
+        })
     }
 }
 

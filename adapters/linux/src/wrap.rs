@@ -1,10 +1,11 @@
 //! Wrapping another library's functions at run time, so that a program pays nothing until then.
 
+use std::collections::BTreeMap;
 use std::ffi::CStr;
 use std::io;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use crate::interpose::{definition, redirect_some};
+use crate::interpose::{definition, rebind, redefine};
 use crate::modules::Module;
 
 /// A function of ours that can take the calls of another's. [`wrappers!`](crate::wrappers) makes them.
@@ -28,18 +29,22 @@ pub unsafe fn install(
     wrappers: &[Wrapper],
     is_spared: impl Fn(Module<'_>) -> bool,
 ) -> io::Result<()> {
+    let mut functions = BTreeMap::new();
     for wrapper in wrappers.iter().filter(|it| it.original.load(Relaxed) == 0) {
         let name = CStr::from_bytes_with_nul(wrapper.name.as_bytes()).map_err(io::Error::other)?;
         let Some(original) = definition(name).map(|it| it.address) else { continue };
         wrapper.original.store(original, Relaxed);
         let ours = wrapper.function.addr() as u64;
-        let choose = |module: Module<'_>| {
-            if module.contains(original) || is_spared(module) { original } else { ours }
-        };
+        functions.insert(name, (original, ours));
         // SAFETY: both functions have the same type and meaning, and the caller rules out other threads.
-        unsafe { redirect_some(name, ours, choose) }?;
+        unsafe { redefine(name, ours) }?;
     }
-    Ok(())
+    let choose = |module: Module<'_>, name: &CStr| {
+        let &(original, ours) = functions.get(name)?;
+        Some(if module.contains(original) || is_spared(module) { original } else { ours })
+    };
+    // SAFETY: the same holds for each of the names.
+    unsafe { rebind(choose) }
 }
 
 /// An array of [`Wrapper`]s. Each entry has the names of some C functions, their prototype and a body.

@@ -31,12 +31,14 @@ fn comment<'a>(line: &'a str, key: &str) -> Option<&'a str> {
 }
 
 fn cases<'a>(lines: &'a [&'a str]) -> Vec<Case<'a>> {
-    let starts: Vec<_> = (0..lines.len()).filter(|&at| comment(lines[at], "case ").is_some()).collect();
+    let starts: Vec<_> =
+        (0..lines.len()).filter(|&at| comment(lines[at], "case ").is_some()).collect();
     let ends = starts.iter().copied().skip(1).chain([lines.len()]);
     let case = |(&start, end): (&usize, usize)| {
         let (name, expected) = comment(lines[start], "case ").unwrap().split_once(": ").unwrap();
         let here = (start..end).find(|&at| lines[at].ends_with("<- here"));
-        let marked = here.or(lines.iter().position(|line| line.ends_with(&format!("<- in {name}"))));
+        let marked =
+            here.or(lines.iter().position(|line| line.ends_with(&format!("<- in {name}"))));
         Case { name, bug: expected.split_once(' '), lines: &lines[start..end], marked }
     };
     starts.iter().zip(ends).map(case).collect()
@@ -56,7 +58,8 @@ impl Case<'_> {
     /// Only a program that says so may have a part that was not checked for races.
     fn assert_remark(&self, program: &Built) {
         let printed = program.check(&[], &[self.name]).outcome.stderr;
-        let is_right = self.says("remark").map_or(!printed.contains("for races,"), |it| printed.contains(it));
+        let is_right =
+            self.says("remark").map_or(!printed.contains("for races,"), |it| printed.contains(it));
         assert!(is_right, "{printed}");
     }
 
@@ -64,7 +67,8 @@ impl Case<'_> {
         let (kind, names) = self.bug.unwrap();
         let printed = &checked.outcome.stderr;
         let [finding] = checked.findings() else { panic!("there must be one finding:\n{printed}") };
-        let (kind, severity, status) = if kind == "warning" { ("race", kind, 0) } else { (kind, "error", FOUND) };
+        let (kind, severity, status) =
+            if kind == "warning" { ("race", kind, 0) } else { (kind, "error", FOUND) };
         assert_eq!([&finding["kind"], &finding["severity"]], [kind, severity], "{printed}");
         assert_eq!(checked.outcome.status.code(), Some(status), "{printed}");
         assert_eq!(finding["location"]["line"], self.marked.unwrap() + 1, "{printed}");
@@ -92,7 +96,9 @@ fn instrumented(file: &str, compiler: Compiler) {
     let source = fixture("order").join(file);
     let flags = header(&source, "build").unwrap();
     for level in if is_full() { &["-O2", "-O0"][..] } else { &["-O2"] } {
-        let build = |switch| compiler.build(&source, &Vec::from_iter(flags.split(' ').chain([*level, switch])));
+        let build = |switch| {
+            compiler.build(&source, &Vec::from_iter(flags.split(' ').chain([*level, switch])))
+        };
         let (buggy, fixed) = (build("-DBUGGY"), build("-DFIXED"));
         each_case(file, compiler, |case| {
             case.assert_clean(&fixed);
@@ -107,7 +113,8 @@ fn instrumented(file: &str, compiler: Compiler) {
 
 /// A correct program also gives its answer with no check, however its work is reordered.
 fn plain(file: &str, compiler: Compiler, flags: &[&str]) {
-    let build = |switch| compiler.build(&fixture("order").join(file), &[flags, &[switch, "-O1"]].concat());
+    let build =
+        |switch| compiler.build(&fixture("order").join(file), &[flags, &[switch, "-O1"]].concat());
     let (buggy, fixed) = (build("-DBUGGY"), build("-DFIXED"));
     each_case(file, compiler, |case| {
         case.assert_clean(&fixed);

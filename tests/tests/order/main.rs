@@ -64,7 +64,8 @@ impl Built {
     fn check(&self, options: &[&str], arguments: &[&str]) -> Checked {
         let json = tempfile::NamedTempFile::new().unwrap();
         let mut command = offsim(["check", "--json"]);
-        let outcome = run(command.arg(json.path()).args(options).arg("--").arg(&self.path).args(arguments));
+        let outcome =
+            run(command.arg(json.path()).args(options).arg("--").arg(&self.path).args(arguments));
         let report = serde_json::from_reader(json).unwrap_or_else(|_| panic!("{}", outcome.stderr));
         Checked { outcome, report }
     }

@@ -2,7 +2,7 @@
 
 use offsim_domain::check::{Act, Cause, Kind, Race, RacingAccess, Storage, Touch};
 use offsim_domain::operation::Operation;
-use offsim_domain::source::Variable;
+use offsim_domain::source::{Language, Variable};
 use offsim_domain::{Address, DeviceAddr};
 
 use crate::draft::Draft;
@@ -13,8 +13,20 @@ pub(crate) fn findings(
     device: u32,
     buffers: &Buffers,
     operation: &Operation,
-    races: Vec<RacingAccess>,
+    mut races: Vec<RacingAccess>,
 ) -> Vec<Draft> {
+    // gfortran passes a dummy argument through a pointer, which each team reads before a parallel region
+    // and stores again after it. No program can name that pointer, or avoid this.
+    let is_argument = |address| {
+        operation.directive.language == Language::Fortran
+            && buffers
+                .holding(DeviceAddr::new(address))
+                .is_none_or(|it| it.is_private_to(operation))
+    };
+    let stored_again = races.iter().filter(|it| is_stored_again(it)).map(|it| it.address);
+    let excused: Vec<_> = stored_again.filter(|&address| is_argument(address)).collect();
+    races.retain(|race| !excused.contains(&race.address));
+
     let mut drafts = Vec::<Draft>::new();
     for mut new in races.into_iter().map(|race| draft(device, buffers, operation, race)) {
         let Some(known) = drafts.iter_mut().find(|known| is_about_same_data(known, &new)) else {
@@ -33,6 +45,12 @@ pub(crate) fn findings(
         }
     }
     drafts
+}
+
+/// Whether the race is among stores that leave some nameless data as it was.
+fn is_stored_again(access: &RacingAccess) -> bool {
+    let cause = &access.conflict.cause;
+    matches!(cause, Cause::Race(Race { storage: Storage::Unknown, is_same_value: true, .. }))
 }
 
 fn draft(device: u32, buffers: &Buffers, operation: &Operation, race: RacingAccess) -> Draft {

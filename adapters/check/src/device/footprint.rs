@@ -19,6 +19,8 @@ const MODES: [Mode; 4] = [Mode::Read, Mode::Write, Mode::AtomicRead, Mode::Atomi
 struct Recorder {
     /// The run that each instruction is extending. Most accesses go no further than this.
     slots: [Slot; SLOTS],
+    /// The address of the latest access if that was an atomic load, or else zero.
+    atomic_load: AtomicU64,
     finished: Mutex<Finished>,
 }
 
@@ -52,6 +54,12 @@ thread_local!(static RECORDER: Cell<Option<&'static Recorder>> = const { Cell::n
 /// Takes in an access to a buffer by the code that returns to `caller`.
 pub extern "C" fn traced(start: u64, len: u64, caller: u64, mode: Mode) {
     let recorder = RECORDER.get().unwrap_or_else(Recorder::for_this_thread);
+    // clang shows each atomic load a second time, as an ordinary one.
+    let is_repeated = mode == Mode::Read && recorder.atomic_load.load(Relaxed) == start;
+    recorder.atomic_load.store(if mode == Mode::AtomicRead { start } else { 0 }, Relaxed);
+    if is_repeated {
+        return;
+    }
     let (key, end) = (caller << 2 | mode as u64, start.saturating_add(len));
     let position = (caller ^ caller >> 10) as usize % SLOTS;
     let slot = &recorder.slots[position];
@@ -86,7 +94,8 @@ impl Recorder {
     #[cold]
     fn for_this_thread() -> &'static Self {
         let slots = std::array::from_fn(|_| Slot::default());
-        let recorder = &*Box::leak(Box::new(Self { slots, finished: Mutex::default() }));
+        let recorder = Self { slots, atomic_load: AtomicU64::new(0), finished: Mutex::default() };
+        let recorder = &*Box::leak(Box::new(recorder));
         RECORDERS.lock().push(recorder);
         RECORDER.set(Some(recorder));
         recorder

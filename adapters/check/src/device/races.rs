@@ -147,7 +147,10 @@ impl Found {
         let pattern = match self.pattern {
             Pattern::Update if !self.has_other_addresses => Pattern::Accumulation,
             // Two iterations that happen to pick one element of an array do not make that a temporary.
-            Pattern::Scratch if !self.has_recurred && !matches!(storage, Storage::Local(_) | Storage::Shared(_)) => {
+            Pattern::Scratch
+                if !self.has_recurred
+                    && !matches!(storage, Storage::Local(_) | Storage::Shared(_)) =>
+            {
                 Pattern::Overwrite
             }
             pattern => pattern,

@@ -71,7 +71,7 @@ pub(crate) struct History {
     /// Whether the host has had values that the device lacked, during a kernel or at the release.
     pub(crate) was_host_newer: bool,
     pub(crate) freed: Option<Freed>,
-    /// What came before the exits that have dropped a reference to it, but not the last.
+    /// What came before the exits that have dropped a reference to it.
     pub(crate) left_by: Clock,
     /// The lowest and the highest byte outside the buffer at which a kernel has been reported.
     pub(crate) overrun: Option<Range<u64>>,
@@ -139,6 +139,13 @@ impl Buffer {
 
     pub(crate) fn first_item(&self) -> Option<&Item> {
         self.creation.operation.items.get(self.creation.item?)
+    }
+
+    /// Whether the buffer has a value that is private to the kernel of `operation`.
+    pub(crate) fn is_private_to(&self, operation: &Operation) -> bool {
+        self.host.is_none()
+            && self.creation.item.is_some()
+            && std::ptr::eq(&raw const *self.creation.operation, operation)
     }
 
     /// Notes that `kernel` is given the buffer.

@@ -79,7 +79,8 @@ impl Forest<'_> {
             lost.links().next().is_some() || extent.element.is_none_or(|it| it.is_like(lost))
         });
         // No section runs from a file's own data into other memory.
-        let [from, to] = [extent.start, wanted.address].map(|it| with_module_at(it, |it| it.base()));
+        let [from, to] =
+            [extent.start, wanted.address].map(|it| with_module_at(it, |it| it.base()));
         (!is_outside && !has_rival && from == to).then_some(guess)
     }
 

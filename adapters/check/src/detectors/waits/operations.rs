@@ -60,7 +60,7 @@ impl Running {
         buffer: &Arc<Buffer>,
     ) -> (Option<Draft>, Ranges) {
         let Copy { item, way, host, device } = copy;
-        if self.has_to_itself(buffer) {
+        if buffer.is_private_to(&self.operation) {
             return Default::default();
         }
         let (verb, is_openmp) = (self.operation.directive.verb, self.is_openmp());
@@ -113,7 +113,7 @@ impl Running {
             let holders =
                 bytes.runs().iter().filter_map(|it| buffers.holding(DeviceAddr::new(it.start)));
             let holders: BTreeMap<_, _> = holders.map(|buffer| (buffer.id, buffer)).collect();
-            for buffer in holders.into_values().filter(|buffer| !self.has_to_itself(buffer)) {
+            for buffer in holders.into_values().filter(|it| !it.is_private_to(&self.operation)) {
                 let runs = bytes.within(addresses(buffer.span));
                 let new = self.new_use(buffer, act, mode, Some(buffer.device), runs);
                 uses.push(Use { frame: frame.clone(), ..new });
@@ -124,16 +124,10 @@ impl Running {
         draft
     }
 
-    /// Takes in that the operation's `item` has found `buffer` present, and leaves it so if `stays`.
-    pub(crate) fn reference(
-        &self,
-        history: &mut History,
-        buffer: &Buffer,
-        item: usize,
-        stays: bool,
-    ) {
+    /// Takes in that the operation's `item` has found `buffer` present.
+    pub(crate) fn reference(&self, history: &mut History, buffer: &Buffer, item: usize) {
         let verb = self.operation.directive.verb;
-        if verb == Verb::Exit && stays && !self.is_asynchronous() {
+        if verb == Verb::Exit && !self.is_asynchronous() {
             buffer.history().left_by.join(&self.clock);
         }
         let Some(item) = self.operation.items.get(item) else { return };
@@ -190,13 +184,6 @@ impl Running {
 
     fn is_openmp(&self) -> bool {
         is_openmp(&self.operation)
-    }
-
-    /// Whether `buffer` has a value that is private to the operation's kernel.
-    fn has_to_itself(&self, buffer: &Buffer) -> bool {
-        buffer.host.is_none()
-            && buffer.creation.item.is_some()
-            && Arc::ptr_eq(&buffer.creation.operation, &self.operation)
     }
 }
 

@@ -124,6 +124,7 @@ impl Use {
 
     /// A byte at which the two uses conflict, unless they are ordered.
     pub(super) fn clash_with(&self, other: &Self) -> Option<u64> {
+        let id_of = |it: &Self| it.buffer.as_ref().map(|buffer| buffer.id);
         let is_harmless = match (self.reason, other.reason) {
             (
                 Reason::Counted { device, is_for_region },
@@ -132,6 +133,8 @@ impl Use {
                 let is_awaited = !self.author.is_asynchronous() && !other.author.is_asynchronous();
                 device == others && (is_for_region || is_others_for_region || is_awaited)
             }
+            // The table has let go of a buffer before it is released, so its data may have a new one.
+            _ if self.act == Act::Unmap => id_of(other) > id_of(self),
             // Two of the host's own accesses are no matter of offloading.
             _ => self.author.directive.is_none() && other.author.directive.is_none(),
         };

@@ -91,9 +91,10 @@ fn name_of_storage(finding: &check::Finding, modules: &mut Modules) -> Option<St
     match &finding.race()?.storage {
         Storage::Global(global) => modules.function(global),
         // The access may be in a function that the region has called.
-        Storage::Shared(offset) => {
-            finding.frames.iter().find_map(|it| modules.get(&it.module)?.shared_variable(it.address, *offset))
-        }
+        Storage::Shared(offset) => finding
+            .frames
+            .iter()
+            .find_map(|it| modules.get(&it.module)?.shared_variable(it.address, *offset)),
         Storage::Buffer | Storage::Local(_) | Storage::Unknown => None,
     }
 }

@@ -15,7 +15,8 @@ pub(super) fn name_at(lines: &Context<Reader>, address: u64, offset: u64) -> Opt
     let mut entries = unit.entries_at_offset(function).ok()?;
     let depth = entries.next_dfs().ok()??.depth();
     while let Some(entry) = entries.next_dfs().ok()?.filter(|entry| entry.depth() > depth) {
-        let place = entry.attr_value(gimli::DW_AT_location).and_then(|it| expression_at(unit, it, address));
+        let place =
+            entry.attr_value(gimli::DW_AT_location).and_then(|it| expression_at(unit, it, address));
         if place.and_then(|place| distance(unit, place)) == Some(offset) {
             let name = unit.attr_string(entry.attr_value(gimli::DW_AT_name)?).ok()?;
             return Some(name.to_string_lossy().into());
@@ -45,6 +46,9 @@ fn distance(unit: UnitRef<'_, Reader>, place: Expression<Reader>) -> Option<u64>
         [pointer @ .., PlusConstant { value }] => (pointer, *value),
         pointer => (pointer, 0),
     };
-    matches!(pointer, [RegisterOffset { offset: 0, .. } | EntryValue { .. }] | [FrameOffset { .. }, Deref { .. }])
-        .then_some(added)
+    matches!(
+        pointer,
+        [RegisterOffset { offset: 0, .. } | EntryValue { .. }] | [FrameOffset { .. }, Deref { .. }]
+    )
+    .then_some(added)
 }
