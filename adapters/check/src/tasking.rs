@@ -126,7 +126,9 @@ impl Checker {
     pub unsafe fn follow_threads(&self) {
         if self.hooks().is_some_and(|hooks| hooks.sees_free) {
             let forget = |strand: &Strand| {
-                Self::all().iter().for_each(|checker| checker.forget_memory_of(strand));
+                for checker in Self::all() {
+                    checker.forget_memory_of(strand);
+                }
             };
             // SAFETY: the caller rules out other threads.
             unsafe { threads::follow(forget) };

@@ -15,7 +15,7 @@ pub(crate) struct Tree(*mut c_void);
 /// A `gimple *`: a statement, which also stands for the sequence that starts with it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(transparent)]
-pub(crate) struct Statement(*mut u8);
+pub(crate) struct Statement(*mut usize);
 
 /// A `gimple_stmt_iterator`.
 #[derive(Clone, Copy)]
@@ -233,10 +233,10 @@ impl Gcc {
         // SAFETY: a new section has nothing but the fields of all directives, of which the last is the body
         // that it was given. So the search ends within it.
         let offset = unsafe {
-            let probe = (self.new_section)(directive).0.cast::<usize>();
-            (0..).take_while(|&at| *probe.add(at) != directive.0.addr()).count()
+            let probe = (self.new_section)(directive).0;
+            (0..usize::MAX).take_while(|&at| *probe.add(at) != directive.0.addr()).count()
         };
-        directive.0.wrapping_add(offset * size_of::<usize>()).cast()
+        directive.0.wrapping_add(offset).cast()
     }
 }
 

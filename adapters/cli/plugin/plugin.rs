@@ -6,6 +6,8 @@
 //! It needs none of GCC's headers, which few users have installed. [`gcc`] has all that it knows of the
 //! compiler, and this file decides what to mark.
 
+#![expect(clippy::cast_possible_truncation, reason = "the numbers are hashes, or below ten")]
+
 mod gcc;
 
 use std::ffi::{CStr, c_char, c_int, c_void};
@@ -20,7 +22,6 @@ const MAX_DEPTH: usize = 3;
 
 /// GCC loads only a plug-in that says this of its licence.
 #[unsafe(no_mangle)]
-#[expect(non_upper_case_globals, reason = "GCC asks for this name")]
 static plugin_is_GPL_compatible: c_int = 0;
 
 /// GCC's entry point. The record starts with the plug-in's name.
@@ -104,7 +105,7 @@ fn mark_loop(gcc: &Gcc, place: &mut Place<'_>, of_loop: &Loop, region: &str) -> 
     match marked {
         _ if of_loop.has_outer_part => {}
         Marked::As(identity) => {
-            place.insert_after(gcc.call(c"__offsim_end_of_loop", &[identity], &[]))
+            place.insert_after(gcc.call(c"__offsim_end_of_loop", &[identity], &[]));
         }
         Marked::Unseen => place.insert_before(gcc.call(c"__offsim_unseen_loop", &[], &[])),
         Marked::Sequential => {}

@@ -86,11 +86,11 @@ impl<'a> Module<'a> {
         for (at, line) in self.lines.iter().enumerate() {
             match (label(line), open.last_mut()) {
                 (Some("omp.inner.for.cond"), _) => {
-                    open.push(Loop { condition: self.block(at), ..Loop::default() })
+                    open.push(Loop { condition: self.block(at), ..Loop::default() });
                 }
                 (Some("omp.inner.for.body"), Some(it)) => it.body = at,
                 (Some("omp.body.continue" | ".omp.sections.exit"), Some(it)) => {
-                    it.has_own_body = true
+                    it.has_own_body = true;
                 }
                 (Some("omp.inner.for.inc"), Some(it)) => {
                     it.metadata =

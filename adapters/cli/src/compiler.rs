@@ -167,7 +167,9 @@ fn run_clang(driver: &mut Command, build: Build) -> Result<ExitStatus, Error> {
     let Some(Jobs { jobs, warnings }) = clang_jobs::list(driver, folder.path()) else {
         return run(driver);
     };
-    warnings.iter().for_each(|warning| eprintln!("{warning}"));
+    for warning in warnings {
+        eprintln!("{warning}");
+    }
     let assembly = folder.path().join("device.ll");
     let run_job = |job: &Job| {
         let Some([first, second]) = job.split(&assembly) else { return run(&mut job.command()) };

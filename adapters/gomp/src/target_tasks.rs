@@ -38,7 +38,7 @@ impl Clause {
     pub(crate) unsafe fn wait(self) {
         // SAFETY: both functions take such a list.
         unsafe {
-            tasking::wait(Awaited::Dependences(&self.items()), || libgomp().wait_for(self.list))
+            tasking::wait(Awaited::Dependences(&self.items()), || libgomp().wait_for(self.list));
         };
     }
 

@@ -210,7 +210,6 @@ impl ShadowMemory {
 
     /// The words by which this process and its checker speak about a kernel.
     #[inline]
-    #[expect(clippy::unused_self, reason = "it is the proof that the mailbox is mapped")]
     pub fn mailbox(self) -> &'static Mailbox {
         // SAFETY: the address is aligned, and lies in a plane that is mapped until the process ends. It
         // describes no memory of the program's. Any bytes are a valid mailbox.

@@ -50,7 +50,7 @@ impl fmt::Display for Iteration {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0[..] {
             [number] => number.fmt(f),
-            all => write!(f, "({})", Vec::from_iter(all.iter().map(i64::to_string)).join(", ")),
+            all => write!(f, "({})", all.iter().map(i64::to_string).collect::<Vec<_>>().join(", ")),
         }
     }
 }

@@ -67,7 +67,7 @@ pub struct Full;
 pub struct Cells {
     sites: Sites,
     pages: BTreeMap<u64, Page>,
-    cells: Vec<Cell>,
+    all: Vec<Cell>,
 }
 
 /// A page and a size of cells, as [`Site::page`](sites::Site::page) has them. The low bits of an address
@@ -113,10 +113,10 @@ impl Cells {
             return false;
         }
         let position = site.first_cell as usize + ((start % PAGE) >> len.trailing_zeros()) as usize;
-        let Some(cell) = self.cells.get_mut(position) else { return false };
+        let Some(cell) = self.all.get_mut(position) else { return false };
         match (now.follows_at_a_glance(cell.write), now.follows_at_a_glance(cell.read), mode) {
             (Some(true), Some(follows_reader), Mode::Read) => {
-                cell.note_read(id, now.stamp, follows_reader)
+                cell.note_read(id, now.stamp, follows_reader);
             }
             (Some(true), Some(true), Mode::Write) => *cell = Cell::written(id, now.stamp),
             _ => return false,
@@ -171,7 +171,7 @@ impl Cells {
         offset: usize,
     ) -> impl Iterator<Item = (u32, SiteId, Mode)> + use<> {
         let (plain, atomic) =
-            (self.cells[page.plain + offset], page.atomic.map(|it| self.cells[it + offset]));
+            (self.all[page.plain + offset], page.atomic.map(|it| self.all[it + offset]));
         let of = |cell: Cell, [write, read]: [Mode; 2]| {
             [(cell.write, cell.write_site, write), (cell.read, cell.read_site, read)]
         };
@@ -181,19 +181,19 @@ impl Cells {
 
     fn remember(&mut self, page: Page, offset: usize, (site, mode): (SiteId, Mode), now: &Moment) {
         let first = page.atomic.filter(|_| mode.is_atomic()).unwrap_or(page.plain);
-        let cell = &mut self.cells[first + offset];
+        let cell = &mut self.all[first + offset];
         match mode {
             Mode::Read | Mode::AtomicRead => {
-                cell.note_read(site, now.stamp, now.follows(cell.read))
+                cell.note_read(site, now.stamp, now.follows(cell.read));
             }
             // Atomic writes need no order among themselves, so they are kept as reads are.
             Mode::AtomicWrite if now.follows(cell.write) => {
-                (cell.write, cell.write_site) = (now.stamp, site)
+                (cell.write, cell.write_site) = (now.stamp, site);
             }
             Mode::AtomicWrite => {}
             Mode::Write => {
                 *cell = Cell::written(site, now.stamp);
-                page.atomic.inspect(|first| self.cells[first + offset] = Cell::default());
+                page.atomic.inspect(|first| self.all[first + offset] = Cell::default());
             }
         }
     }
@@ -227,16 +227,16 @@ impl Cells {
     /// Makes the cells of one page, and gives the first one's position. They start as the `coarser` ones
     /// with this first position and this shift, if there are any.
     fn add_cells(&mut self, shift: u32, coarser: Option<(usize, u32)>) -> Result<usize, Full> {
-        let (first, count) = (self.cells.len(), PAGE as usize >> shift);
+        let (first, count) = (self.all.len(), PAGE as usize >> shift);
         if (first + count) * size_of::<Cell>() > Self::MAX_BYTES
-            || self.cells.try_reserve(count).is_err()
+            || self.all.try_reserve(count).is_err()
         {
             return Err(Full);
         }
-        self.cells.resize(first + count, Cell::default());
+        self.all.resize(first + count, Cell::default());
         if let Some((old, coarse)) = coarser {
             (0..count)
-                .for_each(|at| self.cells[first + at] = self.cells[old + (at >> (coarse - shift))]);
+                .for_each(|at| self.all[first + at] = self.all[old + (at >> (coarse - shift))]);
         }
         Ok(first)
     }
@@ -250,7 +250,7 @@ impl Cells {
             let (start, end) =
                 (within(bytes.start) >> page.shift, within(bytes.end).div_ceil(1 << page.shift));
             for first in [Some(page.plain), page.atomic].into_iter().flatten() {
-                self.cells[first + start as usize..first + end as usize].fill(Cell::default());
+                self.all[first + start as usize..first + end as usize].fill(Cell::default());
             }
         }
     }
@@ -270,7 +270,7 @@ impl Cells {
     pub fn clear(&mut self) {
         self.sites.clear();
         self.pages.clear();
-        self.cells.clear();
+        self.all.clear();
     }
 }
 

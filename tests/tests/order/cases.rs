@@ -83,8 +83,8 @@ impl Case<'_> {
 
 /// Runs `test` on each program of `file` that `compiler` can build, and then names all that failed.
 fn each_case(file: &str, compiler: Compiler, test: impl Fn(&Case<'_>)) {
-    let text = std::fs::read_to_string(fixture("order").join(file)).unwrap();
-    let lines: Vec<_> = text.lines().collect();
+    let source = std::fs::read_to_string(fixture("order").join(file)).unwrap();
+    let lines: Vec<_> = source.lines().collect();
     let mut all = cases(&lines);
     all.retain(|case| case.says("only").is_none_or(|only| only == compiler.name()));
     let fails = |case: &&Case<'_>| catch_unwind(AssertUnwindSafe(|| test(case))).is_err();
@@ -97,7 +97,7 @@ fn instrumented(file: &str, compiler: Compiler) {
     let flags = header(&source, "build").unwrap();
     for level in if is_full() { &["-O2", "-O0"][..] } else { &["-O2"] } {
         let build = |switch| {
-            compiler.build(&source, &Vec::from_iter(flags.split(' ').chain([*level, switch])))
+            compiler.build(&source, &flags.split(' ').chain([*level, switch]).collect::<Vec<_>>())
         };
         let (buggy, fixed) = (build("-DBUGGY"), build("-DFIXED"));
         each_case(file, compiler, |case| {

@@ -13,7 +13,7 @@ use offsim_linux::sync::Mutex;
 use offsim_ports::hooks::{Event, Mark};
 use offsim_ports::tasking::{Child, LockStep, Member, Monitor, Note, Sort};
 
-use super::search::{Next, Search};
+use super::search::{Next, Search, Successor};
 use super::turns::{Seat, Turns};
 
 /// The identity of the loop that a `sections` construct counts as.
@@ -117,7 +117,7 @@ fn give_up(gap: Gap) {
 }
 
 /// Passes the turn to `next`. If there is nobody, some threads wait for others that will never come.
-fn pass(next: Option<Seat>) {
+fn pass(Successor(next): Successor) {
     match next {
         Some(_) => SEARCH.pass(next),
         None => give_up(Gap::Unsupported(Construct::UnevenBarrier)),

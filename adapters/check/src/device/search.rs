@@ -35,6 +35,10 @@ pub(super) enum Next {
     GiveUp(Gap),
 }
 
+/// The thread that runs once the present one has stopped. There is none if they all wait.
+#[derive(Clone, Copy)]
+pub(super) struct Successor(pub(super) Option<Seat>);
+
 /// The members of a team or of a league that run side by side.
 #[derive(Debug, Default)]
 struct Group {
@@ -312,12 +316,11 @@ impl Search {
         self.allocate(&data);
     }
 
-    /// Ends the current strand. If that is a thread's, the result has whose turn is next, if anybody's.
-    pub(super) fn end(&mut self) -> Option<Option<Seat>> {
+    /// Ends the current strand. If that is a thread's, the result has whose turn is next.
+    pub(super) fn end(&mut self) -> Option<Successor> {
         let strand = self.strands.end()?;
-        [&(strand.lowest_shared..strand.stack.end), &strand.data]
-            .into_iter()
-            .for_each(|it| self.forget(it));
+        self.forget(&(strand.lowest_shared..strand.stack.end));
+        self.forget(&strand.data);
         let clock = strand.task.finish();
         if strand.is_undeferred {
             self.strands.update(|parent| parent.task.clock.join(&clock));
@@ -327,11 +330,11 @@ impl Search {
         if group.ended == group.count {
             self.ready.push_front(Seat::after(strand.group?));
         }
-        Some(self.ready.pop_front())
+        Some(Successor(self.ready.pop_front()))
     }
 
-    /// The current strand starts to wait. If it must, the result has whose turn is next, if anybody's.
-    pub(super) fn begin_wait(&mut self, awaited: Awaited<'_>) -> Option<Option<Seat>> {
+    /// The current strand starts to wait. If it must, the result has whose turn is next.
+    pub(super) fn begin_wait(&mut self, awaited: Awaited<'_>) -> Option<Successor> {
         (awaited == Awaited::Barrier).then(|| self.strands.end_loops(0))?;
         let identity = self.strands.current.group?;
         self.strands.update(|strand| strand.task.begin_wait(awaited));
@@ -342,7 +345,7 @@ impl Search {
                 .rev()
                 .for_each(|index| self.ready.push_front(Seat::new(identity, index)));
         }
-        Some(self.ready.pop_front())
+        Some(Successor(self.ready.pop_front()))
     }
 
     pub(super) fn end_wait(&mut self, position: usize, awaited: Awaited<'_>) {

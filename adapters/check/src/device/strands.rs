@@ -11,6 +11,7 @@ use super::turns::Seat;
 
 /// A task that has begun and has not ended.
 #[derive(Debug, Default)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub(super) struct Strand {
     pub(super) task: Task,
     /// The position of the strand that has made it.

@@ -122,7 +122,8 @@ pub(crate) fn wait_for_queue(device: u32, awaited: Option<i32>, waiter: Option<i
         let work = queues.work(awaited);
         if let Some(waiter) = waiter {
             let waiter = queues.busy.entry(waiter).or_default();
-            [&work, &issuer].into_iter().for_each(|clock| waiter.join(clock));
+            waiter.join(&work);
+            waiter.join(&issuer);
             return None;
         }
         if awaited.is_none() {

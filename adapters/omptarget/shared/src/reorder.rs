@@ -140,7 +140,7 @@ impl Monitor for Reorder {
         match awaited {
             Awaited::Children | Awaited::Barrier => run(|_| true),
             Awaited::Dependences(dependences) => {
-                run(|task| are_ordered(&task.dependences, dependences))
+                run(|task| are_ordered(&task.dependences, dependences));
             }
             Awaited::Group => {
                 let first = with_family(|family| family.groups.pop()).unwrap_or(0);

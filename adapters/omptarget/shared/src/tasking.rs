@@ -38,7 +38,7 @@ pub fn start_on_host(checker: Option<&'static Checker>, seed: Option<u64>, wrap:
     match (checker, seed) {
         (Some(checker), _) => start(checker, wrap),
         (None, Some(seed)) if MONITOR.get().is_none() => {
-            start(Box::leak(Box::new(Reorder::new(seed))), wrap)
+            start(Box::leak(Box::new(Reorder::new(seed))), wrap);
         }
         (None, _) => {}
     }
@@ -154,6 +154,7 @@ pub fn issue_target(
 }
 
 /// Runs `call`, in which the current task waits for `awaited`.
+#[expect(clippy::missing_panics_doc, reason = "each monitor does the waiting")]
 pub fn wait<T>(awaited: Awaited<'_>, call: impl FnOnce() -> T) -> T {
     let Some(monitor) = monitor() else { return call() };
     let (mut call, mut result) = (Some(call), None);

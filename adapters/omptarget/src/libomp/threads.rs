@@ -68,7 +68,9 @@ unsafe fn with_own_settings(start_libomp: impl FnOnce()) {
     let earlier: Vec<_> = settings.iter().map(|&(name, _)| (name, env::var_os(name))).collect();
     // SAFETY: no other thread is running to read the environment, and starting libomp makes none.
     unsafe {
-        settings.iter().for_each(|(name, value)| env::set_var(name, value));
+        for (name, value) in &settings {
+            env::set_var(name, value);
+        }
         start_libomp();
         for (name, value) in earlier {
             value.map_or_else(|| env::remove_var(name), |value| env::set_var(name, value));

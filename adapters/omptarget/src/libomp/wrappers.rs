@@ -110,7 +110,7 @@ impl Fork {
         Region::run(monitor, |region| {
             let work = Work { region, fork: self, body: DeviceAddr::new(body), shared: &shared };
             let [member, work] =
-                [member as *const (), (&raw const work).cast()].map(|it| it.expose_provenance());
+                [member as *const (), (&raw const work).cast()].map(<*const ()>::expose_provenance);
             call([place, 1, member as u64], &[work.to_ne_bytes()]);
         });
     }

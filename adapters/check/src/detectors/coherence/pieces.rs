@@ -263,7 +263,9 @@ impl Pieces {
             part.end = if is_same_block { next.end } else { part.end };
             is_same_block
         });
-        parts.iter().for_each(|part| self.poison_host(part));
+        for part in &parts {
+            self.poison_host(part);
+        }
     }
 
     /// Sets the host's poison on `bytes` from all the pieces that have some of them.

@@ -96,7 +96,9 @@ impl Running {
             && buffer.span.len().get() <= LARGEST_SCALAR;
         uses.retain(|it| !(is_scalar && it.space == Space::Host));
         let guarded = uses.iter().find(|it| it.is_guarded()).map(|it| it.bytes.clone());
-        uses.into_iter().for_each(|it| history.add(it, &self.clock));
+        for new in uses {
+            history.add(new, &self.clock);
+        }
         (draft, guarded.unwrap_or_default())
     }
 
@@ -120,7 +122,9 @@ impl Running {
             }
         }
         let draft = history.check(&uses, &self.clock);
-        uses.into_iter().for_each(|it| history.add(it, &self.clock));
+        for new in uses {
+            history.add(new, &self.clock);
+        }
         draft
     }
 

@@ -146,7 +146,9 @@ impl Use {
     pub(super) fn finding_with(&self, other: &Self, address: u64) -> Draft {
         let (earlier, later) =
             if other.stamp() < self.stamp() { (other, self) } else { (self, other) };
-        [earlier, later].iter().for_each(|it| it.author.is_reported.store(true, Relaxed));
+        for it in [earlier, later] {
+            it.author.is_reported.store(true, Relaxed);
+        }
         let buffer = later.buffer.as_ref().or(earlier.buffer.as_ref());
         let mut draft = buffer.map_or_else(
             || Draft::new(Kind::MissingWait, 0),
