@@ -168,6 +168,19 @@ CASE(reset_beside_atomics) {
   }
 }
 
+// case read_beside_atomics: race total
+CASE(read_beside_atomics) {
+  double total = 0, seen[N];
+#pragma omp LOOP map(total, seen)
+  for (int i = 0; i < N; i++) {
+    FIX(PRAGMA(omp atomic read))
+    seen[i] = total; // <- here
+#pragma omp atomic
+    total += 0.5;
+  }
+  EXPECT(total == N / 2);
+}
+
 // case every_team_does_it: race u
 // message: team 0 wrote to `u[0]` and team 1
 CASE(every_team_does_it) {

@@ -1,4 +1,4 @@
-//! The checker: an observer of the runtime that finds mapping bugs.
+//! The checker: an observer of the runtime that finds mapping bugs, missing waits and races.
 //!
 //! This crate is internal to offsim, and any release may change it.
 //!
@@ -13,12 +13,16 @@
 //! | `detectors` | one module for each family of bugs. A detector reads the model, may keep state of its own, and returns drafts of findings. It knows neither the checker nor another detector |
 //! | `model` | what is on each device: buffers with their histories, and running kernels |
 //! | `memory` | the bytes and the shadow memory of both sides |
+//! | `tasking`, `order` | follow the host's tasks and threads, and keep what each has waited for |
+//! | `pending`, `inquiries` | hand operations, and what their kernels have accessed, to the detectors of missing waits and races |
+//! | [`device`] | runs on a device, where it notes a kernel's accesses and searches it for races |
 //! | `draft`, `log` | turn addresses into places in files, and keep the findings |
 //!
 //! The design choices:
 //!
 //! - **A thread waits while its access is judged**, so a finding is in the log before it can crash.
-//! - **All rules run on the host.** A device only says what it has touched.
+//! - **All rules run on the host.** A device only says what it has touched. The exception is the search
+//!   for races, which needs every access.
 //! - **Nothing here needs the loader's lock once the checker is made.** A library's constructor holds
 //!   that lock, and may be waiting for a kernel. Under its own locks the checker does not even walk
 //!   the list of modules, because the loader calls `free` while it changes that list.

@@ -24,7 +24,7 @@ use crate::libdir;
 const ACCESS_PASS: &str = "tree-tsan0";
 
 /// Options that go past GCC's driver, which would link the sanitizer's runtime if it saw them.
-const OPTIONS: [&str; 9] = [
+const OPTIONS: [&str; 10] = [
     "-fsanitize=address",
     "-fsanitize-recover=address",
     "--param=asan-instrumentation-with-call-threshold=2147483647",
@@ -33,6 +33,8 @@ const OPTIONS: [&str; 9] = [
     "--param=asan-memintrin=0",
     "--param=asan-use-after-return=0",
     "-Wno-tsan",
+    // The pass does not know the compare-and-swap that ends most atomic updates, so that must be a call.
+    "-fno-inline-atomics",
     // The hooks find the bounds of a function's frame by it.
     "-fno-omit-frame-pointer",
     "-fno-optimize-sibling-calls",

@@ -163,6 +163,23 @@ macro_rules! operations {
 operations!(8 u8: "rcx" "r8", 16 u16: "rcx" "r8", 32 u32: "rcx" "r8", 64 u64: "rcx" "r8");
 operations!(128 u128: "r8" "r9");
 
+/// GCC's code calls these in place of libatomic's, for a compare-and-swap that the compiler has made itself.
+macro_rules! stand_ins {
+    ($($name:ident $bits:literal),*) => {$(
+        #[unsafe(naked)]
+        #[unsafe(no_mangle)]
+        extern "C" fn $name() {
+            naked_asm!(concat!("jmp __tsan_atomic", $bits, "_compare_exchange_strong@PLT"))
+        }
+    )*};
+}
+
+stand_ins! {
+    offsim_gcc___atomic_compare_exchange_1 8, offsim_gcc___atomic_compare_exchange_2 16,
+    offsim_gcc___atomic_compare_exchange_4 32, offsim_gcc___atomic_compare_exchange_8 64,
+    offsim_gcc___atomic_compare_exchange_16 128
+}
+
 /// clang's form of a compare-and-swap, which takes the expected value and gives the one that it found.
 macro_rules! swaps {
     ($($bits:literal $word:ty),*) => {$(

@@ -15,7 +15,8 @@
 //! - **Every symbol is looked up as the library starts.** The checker frees memory and reads files
 //!   under its locks, and a look-up would then wait for the loader's lock. The exceptions are
 //!   libgfortran's routines, which the checker never calls.
-//! - **Code from GCC calls a hook for every access,** and the hook looks at shadow memory for it.
+//! - **Code from GCC calls a hook for every access,** and the hook looks at shadow memory for it. So
+//!   does a kernel from clang in a build for races, whose hooks also pass each access on to the search.
 
 mod access;
 mod array;

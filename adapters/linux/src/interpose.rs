@@ -22,6 +22,7 @@ const DT_RELASZ: u64 = 8;
 const DT_JMPREL: u64 = 23;
 const DT_GNU_HASH: u64 = 0x6FFF_FEF5;
 const DT_VERSYM: u64 = 0x6FFF_FFF0;
+const DT_RELACOUNT: u64 = 0x6FFF_FFF9;
 /// The relocations that store a function's plain address: `R_X86_64_GLOB_DAT` and `_JUMP_SLOT`.
 const BINDINGS: [u32; 2] = [6, 7];
 
@@ -226,12 +227,15 @@ impl<'a> Tables<'a> {
 
     /// The name of each function that the module calls, and the address of the word through which it does.
     fn bindings(self) -> impl Iterator<Item = (&'a CStr, u64)> {
-        let relocations = move |(table, size)| {
+        let relocations = move |(table, size, skipped)| {
             let (first, size) = (self.table::<Elf64_Rela>(table)?, self.value(size)? as usize);
             // SAFETY: the dynamic section gives the place and the size of this mapped table.
-            Some(unsafe { std::slice::from_raw_parts(first, size / size_of::<Elf64_Rela>()) })
+            unsafe { std::slice::from_raw_parts(first, size / size_of::<Elf64_Rela>()) }
+                .get(skipped..)
         };
-        let tables = [(DT_RELA, DT_RELASZ), (DT_JMPREL, DT_PLTRELSZ)];
+        // Nearly all relocations have no symbol, and the linker puts those first.
+        let nameless = self.value(DT_RELACOUNT).unwrap_or(0) as usize;
+        let tables = [(DT_RELA, DT_RELASZ, nameless), (DT_JMPREL, DT_PLTRELSZ, 0)];
         let all = tables.into_iter().filter_map(relocations).flatten();
         all.filter(|it| BINDINGS.contains(&(it.r_info as u32))).map(move |it| {
             (self.symbol((it.r_info >> 32) as u32).1, self.module.base().wrapping_add(it.r_offset))

@@ -6,7 +6,7 @@
     reason = "the bugs are the point"
 )]
 
-use offsim::raw::{Kind, Offload, VarDesc};
+use offsim::raw::{Host, Kind, Offload, VarDesc};
 use offsim::{ErrorKind, FindingKind, Runtime, inout, input};
 
 fn checked() -> Runtime {
@@ -69,4 +69,52 @@ fn a_refused_transfer_is_a_finding_too() {
     assert_eq!([send(8, 0), send(8, 1), send(16, 1)], [false, true, false]);
     let expected = [(FindingKind::NotPresent, "values"), (FindingKind::PartialOverlap, "values")];
     assert_eq!(summary(&runtime.findings()), expected);
+}
+
+/// Sends an array by `first`, lets `between` happen, and fetches the array by `second`.
+fn findings_of_two_transfers(
+    both: impl Fn(Host<'_>) -> [Offload<'static>; 2],
+    between: impl Fn(Host<'_>),
+) -> Vec<offsim::Finding> {
+    let (runtime, mut values) = (checked(), [0u8; 16]);
+    let (raw, pointer) = (runtime.raw(), values.as_mut_ptr());
+    let transfer = |offload: Offload<'_>, direction, alloc_if| {
+        let var = VarDesc::new(Kind::DataPtr, &raw const pointer);
+        let var = VarDesc { direction, size: 1, count: 16, alloc_if, ..var };
+        unsafe { raw.offload(&offload.names(&["values"]), &[var]) }.unwrap();
+    };
+    transfer(Offload::transfer(None).device(0), VarDesc::IN, 1);
+    let [first, second] = both(raw);
+    transfer(first, VarDesc::IN, 0);
+    between(raw);
+    transfer(second, VarDesc::OUT, 0);
+    raw.wait_for_streams(None).unwrap();
+    _ = raw.wait(0, &raw const TAG);
+    runtime.findings()
+}
+
+static TAG: u8 = 0;
+
+#[test]
+fn signals_and_streams_order_transfers_only_if_they_are_waited_for() {
+    let plain = || Offload::transfer(None).device(0);
+    let signalled = |_: Host<'_>| [plain().signal(&raw const TAG), plain()];
+    let stream = |raw: Host<'_>| plain().stream(raw.create_stream(0, None).unwrap());
+    let on_two_streams = |raw: Host<'_>| [stream(raw), stream(raw)];
+    for findings in [
+        findings_of_two_transfers(signalled, |_| {}),
+        findings_of_two_transfers(on_two_streams, |_| {}),
+    ] {
+        assert_eq!(summary(&findings), [(FindingKind::MissingWait, "values")]);
+    }
+    let ordered = [
+        findings_of_two_transfers(signalled, |raw| raw.wait(0, &raw const TAG).unwrap()),
+        findings_of_two_transfers(
+            signalled,
+            |raw| while !raw.is_signaled(0, &raw const TAG).unwrap() {},
+        ),
+        findings_of_two_transfers(on_two_streams, |raw| raw.wait_for_streams(Some(0)).unwrap()),
+        findings_of_two_transfers(|raw| [stream(raw); 2], |_| {}),
+    ];
+    assert_eq!(ordered, [[], [], [], []]);
 }

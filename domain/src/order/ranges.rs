@@ -125,3 +125,55 @@ impl FromIterator<Range<u64>> for Ranges {
         Vec::from_iter(runs).into()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn numbers(ranges: &[Range<u64>]) -> BTreeSet<u64> {
+        ranges.iter().cloned().flatten().collect()
+    }
+
+    fn of(numbers: &BTreeSet<u64>) -> Ranges {
+        numbers.iter().map(|&it| it..it + 1).collect()
+    }
+
+    fn runs() -> impl Strategy<Value = Vec<Range<u64>>> {
+        prop::collection::vec((0..40u64, 0..6u64).prop_map(|(start, len)| start..start + len), 0..8)
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..<_>::default() })]
+
+        #[test]
+        fn it_agrees_with_a_set_of_numbers(one in runs(), other in runs()) {
+            let (a, b) = (numbers(&one), numbers(&other));
+            let (ours, theirs) = (Ranges::from(one), Ranges::from(other.clone()));
+            prop_assert_eq!(numbers(ours.runs()), a.clone());
+            prop_assert!(ours.runs().windows(2).all(|pair| pair[0].end < pair[1].start));
+            prop_assert_eq!(ours.first_common(&theirs), (&a & &b).pop_first());
+            prop_assert_eq!(ours.includes(&theirs), a.is_superset(&b));
+            let [mut inserted, mut added, mut removed] = [(); 3].map(|()| ours.clone());
+            for run in other {
+                inserted.insert(run);
+            }
+            added.add(&theirs);
+            removed.remove(&theirs);
+            prop_assert_eq!([inserted, added, removed], [&a | &b, &a | &b, &a - &b].map(|it| of(&it)));
+        }
+
+        #[test]
+        fn widening_only_adds_numbers(runs in runs(), most in 1..4usize) {
+            let before = Ranges::from(runs);
+            let mut after = before.clone();
+            prop_assert_eq!(after.widen_to(most), before.runs().len() > most);
+            prop_assert!(after.includes(&before) && after.runs().len() <= most);
+            prop_assert_eq!(after.hull(), before.hull());
+        }
+    }
+}

@@ -56,7 +56,15 @@ fn each_report_in_the_manual_is_that_of_its_program() {
         let expected = rest.split_once("```text\n").unwrap().1.split_once("```").unwrap().0;
         std::fs::write(folder.path().join("app.c"), source).unwrap();
         run(offsim([
-            "cc", "--check", "-g", "-w", "app.c", "-include", "stdlib.h", "-include", "omp.h",
+            "cc",
+            "--check=races",
+            "-g",
+            "-w",
+            "app.c",
+            "-include",
+            "stdlib.h",
+            "-include",
+            "omp.h",
         ])
         .current_dir(&folder))
         .success();

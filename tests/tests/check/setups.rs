@@ -26,7 +26,8 @@ fn caller(is_instrumented: bool, flags: &[&str]) -> tempfile::TempPath {
 fn assert_in_full(checked: &Checked) {
     let stderr = &checked.outcome.stderr;
     assert_eq!(checked.kinds(), HEAP_BUGS, "{stderr}");
-    assert!(checked.report["remarks"].as_array().unwrap().is_empty(), "{stderr}");
+    let remarks = checked.report["remarks"].as_array().unwrap();
+    assert!(remarks.iter().all(|it| it.to_string().contains("--check=races")), "{stderr}");
 }
 
 #[test]

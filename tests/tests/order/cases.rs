@@ -49,15 +49,15 @@ impl Case<'_> {
         self.lines.iter().find_map(|line| comment(line, &format!("{key}: ")))
     }
 
-    fn assert_clean(&self, program: &Built) {
+    /// The result is what the check has printed.
+    fn assert_clean(&self, program: &Built) -> String {
         let checked = program.check(&[], &[self.name]);
         assert!(checked.findings().is_empty(), "{}", checked.outcome.stderr);
-        checked.outcome.success();
+        checked.outcome.success().stderr
     }
 
     /// Only a program that says so may have a part that was not checked for races.
-    fn assert_remark(&self, program: &Built) {
-        let printed = program.check(&[], &[self.name]).outcome.stderr;
+    fn assert_remark(&self, printed: &str) {
         let is_right =
             self.says("remark").map_or(!printed.contains("for races,"), |it| printed.contains(it));
         assert!(is_right, "{printed}");
@@ -101,8 +101,7 @@ fn instrumented(file: &str, compiler: Compiler) {
         };
         let (buggy, fixed) = (build("-DBUGGY"), build("-DFIXED"));
         each_case(file, compiler, |case| {
-            case.assert_clean(&fixed);
-            case.assert_remark(&fixed);
+            case.assert_remark(&case.assert_clean(&fixed));
             if case.bug.is_some() {
                 let checked = buggy.check(&[], &[case.name]);
                 case.assert_found(&checked, true);

@@ -3,10 +3,16 @@
 #![allow(clippy::unwrap_used)]
 
 mod cases;
+mod random_kernels;
+mod random_tasks;
+mod settings;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use offsim_tests::{Outcome, Program, offsim, run};
+use offsim_tests::{Outcome, Program, is_full, offsim, run};
+use proptest::strategy::{Strategy, ValueTree};
+use proptest::test_runner::TestRunner;
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -54,6 +60,12 @@ impl Compiler {
         run(command.env("OFFSIM_CC", "gcc").env("OFFSIM_CXX", "g++")).success();
         Built { path: folder.path().join("program"), _owner: (None, Some(folder)) }
     }
+
+    fn build_text(self, text: &str, flags: &[&str]) -> Built {
+        let source = tempfile::Builder::new().suffix(".c").tempfile().unwrap();
+        std::fs::write(&source, text).unwrap();
+        self.build(source.path(), flags)
+    }
 }
 
 impl Built {
@@ -75,4 +87,20 @@ impl Checked {
     fn findings(&self) -> &[Value] {
         self.report["findings"].as_array().unwrap()
     }
+
+    /// The lines of the findings of this kind, in order.
+    fn lines_of(&self, kind: &str) -> BTreeSet<usize> {
+        self.findings().iter().filter(|it| it["kind"] == kind).map(line_of).collect()
+    }
+}
+
+fn line_of(finding: &Value) -> usize {
+    serde_json::from_value(finding["location"]["line"].clone()).unwrap()
+}
+
+/// Random values that are the same on every run. They go into one program, since a build takes long.
+fn generate<S: Strategy>(strategy: S) -> impl Iterator<Item = S::Value> {
+    let mut runner = TestRunner::deterministic();
+    (0..if is_full() { 400 } else { 40 })
+        .map(move |_| strategy.new_tree(&mut runner).unwrap().current())
 }

@@ -145,7 +145,7 @@ fn a_process_that_outlives_the_command_makes_it_incomplete() {
 
 #[test]
 fn each_process_lists_the_kinds_that_were_on_and_why_any_was_off() {
-    let (here, instrumented) = (Workspace::with_app(&[]), Workspace::with_app(&["--check"]));
+    let (here, instrumented) = (Workspace::with_app(&[]), Workspace::with_app(&["--check=races"]));
     let full = instrumented.path("app").display().to_string();
     let script = format!("{full} correct; ./app correct; {full} correct skip-exit");
     let stderr = here.shell(&format!("offsim check {FORMATS} sh -c '{script}'")).success().stderr;
