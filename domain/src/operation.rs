@@ -81,6 +81,8 @@ pub struct Item {
     pub purpose: Purpose,
     /// The item as OpenMP describes it, if it is one of an OpenMP directive's.
     pub clause: Option<Clause>,
+    /// Whether the item's bytes are a copy that the compiler has made for this one directive.
+    pub is_temporary: bool,
 }
 
 /// What an [`Item`] is for.

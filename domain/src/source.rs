@@ -235,6 +235,9 @@ pub struct Object {
     pub shape: Shape,
     /// Whether the directive can name the object. If not, the name is that of a caller.
     pub is_in_scope: bool,
+    /// Whether only the kernel has a variable of that name, and the host has none at this address.
+    #[serde(default)]
+    pub is_kernels_only: bool,
 }
 
 /// How the elements of an [`Object`] lie in memory.

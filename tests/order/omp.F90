@@ -65,18 +65,40 @@ program main
     !$omp end target
     !$omp taskwait
     !$omp end target data
+! case scalar_result: missing-wait total
+  case ("scalar_result")
+    !$omp target teams distribute parallel do reduction(+:total) map(total) nowait
+    do i = 1, n
+      total = total + i
+    end do
+    FIX(!$omp taskwait)
+    if (total < 0) stop 1 ! <- here
+    !$omp taskwait
 ! case dropped_depend: clean
 ! remark: gfortran drops the `depend` clauses
   case ("dropped_depend")
-    !$omp target data map(u)
-    call double(u, n)
-    call double(u, n)
+    !$omp target data map(u, v)
+    do i = 1, 2
+      call double(u, n)
+      call scale_v(1d0)
+    end do
     !$omp taskwait
     !$omp end target data
     if (u(n, n) /= 4) stop 1
   case default
     stop 2
   end select
+contains
+  subroutine scale_v(factor)
+    real(8) :: factor
+    integer :: i, j
+    !$omp target teams distribute parallel do simd collapse(2) nowait depend(inout: v)
+    do j = 1, n
+      do i = 1, n
+        v(i, j) = factor * v(i, j)
+      end do
+    end do
+  end subroutine
 end program
 
 subroutine double(u, n)

@@ -79,9 +79,9 @@ build_with_gcc() {
     [[ $compiler != gfortran-12 ]] || flags+=("-J$modules" -fintrinsic-modules-path "$($compiler -print-file-name=finclude)")
     local command=("$compiler")
     case ${instrumented:+$compiler} in
-    gcc-12) command=(env "OFFSIM_CC=$compiler" "$offsim" cc --check) ;;
-    g++-12) command=(env "OFFSIM_CXX=$compiler" "$offsim" c++ --check) ;;
-    gfortran-12) command=(env "OFFSIM_FC=$compiler" "$offsim" fc --check) ;;
+    gcc-12) command=(env "OFFSIM_CC=$compiler" "$offsim" cc --check=races) ;;
+    g++-12) command=(env "OFFSIM_CXX=$compiler" "$offsim" c++ --check=races) ;;
+    gfortran-12) command=(env "OFFSIM_FC=$compiler" "$offsim" fc --check=races) ;;
     esac
     timeout 120 "${command[@]}" -w -foffload=disable "${flags[@]}" "${options[@]}" "${@:3}" \
         -I"$cache/gcc-12/include" "$test" "${others[@]/#/${test%/*}/}" -o "$program.partial" -lm -latomic

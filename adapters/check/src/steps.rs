@@ -278,7 +278,7 @@ impl Checker {
             variable: Some(Variable::named(String::from_utf8_lossy(name))),
             base: Some(host.start()),
             purpose: Purpose::Bytes(Some(host)),
-            clause: None,
+            ..Item::default()
         };
         let mut operation = Operation::new(Directive::ROUTINE, vec![item]);
         operation.module = Some(host.start());

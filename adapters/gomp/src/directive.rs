@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use offsim_domain::check::Remark;
 use offsim_domain::openmp::{MapItem, PointerAction, Resolved};
-use offsim_domain::operation::{Build, Operation};
+use offsim_domain::operation::{Build, Item, Operation, Purpose};
 use offsim_domain::plan::Passing;
 use offsim_domain::source::{Location, Model, Verb};
 use offsim_domain::{Address, ByteLen, DeviceAddr, HostAddr, HostMemory, Span};
 use offsim_linux::instrumented::leading_nops;
 use offsim_linux::memory::read_own;
-use offsim_linux::stack::caller_of_this_module;
+use offsim_linux::stack::{caller_of_this_module, stack_pointer};
 use offsim_linux::stdio;
 use offsim_openmp_shared::activity;
 use offsim_openmp_shared::problem::Problem;
@@ -18,7 +18,7 @@ use offsim_runtime_host::openacc::Queue;
 use offsim_runtime_host::openmp::{Action, Launch};
 use offsim_runtime_host::{Error, RawMemory, Signal};
 
-use crate::abi::{Kernel, RawItem};
+use crate::abi::{Kernel, LARGEST_SCALAR, RawItem};
 use crate::items::{BadItem, Items, Lifetime, List, Rules};
 use crate::library::{Device, Library, abort, fail, libgomp};
 use crate::snapshot::Snapshot;
@@ -213,6 +213,9 @@ impl Directive {
             let mut code = [0; 8];
             let nops = read_own(launch.id.get(), &mut code).map_or(0, |()| leading_nops(&code));
             launch.build = Some(Build::of_nops(nops));
+            for item in &mut operation.items {
+                item.is_temporary = is_temporary(item);
+            }
         }
         if let Some(checker) = &self.library.checker
             && self.items.maps.iter().any(|item| self.is_translated_guess(item))
@@ -226,6 +229,16 @@ impl Directive {
         matches!(item, MapItem::Pointer(it) if it.action == PointerAction::Guess
             && is_mapped(self.device, it.value))
     }
+}
+
+/// GCC maps a scalar whose address is never taken by way of a copy on the stack, even with `nowait`. A
+/// Fortran loop's index is such a scalar.
+fn is_temporary(item: &Item) -> bool {
+    const LARGEST_FRAME: u64 = 8 << 20;
+    let object = item.variable.as_ref().and_then(|it| it.object.as_ref());
+    matches!(item.purpose, Purpose::Bytes(Some(span)) if span.len().get() <= LARGEST_SCALAR
+        && object.is_none_or(|it| it.is_kernels_only)
+        && span.start().get().wrapping_sub(stack_pointer()) < LARGEST_FRAME)
 }
 
 /// Ends the program if the queued work of `signal` fails. `place` says where that work is from.

@@ -67,6 +67,7 @@ fn object_of(variable: &Variable, start: HostAddr) -> Object {
         type_offset: None,
         shape: Shape::Unknown,
         is_in_scope: true,
+        is_kernels_only: false,
     }
 }
 

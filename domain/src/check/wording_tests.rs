@@ -32,6 +32,7 @@ fn finding(kind: Kind, expression: &str, style: Style) -> Finding {
         type_offset: None,
         shape,
         is_in_scope: true,
+        is_kernels_only: false,
     };
     let mut finding = Finding::new(kind, 0);
     finding.variable = Some(Variable::found(expression.into(), object));

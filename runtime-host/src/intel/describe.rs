@@ -50,7 +50,7 @@ fn offload(
         variable: name(position).map(Variable::named),
         base,
         purpose,
-        clause: None,
+        ..Item::default()
     });
     Operation::new(Directive::new(Verb::Offload, Some(location)), items.collect())
 }

@@ -101,6 +101,7 @@ impl Construct<'_> {
             base,
             purpose,
             clause: Some(clause),
+            is_temporary: false,
         });
         let verb = match self.action {
             Action::Enter => Verb::Enter,

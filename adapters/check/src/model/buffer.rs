@@ -143,8 +143,7 @@ impl Buffer {
 
     /// Whether the buffer has a value that is private to the kernel of `operation`.
     pub(crate) fn is_private_to(&self, operation: &Operation) -> bool {
-        self.host.is_none()
-            && self.creation.item.is_some()
+        self.first_item().is_some_and(|item| self.host.is_none() || item.is_temporary)
             && std::ptr::eq(&raw const *self.creation.operation, operation)
     }
 

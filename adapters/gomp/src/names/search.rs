@@ -124,6 +124,7 @@ impl Forest<'_> {
             type_offset: extent.element.map(|it| it.offset),
             shape: extent.shape.clone(),
             is_in_scope,
+            is_kernels_only: matches!(owner, Owner::Kernel(_)),
         };
         let expression = writer.expression(found.position, wanted.address, wanted.len);
         Variable { line, ..Variable::found(expression, object) }
