@@ -81,6 +81,8 @@ pub struct Member {
     pub count: Option<u32>,
     /// Whether the members are teams.
     pub is_team: bool,
+    /// Whether the program, and no setting of the user's, has made this the only member.
+    pub is_alone: bool,
     /// The stack below this address is the member's own.
     pub stack: u64,
 }
@@ -124,6 +126,17 @@ pub enum LockStep {
     Freed,
 }
 
+/// A step towards work that goes to the first thread which asks for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Claim {
+    /// The task has got a chunk of a loop.
+    GotChunk,
+    /// The task is about to ask for a `single` region.
+    WantsSingle,
+    /// The task has got that region.
+    GotSingle,
+}
+
 /// Something else that happens in the current task.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Note {
@@ -137,6 +150,12 @@ pub enum Note {
     Allocated(Range<u64>),
     /// The task starts the section with this number, or has run its last one if that is zero.
     Section(u32),
+    /// The task takes a step towards work that any thread of its team might get.
+    Claim(Claim),
+    /// The task has initialised a static variable of C++'s, whose guard is at this address.
+    Initialized(u64),
+    /// The task has looked at such a guard.
+    SawGuard(u64),
     /// The task starts a loop with `ordered` regions.
     OrderedLoop,
     /// The task uses a construct in which the library may make threads wait for one another.

@@ -125,6 +125,47 @@ CASE(independent_in_kernels) {
   for (int i = 1; i < N; i++) u[i] = u[i - 1] + 1; // <- here
 }
 
+// case gang_in_kernels: race u
+CASE(gang_in_kernels) {
+  int u[N] = {0};
+#pragma acc kernels loop BUG(gang vector)
+  for (int i = 1; i < N; i++) u[i] = u[i - 1] + 1; // <- here
+}
+
+#pragma acc routine vector
+static void count_up(int *u) {
+#pragma acc loop FIX(seq)
+  for (int i = 1; i < N; i++) u[i] = u[i - 1] + 1; // <- in loop_in_routine
+}
+
+// case loop_in_routine: race u
+CASE(loop_in_routine) {
+  int u[N] = {0};
+#pragma acc parallel num_gangs(1) copy(u)
+  count_up(u);
+}
+
+// case test_is_no_wait: missing-wait u
+CASE(test_is_no_wait) {
+  int u[N] = {0};
+#pragma acc parallel loop copyout(u) async(1)
+  for (int i = 0; i < N; i++) u[i] = i;
+  BUG(if) FIX(while) (!acc_async_test(1)) {}
+  volatile int last = u[N - 1]; // <- here
+#pragma acc wait
+  EXPECT(last == N - 1 && acc_async_test(1));
+}
+
+// case small_array_changed_early: missing-wait pair
+CASE(small_array_changed_early) {
+  int pair[2] = {1, 2}, u[N];
+#pragma acc parallel loop copyin(pair) copyout(u) async(1)
+  for (int i = 0; i < N; i++) u[i] = pair[i % 2];
+  FIX(PRAGMA(acc wait))
+  pair[0] = 7; // <- here
+#pragma acc wait
+}
+
 // case sequential_loops: clean
 CASE(sequential_loops) {
   int u[N] = {0}, v[N], sum = 0;

@@ -14,6 +14,21 @@ static void add_one(int *u) {
   for (int i = 0; i < N; i++) u[i]++;
 }
 
+#pragma omp declare target
+static int scaled(int number) {
+  static const int factor = omp_get_num_devices() * 0 + 3;
+  return factor * number;
+}
+#pragma omp end declare target
+
+// case static_variable: clean
+CASE(static_variable) {
+  int u[N];
+#pragma omp target teams distribute parallel for map(from : u)
+  for (int i = 0; i < N; i++) u[i] = scaled(i);
+  EXPECT(u[5] == 15);
+}
+
 // case threads_in_turn: clean
 CASE(threads_in_turn) {
   std::vector<int> u(N);

@@ -77,28 +77,16 @@ program main
 ! case dropped_depend: clean
 ! remark: gfortran drops the `depend` clauses
   case ("dropped_depend")
-    !$omp target data map(u, v)
-    do i = 1, 2
-      call double(u, n)
-      call scale_v(1d0)
-    end do
+    !$omp target data map(u)
+    call double(u, n)
+    call double(u, n)
+    call by_way_of_host_association
     !$omp taskwait
     !$omp end target data
     if (u(n, n) /= 4) stop 1
   case default
     stop 2
   end select
-contains
-  subroutine scale_v(factor)
-    real(8) :: factor
-    integer :: i, j
-    !$omp target teams distribute parallel do simd collapse(2) nowait depend(inout: v)
-    do j = 1, n
-      do i = 1, n
-        v(i, j) = factor * v(i, j)
-      end do
-    end do
-  end subroutine
 end program
 
 subroutine double(u, n)
@@ -111,4 +99,24 @@ subroutine double(u, n)
       u(i, j) = 2 * u(i, j)
     end do
   end do
+end subroutine
+
+subroutine by_way_of_host_association
+  implicit none
+  real(8), allocatable :: w(:)
+  allocate (w(8), source=1d0)
+  !$omp target data map(w)
+  call scale(2d0)
+  call scale(3d0)
+  !$omp taskwait
+  !$omp end target data
+contains
+  subroutine scale(factor)
+    real(8) :: factor
+    integer :: i
+    !$omp target teams distribute parallel do simd nowait depend(inout: w)
+    do i = 1, 8
+      w(i) = factor * w(i)
+    end do
+  end subroutine
 end subroutine

@@ -374,6 +374,131 @@ CASE(block_copy) {
   for (int i = 0; i < N; i++) pairs[i BUG(/ 2)] = source[i]; // <- here
 }
 
+// case running_sum: race sum
+// help: which a reduction would change
+CASE(running_sum) {
+  int sum = 0, out[N];
+#pragma omp BUG(LOOP) FIX(target) map(sum) map(from : out)
+  for (int i = 0; i < N; i++) {
+    sum += i + 1; // <- here
+    out[i] = sum;
+  }
+}
+
+// case carried_value: race last
+// help: this loop is not parallel
+CASE(carried_value) {
+  int last = 0, out[N];
+#pragma omp BUG(LOOP) FIX(target) map(last) map(from : out)
+  for (int i = 0; i < N; i++) {
+    if (i % 4 == 0) last = i + 1;
+    out[i] = last; // <- here
+  }
+}
+
+// case sum_behind_pointer: race sums
+// help: `reduction(OP: sums[1:1])`
+CASE(sum_behind_pointer) {
+  double *sums = calloc(2, sizeof *sums);
+#pragma omp LOOP map(sums[0:2]) FIX(reduction(+ : sums[1:1]))
+  for (int i = 0; i < N; i++) sums[1] += 1; // <- here
+  EXPECT(sums[1] == N);
+  free(sums);
+}
+
+// case scratch_behind_pointer: race scratch
+// help: should each have its own, declared within the construct?
+CASE(scratch_behind_pointer) {
+  int *scratch = calloc(2, sizeof *scratch), out[N];
+#pragma omp LOOP map(to : scratch[0:2]) map(from : out)
+  for (int i = 0; i < N; i++) {
+    FIX(int scratch[2];)
+    for (int k = 0; k < 2; k++) scratch[k] = i + k; // <- here
+    out[i] = scratch[0] + scratch[1];
+  }
+  free(scratch);
+}
+
+// case guarded_in_simd: race u
+CASE(guarded_in_simd) {
+  int u[N] = {0};
+#pragma omp target
+#pragma omp simd
+  for (int i = 0; i < N; i++) {
+    int before = 0;
+    BUG(if (i > 0) before = u[i - 1];) // <- here
+    if (i > 1 BUG(-2)) u[i] = before + 1;
+    FIX(if (i > 0) before = u[i - 1];)
+  }
+}
+
+// case numbered_with_dynamic_schedule: race sum
+CASE(numbered_with_dynamic_schedule) {
+  int sum = 0, own[256];
+#pragma omp target parallel for schedule(dynamic) map(sum) map(alloc : own) FIX(reduction(+ : sum))
+  for (int i = 0; i < N; i++) {
+    own[omp_get_thread_num()] = i + 1;
+    sum += own[omp_get_thread_num()]; // <- here
+  }
+}
+
+// case two_singles: race x
+CASE(two_singles) {
+  int x = 0;
+#pragma omp target parallel map(x)
+  {
+#pragma omp single BUG(nowait)
+    x = 1;
+#pragma omp single
+    x = 2; // <- here
+  }
+}
+
+// case asked_for_one: clean
+CASE(asked_for_one) {
+  int u[4][N] = {0}, sum = 0;
+#pragma omp target teams distribute num_teams(1)
+  for (int step = 1; step < 4; step++)
+#pragma omp parallel for
+    for (int i = 0; i < N; i++) u[step][i] = u[step - 1][i] + 1;
+#pragma omp target parallel for num_threads(1) map(sum)
+  for (int i = 0; i < N; i++) sum += u[3][i];
+  EXPECT(sum == 3 * N);
+}
+
+// case tasks_within_iterations: clean
+CASE(tasks_within_iterations) {
+  int u[N];
+#pragma omp LOOP map(from : u)
+  for (int i = 0; i < N; i++) {
+    int x, y;
+#pragma omp task shared(x)
+    x = 2 * i;
+#pragma omp task shared(y)
+    y = 3 * i;
+#pragma omp taskwait
+    u[i] = x + y;
+  }
+  EXPECT(u[7] == 35);
+}
+
+// case spin_on_both_neighbours: clean
+CASE(spin_on_both_neighbours) {
+  int steps[6] = {1, 0, 0, 0, 0, 1};
+#pragma omp target parallel num_threads(4) map(steps)
+  {
+    int own = omp_get_thread_num() + 1, left, right;
+#pragma omp atomic write seq_cst
+    steps[own] = 1;
+    do {
+#pragma omp atomic read seq_cst
+      left = steps[own - 1];
+#pragma omp atomic read seq_cst
+      right = steps[own + 1];
+    } while (omp_get_num_threads() == 4 && !(left && right));
+  }
+}
+
 // case private_memory: clean
 CASE(private_memory) {
   int out[8][N], table[4] = {1, 2, 3, 4}, last = 0;

@@ -313,6 +313,46 @@ CASE(async_routine) {
 #endif
 }
 
+// case iterations_of_the_host: missing-wait u
+CASE(iterations_of_the_host) {
+  int u[N] = {0};
+#pragma omp target data map(u)
+#pragma omp parallel for schedule(static, 3)
+  for (int part = 0; part < 6; part++)
+#pragma omp target
+    u[BUG(0) FIX(part)] += 1; // <- here
+}
+
+// case taskloop_of_the_host: missing-wait u
+CASE(taskloop_of_the_host) {
+  int u[N] = {0};
+#pragma omp target data map(u)
+#pragma omp parallel num_threads(2)
+#pragma omp single
+#pragma omp taskloop grainsize(1)
+  for (int part = 0; part < 2; part++)
+#pragma omp target
+    u[BUG(0) FIX(part)] += 1; // <- here
+}
+
+static void *fill_and_exit(void *data) {
+  int *u = data;
+#pragma omp target map(u[0:N])
+  u[0] += 1;
+  pthread_exit(NULL);
+}
+
+// case thread_that_exits: clean
+CASE(thread_that_exits) {
+  int u[N] = {0};
+  for (int round = 0; round < 2; round++) {
+    pthread_t thread;
+    pthread_create(&thread, NULL, fill_and_exit, u);
+    pthread_join(thread, NULL);
+  }
+  EXPECT(u[0] == 2);
+}
+
 // case different_parts: clean
 CASE(different_parts) {
   char u[N] = {0}, table[N] = {1};

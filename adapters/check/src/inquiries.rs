@@ -24,8 +24,8 @@ const PATIENCE: Duration = Duration::from_secs(10);
 const MAX_ANSWER: u64 = 4 << 30;
 
 impl Checker {
-    /// What must be found out about the kernel of a step. With `is_ordered`, other work may conflict with it.
-    pub(crate) fn inquiry_about(&self, origin: Origin<'_>, is_ordered: bool) -> Inquiry {
+    /// What must be found out about the kernel of a step. With `may_conflict`, other work may conflict with it.
+    pub(crate) fn inquiry_about(&self, origin: Origin<'_>, may_conflict: bool) -> Inquiry {
         let build =
             self.with_state(|it| it.device(origin.device).build_of(origin.operation?)).flatten();
         let is_instrumented = self.hooks().is_some();
@@ -33,7 +33,7 @@ impl Checker {
             self.remark(Remark::NotBuiltForRaces);
         }
         let mut inquiry = Inquiry::empty();
-        inquiry.set(Inquiry::FOOTPRINT, is_ordered);
+        inquiry.set(Inquiry::FOOTPRINT, may_conflict);
         inquiry.set(Inquiry::RACES, is_instrumented && build == Some(Build::Races));
         inquiry
     }

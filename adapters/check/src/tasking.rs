@@ -98,8 +98,11 @@ impl Monitor for Checker {
     }
 
     fn note(&self, note: Note) {
-        if note == Note::Fulfilled {
-            meetings::fulfil();
+        match note {
+            Note::Fulfilled => meetings::fulfil(),
+            Note::Initialized(guard) => meetings::release(guard),
+            Note::SawGuard(guard) => meetings::acquire(guard),
+            _ => {}
         }
     }
 }
@@ -116,6 +119,12 @@ impl Checker {
     pub fn wait_for_queue(&self, device: u32, awaited: Option<i32>, waiter: Option<i32>) {
         meetings::wait_for_queue(device, awaited, waiter);
         self.retire();
+    }
+
+    /// Whether a test of `queue`, or else of all the queues of `device`, is to find work there. That work has
+    /// run already, but a program must not count on it, so the first test after new work says so.
+    pub fn seems_busy(&self, device: u32, queue: Option<i32>) -> bool {
+        meetings::seems_busy(device, queue)
     }
 
     /// Starts to follow the program's threads, their locks and their joins. That makes sense only if the

@@ -123,9 +123,8 @@ fn lanes(of_loop: &Loop, text: &str, region: &str) -> Option<u32> {
         let is_parallel = match region {
             _ if has("seq") || has("auto") => false,
             _ if region.contains("num_gangs(1)") && has("gang") && !is_within_gang => false,
-            "" => has("gang") || is_within_gang,
-            _ if region.contains("oacc_kernels") => has("independent"),
-            _ => region.contains("oacc_parallel"),
+            _ if region.contains("oacc_kernels") => has("independent") || has("gang") || is_within_gang,
+            _ => region.is_empty() || region.contains("oacc_parallel"),
         };
         return is_parallel.then_some(0);
     }

@@ -101,8 +101,13 @@ impl Options {
 
     /// Does as [`command`](Self::command) for a check, where regions have the same shape on any machine.
     pub(crate) fn command_for_check(&self) -> Result<Command, Error> {
+        const HOST_THREADS: &str = "OMP_NUM_THREADS";
         let mut command = self.command()?;
         self.set_shape(&mut command, Some(Extent::FOR_CHECK))?;
+        // Which of the host's offloads are unordered depends on how many threads issue them.
+        if environment::value(HOST_THREADS).is_none() {
+            command.env(HOST_THREADS, Extent::FOR_CHECK.to_string());
+        }
         Ok(command)
     }
 

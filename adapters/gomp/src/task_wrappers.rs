@@ -70,9 +70,9 @@ pub(crate) fn all() -> impl Iterator<Item = Wrapper> {
             // A cancelled task is never copied.
             source.header.into_iter().for_each(|it| tasking::run_task(monitor, it.child, || {}));
         }
-        // The tasks run at once, as a part of the current one.
+        // The tasks run at once. In a kernel they are a part of the current one, whose iterations are marked.
         [GOMP_taskloop GOMP_taskloop_ull] (
-            body: u64, data: u64, copier: u64, len: u64, align: u64, flags: u32, count: u64, priority: u64,
+            body: Kernel, data: u64, copier: u64, len: u64, align: u64, flags: u32, count: u64, priority: u64,
             first: u64, end: u64, step: u64
         ) -> () {
             if flags & HAS_REDUCTION != 0 {
@@ -81,8 +81,11 @@ pub(crate) fn all() -> impl Iterator<Item = Wrapper> {
             let Some(monitor) = tasking::monitor() else { return call() };
             let has_group = flags & NO_GROUP == 0;
             has_group.then(|| monitor.open_group());
-            // SAFETY: only the `if` clause differs from the program's own call.
+            let outer = LOOP_BODY.replace(Some(body));
+            let body = if monitor.takes_turns() { body } else { run_chunk };
+            // SAFETY: only the `if` clause differs from the program's own call, and the body runs the program's.
             unsafe { original(body, data, copier, len, align, flags & !IS_DEFERRED, count, priority, first, end, step) };
+            LOOP_BODY.set(outer);
             has_group.then(|| tasking::wait(Awaited::Group, || {}));
         }
         [GOMP_taskwait] () -> () {
@@ -117,6 +120,20 @@ pub(crate) fn all() -> impl Iterator<Item = Wrapper> {
         }
     };
     wrappers.into_iter()
+}
+
+thread_local! {
+    /// The body of the innermost `taskloop` that this thread is running.
+    static LOOP_BODY: std::cell::Cell<Option<Kernel>> = const { std::cell::Cell::new(None) };
+}
+
+/// # Safety
+/// `data` is that of one task of this thread's innermost `taskloop`.
+unsafe extern "C" fn run_chunk(data: *mut c_void) {
+    if let Some((monitor, body)) = tasking::monitor().zip(LOOP_BODY.get()) {
+        // SAFETY: this is the call that the library would have made.
+        tasking::run_task(monitor, monitor.spawn(&[], Sort::Plain), || unsafe { body(data) });
+    }
 }
 
 /// # Safety

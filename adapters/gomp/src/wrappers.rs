@@ -66,7 +66,8 @@ pub(crate) fn wrap() {
         .chain(task_wrappers::all())
         .chain(tasking::routine_wrappers())
         .collect();
-    // SAFETY: each wrapper has the prototype that GCC's library has, and does what its function does. This
+    // SAFETY: each wrapper does what its function does, and passes on all the words that GCC's library takes.
+    // On x86-64, a further word is a register or a word of the caller's frame that nobody uses. This
     // library is never unloaded. A host comes here from a constructor, and a device before a kernel that
     // runs alone, so no other thread is redirecting.
     if let Err(cause) = unsafe { wrap::install(&all, |_| false) } {
@@ -143,6 +144,17 @@ fn order() -> impl Iterator<Item = Wrapper> {
             let section = call();
             tasking::note(Note::Section(section));
             section
+        }
+        [GOMP_single_start] () -> bool { tasking::claim_single(call) }
+        [
+            GOMP_loop_dynamic_next GOMP_loop_guided_next GOMP_loop_runtime_next
+            GOMP_loop_nonmonotonic_dynamic_next GOMP_loop_nonmonotonic_guided_next
+            GOMP_loop_nonmonotonic_runtime_next GOMP_loop_maybe_nonmonotonic_runtime_next
+            GOMP_loop_ull_dynamic_next GOMP_loop_ull_guided_next GOMP_loop_ull_runtime_next
+            GOMP_loop_ull_nonmonotonic_dynamic_next GOMP_loop_ull_nonmonotonic_guided_next
+            GOMP_loop_ull_nonmonotonic_runtime_next GOMP_loop_ull_maybe_nonmonotonic_runtime_next
+        ] (from: u64, to: u64) -> bool {
+            tasking::claim_chunk(call)
         }
         [GOMP_single_copy_start] () -> u64 {
             tasking::note(Note::Unsupported(Construct::CopyPrivate));

@@ -47,6 +47,18 @@ pub unsafe fn install(
     unsafe { rebind(choose) }
 }
 
+/// Keeps a panic from leaving a wrapper, which must let the program's own exceptions and cancellations pass.
+#[derive(Debug)]
+pub struct AbortOnPanic;
+
+impl Drop for AbortOnPanic {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            std::process::abort();
+        }
+    }
+}
+
 /// An array of [`Wrapper`]s. Each entry has the names of some C functions, their prototype and a body.
 ///
 /// In a body, `$call()` passes the call on as it came, and `$original` is the function itself.
@@ -69,6 +81,7 @@ macro_rules! wrappers {
             let $original = unsafe { std::mem::transmute::<u64, Function>(address) };
             // SAFETY: the function gets the arguments that its caller meant for it.
             let $call = || unsafe { $original($($parameter),*) };
+            let _guard = $crate::wrap::AbortOnPanic;
             $body
         }
 

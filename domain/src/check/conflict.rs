@@ -105,14 +105,16 @@ pub struct Iteration(pub Vec<i64>);
 pub enum Pattern {
     /// Both write it.
     Overwrite,
-    /// One reads what the other writes.
-    Dependence,
     /// Each writes it, and then reads its own value.
     Scratch,
+    /// One reads what the other writes.
+    Dependence,
     /// Each reads it and then writes it, and all do so in one place.
     Accumulation,
     /// Each reads it and then writes it, in places that vary.
     Update,
+    /// Each updates it, and then reads the result.
+    RunningValue,
 }
 
 /// Where the data of a race is.

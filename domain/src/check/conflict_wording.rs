@@ -93,7 +93,7 @@ impl Finding {
         let variable = names.variable.as_deref().filter(|_| object.is_none_or(|it| it.is_in_scope));
         Some(match &conflict.cause {
             Cause::Wait(remedy) => self.help_of_wait(conflict, *remedy, spelling, variable),
-            Cause::Race(race) => help_of_race(race, spelling, variable),
+            Cause::Race(race) => help_of_race(race, spelling, variable, names),
         })
     }
 
@@ -153,31 +153,56 @@ fn depend((later, earlier): (&Directive, &Directive), variable: Option<&str>) ->
     })
 }
 
+/// The item by which a `reduction` clause names the variable `name`, or else its `element`, if it can.
+fn reduced_item(name: &str, element: Option<&str>, spelling: Spelling) -> Option<String> {
+    let Some(element) = element else { return Some(name.into()) };
+    // GCC's OpenACC reduces only scalars.
+    let subscripts = element.strip_prefix(name).filter(|_| spelling.model == Model::OpenMp)?;
+    match spelling.language {
+        _ if subscripts.contains(['.', '%']) => None,
+        Language::Fortran => Some(name.into()),
+        Language::C => Some(format!("{name}{}", subscripts.replace(']', ":1]"))),
+    }
+}
+
 /// A race's help is a question, because only the user knows what the loop is meant to compute.
-fn help_of_race(race: &Race, spelling: Spelling, variable: Option<&str>) -> String {
+fn help_of_race(race: &Race, spelling: Spelling, variable: Option<&str>, names: &Names) -> String {
     let data = variable.map_or_else(|| "it".into(), |name| format!("`{name}`"));
-    let clause = |name: &str, lead: &str| match variable {
-        Some(variable) => format!("`{name}({lead}{variable})`"),
-        None => format!("a `{name}` clause for it"),
+    // These clauses take no member of a struct.
+    let whole =
+        variable.filter(|it| it.chars().all(|it| it.is_alphanumeric() || "_$".contains(it)));
+    let reduced = match (whole, names.element.as_deref().filter(|&it| Some(it) != variable)) {
+        _ if variable.is_none() => Some("a `reduction` clause for it".into()),
+        (Some(name), element) => reduced_item(name, element, spelling).map(|item| {
+            format!("`reduction(OP: {item})`, where OP is that update's operator, such as + or max")
+        }),
+        (None, _) => None,
     };
     let is_loop = matches!(race.parties, Parties::Iterations(_) | Parties::Lanes(_));
     let help = match (race.pattern, &race.parties) {
         _ if race.is_same_value && race.pattern == Pattern::Overwrite => {
             format!("should the store be `{}`?", spelling.bare("atomic write"))
         }
-        (Pattern::Accumulation, parties) if *parties != Parties::Tasks => format!(
-            "all of them update {data}; should the construct have {}, where OP is that update's \
-             operator, such as + or max?",
-            clause("reduction", "OP: ")
+        (Pattern::Accumulation, parties) if *parties != Parties::Tasks && let Some(clause) = reduced => {
+            format!("all of them update {data}; if they use it for nothing else, should the construct have {clause}?")
+        }
+        (Pattern::RunningValue, _) => format!(
+            "each of them updates {data} and then uses the result, which a reduction would change; should \
+             this be sequential, or can the two be one `{}`?",
+            spelling.bare("atomic capture")
         ),
         (Pattern::Accumulation | Pattern::Update, _) => format!(
             "several of them update the same part of {data}; should the update be `{}`?",
             spelling.bare("atomic")
         ),
-        (Pattern::Scratch, _) => format!(
-            "each of them writes {data} before it reads it; should the construct have {}?",
-            clause("private", "")
-        ),
+        (Pattern::Scratch, _) => {
+            // A private pointer would point nowhere.
+            let cure = whole.filter(|_| !names.is_pointer).map_or_else(
+                || "should each have its own, declared within the construct".into(),
+                |name| format!("should the construct have `private({name})`"),
+            );
+            format!("each of them writes {data} before it reads it; {cure}?")
+        }
         (_, Parties::Tasks) => "should a `depend` clause or a `taskwait` order the two?".into(),
         (Pattern::Overwrite, _) if is_loop => {
             "this loop is not parallel, since two iterations write one place; is the index right?"

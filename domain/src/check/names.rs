@@ -19,6 +19,8 @@ pub struct Names {
     pub language: Language,
     /// The variable's bounds, if it is a Fortran array.
     pub bounds: Option<Bounds>,
+    /// Whether the variable is a pointer of C's, whose target has the data.
+    pub is_pointer: bool,
     /// Whether the variable is a container of C++'s library.
     pub is_container: bool,
     /// Whether the variable points at constant data, which may lie in read-only memory.

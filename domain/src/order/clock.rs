@@ -27,6 +27,12 @@ impl Clock {
         self.stamps.as_ref().is_some_and(|stamps| stamps.contains(stamp))
     }
 
+    /// Whether all that `other` knows is over.
+    pub fn includes(&self, other: &Self) -> bool {
+        let has = |theirs: &Arc<Ranges>| self.stamps.as_ref().is_some_and(|it| it.includes(theirs));
+        other.stamps.as_ref().is_none_or(has)
+    }
+
     /// Whether the clock has ever run into [`MAX_RUNS`](Self::MAX_RUNS), or has joined one that had.
     pub fn is_widened(&self) -> bool {
         self.is_widened

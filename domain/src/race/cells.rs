@@ -6,7 +6,7 @@ use std::ops::Range;
 use arrayvec::ArrayVec;
 
 use super::moment::Moment;
-use super::sites::{self, SiteId, Sites};
+use super::sites::{self, Precedence, SiteId, Sites};
 use crate::check::shadow::Mode;
 
 const PAGE: u64 = 4096;
@@ -55,6 +55,8 @@ pub struct Clash {
     pub mode: Mode,
     /// The earlier instruction, and the present one.
     pub sites: [SiteId; 2],
+    /// Whether the earlier instruction comes first in a loop that has both.
+    pub precedence: Precedence,
 }
 
 /// There is no room for more cells or instructions.
@@ -121,6 +123,7 @@ impl Cells {
             (Some(true), Some(true), Mode::Write) => *cell = Cell::written(id, now.stamp),
             _ => return false,
         }
+        self.sites.note_run(id, now.stamp);
         true
     }
 
@@ -144,12 +147,9 @@ impl Cells {
                 for (stamp, earlier, mode) in self.accesses(page, offset) {
                     let is_new = || clashes.iter().all(|known| known.sites[0] != earlier);
                     if mode.conflicts_with(touch.mode) && !now.follows(stamp) && is_new() {
-                        _ = clashes.try_push(Clash {
-                            address,
-                            stamp,
-                            mode,
-                            sites: [earlier, site],
-                        });
+                        let sites = [earlier, site];
+                        let precedence = self.sites.precedence(sites, now.stamp);
+                        _ = clashes.try_push(Clash { address, stamp, mode, sites, precedence });
                     }
                 }
                 if is_kept {
@@ -161,6 +161,7 @@ impl Cells {
             (known.page, known.first_cell) =
                 (if page.atomic.is_none() { key } else { 0 }, page.plain as u32);
         }
+        self.sites.note_run(site, now.stamp);
         Ok(clashes)
     }
 
@@ -258,12 +259,6 @@ impl Cells {
     /// The return address of an instruction's hook.
     pub fn caller(&self, site: SiteId) -> u64 {
         self.sites.caller(site)
-    }
-
-    /// Whether the first of two instructions has first run before the second, as it does if it comes first
-    /// in the body of their loop.
-    pub fn is_in_order(&self, [first, second]: [SiteId; 2]) -> bool {
-        self.sites.rank(first) < self.sites.rank(second)
     }
 
     /// Forgets everything, and keeps the storage for the next kernel.

@@ -10,4 +10,4 @@ mod sites;
 
 pub use self::cells::{Cells, Clash, Full, Touch};
 pub use self::moment::Moment;
-pub use self::sites::SiteId;
+pub use self::sites::{Precedence, SiteId};

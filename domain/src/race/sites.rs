@@ -21,12 +21,24 @@ pub(super) struct Site {
     pub(super) first_cell: u32,
     /// How many other sites had run before this one first did.
     rank: u16,
+    /// The stamp of its latest run, and the number of accesses before that, which wraps around.
+    latest: (u32, u32),
+}
+
+/// Which of two instructions comes first in the body of their loop.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Precedence {
+    /// No iteration is known to have run both. This says whether the first one had the first run.
+    Guessed(bool),
+    /// An iteration has run both. This says whether it ran the first one first.
+    Seen(bool),
 }
 
 #[derive(Debug)]
 pub(super) struct Sites {
     table: Box<[Site; CAPACITY]>,
     used: Vec<SiteId>,
+    accesses: u32,
 }
 
 #[inline]
@@ -68,8 +80,23 @@ impl Sites {
         self.get(id).key >> 2
     }
 
-    pub(super) fn rank(&self, id: SiteId) -> u16 {
-        self.get(id).rank
+    /// Takes in that a site has run under `stamp`.
+    #[inline]
+    pub(super) fn note_run(&mut self, id: SiteId, stamp: u32) {
+        self.accesses = self.accesses.wrapping_add(1);
+        self.table[usize::from(id.0)].latest = (stamp, self.accesses);
+    }
+
+    /// The order of two sites, of which the second is about to run under `stamp`.
+    pub(super) fn precedence(&self, sites: [SiteId; 2], stamp: u32) -> Precedence {
+        let [first, second] = sites.map(|id| self.get(id));
+        let lead = second.latest.1.wrapping_sub(first.latest.1).cast_signed();
+        match first.latest.0 {
+            _ if sites[0] == sites[1] => Precedence::Seen(false),
+            latest if latest == stamp => Precedence::Seen(true),
+            latest if latest == second.latest.0 => Precedence::Seen(lead > 0),
+            _ => Precedence::Guessed(first.rank < second.rank),
+        }
     }
 
     /// Makes each site look its page up again.
@@ -89,6 +116,6 @@ impl Sites {
 impl Default for Sites {
     fn default() -> Self {
         let table = vec![Site::default(); CAPACITY].try_into().expect("it has that length");
-        Self { table, used: Vec::new() }
+        Self { table, used: Vec::new(), accesses: 0 }
     }
 }

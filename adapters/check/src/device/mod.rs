@@ -11,6 +11,7 @@ mod footprint;
 mod monitor;
 mod places;
 mod races;
+mod schedule;
 mod search;
 mod strands;
 mod turns;

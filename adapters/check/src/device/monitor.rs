@@ -13,7 +13,8 @@ use offsim_linux::sync::Mutex;
 use offsim_ports::hooks::{Event, Mark};
 use offsim_ports::tasking::{Child, LockStep, Member, Monitor, Note, Sort};
 
-use super::search::{Next, Search, Successor};
+use super::schedule::Successor;
+use super::search::{Next, Search};
 use super::turns::{Seat, Turns};
 
 /// The identity of the loop that a `sections` construct counts as.
@@ -95,12 +96,17 @@ fn step(body: impl FnOnce(&mut Search) -> Next) {
 #[cold]
 fn give_way() -> bool {
     let choose = |it: &mut Search| {
-        Some((it.give_way()?, it.is_ordered, it.strands.current.seat, it.strands.position))
+        Some((
+            it.give_way()?,
+            it.schedule.has_ordered_loop,
+            it.strands.current.seat,
+            it.strands.position,
+        ))
     };
-    let Some((next, is_ordered, seat, position)) = SEARCH.with(choose).flatten() else {
+    let Some((next, has_ordered_loop, seat, position)) = SEARCH.with(choose).flatten() else {
         return false;
     };
-    if is_ordered {
+    if has_ordered_loop {
         give_up(Gap::Unsupported(Construct::Ordered));
         return false;
     }
@@ -189,9 +195,8 @@ impl Monitor for KernelMonitor {
     }
 
     fn lock(&self, key: u64, lock_step: LockStep) {
-        let is_anothers = |it: &mut Search| {
-            it.held.get(&key).is_some_and(|(seat, _)| *seat != it.strands.current.seat)
-        };
+        let is_anothers =
+            |it: &mut Search| it.schedule.is_held_by_another(key, it.strands.current.seat);
         match lock_step {
             LockStep::Wanted => while SEARCH.with(is_anothers) == Some(true) && give_way() {},
             LockStep::Refused => _ = give_way(),
@@ -211,7 +216,10 @@ impl Monitor for KernelMonitor {
                     let indices = [number.cast_signed() - 1, 0, 0];
                     search.iterate(Mark { identity: SECTIONS, lanes: 0, depth: 1, indices });
                 }
-                Note::OrderedLoop => search.is_ordered = true,
+                Note::OrderedLoop => search.schedule.has_ordered_loop = true,
+                Note::Claim(claim) => return search.claim(claim),
+                Note::SawGuard(guard) => search.acquire(guard, None),
+                Note::Initialized(guard) => return search.release(guard, None),
                 Note::Unsupported(construct) => return Next::GiveUp(Gap::Unsupported(construct)),
                 Note::Fulfilled => {}
             }

@@ -2,7 +2,7 @@
 
 use offsim_domain::check::shadow::Mode;
 use offsim_domain::check::{Act, Cause, Conflict, Parties, Pattern, Race, RacingAccess, Storage};
-use offsim_domain::race::{Clash, SiteId, Touch};
+use offsim_domain::race::{Clash, Precedence, SiteId, Touch};
 use offsim_linux::stack::Stack;
 use rustc_hash::FxHashMap;
 
@@ -11,7 +11,7 @@ use crate::draft::{frame_at, frames_of};
 /// The most pairs of instructions that are reported for one run.
 const MAX_RACES: usize = 1024;
 /// The largest store whose value is compared with the one before.
-const MAX_SCALAR: usize = 16;
+const MAX_SCALAR: usize = 8;
 
 /// What is known of a race's first clash, and would be too slow to find out for each.
 pub(super) struct Scene {
@@ -33,6 +33,8 @@ struct Found {
     /// Whether the first clash's address has had another.
     has_recurred: bool,
     is_same_value: bool,
+    /// The order of the two instructions, if the clashes are among the iterations of a `simd` loop.
+    in_simd: Option<Precedence>,
 }
 
 /// A racing store that is about to happen.
@@ -46,7 +48,8 @@ struct PendingStore {
 #[derive(Default)]
 pub(super) struct Races {
     found: Vec<Found>,
-    positions: FxHashMap<[SiteId; 2], usize>,
+    /// The key is a pair of instructions, and whether they clash within a `simd` loop.
+    positions: FxHashMap<([SiteId; 2], bool), usize>,
     /// The stamps and the addresses of the latest reads that have raced.
     reads: [(u32, u64); 4],
     pending: Option<PendingStore>,
@@ -70,11 +73,22 @@ impl Races {
         touch: Touch,
         stamp: u32,
         clashes: &[Clash],
+        is_in_simd: impl Fn(&Clash) -> bool,
         scene: impl Fn(&Clash) -> Scene,
     ) {
         let has = |mode: Mode| clashes.iter().any(|clash| clash.mode == mode);
+        let stamp_of = |mode: Mode| clashes.iter().find(|it| it.mode == mode).map(|it| it.stamp);
+        let is_update = self.reads.contains(&(stamp, touch.start));
         let pattern = match touch.mode {
-            Mode::Write if self.reads.contains(&(stamp, touch.start)) => Pattern::Update,
+            // Whoever made the last update has read its result.
+            Mode::Write
+                if is_update
+                    && has(Mode::Read)
+                    && stamp_of(Mode::Read) == stamp_of(Mode::Write) =>
+            {
+                Pattern::RunningValue
+            }
+            Mode::Write if is_update => Pattern::Update,
             Mode::Write if has(Mode::Write) && has(Mode::Read) => Pattern::Scratch,
             _ if touch.mode.is_write() && clashes.iter().all(|it| it.mode.is_write()) => {
                 Pattern::Overwrite
@@ -86,12 +100,17 @@ impl Races {
             self.reads[0] = (stamp, touch.start);
         }
         // A block's store may come after further hooks, so its new value cannot be caught.
-        let is_scalar = touch.mode == Mode::Write && touch.len.is_power_of_two() && touch.len <= 8;
+        let is_scalar = touch.mode == Mode::Write
+            && touch.len.is_power_of_two()
+            && touch.len <= MAX_SCALAR as u64;
         let mut unchanged = Vec::new();
         for clash in clashes {
-            let Some(position) = self.position_of(touch, clash, &scene) else { continue };
+            let Some(position) = self.position_of(touch, clash, is_in_simd(clash), &scene) else {
+                continue;
+            };
             let found = &mut self.found[position];
             found.pattern = found.pattern.max(pattern);
+            found.in_simd = found.in_simd.map(|known| known.max(clash.precedence));
             found.has_other_addresses |= clash.address != found.first.address;
             found.has_recurred |=
                 clash.address == found.first.address && clash.stamp != found.first.stamp;
@@ -107,10 +126,12 @@ impl Races {
         &mut self,
         touch: Touch,
         clash: &Clash,
+        is_in_simd: bool,
         scene: impl Fn(&Clash) -> Scene,
     ) -> Option<usize> {
-        if !self.positions.contains_key(&clash.sites) && self.found.len() < MAX_RACES {
-            self.positions.insert(clash.sites, self.found.len());
+        let key = (clash.sites, is_in_simd);
+        if !self.positions.contains_key(&key) && self.found.len() < MAX_RACES {
+            self.positions.insert(key, self.found.len());
             self.found.push(Found {
                 scene: scene(clash),
                 first: *clash,
@@ -120,9 +141,10 @@ impl Races {
                 has_other_addresses: false,
                 has_recurred: false,
                 is_same_value: true,
+                in_simd: is_in_simd.then_some(clash.precedence),
             });
         }
-        self.positions.get(&clash.sites).copied()
+        self.positions.get(&key).copied()
     }
 
     pub(super) fn has_pending_store(&self) -> bool {
@@ -137,7 +159,11 @@ impl Races {
     }
 
     pub(super) fn finish(self) -> Vec<RacingAccess> {
-        self.found.into_iter().map(Found::finish).collect()
+        // `simd` keeps a statement before all later statements of later iterations.
+        let is_kept_in_order = |it: &Found| {
+            matches!(it.in_simd, Some(Precedence::Guessed(true) | Precedence::Seen(true)))
+        };
+        self.found.into_iter().filter(|it| !is_kept_in_order(it)).map(Found::finish).collect()
     }
 }
 

@@ -1,9 +1,8 @@
 //! The search for races in one run of a kernel: what each access and each construct does to it.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use offsim_domain::check::shadow::Mode;
 use offsim_domain::check::{Gap, RacingAccess, Storage};
 use offsim_domain::order::{Awaited, Clock, Task, Team};
 use offsim_domain::race::{Cells, Clash, Touch};
@@ -11,19 +10,18 @@ use offsim_linux::asan::ShadowMemory;
 use offsim_linux::instrumented::stack_variable;
 use offsim_linux::stack::stack_below;
 use offsim_ports::hooks::{Atomic, Mark};
-use offsim_ports::tasking::{Child, Member};
+use offsim_ports::tasking::{Child, Claim, Member};
 use rustc_hash::FxHashMap;
 
 use super::places::Level;
 use super::races::{Races, Scene};
+use super::schedule::{Schedule, Successor};
 use super::strands::{Strand, Strands};
 use super::turns::Seat;
 use crate::draft::frame_at;
 
 /// A thread gives way after this many accesses in one iteration, since it may be waiting for another.
 const FUEL: u32 = 1 << 20;
-/// It also does so after this many atomic loads in a row from one address.
-const MAX_POLLS: u32 = 64;
 /// The most locks and releasing atomic variables in one run.
 const MAX_POINTS: usize = 1 << 22;
 
@@ -35,39 +33,19 @@ pub(super) enum Next {
     GiveUp(Gap),
 }
 
-/// The thread that runs once the present one has stopped. There is none if they all wait.
-#[derive(Clone, Copy)]
-pub(super) struct Successor(pub(super) Option<Seat>);
-
-/// The members of a team or of a league that run side by side.
-#[derive(Debug, Default)]
-struct Group {
-    /// The position of the strand that has forked them.
-    parent: usize,
-    count: u32,
-    at_barrier: u32,
-    ended: u32,
-}
-
 pub(super) struct Search {
     memory: ShadowMemory,
     cells: Cells,
     pub(super) strands: Strands,
     races: Races,
     pub(super) gaps: BTreeSet<Gap>,
-    /// The accesses that are left before the slow path must be taken.
+    /// The accesses that are left before the slow path must be taken. It is kept at zero while each needs that.
     fuel: u32,
-    /// The address of the latest atomic load, and how often in a row it has been loaded.
-    polls: (u64, u32),
     /// Whether ordinary accesses count as atomic.
     is_atomic: bool,
-    /// Whether a loop has `ordered` regions, whose threads the library would make wait if they took turns.
-    pub(super) is_ordered: bool,
-    /// The seats of the threads that can run, the next one first.
-    ready: VecDeque<Seat>,
-    groups: FxHashMap<usize, Group>,
-    /// The holder of each lock, and how many times it has taken that.
-    pub(super) held: FxHashMap<u64, (Seat, u32)>,
+    pub(super) schedule: Schedule,
+    /// The position of the strand that has forked each team or league, by the identity of that.
+    parents: FxHashMap<usize, usize>,
     /// What was released at each lock, for each team, and at each atomic variable, for all teams.
     points: FxHashMap<(u64, Option<u32>), Clock>,
     /// The end and the owner's position of each block that the kernel has allocated, by its start.
@@ -87,12 +65,9 @@ impl Search {
             races: Races::default(),
             gaps: BTreeSet::new(),
             fuel: FUEL,
-            polls: (0, 0),
             is_atomic: false,
-            is_ordered: false,
-            ready: VecDeque::new(),
-            groups: FxHashMap::default(),
-            held: FxHashMap::default(),
+            schedule: Schedule::default(),
+            parents: FxHashMap::default(),
             points: FxHashMap::default(),
             blocks: BTreeMap::new(),
         }
@@ -111,7 +86,7 @@ impl Search {
     pub(super) fn touch_quickly(&mut self, touch: Touch) -> bool {
         let strand = &self.strands.current;
         if strand.stack.contains(&touch.start) {
-            return !strand.has_children;
+            return strand.unawaited.is_none();
         }
         let is_done = self.fuel != 0 && self.cells.touch_quickly(touch, &self.strands.now);
         self.fuel -= u32::from(is_done);
@@ -133,7 +108,8 @@ impl Search {
         clashes.retain(|clash| !self.is_excused(clash));
         if !clashes.is_empty() {
             let scene = |clash: &Clash| scene(&self.strands, &self.cells, self.memory, clash);
-            self.races.add(touch, self.strands.now.stamp, &clashes, scene);
+            let is_in_simd = |clash: &Clash| self.strands.current.lanes_with(clash.stamp).is_some();
+            self.races.add(touch, self.strands.now.stamp, &clashes, is_in_simd, scene);
         }
         self.fuel = match self.fuel.checked_sub(1) {
             _ if self.races.has_pending_store() || self.is_atomic => 0,
@@ -142,7 +118,7 @@ impl Search {
         match self.strands.now.stamp {
             u32::MAX => Next::GiveUp(Gap::TooLarge),
             // The store that is about to happen must come before any other thread's.
-            _ if is_spent && touch.mode == Mode::Read => Next::GiveWay,
+            _ if is_spent && !touch.mode.is_write() => Next::GiveWay,
             _ => Next::GoOn,
         }
     }
@@ -150,11 +126,8 @@ impl Search {
     /// Whether a clash is one that the kernel's threads would not have on a GPU.
     fn is_excused(&self, clash: &Clash) -> bool {
         let (strands, Clash { address, stamp, .. }) = (&self.strands, *clash);
-        // `simd` keeps the order of two statements, and of iterations that are `safelen` apart.
-        let lanes = strands.current.lanes_with(stamp);
-        if lanes.is_some_and(|it| {
-            self.cells.is_in_order(clash.sites) || strands.now.stamp - stamp >= it
-        }) {
+        // `simd` keeps the order of iterations that are `safelen` apart.
+        if strands.current.lanes_with(stamp).is_some_and(|it| strands.now.stamp - stamp >= it) {
             return true;
         }
         let block =
@@ -173,13 +146,13 @@ impl Search {
     #[inline]
     pub(super) fn iterate(&mut self, mark: Mark) {
         self.strands.iterate(mark);
-        // A counter that every iteration adds to is no wait.
-        (self.strands.current.is_fenced, self.polls.1) = (false, 0);
+        self.schedule.note_progress();
+        self.strands.current.is_fenced = false;
         if mark.lanes == 0 && self.fuel != 0 {
             self.fuel = FUEL;
         }
-        let Strand { stack, lowest_shared, has_children, .. } = &mut self.strands.current;
-        if *lowest_shared < stack.end && !*has_children {
+        let Strand { stack, lowest_shared, unawaited, .. } = &mut self.strands.current;
+        if *lowest_shared < stack.end && unawaited.is_none() {
             let frames = std::mem::replace(lowest_shared, stack.end)..stack.end;
             self.forget(&frames);
         }
@@ -198,10 +171,21 @@ impl Search {
     }
 
     pub(super) fn before_atomic(&mut self, atomic: Atomic) -> Next {
-        let count =
-            if atomic.loads && self.polls.0 == atomic.address { self.polls.1 + 1 } else { 0 };
-        self.polls = (atomic.address, count % MAX_POLLS);
-        if count == MAX_POLLS { Next::GiveWay } else { Next::GoOn }
+        if self.schedule.is_polling(atomic) { Next::GiveWay } else { Next::GoOn }
+    }
+
+    /// A thread that never gave way would get all the work that is claimed, and one thread's work has an order.
+    pub(super) fn claim(&mut self, claim: Claim) -> Next {
+        let Strand { is_numbered, has_shared_chunks, has_got_single, .. } =
+            &mut self.strands.current;
+        let is_needed = match claim {
+            // Iterations have no order anyway, unless their thread has asked for its number.
+            Claim::GotChunk => *is_numbered && !std::mem::replace(has_shared_chunks, true),
+            Claim::WantsSingle | Claim::GotSingle => {
+                std::mem::replace(has_got_single, claim == Claim::GotSingle)
+            }
+        };
+        if is_needed && !self.schedule.has_ordered_loop { Next::GiveWay } else { Next::GoOn }
     }
 
     /// Makes ordinary accesses count as atomic, or ends that. They then take the slow path.
@@ -212,15 +196,13 @@ impl Search {
 
     /// A lock orders the threads of one team only.
     pub(super) fn take_lock(&mut self, key: u64) {
-        self.held.entry(key).or_insert((self.strands.current.seat, 0)).1 += 1;
+        self.schedule.take_lock(key, self.strands.current.seat);
         self.strands.current.lock_count += 1;
         self.acquire(key, Some(self.strands.current.team));
     }
 
     pub(super) fn free_lock(&mut self, key: u64) -> Next {
-        if let Some((seat, depth @ 2..)) = self.held.remove(&key) {
-            self.held.insert(key, (seat, depth - 1));
-        }
+        self.schedule.free_lock(key);
         self.strands.current.lock_count = self.strands.current.lock_count.saturating_sub(1);
         self.release(key, Some(self.strands.current.team))
     }
@@ -234,13 +216,13 @@ impl Search {
         if releases { self.release(atomic.address, None) } else { Next::GoOn }
     }
 
-    fn acquire(&mut self, key: u64, team: Option<u32>) {
+    pub(super) fn acquire(&mut self, key: u64, team: Option<u32>) {
         if let Some(clock) = self.points.get(&(key, team)) {
             self.strands.update(|strand| strand.task.clock.join(clock));
         }
     }
 
-    fn release(&mut self, key: u64, team: Option<u32>) -> Next {
+    pub(super) fn release(&mut self, key: u64, team: Option<u32>) -> Next {
         let point = self.points.entry((key, team)).or_default();
         self.strands.update(|strand| point.join(&strand.task.clock));
         if self.points.len() > MAX_POINTS { Next::GiveUp(Gap::TooLarge) } else { Next::GoOn }
@@ -261,18 +243,16 @@ impl Search {
 
     pub(super) fn fork(&mut self) -> Team {
         let team = self.strands.update(|strand| strand.task.fork());
-        self.groups
-            .insert(team.identity(), Group { parent: self.strands.position, ..Group::default() });
+        self.parents.insert(team.identity(), self.strands.position);
         team
     }
 
     pub(super) fn begin_member(
         &mut self,
         team: &Team,
-        Member { index, count, is_team, stack }: Member,
+        Member { index, count, is_team, is_alone, stack }: Member,
     ) {
-        let Some(group) = self.groups.get_mut(&team.identity()) else { return };
-        let position = group.parent;
+        let Some(&position) = self.parents.get(&team.identity()) else { return };
         let Some(parent) = self.strands.get_mut(position) else { return };
         let mut strand = child_of(
             parent,
@@ -280,6 +260,10 @@ impl Search {
             if is_team { Level::Team(index) } else { Level::Thread(index) },
         );
         (strand.task, strand.team) = (team.member(), if is_team { index } else { parent.team });
+        // A combined loop is shared out among teams too, so it has an order only if its team is alone.
+        let is_among_teams =
+            matches!(parent.place.innermost(), Some(Level::Team(_))) && !parent.is_numbered;
+        strand.is_numbered = is_alone && !is_among_teams;
         // Members that run one after another have the forking function's own frame.
         strand.stack = count.map_or_else(|| parent.stack.clone(), |_| stack_below(stack));
         strand.lowest_shared = strand.stack.end;
@@ -287,18 +271,16 @@ impl Search {
             (strand.seat, strand.group) =
                 (Seat::new(team.identity(), index), Some(team.identity()));
             // The forking thread is the first to come here.
-            if std::mem::replace(&mut group.count, count) == 0 {
+            if self.schedule.begin_member(team.identity(), index, count) {
                 parent.lowest_shared = parent.lowest_shared.min(stack);
-                let others = (0..count).rev().filter(|&other| other != index);
-                others.for_each(|other| self.ready.push_front(Seat::new(team.identity(), other)));
             }
         }
         self.strands.begin(strand);
     }
 
     pub(super) fn join(&mut self, team: &Team) {
-        if let Some(group) = self.groups.remove(&team.identity()) {
-            self.strands.resume(group.parent);
+        if let Some(parent) = self.parents.remove(&team.identity()) {
+            self.strands.resume(parent);
             self.strands.update(|strand| strand.task.join(team));
         }
     }
@@ -308,7 +290,9 @@ impl Search {
         let (position, level) = (self.strands.position, Level::Task(self.strands.now.stamp));
         let parent = &mut self.strands.current;
         parent.lowest_shared = parent.lowest_shared.min(stack);
-        parent.has_children |= !is_undeferred;
+        if !is_undeferred {
+            parent.unawaited.get_or_insert_default();
+        }
         let mut strand = child_of(parent, position, level);
         (strand.stack, strand.lowest_shared) = (parent.stack.start..stack, stack);
         (strand.task, strand.data, strand.is_undeferred) = (task, data.clone(), is_undeferred);
@@ -325,12 +309,13 @@ impl Search {
         if strand.is_undeferred {
             self.strands.update(|parent| parent.task.clock.join(&clock));
         }
-        let group = self.groups.get_mut(&strand.group?)?;
-        group.ended += 1;
-        if group.ended == group.count {
-            self.ready.push_front(Seat::after(strand.group?));
+        if let Some(Level::Task(_)) = strand.place.innermost() {
+            let own = Some(&clock).filter(|_| !strand.is_undeferred);
+            for clock in own.into_iter().chain(&strand.unawaited) {
+                self.strands.current.unawaited.get_or_insert_default().join(clock);
+            }
         }
-        Some(Successor(self.ready.pop_front()))
+        self.schedule.end_member(strand.group?)
     }
 
     /// The current strand starts to wait. If it must, the result has whose turn is next.
@@ -338,14 +323,7 @@ impl Search {
         (awaited == Awaited::Barrier).then(|| self.strands.end_loops(0))?;
         let identity = self.strands.current.group?;
         self.strands.update(|strand| strand.task.begin_wait(awaited));
-        let group = self.groups.get_mut(&identity)?;
-        group.at_barrier = (group.at_barrier + 1) % group.count;
-        if group.at_barrier == 0 {
-            (0..group.count)
-                .rev()
-                .for_each(|index| self.ready.push_front(Seat::new(identity, index)));
-        }
-        Some(Successor(self.ready.pop_front()))
+        self.schedule.reach_barrier(identity)
     }
 
     pub(super) fn end_wait(&mut self, position: usize, awaited: Awaited<'_>) {
@@ -354,15 +332,18 @@ impl Search {
         let is_alone = awaited == Awaited::Barrier && self.strands.current.group.is_none();
         self.strands
             .update(|it| it.task.end_wait(if is_alone { Awaited::Children } else { awaited }));
-        self.strands.current.has_children &= awaited != Awaited::Barrier;
+        let strand = &mut self.strands.current;
+        strand.unawaited.take_if(|it| strand.task.clock.includes(it));
+        if awaited == Awaited::Barrier {
+            (strand.unawaited, strand.has_shared_chunks, strand.has_got_single) =
+                (None, false, false);
+        }
     }
 
     /// Puts the current thread last among those that can run, and gives the first, if there is another.
     pub(super) fn give_way(&mut self) -> Option<Seat> {
         self.races.see_store();
-        let next = self.ready.pop_front()?;
-        self.ready.push_back(self.strands.current.seat);
-        Some(next)
+        self.schedule.give_way(self.strands.current.seat)
     }
 }
 

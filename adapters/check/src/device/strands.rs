@@ -30,11 +30,16 @@ pub(super) struct Strand {
     pub(super) lowest_shared: u64,
     /// The library's memory for its private variables.
     pub(super) data: Range<u64>,
-    /// Whether a task of its own may be using its frames.
-    pub(super) has_children: bool,
+    /// What its descendants have done, if it has not waited for them all. They may be using its frames.
+    pub(super) unawaited: Option<Clock>,
     pub(super) is_undeferred: bool,
-    /// Whether it has asked for its number, so that its iterations may share memory on purpose.
+    /// Whether it has asked for its number, or is the only one that the program has asked for. Its
+    /// iterations may then share memory on purpose.
     pub(super) is_numbered: bool,
+    /// Whether it has let the other threads take chunks of a loop since the last barrier.
+    pub(super) has_shared_chunks: bool,
+    /// Whether it has run the last `single` region that it came to, with no barrier since.
+    pub(super) has_got_single: bool,
     /// Whether it has run a fence in this iteration, after which even a relaxed atomic releases.
     pub(super) is_fenced: bool,
     pub(super) lock_count: u32,

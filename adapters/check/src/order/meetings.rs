@@ -28,6 +28,8 @@ struct Queues {
     busy: BTreeMap<i32, Clock>,
     /// The work from before that wait.
     earlier: Clock,
+    /// Whether any queue has got work since a test has found one busy.
+    has_new_work: bool,
 }
 
 static MEETINGS: LazyLock<Lock<Meetings>> = LazyLock::new(Lock::default);
@@ -110,9 +112,20 @@ pub(crate) fn on_queue<T>(device: u32, queue: i32, work: impl FnOnce() -> T) -> 
     strands::push(strand);
     let result = work();
     if let Some(clock) = strands::pop().map(|strand| strand.task.finish()) {
-        with_queues(device, |queues| queues.busy.entry(queue).or_default().join(&clock));
+        with_queues(device, |queues| {
+            queues.busy.entry(queue).or_default().join(&clock);
+            queues.has_new_work = true;
+        });
     }
     result
+}
+
+/// Whether `queue`, or else any queue, has new work that the calling task has not waited for.
+pub(crate) fn seems_busy(device: u32, queue: Option<i32>) -> bool {
+    let clock = strands::clock();
+    let test =
+        |it: &mut Queues| !clock.includes(&it.work(queue)) && std::mem::take(&mut it.has_new_work);
+    with_queues(device, test) == Some(true)
 }
 
 /// Makes the queue `waiter`, or else the calling task, wait for `awaited`, or else for all queues.
@@ -127,7 +140,7 @@ pub(crate) fn wait_for_queue(device: u32, awaited: Option<i32>, waiter: Option<i
             return None;
         }
         if awaited.is_none() {
-            *queues = Queues { busy: BTreeMap::new(), earlier: work.clone() };
+            *queues = Queues { earlier: work.clone(), ..Queues::default() };
         }
         Some(work)
     });

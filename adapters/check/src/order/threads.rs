@@ -57,10 +57,6 @@ pub(crate) unsafe fn follow(forget: fn(&Strand)) {
             }
             status
         }
-        [pthread_exit] (result: u64) -> () {
-            end();
-            call();
-        }
         // The arguments that some of these lack are in registers, so passing them on does no harm.
         [
             pthread_join pthread_tryjoin_np pthread_timedjoin_np pthread_clockjoin_np
@@ -129,17 +125,20 @@ unsafe extern "C-unwind" fn run(start: *mut c_void) -> *mut c_void {
     let mut strand = Strand::new(Task::after(clock));
     (strand.presence, strand.own[0]) = (Some(presence), thread_stack().unwrap_or_default());
     strands::push(strand);
+    let _ending = Ending;
     // SAFETY: this is the call that the program asked for.
-    let result = unsafe { routine(argument) };
-    end();
-    result
+    unsafe { routine(argument) }
 }
 
-/// The calling thread is about to end.
-fn end() {
-    release(current_handle());
-    if let Some((strand, forget)) = strands::pop().zip(FORGET.get()) {
-        forget(&strand);
+/// Ends the calling thread's task as it is dropped. `pthread_exit` and a cancellation unwind through it too.
+struct Ending;
+
+impl Drop for Ending {
+    fn drop(&mut self) {
+        release(current_handle());
+        if let Some((strand, forget)) = strands::pop().zip(FORGET.get()) {
+            forget(&strand);
+        }
     }
 }
 

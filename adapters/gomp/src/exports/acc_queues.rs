@@ -63,9 +63,10 @@ unsafe extern "C" fn wait_directive(mut arguments: Arguments) {
 }
 
 fn is_idle(queue: Option<Queue>) -> bool {
-    let is_idle = Choice::get()
-        .device()
-        .is_none_or(|(library, device)| library.queues.is_idle(device, queue));
+    let is_idle = Choice::get().device().is_none_or(|(library, device)| match &library.checker {
+        Some(checker) => !checker.seems_busy(device.index(), queue.map(Queue::number)),
+        None => library.queues.is_idle(device, queue),
+    });
     // The program may go on as if it had waited.
     is_idle.then(|| wait(queue, None));
     is_idle

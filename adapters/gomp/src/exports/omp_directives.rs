@@ -206,7 +206,7 @@ extern "C" fn GOMP_teams4(least: u32, most: u32, thread_limit: u32, is_first: bo
         chosen.map_or(least, |it| if most == 0 { it } else { it.clamp(least.min(most), most) });
     let has_team = (libgomp().teams)(count, most.max(count), thread_limit, is_first);
     if is_first {
-        tasking::begin_serial(true);
+        tasking::begin_serial(true, most == 1);
     } else {
         tasking::end_serial(has_team);
     }

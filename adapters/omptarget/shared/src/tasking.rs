@@ -10,10 +10,12 @@ use std::sync::OnceLock;
 
 use offsim_check::Checker;
 use offsim_domain::order::{Awaited, Dependence, Team};
+use offsim_domain::shape::Extent;
 use offsim_linux::stack::stack_pointer;
-use offsim_ports::tasking::{Child, LockStep, Member, Monitor, Note, Sort};
+use offsim_ports::tasking::{Child, Claim, LockStep, Member, Monitor, Note, Sort};
 
 use crate::reorder::Reorder;
+use crate::shape;
 
 static MONITOR: OnceLock<&dyn Monitor> = OnceLock::new();
 
@@ -80,7 +82,10 @@ impl Region {
 
     /// Runs the `body` of the thread, or of the team, that has this `index` among `count`.
     pub fn run_member(&self, [index, count]: [u32; 2], is_team: bool, body: impl FnOnce()) {
-        let member = Member { index, count: Some(count), is_team, stack: stack_pointer() };
+        let extent = if is_team { Extent::Teams } else { Extent::Threads };
+        let is_alone = count == 1 && shape::extent(extent) != Ok(Some(1));
+        let member =
+            Member { index, count: Some(count), is_team, is_alone, stack: stack_pointer() };
         self.monitor.begin_member(&self.team, member);
         in_own_frame(body);
         self.monitor.end();
@@ -100,10 +105,11 @@ fn in_own_frame(body: impl FnOnce()) {
 
 /// Starts the first member of a region whose members the calling thread runs one after another, in the
 /// caller's own frame. They are teams if `is_league`, and else there is only the one thread.
-pub fn begin_serial(is_league: bool) {
+/// `is_alone` says that the program has asked for one member.
+pub fn begin_serial(is_league: bool, is_alone: bool) {
     if let Some(monitor) = monitor() {
         let team = monitor.fork();
-        monitor.begin_member(&team, serial_member(0, is_league));
+        monitor.begin_member(&team, Member { is_alone, ..serial_member(0, is_league) });
         SERIAL_TEAMS.with(|teams| teams.borrow_mut().push((team, 0)));
     }
 }
@@ -122,7 +128,7 @@ pub fn end_serial(is_another: bool) {
 }
 
 fn serial_member(index: u32, is_team: bool) -> Member {
-    Member { index, count: None, is_team, stack: stack_pointer() }
+    Member { index, count: None, is_team, is_alone: false, stack: stack_pointer() }
 }
 
 /// Runs the `body` of a task that `monitor` has spawned.
@@ -193,7 +199,18 @@ pub fn note(note: Note) {
     }
 }
 
-/// The wrappers of the routines that both libraries have, for C and for Fortran.
+/// Runs `call`, which says whether the current task has got a chunk of a loop.
+pub fn claim_chunk(call: impl FnOnce() -> bool) -> bool {
+    call().then(|| note(Note::Claim(Claim::GotChunk))).is_some()
+}
+
+/// Runs `call`, which says whether the current task has got a `single` region.
+pub fn claim_single(call: impl FnOnce() -> bool) -> bool {
+    note(Note::Claim(Claim::WantsSingle));
+    call().then(|| note(Note::Claim(Claim::GotSingle))).is_some()
+}
+
+/// The wrappers of the routines that both libraries have, for C and for Fortran, and of C++'s guards.
 pub fn routine_wrappers() -> Vec<offsim_linux::wrap::Wrapper> {
     Vec::from(offsim_linux::wrappers! { |call, original|
         [omp_set_lock omp_set_lock_ omp_set_nest_lock omp_set_nest_lock_] (key: u64) -> () {
@@ -207,6 +224,15 @@ pub fn routine_wrappers() -> Vec<offsim_linux::wrap::Wrapper> {
         }
         [omp_fulfill_event omp_fulfill_event_] (event: u64) -> () {
             note(Note::Fulfilled);
+            call();
+        }
+        [__cxa_guard_acquire] (guard: u64) -> i32 {
+            let is_first = call();
+            note(Note::SawGuard(guard));
+            is_first
+        }
+        [__cxa_guard_release] (guard: u64) -> () {
+            note(Note::Initialized(guard));
             call();
         }
     })

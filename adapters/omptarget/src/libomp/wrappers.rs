@@ -69,7 +69,8 @@ pub(crate) fn wrap() {
         .chain(of_tasks)
         .chain(tasking::routine_wrappers())
         .collect();
-    // SAFETY: each wrapper has the prototype that libomp declares, and does what its function does. This
+    // SAFETY: each wrapper does what its function does, and passes on all the words that libomp declares for
+    // it. On x86-64, a further word or an unused result is only a register that nobody reads. This
     // library is never unloaded. A host comes here from a constructor, and a device before a kernel that
     // runs alone, so no other thread is redirecting.
     if let Err(cause) = unsafe { wrap::install(&all, |_| false) } {
@@ -138,7 +139,7 @@ fn others() -> impl Iterator<Item = Wrapper> {
     let wrappers = wrappers! { |call, original|
         [__kmpc_serialized_parallel] (place: u64, thread: c_int) -> () {
             call();
-            tasking::begin_serial(false);
+            tasking::begin_serial(false, true);
         }
         [__kmpc_end_serialized_parallel] (place: u64, thread: c_int) -> () {
             tasking::end_serial(false);
@@ -160,6 +161,14 @@ fn others() -> impl Iterator<Item = Wrapper> {
         }
         [__kmpc_end_ordered] (place: u64, thread: c_int) -> () {
             tasking::unlock(ORDERED, call);
+        }
+        [__kmpc_single] (place: u64, thread: c_int) -> c_int {
+            tasking::claim_single(|| call() != 0).into()
+        }
+        [
+            __kmpc_dispatch_next_4 __kmpc_dispatch_next_4u __kmpc_dispatch_next_8 __kmpc_dispatch_next_8u
+        ] (place: u64, thread: c_int, is_last: u64, from: u64, to: u64, step: u64) -> c_int {
+            tasking::claim_chunk(|| call() != 0).into()
         }
         [__kmpc_flush] (place: u64) -> () {
             tasking::note(Note::Flush);

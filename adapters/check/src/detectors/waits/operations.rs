@@ -11,7 +11,7 @@ use offsim_domain::operation::{Operation, Purpose};
 use offsim_domain::order::{Clock, Ranges};
 use offsim_domain::plan::Way;
 use offsim_domain::section::Section;
-use offsim_domain::source::{Model, Verb};
+use offsim_domain::source::{Model, Shape, Verb};
 use offsim_domain::{Address, DeviceAddr, HostAddr};
 
 use super::history::History;
@@ -93,7 +93,10 @@ impl Running {
 
         let is_scalar = !is_openmp
             && (verb, way) == (Verb::Target, Way::ToDevice)
-            && buffer.span.len().get() <= LARGEST_SCALAR;
+            && buffer.span.len().get() <= LARGEST_SCALAR
+            && item
+                .and_then(|it| it.variable.as_ref()?.object.as_ref())
+                .is_none_or(|it| it.shape == Shape::Single);
         uses.retain(|it| !(is_scalar && it.space == Space::Host));
         let guarded = uses.iter().find(|it| it.is_guarded()).map(|it| it.bytes.clone());
         for new in uses {

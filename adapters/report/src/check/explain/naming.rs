@@ -46,6 +46,8 @@ impl Types {
                 names.bounds.clone_from(bounds);
             }
             names.element_size = self.element(&object.of).and_then(|it| self.size(&it));
+            names.is_pointer =
+                matches!(&object.of, Type::Array(_, lengths) if lengths.first() == Some(&None));
             names.is_constant = matches!(object.of, Type::Array(of, _) if self.is_constant(of));
         }
         let offset = finding.offset.filter(|_| finding.kind != Kind::HostCall);
