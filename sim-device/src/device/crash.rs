@@ -24,6 +24,8 @@ const REPORT_TIME_LIMIT: Duration = Duration::from_secs(30);
 static RECORD: OnceLock<(&CrashRecord, Owner)> = OnceLock::new();
 /// The first thread that has crashed, or 0.
 static FIRST_TO_CRASH: AtomicU64 = AtomicU64::new(0);
+/// The thread that is in `exit`, or 0.
+static EXITING: AtomicU64 = AtomicU64::new(0);
 
 thread_local! {
     /// The channel whose call this thread is running.
@@ -34,6 +36,7 @@ thread_local! {
 
 pub(super) fn install(record: &'static CrashRecord) {
     extern "C" fn on_exit() {
+        EXITING.store(current_handle(), Relaxed);
         write_record(None);
     }
     RECORD.get_or_init(|| (record, Owner::this_process()));
@@ -79,6 +82,10 @@ impl Handler for OnCrash {
     fn handle(crash: &mut Crash<'_>) {
         if record().is_none() {
             die_of(crash.signal());
+        }
+        // libomp's destructor frees what its idle threads still use, which is no fault of a kernel's.
+        if ![0, current_handle()].contains(&EXITING.load(Relaxed)) {
+            std::thread::sleep(REPORT_TIME_LIMIT);
         }
         if let Some((incident, instruction)) = UNWINDING.take() {
             // The unwinder has crashed on a stack that the kernel overwrote.
