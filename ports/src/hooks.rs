@@ -5,17 +5,21 @@
 
 use offsim_domain::check::shadow::{AccessHook, Mode};
 
+/// Hears of an access: its first address, its length, the return address of its hook, and its mode.
+pub type Watcher = extern "C" fn(u64, u64, u64, Mode);
+
 /// The runtime's side of the connection.
 #[derive(Debug)]
 #[repr(C)]
 pub struct Listener {
     /// Hears of each use of poisoned bytes, and of each `free`.
     pub poisoned: AccessHook,
-    /// Hears of each access to a buffer while a kernel's footprint is wanted. It gets the first address,
-    /// the length, the return address and the mode.
-    pub traced: extern "C" fn(u64, u64, u64, Mode),
-    /// Hears in the same way of every access, while races are looked for.
-    pub watched: extern "C" fn(u64, u64, u64, Mode),
+    /// Hears of each access to a buffer while a kernel's footprint is wanted.
+    pub traced: Watcher,
+    /// Hears of every access, while races are looked for.
+    pub watched: Watcher,
+    /// Do the same more quickly, for a read and for a write of 1, 2, 4, 8 and 16 bytes.
+    pub watched_by_size: [[Watcher; 2]; 5],
     /// Hears of all else.
     pub event: extern "C" fn(&Event),
 }

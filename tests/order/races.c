@@ -374,6 +374,42 @@ CASE(block_copy) {
   for (int i = 0; i < N; i++) pairs[i BUG(/ 2)] = source[i]; // <- here
 }
 
+// case rows_that_overlap_by_one: race u
+// message: iteration 0 wrote to `u[2999]` and iteration 1 read it
+CASE(rows_that_overlap_by_one) {
+  static float u[6000], v[6000];
+#pragma omp LOOP
+  for (int row = 0; row < 2; row++)
+    for (int i = 3000 * row; i < 3000 * (row + 1); i++) {
+      if (i > 0) v[i] = u[i BUG(-row)]; // <- here
+      u[i] = i;
+    }
+}
+
+// case write_deep_in_a_row_that_was_read: race u
+// message: iteration 0 read `u[1777]` and iteration 1 wrote to it
+CASE(write_deep_in_a_row_that_was_read) {
+  static double u[4000], v[4000];
+#pragma omp LOOP
+  for (int row = 0; row < 2; row++)
+    if (row == 0)
+      for (int i = 0; i < 1778 FIX(-1); i++) v[i] = u[i];
+    else
+      for (int i = 1777; i < 3000; i++) u[i] = i; // <- here
+}
+
+// case long_write_into_a_read: race u
+// message: iteration 0 read `u[1777]` and iteration 1 wrote to it
+CASE(long_write_into_a_read) {
+  static double u[4000], v[4000];
+#pragma omp LOOP
+  for (int row = 0; row < 2; row++)
+    if (row == 0)
+      for (int i = 1777 FIX(+1); i < 3000; i++) v[i] = u[i];
+    else
+      for (int i = 0; i < 1778; i++) u[i] = i; // <- here
+}
+
 // case running_sum: race sum
 // help: which a reduction would change
 CASE(running_sum) {

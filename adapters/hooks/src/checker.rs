@@ -2,8 +2,10 @@
 
 use std::ffi::CStr;
 use std::ops::Range;
+use std::ptr::{from_ref, null_mut};
 use std::sync::OnceLock;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use offsim_domain::check::shadow::{CONNECT, Mode, Usage};
 use offsim_linux::asan::GRANULE;
@@ -17,6 +19,10 @@ use crate::{shadow, temporaries};
 static RUNTIMES: [(&CStr, OnceLock<&Listener>); 2] =
     [(CONNECT, OnceLock::new()), (c"offsim_check_connect_gomp", OnceLock::new())];
 
+/// The first listener to connect, for the hooks that are written in assembly. Only a device looks for races,
+/// and that has one runtime, which connects before it starts a search.
+pub(crate) static FIRST: AtomicPtr<Listener> = AtomicPtr::new(null_mut());
+
 /// Finds each runtime, unless that is done. `sees_free` says whether the hooks hear of every `free`.
 /// The first instrumented module may not use a runtime, so each module tries again.
 pub(crate) fn connect(sees_free: bool) {
@@ -28,6 +34,7 @@ pub(crate) fn connect(sees_free: bool) {
         });
         if let Some(listener) = listener {
             known.get_or_init(|| listener);
+            _ = FIRST.compare_exchange(null_mut(), from_ref(listener).cast_mut(), Release, Relaxed);
         }
     }
 }
@@ -82,14 +89,6 @@ pub(crate) fn record(start: u64, len: u64, caller: u64, mode: Mode) {
         listeners().for_each(|listener| (listener.traced)(start, len, caller, mode));
     }
     if memory.mailbox().is_watched() {
-        watch(start, len, caller, mode);
-    }
-}
-
-/// Only a device looks for races, and it has one runtime.
-#[inline]
-pub(crate) extern "C" fn watch(start: u64, len: u64, caller: u64, mode: Mode) {
-    if let Some(listener) = listeners().next() {
-        (listener.watched)(start, len, caller, mode);
+        listeners().for_each(|listener| (listener.watched)(start, len, caller, mode));
     }
 }

@@ -29,6 +29,7 @@ struct Page {
     /// The positions of its first cells for ordinary accesses, and for atomic ones if it has had any.
     plain: usize,
     atomic: Option<usize>,
+    has_writes: bool,
 }
 
 /// One access.
@@ -55,7 +56,8 @@ pub struct Clash {
     pub mode: Mode,
     /// The earlier instruction, and the present one.
     pub sites: [SiteId; 2],
-    /// Whether the earlier instruction comes first in a loop that has both.
+    /// Whether the earlier instruction comes first in a loop that has both. Quick accesses add nothing to
+    /// what is known of that.
     pub precedence: Precedence,
 }
 
@@ -101,21 +103,11 @@ impl Cells {
 
     /// Takes in an ordinary access if it is like its instruction's last, and clearly has no clash. The
     /// result says whether it was.
-    #[inline]
-    pub fn touch_quickly(
-        &mut self,
-        Touch { start, len, caller, mode }: Touch,
-        now: &Moment,
-    ) -> bool {
-        let key = sites::key(caller, mode);
-        let id = Sites::home(key);
-        let site = self.sites.get(id);
-        if site.key != key || !len.is_power_of_two() || len > 8 || site.page != page_key(start, len)
-        {
-            return false;
-        }
-        let position = site.first_cell as usize + ((start % PAGE) >> len.trailing_zeros()) as usize;
-        let Some(cell) = self.all.get_mut(position) else { return false };
+    #[inline(always)]
+    #[expect(clippy::inline_always, reason = "each size and mode of access gets code of its own")]
+    pub fn touch_quickly(&mut self, touch: Touch, now: &Moment) -> bool {
+        let Some((id, position)) = self.find_quickly(touch) else { return false };
+        let (Some(cell), mode) = (self.all.get_mut(position), touch.mode) else { return false };
         match (now.follows_at_a_glance(cell.write), now.follows_at_a_glance(cell.read), mode) {
             (Some(true), Some(follows_reader), Mode::Read) => {
                 cell.note_read(id, now.stamp, follows_reader);
@@ -123,8 +115,54 @@ impl Cells {
             (Some(true), Some(true), Mode::Write) => *cell = Cell::written(id, now.stamp),
             _ => return false,
         }
-        self.sites.note_run(id, now.stamp);
         true
+    }
+
+    /// The site and the one cell of an access that has the same page and size as its instruction's last.
+    #[inline]
+    fn find_quickly(&self, Touch { start, len, caller, mode }: Touch) -> Option<(SiteId, usize)> {
+        let key = sites::key(caller, mode);
+        let id = Sites::home(key);
+        let site = self.sites.get(id);
+        let is_alike = site.key == key
+            && len.is_power_of_two()
+            && len <= 8
+            && site.page == page_key(start, len);
+        is_alike.then(|| {
+            (id, site.first_cell as usize + ((start % PAGE) >> len.trailing_zeros()) as usize)
+        })
+    }
+
+    /// For how many of the next elements in its page, up to `most`, an access like `touch` could not clash.
+    /// That holds for as long as `now` does.
+    pub fn clear_after(&self, touch: Touch, most: u64, now: &Moment) -> u64 {
+        let Some((_, position)) = self.find_quickly(touch) else { return 0 };
+        let count = most.min((PAGE - 1 - touch.start % PAGE) / touch.len) as usize;
+        let cells = &self.all[position + 1..][..count];
+        let is_over = |stamp| now.follows_at_a_glance(stamp) == Some(true);
+        let clash = match touch.mode {
+            Mode::Read if !self.pages[&(touch.start / PAGE)].has_writes => None,
+            Mode::Read => cells.iter().position(|it| !is_over(it.write)),
+            _ => cells.iter().position(|it| !(is_over(it.write) && is_over(it.read))),
+        };
+        clash.unwrap_or(count) as u64
+    }
+
+    /// Remembers accesses that [`clear_after`](Self::clear_after) has allowed, given as one.
+    pub fn remember_run(&mut self, Touch { start, len, caller, mode }: Touch, now: &Moment) {
+        let site = self.sites.find(sites::key(caller, mode));
+        let Some((site, page)) = site.zip(self.pages.get(&(start / PAGE))) else { return };
+        let first = page.plain + ((start % PAGE) >> page.shift) as usize;
+        let cells = &mut self.all[first..][..(len >> page.shift) as usize];
+        if mode == Mode::Write {
+            return cells.fill(Cell::written(site, now.stamp));
+        }
+        // The read may have come before a write of this moment, which stands for both.
+        for cell in cells {
+            if now.follows_earlier(cell.read) && cell.write != now.stamp {
+                (cell.read, cell.read_site) = (now.stamp, site);
+            }
+        }
     }
 
     /// Compares any access with the earlier ones, and remembers it if `is_kept`. The result has its first
@@ -141,7 +179,7 @@ impl Cells {
             if !is_kept && !self.pages.contains_key(&(part.start / PAGE)) {
                 continue;
             }
-            let page = self.page_for(&part, touch.mode.is_atomic())?;
+            let page = self.page_for(&part, touch.mode)?;
             for address in part.clone().step_by(1 << page.shift) {
                 let offset = ((address % PAGE) >> page.shift) as usize;
                 for (stamp, earlier, mode) in self.accesses(page, offset) {
@@ -200,22 +238,28 @@ impl Cells {
     }
 
     /// The page of `part`, with cells that are small enough for it.
-    fn page_for(&mut self, part: &Range<u64>, is_atomic: bool) -> Result<Page, Full> {
+    fn page_for(&mut self, part: &Range<u64>, mode: Mode) -> Result<Page, Full> {
         let (number, shift) =
             (part.start / PAGE, (part.start | part.end).trailing_zeros().min(MAX_SHIFT));
-        let old = self.pages.get(&number).copied();
+        let old = self.pages.get_mut(&number).map(|page| {
+            page.has_writes |= mode.is_write();
+            *page
+        });
         let mut page = match old {
-            Some(page) if page.shift <= shift && (page.atomic.is_some() || !is_atomic) => {
+            Some(page) if page.shift <= shift && (page.atomic.is_some() || !mode.is_atomic()) => {
                 return Ok(page);
             }
             Some(page) if page.shift <= shift => page,
-            Some(Page { shift: coarse, plain, atomic }) => {
+            Some(page @ Page { shift: coarse, plain, atomic, .. }) => {
                 let mut split = |first| self.add_cells(shift, Some((first, coarse)));
-                Page { shift, plain: split(plain)?, atomic: atomic.map(split).transpose()? }
+                Page { shift, plain: split(plain)?, atomic: atomic.map(split).transpose()?, ..page }
             }
-            None => Page { shift, plain: self.add_cells(shift, None)?, atomic: None },
+            None => {
+                let plain = self.add_cells(shift, None)?;
+                Page { shift, plain, atomic: None, has_writes: mode.is_write() }
+            }
         };
-        if is_atomic && page.atomic.is_none() {
+        if mode.is_atomic() && page.atomic.is_none() {
             page.atomic = Some(self.add_cells(page.shift, None)?);
         }
         if old.is_some() {

@@ -29,7 +29,13 @@ impl Moment {
         self.follows_at_a_glance(stamp).unwrap_or_else(|| self.clock.contains(stamp.into()))
     }
 
-    /// The same, unless it takes a search of the clock.
+    /// Whether an access of another stretch, with this `stamp`, comes before the present ones.
+    #[inline]
+    pub(super) fn follows_earlier(&self, stamp: u32) -> bool {
+        stamp < self.unknown_from && (stamp < self.known_below || self.clock.contains(stamp.into()))
+    }
+
+    /// Does as [`follows`](Self::follows), unless it takes a search of the clock.
     #[inline]
     pub(super) fn follows_at_a_glance(&self, stamp: u32) -> Option<bool> {
         let is_known = stamp < self.known_below || stamp == self.stamp;

@@ -81,7 +81,6 @@ impl Sites {
     }
 
     /// Takes in that a site has run under `stamp`.
-    #[inline]
     pub(super) fn note_run(&mut self, id: SiteId, stamp: u32) {
         self.accesses = self.accesses.wrapping_add(1);
         self.table[usize::from(id.0)].latest = (stamp, self.accesses);

@@ -8,7 +8,7 @@ use proptest::prelude::*;
 use crate::{Compiler, generate};
 
 /// The size of each array. Their elements have different sizes too.
-const BYTES: usize = 256;
+const BYTES: usize = 1 << 16;
 const ARRAYS: [(&str, usize); 2] = [("a", 4), ("b", 8)];
 const THREADS: usize = 4;
 
@@ -20,7 +20,7 @@ enum Mode {
     AtomicUpdate,
 }
 
-/// Iteration `i` uses the `step * i + offset`th value of `width` bytes in an array.
+/// Iteration `i` uses `count` values of `width` bytes in an array, from the `step * i + offset`th on.
 #[derive(Clone, Copy, Debug)]
 struct Access {
     array: usize,
@@ -28,6 +28,7 @@ struct Access {
     width: usize,
     step: usize,
     offset: usize,
+    count: usize,
 }
 
 #[derive(Clone, Debug)]
@@ -46,52 +47,52 @@ struct Event {
     line: usize,
 }
 
-fn access() -> impl Strategy<Value = Access> {
+fn access(count: usize) -> impl Strategy<Value = Access> {
     use Mode::{AtomicRead, AtomicUpdate, Read, Write};
     let mode = prop::sample::select(vec![Read, Read, Write, Write, AtomicRead, AtomicUpdate]);
-    let step = prop::sample::select(vec![0, 1, 1, 1, 1, 2]);
+    let step = prop::sample::select(vec![count - 1, count, count, count, count, count + 1]);
     let offset = prop::sample::select(vec![0, 0, 0, 1, 5, 17]);
     (0..ARRAYS.len(), mode, step, offset, prop::bool::weighted(0.1)).prop_map(
-        |(array, mode, step, offset, is_narrow)| Access {
+        move |(array, mode, step, offset, is_narrow)| Access {
             array,
             mode,
             width: if is_narrow { 2 } else { ARRAYS[array].1 },
             step,
             offset,
+            count,
         },
     )
 }
 
+/// Each iteration has one element of an array, or a row that is longer than half a page.
 fn loop_kernel() -> impl Strategy<Value = Kernel> {
-    (2..24usize, prop::collection::vec(access(), 1..5))
-        .prop_map(|(count, body)| Kernel::Loop(count, body))
+    let body = prop_oneof![Just(1), Just(300)]
+        .prop_flat_map(|count| prop::collection::vec(access(count), 1..5));
+    (2..24usize, body).prop_map(|(count, body)| Kernel::Loop(count, body))
 }
 
 fn team_kernel() -> impl Strategy<Value = Kernel> {
-    prop::collection::vec((prop::collection::vec(access(), 1..3), any::<bool>()), 2..5)
+    prop::collection::vec((prop::collection::vec(access(1), 1..3), any::<bool>()), 2..5)
         .prop_map(Kernel::Team)
 }
 
 impl Access {
     fn bytes(self, iteration: usize) -> std::ops::Range<usize> {
-        let start = (self.step * iteration + self.offset) * self.width % BYTES;
-        start..start + self.width
+        let start = (self.step * iteration + self.offset) * self.width;
+        start..start + self.count * self.width
     }
 
     fn text(self, model: &str) -> String {
-        let Self { array, mode, width, step, offset } = self;
-        let place = format!(
-            "((int{}_t *){})[({step} * i + {offset}) % {}]",
-            8 * width,
-            ARRAYS[array].0,
-            BYTES / width
-        );
-        match mode {
+        let Self { array, mode, width, step, offset, count } = self;
+        let place =
+            format!("((int{}_t *){})[{step} * i + {offset} + k]", 8 * width, ARRAYS[array].0);
+        let statement = match mode {
             Mode::Read => format!("kept += {place};"),
             Mode::Write => format!("{place} = i;"),
             Mode::AtomicRead => format!("#pragma {model} atomic read\nkept = {place};"),
             Mode::AtomicUpdate => format!("#pragma {model} atomic\n{place} += 1;"),
-        }
+        };
+        format!("for (int k = 0; k < {count}; k++)\n{statement}")
     }
 }
 

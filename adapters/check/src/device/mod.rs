@@ -11,6 +11,7 @@ mod footprint;
 mod monitor;
 mod places;
 mod races;
+mod runs;
 mod schedule;
 mod search;
 mod strands;
@@ -23,7 +24,7 @@ use offsim_linux::asan::ShadowMemory;
 use offsim_linux::sync::Mutex;
 
 pub use self::footprint::traced;
-pub use self::monitor::{KernelMonitor, event, freed, watched};
+pub use self::monitor::{KernelMonitor, WATCHED_BY_SIZE, event, freed, watched};
 
 /// The latest answer, which the host reads through the mailbox.
 static ANSWER: Mutex<Vec<u8>> = Mutex::new(Vec::new());

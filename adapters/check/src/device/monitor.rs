@@ -10,9 +10,10 @@ use offsim_domain::race::{Cells, Touch};
 use offsim_linux::asan::ShadowMemory;
 use offsim_linux::stack::stack_pointer;
 use offsim_linux::sync::Mutex;
-use offsim_ports::hooks::{Event, Mark};
+use offsim_ports::hooks::{Event, Mark, Watcher};
 use offsim_ports::tasking::{Child, LockStep, Member, Monitor, Note, Sort};
 
+use super::runs::Slot;
 use super::schedule::Successor;
 use super::search::{Next, Search};
 use super::turns::{Seat, Turns};
@@ -47,17 +48,64 @@ fn below_this_frame(kernel: impl FnOnce()) {
     kernel();
 }
 
+/// Runs `body` on the search, if it is the calling thread's turn, for anything but an access.
+#[inline]
+fn with_search<T>(body: impl FnOnce(&mut Search) -> T) -> Option<T> {
+    SEARCH.with(|search| {
+        search.close_runs();
+        body(search)
+    })
+}
+
 /// Takes in an access by the code that returns to `caller`.
 pub extern "C" fn watched(start: u64, len: u64, caller: u64, mode: Mode) {
-    if SEARCH.with(|search| search.touch_quickly(Touch { start, len, caller, mode })) == Some(false)
-    {
-        touch_slowly(start, len, caller, mode);
+    let touch = Touch { start, len, caller, mode };
+    if SEARCH.with(|search| search.touch_quickly(touch)) == Some(false) {
+        obey(SEARCH.with(|search| search.touch(touch)));
+    }
+}
+
+/// Does as [`watched`], for a read and for a write of 1, 2, 4, 8 and 16 bytes.
+pub const WATCHED_BY_SIZE: [[Watcher; 2]; 5] =
+    [of_size::<1>(), of_size::<2>(), of_size::<4>(), of_size::<8>(), [watched; 2]];
+
+const fn of_size<const LEN: u64>() -> [Watcher; 2] {
+    [in_run::<LEN, false>, in_run::<LEN, true>]
+}
+
+const fn touch_of<const LEN: u64, const WRITES: bool>(start: u64, caller: u64) -> Touch {
+    Touch { start, len: LEN, caller, mode: if WRITES { Mode::Write } else { Mode::Read } }
+}
+
+// Each of the next three is a tail call of the one before, which therefore needs no frame.
+extern "C" fn in_run<const LEN: u64, const WRITES: bool>(
+    start: u64,
+    len: u64,
+    caller: u64,
+    mode: Mode,
+) {
+    if !Slot::of(caller).advance(touch_of::<LEN, WRITES>(start, caller)) {
+        outside_run::<LEN, WRITES>(start, len, caller, mode);
     }
 }
 
 #[inline(never)]
-extern "C" fn touch_slowly(start: u64, len: u64, caller: u64, mode: Mode) {
-    step(|search| search.touch(Touch { start, len, caller, mode }));
+extern "C" fn outside_run<const LEN: u64, const WRITES: bool>(
+    start: u64,
+    _: u64,
+    caller: u64,
+    _: Mode,
+) {
+    let (slot, touch) = (Slot::of(caller), touch_of::<LEN, WRITES>(start, caller));
+    let is_done = |search: &mut Search| search.touch_without_run(slot, touch);
+    if SEARCH.with(is_done) == Some(false) {
+        between_runs(start, LEN, caller, touch.mode);
+    }
+}
+
+#[inline(never)]
+extern "C" fn between_runs(start: u64, len: u64, caller: u64, mode: Mode) {
+    obey(SEARCH.with(|search| search.touch_between_runs(Touch { start, len, caller, mode })));
 }
 
 /// Takes in an event in a kernel's code.
@@ -80,12 +128,17 @@ pub extern "C" fn event(event: &Event) {
 
 /// Takes in that `bytes` are freed.
 pub fn freed(bytes: &Range<u64>) {
-    SEARCH.with(|search| search.forget(bytes));
+    with_search(|search| search.forget(bytes));
 }
 
 #[inline]
 fn step(body: impl FnOnce(&mut Search) -> Next) {
-    match SEARCH.with(body) {
+    obey(with_search(body));
+}
+
+#[inline]
+fn obey(next: Option<Next>) {
+    match next {
         Some(Next::GiveWay) => _ = give_way(),
         Some(Next::GiveUp(gap)) => give_up(gap),
         Some(Next::GoOn) | None => {}
@@ -103,7 +156,7 @@ fn give_way() -> bool {
             it.strands.position,
         ))
     };
-    let Some((next, has_ordered_loop, seat, position)) = SEARCH.with(choose).flatten() else {
+    let Some((next, has_ordered_loop, seat, position)) = with_search(choose).flatten() else {
         return false;
     };
     if has_ordered_loop {
@@ -112,13 +165,13 @@ fn give_way() -> bool {
     }
     SEARCH.pass(Some(next));
     SEARCH.wait(seat);
-    SEARCH.with(|search| search.strands.resume(position)).is_some()
+    with_search(|search| search.strands.resume(position)).is_some()
 }
 
 /// Ends the search, and lets all threads run as they usually do.
 #[cold]
 fn give_up(gap: Gap) {
-    SEARCH.with(|search| search.gaps.insert(gap));
+    with_search(|search| search.gaps.insert(gap));
     SEARCH.pass(None);
 }
 
@@ -140,28 +193,28 @@ impl Monitor for KernelMonitor {
     }
 
     fn fork(&self) -> Team {
-        SEARCH.with(Search::fork).unwrap_or_default()
+        with_search(Search::fork).unwrap_or_default()
     }
 
     fn begin_member(&self, team: &Team, member: Member) {
         if !SEARCH.is_held() {
             SEARCH.wait(Seat::new(team.identity(), member.index));
         }
-        SEARCH.with(|search| search.begin_member(team, member));
+        with_search(|search| search.begin_member(team, member));
     }
 
     fn join(&self, team: &Team) {
         if !SEARCH.is_held() {
             SEARCH.wait(Seat::after(team.identity()));
         }
-        SEARCH.with(|search| search.join(team));
+        with_search(|search| search.join(team));
     }
 
     fn spawn(&self, dependences: &[Dependence], sort: Sort) -> Child {
         if sort == Sort::Detached {
             give_up(Gap::Unsupported(Construct::Detach));
         }
-        let task = SEARCH.with(|search| search.strands.update(|it| it.task.spawn(dependences)));
+        let task = with_search(|search| search.strands.update(|it| it.task.spawn(dependences)));
         Child {
             task: task.unwrap_or_default(),
             is_undeferred: sort == Sort::Undeferred,
@@ -170,37 +223,37 @@ impl Monitor for KernelMonitor {
     }
 
     fn begin(&self, child: Child, stack: u64) {
-        SEARCH.with(|search| search.begin(child, stack));
+        with_search(|search| search.begin(child, stack));
     }
 
     fn end(&self) {
-        SEARCH.with(Search::end).flatten().into_iter().for_each(pass);
+        with_search(Search::end).flatten().into_iter().for_each(pass);
     }
 
     fn open_group(&self) {
-        SEARCH.with(|search| search.strands.current.task.open_group());
+        with_search(|search| search.strands.current.task.open_group());
     }
 
     fn wait(&self, awaited: Awaited<'_>, wait: &mut dyn FnMut()) {
         let begin = |it: &mut Search| {
             (it.begin_wait(awaited), it.strands.current.seat, it.strands.position)
         };
-        let Some((next, seat, position)) = SEARCH.with(begin) else { return wait() };
+        let Some((next, seat, position)) = with_search(begin) else { return wait() };
         next.into_iter().for_each(pass);
         wait();
         if next.is_some() {
             SEARCH.wait(seat);
         }
-        SEARCH.with(|search| search.end_wait(position, awaited));
+        with_search(|search| search.end_wait(position, awaited));
     }
 
     fn lock(&self, key: u64, lock_step: LockStep) {
         let is_anothers =
             |it: &mut Search| it.schedule.is_held_by_another(key, it.strands.current.seat);
         match lock_step {
-            LockStep::Wanted => while SEARCH.with(is_anothers) == Some(true) && give_way() {},
+            LockStep::Wanted => while with_search(is_anothers) == Some(true) && give_way() {},
             LockStep::Refused => _ = give_way(),
-            LockStep::Taken => _ = SEARCH.with(|search| search.take_lock(key)),
+            LockStep::Taken => _ = with_search(|search| search.take_lock(key)),
             LockStep::Freed => step(|search| search.free_lock(key)),
         }
     }

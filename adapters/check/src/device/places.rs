@@ -49,7 +49,18 @@ impl Place {
 }
 
 impl Stretch {
+    /// Whether `stamp` would be that of `iteration`. This spares a copy of the mark, which is slow to compare.
     #[inline]
+    fn has(&self, stamp: u32, iteration: Option<&Mark>) -> bool {
+        let (Some(first), Some(mark)) = (&self.iteration, iteration) else {
+            return self.iteration.is_none() && iteration.is_none();
+        };
+        let gain = |at: usize| if at + 1 == first.depth as usize { stamp - self.first } else { 0 };
+        first.identity == mark.identity
+            && (0..first.indices.len())
+                .all(|at| first.indices[at].wrapping_add_unsigned(gain(at)) == mark.indices[at])
+    }
+
     fn iteration_at(&self, stamp: u32) -> Option<Mark> {
         let mut mark = self.iteration?;
         let last = mark.indices.get_mut(mark.depth.saturating_sub(1) as usize)?;
@@ -61,12 +72,16 @@ impl Stretch {
 impl Places {
     /// Takes in that `stamp`, which is the latest, is for work `around` an iteration, or else right there.
     #[inline]
-    pub(super) fn note(&mut self, stamp: u32, around: &Place, iteration: Option<Mark>) {
+    pub(super) fn note(&mut self, stamp: u32, around: &Place, iteration: Option<&Mark>) {
         let last = self.0.back();
-        if last.is_some_and(|it| it.around.is(around) && it.iteration_at(stamp) == iteration) {
-            return;
+        if !last.is_some_and(|it| it.around.is(around) && it.has(stamp, iteration)) {
+            self.start_stretch(stamp, around, iteration.copied());
         }
-        if last.is_some_and(|it| it.first == stamp) {
+    }
+
+    #[cold]
+    fn start_stretch(&mut self, stamp: u32, around: &Place, iteration: Option<Mark>) {
+        if self.0.back().is_some_and(|it| it.first == stamp) {
             self.0.pop_back();
         } else if self.0.len() == MAX_STRETCHES {
             self.0.pop_front();

@@ -53,6 +53,8 @@ pub(super) struct Races {
     /// The stamps and the addresses of the latest reads that have raced.
     reads: [(u32, u64); 4],
     pending: Option<PendingStore>,
+    /// Whether iterations of a `simd` loop have clashed, so that the order of its instructions matters.
+    pub(super) has_any_in_simd: bool,
 }
 
 /// The bytes that `touch` is about to overwrite, or has just overwritten.
@@ -130,6 +132,7 @@ impl Races {
         scene: impl Fn(&Clash) -> Scene,
     ) -> Option<usize> {
         let key = (clash.sites, is_in_simd);
+        self.has_any_in_simd |= is_in_simd;
         if !self.positions.contains_key(&key) && self.found.len() < MAX_RACES {
             self.positions.insert(key, self.found.len());
             self.found.push(Found {

@@ -15,6 +15,7 @@ use rustc_hash::FxHashMap;
 
 use super::places::Level;
 use super::races::{Races, Scene};
+use super::runs::{Runs, Slot};
 use super::schedule::{Schedule, Successor};
 use super::strands::{Strand, Strands};
 use super::turns::Seat;
@@ -22,6 +23,8 @@ use crate::draft::frame_at;
 
 /// A thread gives way after this many accesses in one iteration, since it may be waiting for another.
 const FUEL: u32 = 1 << 20;
+/// No run opens within this many accesses of an iteration's start, since the next one would close it.
+const SHORT_ITERATION: u32 = 32;
 /// The most locks and releasing atomic variables in one run.
 const MAX_POINTS: usize = 1 << 22;
 
@@ -41,6 +44,9 @@ pub(super) struct Search {
     pub(super) gaps: BTreeSet<Gap>,
     /// The accesses that are left before the slow path must be taken. It is kept at zero while each needs that.
     fuel: u32,
+    runs: Runs,
+    /// Runs open only while there is less fuel than this.
+    fuel_for_runs: u32,
     /// Whether ordinary accesses count as atomic.
     is_atomic: bool,
     pub(super) schedule: Schedule,
@@ -65,6 +71,8 @@ impl Search {
             races: Races::default(),
             gaps: BTreeSet::new(),
             fuel: FUEL,
+            runs: Runs::default(),
+            fuel_for_runs: FUEL,
             is_atomic: false,
             schedule: Schedule::default(),
             parents: FxHashMap::default(),
@@ -75,6 +83,7 @@ impl Search {
 
     /// The races, the gaps in the search, and the storage for the next one.
     pub(super) fn finish(mut self) -> (Vec<RacingAccess>, Vec<Gap>, Cells) {
+        self.close_runs();
         self.races.see_store();
         self.gaps.extend(self.strands.is_widened.then_some(Gap::Widened));
         self.cells.clear();
@@ -82,20 +91,59 @@ impl Search {
     }
 
     /// Takes in an access if that needs no thought, and says whether it has.
-    #[inline]
+    #[inline(always)]
+    #[expect(clippy::inline_always, reason = "each size and mode of access gets code of its own")]
     pub(super) fn touch_quickly(&mut self, touch: Touch) -> bool {
         let strand = &self.strands.current;
         if strand.stack.contains(&touch.start) {
             return strand.unawaited.is_none();
         }
-        let is_done = self.fuel != 0 && self.cells.touch_quickly(touch, &self.strands.now);
-        self.fuel -= u32::from(is_done);
         self.strands.is_stamp_used = true;
+        let Some(left) = self.fuel.checked_sub(1) else { return false };
+        self.fuel = left;
+        self.cells.touch_quickly(touch, &self.strands.now)
+    }
+
+    /// Does the same for an access that is not in a run, unless one must close or should open.
+    #[inline(always)]
+    #[expect(clippy::inline_always, reason = "each size and mode of access gets code of its own")]
+    pub(super) fn touch_without_run(&mut self, slot: &Slot, touch: Touch) -> bool {
+        let is_done = !slot.is_open() && !self.wants_run(slot, touch) && self.touch_quickly(touch);
+        if is_done {
+            slot.pass(touch);
+        }
         is_done
     }
 
+    /// Takes in any access that is not in a run, but may have others in one.
+    pub(super) fn touch_between_runs(&mut self, touch: Touch) -> Next {
+        let slot = Slot::of(touch.caller);
+        if slot.is_open() {
+            self.runs.close(slot, &mut self.cells, &self.strands.now);
+        }
+        let next = if self.touch_quickly(touch) { Next::GoOn } else { self.touch(touch) };
+        let wants_run = self.wants_run(slot, touch) && self.fuel != 0;
+        slot.pass(touch);
+        if wants_run {
+            self.runs.open(touch, &self.cells, &self.strands.now);
+        }
+        next
+    }
+
+    #[inline]
+    fn wants_run(&self, slot: &Slot, touch: Touch) -> bool {
+        self.fuel < self.fuel_for_runs
+            && slot.expects(touch)
+            && !self.strands.current.stack.contains(&touch.start)
+    }
+
+    #[inline]
+    pub(super) fn close_runs(&mut self) {
+        self.runs.close_all(&mut self.cells, &self.strands.now);
+    }
+
     pub(super) fn touch(&mut self, mut touch: Touch) -> Next {
-        let is_spent = self.fuel == 0 && !self.races.has_pending_store() && !self.is_atomic;
+        let is_spent = self.fuel == 0 && !self.needs_each_access();
         self.races.see_store();
         if self.is_atomic {
             touch.mode = touch.mode.atomic();
@@ -107,12 +155,13 @@ impl Search {
         };
         clashes.retain(|clash| !self.is_excused(clash));
         if !clashes.is_empty() {
+            self.close_runs();
             let scene = |clash: &Clash| scene(&self.strands, &self.cells, self.memory, clash);
             let is_in_simd = |clash: &Clash| self.strands.current.lanes_with(clash.stamp).is_some();
             self.races.add(touch, self.strands.now.stamp, &clashes, is_in_simd, scene);
         }
         self.fuel = match self.fuel.checked_sub(1) {
-            _ if self.races.has_pending_store() || self.is_atomic => 0,
+            _ if self.needs_each_access() => 0,
             left => left.unwrap_or(FUEL),
         };
         match self.strands.now.stamp {
@@ -121,6 +170,14 @@ impl Search {
             _ if is_spent && !touch.mode.is_write() => Next::GiveWay,
             _ => Next::GoOn,
         }
+    }
+
+    /// Whether no access may take the quick path.
+    fn needs_each_access(&self) -> bool {
+        let is_in_simd = || self.strands.current.lanes_with(self.strands.now.stamp).is_some();
+        self.is_atomic
+            || self.races.has_pending_store()
+            || (self.races.has_any_in_simd && is_in_simd())
     }
 
     /// Whether a clash is one that the kernel's threads would not have on a GPU.
@@ -151,6 +208,7 @@ impl Search {
         if mark.lanes == 0 && self.fuel != 0 {
             self.fuel = FUEL;
         }
+        self.fuel_for_runs = self.fuel.saturating_sub(SHORT_ITERATION);
         let Strand { stack, lowest_shared, unawaited, .. } = &mut self.strands.current;
         if *lowest_shared < stack.end && unawaited.is_none() {
             let frames = std::mem::replace(lowest_shared, stack.end)..stack.end;

@@ -136,10 +136,9 @@ impl Strands {
         self.note_place();
     }
 
-    #[inline]
     fn note_place(&mut self) {
         match self.current.loops.last() {
-            Some(it) => self.places.note(self.now.stamp, &it.around, Some(it.mark)),
+            Some(it) => self.places.note(self.now.stamp, &it.around, Some(&it.mark)),
             None => self.places.note(self.now.stamp, &self.current.place, None),
         }
     }
@@ -208,7 +207,7 @@ impl Strands {
                 let is_new = std::mem::take(&mut self.is_stamp_used) || mark.lanes != 0;
                 self.now.stamp = self.now.stamp.saturating_add(is_new.into());
                 (it.mark, it.iteration_first) = (mark, self.now.stamp);
-                self.note_place();
+                self.places.note(self.now.stamp, &it.around, Some(&mark));
             }
             _ => self.iterate_slowly(mark),
         }

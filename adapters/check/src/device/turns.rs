@@ -73,7 +73,8 @@ impl<T> Turns<T> {
 
     /// Runs `body` on the value, if it is the calling thread's turn. It is not while `body` runs, so the
     /// `malloc` and the `free` that `body` calls do not come back in.
-    #[inline]
+    #[inline(always)]
+    #[expect(clippy::inline_always, reason = "each access of a kernel comes here")]
     pub(super) fn with<R>(&self, body: impl FnOnce(&mut T) -> R) -> Option<R> {
         let this = current_handle();
         if self.holder.load(Relaxed) != this {

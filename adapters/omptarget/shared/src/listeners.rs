@@ -32,7 +32,13 @@ pub fn connect_host(checker: &'static Checker, sees_free: bool) -> &'static List
         // lock or before the program has threads.
         unsafe { checker.follow_threads() };
     }
-    &Listener { poisoned, traced: never_wanted, watched: never_wanted, event }
+    &Listener {
+        poisoned,
+        traced: never_wanted,
+        watched: never_wanted,
+        watched_by_size: [[never_wanted; 2]; 5],
+        event,
+    }
 }
 
 /// Connects a device's hooks to the checker's part there, and to the host.
@@ -45,7 +51,13 @@ pub fn connect_device() -> &'static Listener {
     }
 
     ShadowMemory::find().inspect(|&memory| _ = DEVICE_MEMORY.set(memory));
-    &Listener { poisoned, traced: device::traced, watched: device::watched, event: device::event }
+    &Listener {
+        poisoned,
+        traced: device::traced,
+        watched: device::watched,
+        watched_by_size: device::WATCHED_BY_SIZE,
+        event: device::event,
+    }
 }
 
 /// Runs a `kernel` on a device, under whatever check the host asks for. `wrap` wraps OpenMP's library.

@@ -2,6 +2,8 @@
 
 use offsim_domain::shape::{BadExtent, Extent};
 
+const WAIT_POLICY: &str = "OMP_WAIT_POLICY";
+
 /// The number that the user has set, if any.
 pub fn extent(extent: Extent) -> Result<Option<u32>, BadExtent> {
     let text = std::env::var_os(extent.variable()).unwrap_or_default();
@@ -25,5 +27,8 @@ pub fn variables() -> Vec<(&'static str, String)> {
         ("OMP_TEAMS_THREAD_LIMIT", threads),
         ("KMP_TEAMS_THREAD_LIMIT", total.map(|total| total.max(Extent::MAX))),
     ];
-    numbers.into_iter().filter_map(|(name, number)| Some((name, number?.to_string()))).collect()
+    let numbers = numbers.into_iter().filter_map(|(name, it)| Some((name, it?.to_string())));
+    // There may now be more threads than cores, and a check for races runs only one at a time.
+    let sleeps = total.is_some() && std::env::var_os(WAIT_POLICY).is_none();
+    numbers.chain(sleeps.then(|| (WAIT_POLICY, "passive".into()))).collect()
 }
