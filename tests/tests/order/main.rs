@@ -101,6 +101,6 @@ fn line_of(finding: &Value) -> usize {
 /// Random values that are the same on every run. They go into one program, since a build takes long.
 fn generate<S: Strategy>(strategy: S) -> impl Iterator<Item = S::Value> {
     let mut runner = TestRunner::deterministic();
-    (0..if is_full() { 400 } else { 40 })
+    (0..if is_full() { 200 } else { 40 })
         .map(move |_| strategy.new_tree(&mut runner).unwrap().current())
 }

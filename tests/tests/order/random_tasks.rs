@@ -213,19 +213,23 @@ impl Graph<'_> {
 }
 
 fn agree(compiler: Compiler, is_openacc: bool) {
-    let (mut source, mut expected) = (String::from("int main(void) {\n"), Vec::new());
+    let (mut source, mut expected) = (String::new(), Vec::new());
     for steps in generate(prop::collection::vec(step(), 2..12)) {
         let (nodes, queues) = (Vec::new(), [0; NAMES]);
         let mut graph =
             Graph { source: &mut source, is_openacc, nodes, done: 0, queues, group: None };
-        let first = graph.line(&format!("{{ int a[{ELEMENTS}] = {{0}}, names[{NAMES}];"));
+        let first = graph.line(&format!(
+            "void graph{}(void) {{ int a[{ELEMENTS}] = {{0}}, names[{NAMES}];",
+            expected.len()
+        ));
         graph.directive("target data map(to: a)\n{", "data copyin(a)\n{");
         steps.into_iter().for_each(|step| graph.add(step));
         graph.close_group();
         graph.add(Step::WaitForAll);
         expected.push((first..graph.line("}}"), graph.faulty_lines()));
     }
-    source.push_str("}\n");
+    let calls: Vec<_> = (0..expected.len()).map(|number| format!("graph{number}();")).collect();
+    writeln!(source, "int main(void) {{ {} }}", calls.concat()).unwrap();
     let model = if is_openacc { "-fopenacc" } else { "-fopenmp" };
     let checked = compiler.build_text(&source, &["--check", model]).check(&[], &[]);
     let found = checked.lines_of("missing-wait");
