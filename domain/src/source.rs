@@ -269,8 +269,15 @@ mod tests {
 
     fn found(expression: &str, language: Language) -> Variable {
         let (name, shape) = (String::new(), Shape::Unknown);
-        let object =
-            Object { name, start: 0, language, type_offset: None, shape, is_in_scope: true };
+        let object = Object {
+            name,
+            start: 0,
+            language,
+            type_offset: None,
+            shape,
+            is_in_scope: true,
+            is_kernels_only: false,
+        };
         Variable::found(expression.into(), object)
     }
 

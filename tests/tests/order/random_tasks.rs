@@ -223,7 +223,9 @@ fn agree(compiler: Compiler, is_openacc: bool) {
             expected.len()
         ));
         graph.directive("target data map(to: a)\n{", "data copyin(a)\n{");
-        steps.into_iter().for_each(|step| graph.add(step));
+        for step in steps {
+            graph.add(step);
+        }
         graph.close_group();
         graph.add(Step::WaitForAll);
         expected.push((first..graph.line("}}"), graph.faulty_lines()));
