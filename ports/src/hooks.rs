@@ -1,9 +1,10 @@
 //! The port between the hooks that instrumented code calls and the runtime in the same process.
 //!
 //! This module is internal to offsim, and any release may change it. The two are different shared
-//! libraries, so everything here has C's layout.
+//! libraries, of one build, and everything that is defined here has C's layout.
 
 use offsim_domain::check::shadow::{AccessHook, Mode};
+use offsim_domain::order::Ranges;
 
 /// Hears of an access: its first address, its length, the return address of its hook, and its mode.
 pub type Watcher = extern "C" fn(u64, u64, u64, Mode);
@@ -20,6 +21,8 @@ pub struct Listener {
     pub watched: Watcher,
     /// Do the same more quickly, for a read and for a write of 1, 2, 4, 8 and 16 bytes.
     pub watched_by_size: [[Watcher; 2]; 5],
+    /// Hears of each buffer that MPI keeps after a call has returned.
+    pub lent: extern "C" fn(&Loan<'_>),
     /// Hears of all else.
     pub event: extern "C" fn(&Event),
 }
@@ -37,6 +40,10 @@ pub enum Event {
     AfterAtomic(Atomic),
     /// A fence.
     Fence,
+    /// MPI is done with the loans that have this key.
+    Returned(u64),
+    /// MPI may use a buffer in a way that the hooks do not see.
+    UnseenMpi,
     /// `malloc` has made a block. This and the rest are told only while races are looked for.
     Allocated {
         /// The block's address.
@@ -54,6 +61,20 @@ pub enum Event {
     AsksForThread,
     /// The program asks for its team's number.
     AsksForTeam,
+}
+
+/// Memory of the program's that MPI may use until a request is over.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct Loan<'a> {
+    /// A number that only the loans of the same operation have.
+    pub key: u64,
+    /// The memory.
+    pub bytes: &'a Ranges,
+    /// What MPI does with it.
+    pub mode: Mode,
+    /// The return address of the call that has started the operation.
+    pub caller: u64,
 }
 
 /// An atomic operation.

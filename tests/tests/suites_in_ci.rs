@@ -74,6 +74,71 @@ fn make_gives_one_report_that_names_each_process() {
     assert_suite_report(&shell(line, folder.path()), folder.path(), 1);
 }
 
+/// Builds and tests the project that has a static library, with offsim's other commands on the path. Its race
+/// must be found, and the build must print no warning.
+fn assert_race_in_library(build: &str, test: &str) {
+    let folder = tempfile::tempdir().unwrap();
+    let lead = r#"export PATH="$(offsim bindir):$PATH" PROJECT="$PROJECT/library" CCACHE_DIR="$PWD/cache""#;
+    let built = shell(&format!("{lead}; {build}"), folder.path()).success();
+    assert_eq!(built.stderr, "");
+    let outcome = shell(&format!("offsim check --json report.json -- {test}"), folder.path());
+    let report = read(&folder.path().join("report.json"));
+    assert_eq!(all(&report["findings"], "kind"), ["race"], "{}", outcome.stderr);
+}
+
+#[test]
+fn the_toolchain_file_builds_a_project_for_a_gpu_as_it_is() {
+    for options in ["", "-DOFFSIM_OPENACC=ON -DWITH_OPENACC=ON"] {
+        let configure = r#"cmake -S "$PROJECT" -B build --toolchain "$(offsim bindir)/offsim.cmake" -DOFFSIM_BUILD=races"#;
+        assert_race_in_library(
+            &format!("{configure} {options} && cmake --build build"),
+            "ctest --test-dir build",
+        );
+    }
+}
+
+#[test]
+fn meson_builds_with_the_compilers_of_one_word_and_through_ccache() {
+    let setup = r#"export OFFSIM_BUILD=races CC="ccache offsim-cc" AR=offsim-ar; meson setup build "$PROJECT""#;
+    let build = "ninja -C build && ninja -C build clean && ninja -C build && ccache --print-stats | grep -q 'direct_cache_hit.2'";
+    assert_race_in_library(&format!("{setup} && {build}"), "meson test --no-rebuild -C build");
+}
+
+#[test]
+fn a_build_for_this_processor_links_in_silence() {
+    assert_race_in_library(
+        r#"OFFSIM_BUILD=" Races" offsim-cc -O2 -march=native "$PROJECT"/*.c -lcuda"#,
+        "./a.out",
+    );
+}
+
+#[test]
+fn a_library_that_was_not_indexed_is_named_with_its_cure() {
+    let folder = tempfile::tempdir().unwrap();
+    let line = r#"export OFFSIM_BUILD=check; offsim cc -c "$PROJECT/library/sum.c" && ar rcS libsum.a sum.o &&
+        offsim cc "$PROJECT/library/main.c" -L. -lsum"#;
+    let failed = shell(line, folder.path());
+    let is_named = ["`./libsum.a`", "AR=offsim-ar"].iter().all(|it| failed.stderr.contains(it));
+    assert!(is_named && !failed.status.success(), "{}", failed.stderr);
+}
+
+#[test]
+fn an_unknown_build_is_refused() {
+    let refused = run(offsim(["cc", "-c", "none.c"]).env("OFFSIM_BUILD", "fast"));
+    assert_eq!(refused.status.code(), Some(125));
+    assert!(refused.stderr.contains("OFFSIM_BUILD is `fast`"), "{}", refused.stderr);
+}
+
+#[test]
+fn the_completions_and_the_manual_page_know_the_options() {
+    let folder = tempfile::tempdir().unwrap();
+    let complete = r#"offsim completions bash >script && bash -c '. ./script; COMP_WORDS=(offsim check --ju) COMP_CWORD=2
+        _offsim offsim --ju check; echo $COMPREPLY'"#;
+    assert_eq!(shell(complete, folder.path()).success().stdout, "--junit\n");
+    let page = shell("offsim man pages && cat pages/offsim.1 pages/offsim-check.1", folder.path());
+    assert!(page.success().stdout.contains(r"\-\-junit"));
+}
+
 #[test]
 fn the_ranks_of_a_halo_exchange_are_reported_together_from_outside_or_inside_mpirun() {
     let flags = run(plain("pkgconf").args(["--cflags", "--libs", "mpich"])).success().stdout;

@@ -129,13 +129,11 @@ impl Log {
         }
     }
 
-    /// Notes the launch of a kernel, and says whether it is this process's first.
-    pub(crate) fn note_launch(&mut self) -> bool {
-        let is_first = !std::mem::replace(&mut self.has_launched, true);
-        if is_first {
+    /// Notes the launch of a kernel.
+    pub(crate) fn note_launch(&mut self) {
+        if !std::mem::replace(&mut self.has_launched, true) {
             self.write(&Entry::Launched, &[]);
         }
-        is_first
     }
 
     /// Adds a finding, or counts it with an equal one. Returns its number, unless there are too many.

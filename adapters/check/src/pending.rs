@@ -9,6 +9,7 @@ use offsim_domain::order::Clock;
 use offsim_domain::source::{Directive, Verb};
 use offsim_linux::process::thread_id;
 use offsim_linux::stack::Stack;
+use offsim_ports::hooks::Loan;
 use offsim_ports::observer::Origin;
 
 use crate::checker::Checker;
@@ -130,6 +131,28 @@ impl Checker {
             state.coherence.iter_mut().for_each(|coherence| coherence.guard(&guarded));
             draft
         });
+    }
+
+    /// Takes in that MPI may use some of the host's memory from now on.
+    pub fn lend(&self, loan: &Loan<'_>) {
+        let Some((issue, clock)) = issue() else { return };
+        let stack = Stack::of_call(loan.caller);
+        let act = if loan.mode.is_write() { Act::MpiWrite } else { Act::MpiRead };
+        self.detect_wait(|state| {
+            let stamp = *state.loans.entry(loan.key).or_insert(issue.stamp);
+            let issue = Issue { stamp, asynchrony: Some(Asynchrony::Request), ..issue };
+            let author = Author::new(issue, None, Some(stack));
+            state.history.add(Use::by_host(&author, act, loan.bytes.clone()), &clock);
+            None
+        });
+    }
+
+    /// Takes in that the calling task knows MPI to be done with the loans that have `key`.
+    pub(crate) fn take_back(&self, key: u64) {
+        if let Some(stamp) = self.with_state(|state| state.loans.remove(&key)).flatten() {
+            conclude(stamp);
+            self.retire();
+        }
     }
 
     /// Takes in that the host's code which returns to `caller` is about to use `bytes`. The result says

@@ -32,6 +32,8 @@ pub(crate) struct State {
     pub(crate) overruns: Vec<Overrun>,
     pub(crate) running_copies: Vec<RunningCopy>,
     pub(crate) history: History,
+    /// The stamp of each operation of MPI's that is not over, by the key of its loans.
+    pub(crate) loans: HashMap<u64, u64>,
     /// The operations that may conflict with others, and are not over, each by its address.
     pub(crate) running: HashMap<usize, (Running, Option<Queued>)>,
 }

@@ -9,7 +9,6 @@ use offsim_domain::plan::Way;
 use offsim_domain::section::Section;
 use offsim_domain::source::{Directive, Variable, Verb};
 use offsim_domain::{Address, DeviceAddr, HostAddr, MapError, Span};
-use offsim_linux::modules::has_library;
 use offsim_linux::process::thread_id;
 use offsim_linux::stack::Stack;
 use offsim_ports::Inspector;
@@ -412,12 +411,8 @@ impl Checker {
         let operation = operation_of(origin);
         self.remark_on_hooks(&operation);
         // An image's constructors run as kernels too, and belong to no operation.
-        if origin.operation.is_some()
-            && self.with_log(Log::note_launch) == Some(true)
-            && self.hooks().is_some()
-            && has_library("libmpi")
-        {
-            self.remark(Remark::UsesMpi);
+        if origin.operation.is_some() {
+            self.with_log(Log::note_launch);
         }
         let is_ordered = origin.operation.is_some() && self.running(origin).is_some();
         let inquiry = self.inquiry_about(origin, is_ordered);

@@ -150,6 +150,8 @@ impl Checker {
         match event {
             Event::BeforeAtomic(atomic) if atomic.stores => meetings::release(atomic.address),
             Event::AfterAtomic(atomic) if atomic.loads => meetings::acquire(atomic.address),
+            Event::Returned(key) => self.take_back(*key),
+            Event::UnseenMpi => self.remark(Remark::UsesMpi),
             _ => {}
         }
     }

@@ -49,7 +49,6 @@ pub(crate) fn mark(text: &str) -> String {
         Module { lines: &lines, metadata: metadata.collect(), changes: BTreeMap::new() };
     module.mark_loops();
     module.mark_instructions();
-    module.forget_vectors();
     let changed =
         (0..lines.len()).map(|at| module.changes.get(&at).map_or(lines[at], String::as_str));
     let changed: Vec<_> = changed.collect();
@@ -177,15 +176,6 @@ impl<'a> Module<'a> {
                     .then(|| format!("  call void @__offsim_asks_for_team()\n{line}"))
             };
             self.changes.extend(change.map(|change| (at, change)));
-        }
-    }
-
-    /// No loop that calls hooks can be vectorised, and the optimiser would warn of each that asks for it.
-    fn forget_vectors(&mut self) {
-        const REQUEST: &str = "!{!\"llvm.loop.vectorize.enable\", i1 ";
-        for (at, line) in self.lines.iter().enumerate().filter(|(_, it)| it.starts_with('!')) {
-            let name = line.split_once(REQUEST).map(|(name, _)| name);
-            self.changes.extend(name.map(|name| (at, format!("{name}{REQUEST}false}}"))));
         }
     }
 

@@ -5,7 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, ExitStatus, Stdio};
 
 use offsim_domain::operation::Build;
@@ -14,9 +14,13 @@ use crate::clang_jobs::{self, Job, Jobs};
 use crate::error::Error;
 use crate::family::Family;
 use crate::installation::Installation;
-use crate::{clang_marks, gcc, instrument, instrument_gcc, llvm, supervise};
+use crate::{
+    archives, clang_marks, environment, gcc, gpu_flags, instrument, instrument_gcc, llvm, supervise,
+};
 
 const CHECK: &str = "--check";
+/// The variable that chooses the build of a command without `--check`.
+const BUILD_VARIABLE: &str = "OFFSIM_BUILD";
 
 /// The endings of clang's names that are tried, the preferred release first.
 const RELEASES: [&str; 9] = ["-19", "-23", "-22", "-21", "-20", "-18", "-17", "-16", ""];
@@ -45,6 +49,17 @@ pub(crate) struct Compiler {
 }
 
 impl Language {
+    pub(crate) const ALL: [Self; 3] = [Self::C, Self::Cxx, Self::Fortran];
+
+    /// The name under which the command is this language's compiler.
+    pub(crate) fn command_name(self) -> &'static str {
+        match self {
+            Self::C => "offsim-cc",
+            Self::Cxx => "offsim-c++",
+            Self::Fortran => "offsim-fc",
+        }
+    }
+
     /// The variable by which the user names a compiler.
     fn variable(self) -> &'static str {
         match self {
@@ -75,6 +90,8 @@ impl Language {
     pub(crate) fn find(self, model: Model) -> Result<Compiler, Error> {
         let (variable, (usual, packages)) = (self.variable(), self.usual(model));
         let chosen = std::env::var_os(variable).filter(|name| !name.is_empty());
+        // Given its own name, the command would start itself for ever.
+        let chosen = chosen.filter(|name| !Path::new(name).ends_with(self.command_name()));
         let names = chosen.map_or(usual, |name| vec![name]);
         let present: Vec<_> = names.iter().filter_map(|name| which::which(name).ok()).collect();
         let is_complete =
@@ -90,25 +107,28 @@ impl Language {
 
     /// Runs the compiler. A build system may put our own `--check` anywhere among its flags.
     pub(crate) fn compile(self, arguments: &[OsString]) -> Result<ExitCode, Error> {
+        let mut arguments = gpu_flags::retarget(arguments);
         let has = |flag: &str| arguments.iter().any(|argument| argument == flag);
         let compiler = self.find(if has("-fopenacc") { Model::OpenAcc } else { Model::OpenMp })?;
         let mut command = compiler.command()?;
-        let (checks, others): (Vec<_>, Vec<_>) = arguments.iter().partition(|it| is_check(it));
-        let Some(build) = checks
-            .into_iter()
-            .map(|it| build_of(it))
-            .collect::<Result<Vec<_>, _>>()?
-            .into_iter()
-            .max()
-        else {
+        gpu_flags::drop_missing_libraries(&mut arguments, &compiler.path);
+        let (checks, arguments): (Vec<_>, Vec<_>) = arguments.iter().partition(|it| is_check(it));
+        let by_flags = checks.into_iter().map(|it| build_of(it)).collect::<Result<Vec<_>, _>>()?;
+        let build = by_flags.into_iter().max().map_or_else(build_in_environment, Ok)?;
+        if build == Build::Plain {
             let cause = command.args(arguments).exec();
             return Err(Error::Exec { cause, program: command.get_program().into() });
-        };
-        let arguments = others;
+        }
         match compiler.family {
             Family::Clang => {
                 instrument::add_flags(&mut command, build)?;
-                run_clang(command.args(arguments), build).map(supervise::end_as)
+                let status = run_clang(command.args(&arguments), build)?;
+                if !status.success()
+                    && let Some(archive) = archives::find_unindexed(&arguments)
+                {
+                    eprintln!("{}", archives::advice(&archive));
+                }
+                Ok(supervise::end_as(status))
             }
             Family::Gcc(_) => {
                 let is_fortran = self == Self::Fortran;
@@ -153,6 +173,16 @@ fn build_of(check: &OsStr) -> Result<Build, Error> {
         CHECK => Ok(Build::Checked),
         "--check=races" | "--check=race" => Ok(Build::Races),
         _ => Err(Error::UnknownCheck(check.display().to_string())),
+    }
+}
+
+fn build_in_environment() -> Result<Build, Error> {
+    let value = environment::value(BUILD_VARIABLE).unwrap_or_default();
+    match value.to_string_lossy().to_lowercase().trim().trim_start_matches('-') {
+        "" | "plain" => Ok(Build::Plain),
+        "check" => Ok(Build::Checked),
+        "races" | "race" | "check=races" => Ok(Build::Races),
+        _ => Err(Error::UnknownBuild(value.display().to_string())),
     }
 }
 

@@ -41,6 +41,8 @@ pub(crate) enum Error {
     Shape(#[from] BadExtent),
     #[error("`{0}` is unknown; use --check, or --check=races to find races too")]
     UnknownCheck(String),
+    #[error("OFFSIM_BUILD is `{0}`, but must be `plain`, `check` or `races`")]
+    UnknownBuild(String),
     #[error(
         "`{}` has none of libomptarget.so, liboffloadmic_host.so.5 and liboffloadmic_target.so.5",
         .0.display()

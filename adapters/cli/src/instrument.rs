@@ -85,7 +85,11 @@ pub(crate) fn add_flags(compiler: &mut Command, build: Build) -> Result<(), Erro
     Ok(())
 }
 
-/// Whether `line` is one that clang prints for each pass that it skips.
+/// Whether `line` is one that only our own flags make clang print: for a pass that it skips, for a loop whose
+/// checks keep it from being vectorised, or for `-march=native`, which each function has already resolved.
 pub(crate) fn is_noise(line: &[u8]) -> bool {
-    line.starts_with(b"BISECT: ")
+    let text = String::from_utf8_lossy(line);
+    text.contains(": loop not vectorized")
+        || text.starts_with("'native' is not a recognized processor")
+        || line.starts_with(b"BISECT: ")
 }

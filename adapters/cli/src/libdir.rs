@@ -159,10 +159,10 @@ fn unpack(folder: &Path) -> io::Result<()> {
     for runtime in &RUNTIMES {
         runtime.aliases.iter().try_for_each(|alias| link(folder, alias, runtime.file))?;
     }
-    link(&folder.join(HOOKS_FOLDER), HOOKS.0, &format!("../{}", HOOKS.0))?;
+    link(&folder.join(HOOKS_FOLDER), HOOKS.0, format!("../{}", HOOKS.0))?;
     for theirs in &OMPTARGET_ALIASES[1..] {
         let folder = script_folder(folder, theirs);
-        link(&folder, OMPTARGET, &format!("../../{OMPTARGET}"))?;
+        link(&folder, OMPTARGET, format!("../../{OMPTARGET}"))?;
         let script = format!("INPUT(-l:{theirs} AS_NEEDED(-l:{OMPTARGET}))\n");
         write(&folder, OMPTARGET_ALIASES[0], script.as_bytes())?;
     }
@@ -171,7 +171,7 @@ fn unpack(folder: &Path) -> io::Result<()> {
 }
 
 /// Makes `folder` if it is missing, and in it a symbolic link to `target`.
-fn link(folder: &Path, name: &str, target: &str) -> io::Result<()> {
+pub(crate) fn link(folder: &Path, name: &str, target: impl AsRef<Path>) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o755).create(folder)?;
     match symlink(target, folder.join(name)) {
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
@@ -179,7 +179,7 @@ fn link(folder: &Path, name: &str, target: &str) -> io::Result<()> {
     }
 }
 
-fn write(folder: &Path, name: &str, bytes: &[u8]) -> io::Result<()> {
+pub(crate) fn write(folder: &Path, name: &str, bytes: &[u8]) -> io::Result<()> {
     let file = tempfile::NamedTempFile::new_in(folder)?;
     fs::write(&file, bytes)?;
     // One of the libraries is also a program, which cannot run while it is open for writing.

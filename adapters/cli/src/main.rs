@@ -3,6 +3,8 @@
 //! It reads arguments, starts programs and writes files. `offsim-report` makes all that the files
 //! contain.
 
+mod archives;
+mod bindir;
 mod check;
 mod clang_jobs;
 mod clang_marks;
@@ -13,6 +15,7 @@ mod error;
 mod family;
 mod formats;
 mod gcc;
+mod gpu_flags;
 mod installation;
 mod instrument;
 mod instrument_gcc;
@@ -32,10 +35,11 @@ mod supervise;
 use std::ffi::OsString;
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use clap::{Args, Parser};
+use clap::{Args, CommandFactory, Parser};
+use clap_complete::Shell;
 
 use crate::compiler::Language;
 use crate::error::Error;
@@ -63,6 +67,8 @@ enum Command {
     Fc(CompilerArguments),
     /// Print a folder that, first in `LD_LIBRARY_PATH`, does the job of `run`
     Libdir,
+    /// Print a folder with offsim-cc, offsim-c++, offsim-fc, offsim-ar, offsim-ranlib and offsim.cmake
+    Bindir,
     /// Run one recorded kernel again, time it, and compare its output with the recorded one
     Replay {
         /// A file from `offsim run --record`
@@ -70,6 +76,13 @@ enum Command {
     },
     /// Show the devices and the compilers, and what is missing
     Doctor,
+    /// Print the script by which a shell completes offsim's subcommands and options
+    Completions { shell: Shell },
+    /// Write the manual pages of the command and of its subcommands
+    Man {
+        /// The folder for them, such as ~/.local/share/man/man1
+        folder: PathBuf,
+    },
 }
 
 #[derive(Debug, Args)]
@@ -80,7 +93,26 @@ struct CompilerArguments {
 }
 
 fn main() -> ExitCode {
-    let outcome = match Command::parse() {
+    run_under_other_name().unwrap_or_else(|| run(Command::parse())).unwrap_or_else(|error| {
+        eprintln!("offsim: error: {error}");
+        error.exit_code()
+    })
+}
+
+/// Acts as a compiler or an archiver, if the command was started under the name of one.
+fn run_under_other_name() -> Option<Result<ExitCode, Error>> {
+    let words: Vec<_> = std::env::args_os().collect();
+    let (name, arguments) = words.split_first()?;
+    let is_called = |other: &str| Path::new(name).ends_with(other);
+    let compiler = Language::ALL.into_iter().find(|it| is_called(it.command_name()));
+    let archiver = || archives::TOOLS.into_iter().find(|(name, _)| is_called(name));
+    compiler
+        .map(|it| it.compile(arguments))
+        .or_else(|| Some(Err(archives::exec(archiver()?.1, arguments))))
+}
+
+fn run(command: Command) -> Result<ExitCode, Error> {
+    match command {
         Command::Run(options) => Err(run::exec(&options)),
         Command::Cc(CompilerArguments { arguments }) => Language::C.compile(&arguments),
         Command::Cxx(CompilerArguments { arguments }) => Language::Cxx.compile(&arguments),
@@ -88,18 +120,27 @@ fn main() -> ExitCode {
         Command::Check(options) => check::check(&options),
         Command::Profile(options) => profile::profile(&options),
         Command::Report(options) => report::merge(&options),
-        Command::Libdir => print_libdir(),
+        Command::Libdir => print_path(&libdir::ensure()?),
+        Command::Bindir => print_path(&bindir::ensure()?),
         Command::Replay { file } => replay::replay(&file),
         Command::Doctor => doctor::examine(),
-    };
-    outcome.unwrap_or_else(|error| {
-        eprintln!("offsim: error: {error}");
-        error.exit_code()
-    })
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Command::command(), "offsim", &mut script);
+            print(&script)
+        }
+        Command::Man { folder } => std::fs::create_dir_all(&folder)
+            .and_then(|()| clap_mangen::generate_to(Command::command(), &folder))
+            .map(|()| ExitCode::SUCCESS)
+            .map_err(|cause| Error::Write { file: folder, cause }),
+    }
 }
 
-fn print_libdir() -> Result<ExitCode, Error> {
-    let line = [libdir::ensure()?.as_os_str().as_bytes(), b"\n"].concat();
-    std::io::stdout().write_all(&line).map_err(Error::Output)?;
+fn print_path(path: &Path) -> Result<ExitCode, Error> {
+    print(&[path.as_os_str().as_bytes(), b"\n"].concat())
+}
+
+fn print(text: &[u8]) -> Result<ExitCode, Error> {
+    std::io::stdout().write_all(text).map_err(Error::Output)?;
     Ok(ExitCode::SUCCESS)
 }

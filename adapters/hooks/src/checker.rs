@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use offsim_domain::check::shadow::{CONNECT, Mode, Usage};
 use offsim_linux::asan::GRANULE;
 use offsim_linux::library::Symbol;
-use offsim_ports::hooks::{Connect, Event, Listener};
+use offsim_ports::hooks::{Connect, Event, Listener, Loan};
 
 use crate::{shadow, temporaries};
 
@@ -56,6 +56,15 @@ pub(crate) fn tell(bytes: &Range<u64>, usage: Usage, caller: u64) -> bool {
 fn ask_each(bytes: &Range<u64>, usage: Usage, caller: u64) -> bool {
     let ask = |it: &Listener| (it.poisoned)(bytes.start, bytes.end - bytes.start, usage, caller);
     listeners().fold(false, |is_finding, listener| is_finding | ask(listener))
+}
+
+/// Whether any checker is listening.
+pub(crate) fn is_connected() -> bool {
+    listeners().next().is_some()
+}
+
+pub(crate) fn lend(loan: &Loan<'_>) {
+    listeners().for_each(|listener| (listener.lent)(loan));
 }
 
 pub(crate) fn announce(event: &Event) {

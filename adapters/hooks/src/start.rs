@@ -1,9 +1,11 @@
 //! What happens as each instrumented module is loaded.
 
 use std::sync::OnceLock;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use crate::{checker, heap, locked, replace, shadow, stack, writers};
+use offsim_linux::modules;
+
+use crate::{checker, heap, locked, mpi, readers, replace, shadow, stack, writers};
 
 /// The constructor of each instrumented source file calls this.
 #[unsafe(no_mangle)]
@@ -23,6 +25,24 @@ extern "C" fn __asan_init() {
     });
     locked::forget();
     checker::connect(sees_free);
+    if checker::is_connected() && has_new_modules() {
+        // SAFETY: constructors run under the loader's lock, or before the program has threads.
+        unsafe {
+            readers::wrap();
+            mpi::wrap();
+        }
+    }
+}
+
+/// Whether the process's modules differ from those at the last call. A module has many source files.
+fn has_new_modules() -> bool {
+    static LAST: AtomicU64 = AtomicU64::new(0);
+    let mut sum = 0u64;
+    modules::find_map(|module| {
+        sum = sum.wrapping_add(module.base());
+        None::<()>
+    });
+    LAST.swap(sum, Relaxed) != sum
 }
 
 #[unsafe(no_mangle)]

@@ -60,7 +60,12 @@ pub fn defines(module: Module<'_>, name: &CStr) -> bool {
 
 /// Whether `module` calls `name` by way of the loader.
 pub fn calls(module: Module<'_>, name: &CStr) -> bool {
-    Tables::of(module).is_some_and(|tables| tables.bindings().any(|(it, _)| it == name))
+    calls_any(module, |it| it == name)
+}
+
+/// Whether `module` calls, by way of the loader, any function whose name `is_meant`.
+pub fn calls_any(module: Module<'_>, is_meant: impl Fn(&CStr) -> bool) -> bool {
+    Tables::of(module).is_some_and(|tables| tables.bindings().any(|(name, _)| is_meant(name)))
 }
 
 /// Whether the symbol is an `STT_GNU_IFUNC`: a function that returns the function which is meant.

@@ -29,13 +29,8 @@ pub unsafe fn install(
     wrappers: &[Wrapper],
     is_spared: impl Fn(Module<'_>) -> bool,
 ) -> io::Result<()> {
-    let mut functions = BTreeMap::new();
-    for wrapper in wrappers.iter().filter(|it| it.original.load(Relaxed) == 0) {
-        let name = CStr::from_bytes_with_nul(wrapper.name.as_bytes()).map_err(io::Error::other)?;
-        let Some(original) = definition(name).map(|it| it.address) else { continue };
-        wrapper.original.store(original, Relaxed);
-        let ours = wrapper.function.addr() as u64;
-        functions.insert(name, (original, ours));
+    let functions = find_originals(wrappers.iter().filter(|it| it.original.load(Relaxed) == 0));
+    for (name, &(_, ours)) in &functions {
         // SAFETY: both functions have the same type and meaning, and the caller rules out other threads.
         unsafe { redefine(name, ours) }?;
     }
@@ -45,6 +40,36 @@ pub unsafe fn install(
     };
     // SAFETY: the same holds for each of the names.
     unsafe { rebind(choose) }
+}
+
+/// Sends only the calls of the modules that are loaded now, and that `is_meant`, to `wrappers`.
+///
+/// # Safety
+/// The conditions are those of [`install`].
+pub unsafe fn install_in(
+    wrappers: &[Wrapper],
+    is_meant: impl Fn(Module<'_>) -> bool,
+) -> io::Result<()> {
+    let functions = find_originals(wrappers.iter());
+    // SAFETY: each wrapper has the type and the meaning of its function, and the caller rules out other threads.
+    unsafe {
+        rebind(|module, name| {
+            functions.get(name).filter(|_| is_meant(module)).map(|&(_, ours)| ours)
+        })
+    }
+}
+
+/// Tells each wrapper where its function is, and gives that address and the wrapper's by the function's name.
+fn find_originals<'a>(
+    wrappers: impl Iterator<Item = &'a Wrapper>,
+) -> BTreeMap<&'static CStr, (u64, u64)> {
+    let find = |wrapper: &Wrapper| {
+        let name = CStr::from_bytes_with_nul(wrapper.name.as_bytes()).ok()?;
+        let original = definition(name)?.address;
+        wrapper.original.store(original, Relaxed);
+        Some((name, (original, wrapper.function.addr() as u64)))
+    };
+    wrappers.filter_map(find).collect()
 }
 
 /// Keeps a panic from leaving a wrapper, which must let the program's own exceptions and cancellations pass.

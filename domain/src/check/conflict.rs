@@ -31,6 +31,10 @@ pub enum Act {
     HostRead,
     /// The host writes them.
     HostWrite,
+    /// MPI reads them, after its call has returned.
+    MpiRead,
+    /// MPI writes them, after its call has returned.
+    MpiWrite,
     /// The host frees them.
     Free,
     /// They are copied to a device.
@@ -59,6 +63,8 @@ pub enum Remedy {
     Queue(Option<i32>),
     /// A wait for a signal or a stream of Intel's model.
     Signal,
+    /// The end of a request of MPI's, or of an epoch.
+    Request,
     /// Something between two threads or tasks of the host's.
     OtherTask,
 }

@@ -14,6 +14,7 @@ impl Act {
         match self {
             Self::KernelRead | Self::HostRead => "the earlier read",
             Self::KernelWrite | Self::HostWrite => "the earlier write",
+            Self::MpiRead | Self::MpiWrite => "the earlier call of MPI",
             Self::Free => "the earlier `free`",
             Self::Send => "the earlier copy to the device",
             Self::Fetch => "the earlier copy from the device",
@@ -27,6 +28,8 @@ impl Act {
             Self::KernelWrite => format!("the kernel wrote to {data}"),
             Self::HostRead => format!("the host read {data}"),
             Self::HostWrite => format!("the host wrote to {data}"),
+            Self::MpiRead => format!("MPI read {data}"),
+            Self::MpiWrite => format!("MPI wrote to {data}"),
             Self::Free => format!("the host freed {data}"),
             Self::Send => format!("{data} was copied to the device"),
             Self::Fetch => format!("{data} was copied from the device"),
@@ -39,6 +42,8 @@ impl Act {
             Self::KernelRead => "an earlier kernel that reads it",
             Self::KernelWrite => "an earlier kernel that writes it",
             Self::HostRead | Self::HostWrite | Self::Free => "the host's earlier use of it",
+            Self::MpiRead => "an earlier operation of MPI's that sends it",
+            Self::MpiWrite => "an earlier operation of MPI's that receives it",
             Self::Send => "an earlier copy of it to the device",
             Self::Fetch => "an earlier copy of it from the device",
             Self::Unmap => "its earlier unmapping",
@@ -129,6 +134,9 @@ impl Finding {
             }
             Remedy::Signal => {
                 format!("wait for the earlier offload's signal or stream {place}")
+            }
+            Remedy::Request => {
+                format!("complete that operation {place}, with `MPI_Wait` or the end of its epoch")
             }
             Remedy::OtherTask => "another thread or task of the host's issued the earlier one; \
                                   should a `depend` clause, a `taskwait` there, a barrier, a lock or \

@@ -19,7 +19,7 @@ pub enum Remark {
     KernelsNotInstrumented,
     /// The program has an allocator that the hooks could not get in front of.
     OwnAllocator,
-    /// The program has loaded an MPI library, whose accesses to its buffers are not instrumented.
+    /// The program may give MPI a buffer in a way that the hooks do not see.
     UsesMpi,
     /// An OpenACC region has used a pointer that no clause lists, and the runtime has translated it.
     TranslatedUnlistedPointer,
@@ -146,8 +146,8 @@ impl Remark {
                  was watched only while it was mapped"
             }
             Self::UsesMpi => {
-                "the check does not see MPI read and write the buffers that it is given, so it may \
-                 miss an update that is needed before a send or after a receive"
+                "the check does not see MPI read and write the buffers of some of the program's calls, \
+                 so it may miss an update that is needed before a send or after a receive"
             }
             Self::TranslatedUnlistedPointer => {
                 "a compute region used a pointer that none of its clauses lists; it was looked up, as \

@@ -14,7 +14,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use offsim_tests::{fixture, header, is_full};
+use offsim_tests::{fixture, header, is_full, run};
 
 use crate::{Built, Checked, Compiler, FOUND};
 
@@ -93,11 +93,39 @@ fn each_case(file: &str, compiler: Compiler, test: impl Fn(&Case<'_>)) {
 }
 
 fn instrumented(file: &str, compiler: Compiler) {
+    with_flags(file, compiler, "");
+}
+
+/// Builds with the flags that one of MPI's compilers shows.
+fn with_mpi(file: &str, compiler: Compiler, [wrapper, option]: [&str; 2]) {
+    let shown = run(offsim_tests::plain(wrapper).arg(option)).success().stdout;
+    let flags = shown
+        .split_whitespace()
+        .filter(|it| ["-I", "-L", "-l"].iter().any(|lead| it.starts_with(lead)));
+    with_flags(
+        file,
+        compiler,
+        &format!("-Wl,--no-as-needed {}", flags.collect::<Vec<_>>().join(" ")),
+    );
+}
+
+#[test]
+#[ignore = "it installs a second MPI"]
+fn open_mpi_s_uses_of_buffers_are_seen() {
+    run(offsim_tests::plain(fixture("need")).arg("libopenmpi-dev")).success();
+    with_mpi("mpi.c", Compiler::Clang, ["mpicc.openmpi", "--showme"]);
+    with_mpi("mpi.F90", Compiler::Gcc, ["mpif90.openmpi", "--showme"]);
+}
+
+fn with_flags(file: &str, compiler: Compiler, more: &str) {
     let source = fixture("order").join(file);
-    let flags = header(&source, "build").unwrap();
+    let flags = format!("{} {more}", header(&source, "build").unwrap());
     for level in if is_full() { &["-O2", "-O0"][..] } else { &["-O2"] } {
         let build = |switch| {
-            compiler.build(&source, &flags.split(' ').chain([*level, switch]).collect::<Vec<_>>())
+            compiler.build(
+                &source,
+                &flags.split_whitespace().chain([*level, switch]).collect::<Vec<_>>(),
+            )
         };
         let (buggy, fixed) = (build("-DBUGGY"), build("-DFIXED"));
         each_case(file, compiler, |case| {
@@ -144,6 +172,10 @@ tests! {
     gcc_s_cxx_threads_and_templates_are_followed: instrumented("library.cpp", Compiler::Gcc);
     openacc_s_waits_and_races_are_found: instrumented("acc.c", Compiler::Gcc);
     fortran_s_waits_and_races_are_found: instrumented("omp.F90", Compiler::Gcc);
+    mpich_s_uses_of_buffers_are_seen: with_mpi("mpi.c", Compiler::Clang, ["mpicc.mpich", "-show"]);
+    so_are_those_that_fortran_asks_for: with_mpi("mpi.F90", Compiler::Gcc, ["mpif90.mpich", "-show"]);
+    libc_s_reads_for_clang_s_code_are_seen: instrumented("libc.c", Compiler::Clang);
+    libc_s_reads_for_gcc_s_code_are_seen: instrumented("libc.c", Compiler::Gcc);
     a_plain_build_of_clang_s_shows_conflicts_with_copies: plain("waits.c", Compiler::Clang, &[]);
     a_plain_build_of_gcc_s_shows_conflicts_with_copies: plain("waits.c", Compiler::Gcc, &[]);
     a_plain_build_of_openacc_shows_conflicts_with_copies: plain("acc.c", Compiler::Gcc, &["-fopenacc"]);

@@ -69,12 +69,12 @@ fn with_mpi() -> Workspace {
 }
 
 #[test]
-fn mpi_abort_is_no_clean_end_and_mpi_reduces_the_check() {
+fn mpi_abort_is_no_clean_end_and_ordinary_calls_do_not_reduce_the_check() {
     let here = with_mpi();
     let script = "mpirun.mpich -n 2 offsim check ./app correct abort
                   offsim report offsim-check.rank*.json";
     let stderr = here.expect(INCOMPLETE, script).stderr;
-    assert!(stderr.contains("does not see MPI read and write"), "{stderr}");
+    assert!(!stderr.contains("does not see MPI read and write"), "{stderr}");
 }
 
 #[test]

@@ -18,6 +18,8 @@ pub(crate) enum Asynchrony {
     /// It is on a queue of OpenACC's. The default queue has no number.
     Queue(Option<i32>),
     Stream,
+    /// MPI carries it out.
+    Request,
 }
 
 /// An operation's place in the order.

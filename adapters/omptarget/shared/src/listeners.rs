@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use offsim_check::{Checker, device};
 use offsim_domain::check::shadow::{Mode, Usage};
 use offsim_linux::asan::ShadowMemory;
-use offsim_ports::hooks::{Event, Listener};
+use offsim_ports::hooks::{Event, Listener, Loan};
 
 use crate::{kernel_accesses, tasking};
 
@@ -24,6 +24,9 @@ pub fn connect_host(checker: &'static Checker, sees_free: bool) -> &'static List
     extern "C" fn event(event: &Event) {
         CHECKER.get().inspect(|checker| checker.host_event(event));
     }
+    extern "C" fn lent(loan: &Loan<'_>) {
+        CHECKER.get().inspect(|checker| checker.lend(loan));
+    }
     extern "C" fn never_wanted(_: u64, _: u64, _: u64, _: Mode) {}
 
     checker.connect_hooks(sees_free);
@@ -37,6 +40,7 @@ pub fn connect_host(checker: &'static Checker, sees_free: bool) -> &'static List
         traced: never_wanted,
         watched: never_wanted,
         watched_by_size: [[never_wanted; 2]; 5],
+        lent,
         event,
     }
 }
@@ -49,6 +53,7 @@ pub fn connect_device() -> &'static Listener {
         }
         kernel_accesses::ask_host(start, len, usage, caller)
     }
+    extern "C" fn lent(_: &Loan<'_>) {}
 
     ShadowMemory::find().inspect(|&memory| _ = DEVICE_MEMORY.set(memory));
     &Listener {
@@ -56,6 +61,7 @@ pub fn connect_device() -> &'static Listener {
         traced: device::traced,
         watched: device::watched,
         watched_by_size: device::WATCHED_BY_SIZE,
+        lent,
         event: device::event,
     }
 }

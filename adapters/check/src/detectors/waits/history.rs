@@ -68,9 +68,8 @@ impl History {
                 && clock.contains(old.stamp())
         };
         self.uses.iter_mut().filter(is_covered).for_each(|old| old.bytes.remove(&new.bytes));
-        if new.author.directive.is_none() {
-            let mut stores =
-                (0..self.uses.len()).filter(|&at| self.uses[at].author.directive.is_none());
+        if new.author.is_access() {
+            let mut stores = (0..self.uses.len()).filter(|&at| self.uses[at].author.is_access());
             if let Some(oldest) = stores.next().filter(|_| stores.count() >= MAX_HOST_STORES) {
                 self.uses.remove(oldest);
             }

@@ -76,6 +76,11 @@ impl Author {
         self.is_reported.load(Relaxed)
     }
 
+    /// Whether this is one access by the host's own code.
+    pub(super) fn is_access(&self) -> bool {
+        self.directive.is_none() && !self.is_asynchronous()
+    }
+
     pub(super) fn is_asynchronous(&self) -> bool {
         self.issue.asynchrony.is_some()
     }
@@ -85,6 +90,7 @@ impl Author {
         match self.issue.asynchrony {
             Some(Asynchrony::Queue(number)) => Remedy::Queue(number),
             Some(Asynchrony::Stream) => Remedy::Signal,
+            Some(Asynchrony::Request) => Remedy::Request,
             Some(Asynchrony::Nowait) if self.issue.issuer == later.issue.issuer => Remedy::Taskwait,
             _ => Remedy::OtherTask,
         }
@@ -109,7 +115,8 @@ impl Use {
 
     /// The host's own use of `bytes`.
     pub(crate) fn by_host(author: &Arc<Author>, act: Act, bytes: Ranges) -> Self {
-        let mode = if act == Act::HostRead { Mode::Read } else { Mode::Write };
+        let mode =
+            if matches!(act, Act::HostRead | Act::MpiRead) { Mode::Read } else { Mode::Write };
         Self { patience: 0, ..Self::new(author, act, mode, Space::Host, bytes) }
     }
 

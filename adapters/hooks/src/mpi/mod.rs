@@ -1,0 +1,86 @@
+//! MPI's reads and writes of the program's buffers, which count as the host's own.
+//!
+//! The wrappers stand in front of the C functions, which Fortran's bindings call too. They know MPICH's
+//! binary interface and Open MPI's, so neither library needs a new build.
+
+mod datatypes;
+mod library;
+mod operations;
+mod requests;
+
+use std::ffi::{CStr, CString};
+use std::sync::atomic::AtomicU64;
+
+use offsim_linux::interpose::{calls_any, defines, definition};
+use offsim_linux::modules::{self, Module};
+use offsim_linux::wrap::{self, Wrapper};
+use offsim_ports::hooks::Event;
+
+use crate::checker;
+
+/// Parts of the names of the functions that take a buffer, and that have no wrapper.
+const UNSEEN: [&str; 13] = [
+    "mpi_rput",
+    "mpi_rget",
+    "mpi_raccumulate",
+    "_get_accumulate",
+    "_fetch_and_op",
+    "_compare_and_swap",
+    "_isendrecv",
+    "mpi_file_read",
+    "mpi_file_write",
+    "mpi_file_iread",
+    "mpi_file_iwrite",
+    "neighbor_all",
+    "_pready",
+];
+
+/// Wraps MPI's functions, if the process has them and that is not done. It tells the checkers if the program
+/// may still give MPI buffers that they will not hear of.
+///
+/// # Safety
+/// No other thread redirects a function meanwhile.
+pub(crate) unsafe fn wrap() {
+    if definition(c"PMPI_Send").is_none() {
+        return;
+    }
+    let is_wrapped = library::find().is_some() && {
+        let all: Vec<_> = operations::wrappers()
+            .chain(requests::wrappers())
+            .chain(datatypes::wrappers())
+            .collect();
+        let aliases: Vec<_> = all.iter().filter_map(alias).collect();
+        // SAFETY: each wrapper takes the words that its function does, and passes the call on. An alias is
+        // installed after its wrapper. This library is never unloaded, and the caller rules out other threads.
+        [all, aliases].iter().all(|it| unsafe { wrap::install(it, |_| false) }.is_ok())
+    };
+    if !is_wrapped || calls_unseen_function() {
+        checker::announce(&Event::UnseenMpi);
+    }
+}
+
+/// The same wrapper under the name without `P`, unless a profiling tool has that. The tool calls `wrapper`.
+fn alias(wrapper: &Wrapper) -> Option<Wrapper> {
+    let address =
+        |name: &str| Some(definition(&CString::from_vec_with_nul(name.into()).ok()?)?.address);
+    let (name, original) = (&wrapper.name[1..], address(wrapper.name)?);
+    let is_new = original != wrapper.function.addr() as u64;
+    (is_new && address(name)? == original).then(|| Wrapper {
+        name,
+        function: wrapper.function,
+        original: Box::leak(Box::new(AtomicU64::new(0))),
+    })
+}
+
+fn calls_unseen_function() -> bool {
+    let is_unseen = |name: &CStr| {
+        let name = name.to_string_lossy().to_lowercase();
+        name.starts_with("mpi_")
+            && (name.ends_with("_c") || UNSEEN.iter().any(|it| name.contains(it)))
+    };
+    let is_mpis = |it: Module<'_>| {
+        [c"PMPI_Send", c"pmpi_send_", c"pmpi_send_f08_"].iter().any(|name| defines(it, name))
+    };
+    modules::find_map(|module| (!is_mpis(module) && calls_any(module, is_unseen)).then_some(()))
+        .is_some()
+}

@@ -1,0 +1,106 @@
+//! Functions of the C library that read an array of the program's.
+//!
+//! The checker calls the same functions on the same arrays, so only the program's own calls are wrapped.
+
+use std::ffi::{c_char, c_int};
+
+use offsim_linux::interpose::{calls, defines};
+use offsim_linux::modules::Module;
+use offsim_linux::{wrap, wrappers};
+
+use crate::libraries::Call;
+use crate::shadow::bytes_at;
+
+type Text = *const c_char;
+
+fn read(start: u64, len: u64) {
+    Call::default().read(&bytes_at(start, len));
+}
+
+/// Reads a string with its terminator, but no more than `most` bytes.
+///
+/// # Safety
+/// `text` is a string, or has that many bytes.
+unsafe fn read_text(text: Text, most: usize) {
+    // SAFETY: the condition is the same.
+    let len = unsafe { libc::strnlen(text, most) };
+    read(text as u64, most.min(len + 1) as u64);
+}
+
+/// Reads two blocks as far as their first difference, or the end of their strings with `are_texts`.
+///
+/// # Safety
+/// Both blocks are that long, unless a difference or such an end comes first.
+unsafe fn compare(blocks: [Text; 2], most: usize, are_texts: bool) {
+    let ends = |&at: &usize| {
+        // SAFETY: neither block has ended before this byte.
+        let [one, other] = blocks.map(|it| unsafe { *it.add(at) });
+        one != other || (are_texts && one == 0)
+    };
+    let len = (0..most).find(ends).map_or(most, |last| last + 1);
+    for block in blocks {
+        read(block as u64, len as u64);
+    }
+}
+
+/// Wraps the calls of each instrumented module, and of C++'s library, whose streams write for their users.
+///
+/// # Safety
+/// No other thread redirects a function meanwhile.
+pub(crate) unsafe fn wrap() {
+    let wrappers = wrappers! { |call, original|
+        // The arguments that some of these lack are in registers, so passing them on does no harm.
+        [write pwrite pwrite64 send sendto] (file: c_int, from: u64, len: u64, a: u64, b: u64, c: u64) -> isize {
+            read(from, len);
+            call()
+        }
+        [writev pwritev pwritev64] (file: c_int, list: *const libc::iovec, count: c_int, at: u64) -> isize {
+            for position in 0..count as isize {
+                // SAFETY: the program passes that many entries.
+                let part = unsafe { *list.offset(position) };
+                read(part.iov_base as u64, part.iov_len as u64);
+            }
+            call()
+        }
+        [fwrite fwrite_unlocked] (from: u64, size: u64, count: u64, file: u64) -> usize {
+            read(from, size.saturating_mul(count));
+            call()
+        }
+        // The function that compares is the program's, but it sees elements that have moved.
+        [qsort qsort_r] (both: u64, count: u64, size: u64, compare: u64, context: u64) -> () {
+            let (site, bytes) = (Call::default(), bytes_at(both, size.saturating_mul(count)));
+            site.read(&bytes);
+            site.write(&bytes);
+            call();
+        }
+        [memcmp bcmp] (one: Text, other: Text, len: usize) -> c_int {
+            // SAFETY: the program passes two blocks of that length.
+            unsafe { compare([one, other], len, false) };
+            call()
+        }
+        [strncmp] (one: Text, other: Text, most: usize) -> c_int {
+            // SAFETY: the program passes two strings, or blocks of that length.
+            unsafe { compare([one, other], most, true) };
+            call()
+        }
+        [strcmp] (one: Text, other: Text) -> c_int {
+            // SAFETY: the program passes two strings.
+            unsafe { compare([one, other], usize::MAX, true) };
+            call()
+        }
+        [strlen strdup strrchr puts fputs] (text: Text, second: u64) -> u64 {
+            // SAFETY: the program passes a string.
+            unsafe { read_text(text, usize::MAX) };
+            call()
+        }
+        [strnlen strndup] (text: Text, most: usize) -> u64 {
+            // SAFETY: the program passes a string, or a block of that length.
+            unsafe { read_text(text, most) };
+            call()
+        }
+    };
+    let is_meant = |it: Module<'_>| calls(it, c"__asan_init") || defines(it, c"_ZSt9terminatev");
+    // SAFETY: each wrapper takes the words that its function does, and passes the call on. This library is never
+    // unloaded, and the caller rules out other threads. If it fails, the calls stay as they were.
+    _ = unsafe { wrap::install_in(&wrappers, is_meant) };
+}

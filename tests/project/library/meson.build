@@ -1,0 +1,5 @@
+project('library', 'c')
+gpu = meson.get_compiler('c').get_supported_arguments('--offload-arch=gfx90a')
+openmp = dependency('openmp')
+sum = static_library('sum', 'sum.c', dependencies: openmp, c_args: gpu)
+test('app', executable('app', 'main.c', link_with: sum, dependencies: openmp))
