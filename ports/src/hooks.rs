@@ -55,6 +55,8 @@ pub enum Event {
     Iteration(Mark),
     /// The loop with this identity is over.
     EndOfLoop(u32),
+    /// A loop of GCC's starts, whose last iteration leaves the value of a variable behind.
+    LoopWithResult,
     /// A parallel loop starts whose iterations the compiler has not marked.
     UnseenLoop,
     /// The program asks for its thread's number, perhaps to pick memory of that thread's own.

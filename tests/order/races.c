@@ -490,6 +490,17 @@ CASE(two_singles) {
   }
 }
 
+// case empty_loops: clean
+CASE(empty_loops) {
+  int u[N] = {0}, none = omp_get_num_devices() * 0;
+  unsigned i, j;
+#pragma omp target parallel for simd schedule(static)
+  for (i = 30; i < 20; i += 2) u[i] = 1;
+#pragma omp target teams distribute simd collapse(2)
+  for (i = 0; i < 2; i++)
+    for (j = 0; j < none; j++) u[j] = i;
+}
+
 // case asked_for_one: clean
 CASE(asked_for_one) {
   int u[4][N] = {0}, sum = 0;

@@ -92,6 +92,11 @@ fn mark_loop(gcc: &Gcc, place: &mut Place<'_>, of_loop: &Loop, region: &str) -> 
         _ if of_loop.has_inner_part => inner,
         _ if first_line(&text).contains("inscan") => Marked::Unseen,
         None => Marked::Sequential,
+        // A call beside such a loop would change how GCC cuts the region up, which it then gets wrong.
+        Some(_) if region.contains("oacc_kernels") && decomposes_kernels() => {
+            place.prepend_to_body(gcc.call(c"__offsim_unseen_loop", &[], &[]));
+            Marked::Sequential
+        }
         Some(lanes) => {
             let mut hasher = DefaultHasher::new();
             text.hash(&mut hasher);
@@ -105,6 +110,9 @@ fn mark_loop(gcc: &Gcc, place: &mut Place<'_>, of_loop: &Loop, region: &str) -> 
     match marked {
         _ if of_loop.has_outer_part => {}
         Marked::As(identity) => {
+            if text.contains("lastprivate(") || text.contains("linear(") {
+                place.insert_before(gcc.call(c"__offsim_loop_with_result", &[], &[]));
+            }
             place.insert_after(gcc.call(c"__offsim_end_of_loop", &[identity], &[]));
         }
         Marked::Unseen => place.insert_before(gcc.call(c"__offsim_unseen_loop", &[], &[])),
@@ -123,7 +131,9 @@ fn lanes(of_loop: &Loop, text: &str, region: &str) -> Option<u32> {
         let is_parallel = match region {
             _ if has("seq") || has("auto") => false,
             _ if region.contains("num_gangs(1)") && has("gang") && !is_within_gang => false,
-            _ if region.contains("oacc_kernels") => has("independent") || has("gang") || is_within_gang,
+            _ if region.contains("oacc_kernels") => {
+                has("independent") || has("gang") || is_within_gang
+            }
             _ => region.is_empty() || region.contains("oacc_parallel"),
         };
         return is_parallel.then_some(0);
@@ -134,6 +144,10 @@ fn lanes(of_loop: &Loop, text: &str, region: &str) -> Option<u32> {
     let limit =
         directive.split_once("safelen(").and_then(|(_, rest)| rest.split(')').next()?.parse().ok());
     (!has("if") && !text.contains("omp ordered")).then(|| limit.unwrap_or(u32::MAX))
+}
+
+fn decomposes_kernels() -> bool {
+    std::env::var("COLLECT_GCC_OPTIONS").is_ok_and(|it| it.contains("openacc-kernels=decompose"))
 }
 
 fn first_line(text: &str) -> &str {

@@ -110,6 +110,13 @@ impl Language {
         let mut arguments = gpu_flags::retarget(arguments);
         let has = |flag: &str| arguments.iter().any(|argument| argument == flag);
         let compiler = self.find(if has("-fopenacc") { Model::OpenAcc } else { Model::OpenMp })?;
+        // Meson asks for the linker's version, which clang's wrapper of the linker would answer itself.
+        if has("-Wl,--version") {
+            return Err(Error::Exec {
+                cause: Command::new(&compiler.path).args(arguments).exec(),
+                program: compiler.path.into(),
+            });
+        }
         let mut command = compiler.command()?;
         gpu_flags::drop_missing_libraries(&mut arguments, &compiler.path);
         let (checks, arguments): (Vec<_>, Vec<_>) = arguments.iter().partition(|it| is_check(it));

@@ -15,6 +15,11 @@ extern "C" fn __offsim_end_of_loop(identity: u32) {
 }
 
 #[unsafe(no_mangle)]
+extern "C" fn __offsim_loop_with_result() {
+    announce_if_watched(&Event::LoopWithResult);
+}
+
+#[unsafe(no_mangle)]
 extern "C" fn __offsim_unseen_loop() {
     announce_if_watched(&Event::UnseenLoop);
 }

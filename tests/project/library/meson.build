@@ -1,5 +1,5 @@
 project('library', 'c')
 gpu = meson.get_compiler('c').get_supported_arguments('--offload-arch=gfx90a')
-openmp = dependency('openmp')
+openmp = declare_dependency(compile_args: '-fopenmp', link_args: '-fopenmp')
 sum = static_library('sum', 'sum.c', dependencies: openmp, c_args: gpu)
 test('app', executable('app', 'main.c', link_with: sum, dependencies: openmp))

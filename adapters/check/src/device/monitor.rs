@@ -113,7 +113,11 @@ pub extern "C" fn event(event: &Event) {
     step(|search| {
         match *event {
             Event::Iteration(mark) => search.iterate(mark),
-            Event::EndOfLoop(identity) => search.strands.end_loop(identity),
+            Event::LoopWithResult => search.strands.current.owes_result = true,
+            Event::EndOfLoop(identity) => {
+                search.strands.current.owes_result = false;
+                search.strands.end_loop(identity);
+            }
             Event::BeforeAtomic(atomic) => return search.before_atomic(atomic),
             Event::AfterAtomic(atomic) => return search.after_atomic(atomic),
             Event::Fence => search.strands.current.is_fenced = true,

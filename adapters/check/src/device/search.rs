@@ -183,6 +183,11 @@ impl Search {
     /// Whether a clash is one that the kernel's threads would not have on a GPU.
     fn is_excused(&self, clash: &Clash) -> bool {
         let (strands, Clash { address, stamp, .. }) = (&self.strands, *clash);
+        // If a loop is empty, each of GCC's threads takes itself for the last, and stores a value that
+        // has no meaning.
+        if strands.current.is_idle_in_loop() && clash.sites[0] == clash.sites[1] {
+            return true;
+        }
         // `simd` keeps the order of iterations that are `safelen` apart.
         if strands.current.lanes_with(stamp).is_some_and(|it| strands.now.stamp - stamp >= it) {
             return true;
@@ -410,6 +415,7 @@ fn child_of(parent: &Strand, position: usize, level: Level) -> Strand {
     let mut strand = Strand::default();
     (strand.parent, strand.place) = (Some(position), parent.place_of(level));
     (strand.seat, strand.team) = (parent.seat, parent.team);
+    strand.owes_result = parent.is_idle_in_loop();
     strand
 }
 

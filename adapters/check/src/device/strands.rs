@@ -42,6 +42,8 @@ pub(super) struct Strand {
     pub(super) has_got_single: bool,
     /// Whether it has run a fence in this iteration, after which even a relaxed atomic releases.
     pub(super) is_fenced: bool,
+    /// Whether it is in a construct whose last iteration stores a result.
+    pub(super) owes_result: bool,
     pub(super) lock_count: u32,
 }
 
@@ -88,6 +90,11 @@ impl Strand {
     pub(super) fn lanes_with(&self, stamp: u32) -> Option<u32> {
         let innermost = self.loops.last()?;
         (innermost.mark.lanes != 0 && stamp >= innermost.first).then_some(innermost.mark.lanes)
+    }
+
+    /// Whether it is in a construct that stores a result, and has had no iteration.
+    pub(super) fn is_idle_in_loop(&self) -> bool {
+        self.owes_result && self.loops.is_empty()
     }
 
     /// The place of a child that the strand makes now.
