@@ -353,6 +353,20 @@ CASE(thread_that_exits) {
   EXPECT(u[0] == 2);
 }
 
+// case reduction_over_target_tasks: clean
+// only: clang
+CASE(reduction_over_target_tasks) {
+#ifdef __clang__
+  double sum = 0;
+#pragma omp parallel num_threads(2)
+#pragma omp single
+#pragma omp taskgroup task_reduction(+ : sum)
+  for (int i = 1; i <= 4; i++)
+#pragma omp target in_reduction(+ : sum) nowait
+    sum += i;
+#endif
+}
+
 // case different_parts: clean
 CASE(different_parts) {
   char u[N] = {0}, table[N] = {1};

@@ -79,8 +79,7 @@ fn make_gives_one_report_that_names_each_process() {
 fn assert_race_in_library(build: &str, test: &str) {
     let folder = tempfile::tempdir().unwrap();
     let lead = r#"export PATH="$(offsim bindir):$PATH" PROJECT="$PROJECT/library" CCACHE_DIR="$PWD/cache""#;
-    let built = shell(&format!("{lead}; {build}"), folder.path()).success();
-    assert_eq!(built.stderr, "");
+    assert_eq!(shell(&format!("{lead}; {build}"), folder.path()).success().stderr, "");
     let outcome = shell(&format!("offsim check --json report.json -- {test}"), folder.path());
     let report = read(&folder.path().join("report.json"));
     assert_eq!(all(&report["findings"], "kind"), ["race"], "{}", outcome.stderr);
@@ -132,8 +131,8 @@ fn an_unknown_build_is_refused() {
 #[test]
 fn the_completions_and_the_manual_page_know_the_options() {
     let folder = tempfile::tempdir().unwrap();
-    let complete = r#"offsim completions bash >script && bash -c '. ./script; COMP_WORDS=(offsim check --ju) COMP_CWORD=2
-        _offsim offsim --ju check; echo $COMPREPLY'"#;
+    let complete = r"offsim completions bash >script && bash -c '. ./script; COMP_WORDS=(offsim check --ju) COMP_CWORD=2
+        _offsim offsim --ju check; echo $COMPREPLY'";
     assert_eq!(shell(complete, folder.path()).success().stdout, "--junit\n");
     let page = shell("offsim man pages && cat pages/offsim.1 pages/offsim-check.1", folder.path());
     assert!(page.success().stdout.contains(r"\-\-junit"));

@@ -164,8 +164,10 @@ impl Checker {
         if caller == 0 || !(is_kept || (waits::has_history() && is_known())) {
             return false;
         }
-        let current = strands::with_current(|it| (it.task.id(), it.task.clock.clone()));
-        let Some((issuer, clock)) = current else { return false };
+        let current = strands::with_current(|it| {
+            (!it.is_waiting).then(|| (it.task.id(), it.task.clock.clone()))
+        });
+        let Some((issuer, clock)) = current.flatten() else { return false };
         let stamp = if is_kept { strands::next_stamp() } else { u64::MAX };
         let new_use = |stack| {
             let issue = Issue { stamp, issuer: issuer.clone(), asynchrony: None };

@@ -79,9 +79,15 @@ impl Monitor for Checker {
     }
 
     fn wait(&self, awaited: Awaited<'_>, wait: &mut dyn FnMut()) {
-        strands::with_current(|it| it.task.begin_wait(awaited));
+        strands::with_current(|it| {
+            it.task.begin_wait(awaited);
+            it.is_waiting = true;
+        });
         wait();
-        strands::with_current(|it| it.task.end_wait(awaited));
+        strands::with_current(|it| {
+            it.task.end_wait(awaited);
+            it.is_waiting = false;
+        });
         self.retire();
     }
 
@@ -102,6 +108,9 @@ impl Monitor for Checker {
             Note::Fulfilled => meetings::fulfil(),
             Note::Initialized(guard) => meetings::release(guard),
             Note::SawGuard(guard) => meetings::acquire(guard),
+            Note::Allocated(bytes) if waits::has_history() => {
+                self.with_state(|state| state.forget_uses(&bytes));
+            }
             _ => {}
         }
     }

@@ -9,7 +9,7 @@ use crate::{archives, libdir};
 
 const TOOLCHAIN: (&str, &str) = ("offsim.cmake", include_str!("../offsim.cmake"));
 
-/// Returns a folder that has a link to this executable under each of those names, and CMake's toolchain file.
+/// Returns a folder that has a link to this executable under each of those names, and the toolchain file.
 pub(crate) fn ensure() -> Result<PathBuf, Error> {
     let libraries = libdir::ensure()?;
     let failed = |cause| Error::Write { file: libraries.clone(), cause };

@@ -58,8 +58,9 @@ impl Case<'_> {
 
     /// Only a program that says so may have a part that was not checked for races.
     fn assert_remark(&self, printed: &str) {
-        let is_right =
-            self.says("remark").map_or(!printed.contains("for races,"), |it| printed.contains(it));
+        let is_right = self
+            .says("remark")
+            .map_or(!printed.contains("partly checked for race"), |it| printed.contains(it));
         assert!(is_right, "{printed}");
     }
 

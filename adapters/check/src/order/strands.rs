@@ -43,6 +43,9 @@ pub(crate) struct Strand {
     pub(crate) presence: Option<Presence>,
     /// Whether the task below this one on the thread's stack goes on only after it.
     pub(crate) is_undeferred: bool,
+    /// Whether it is waiting. The library then runs none of its code, except to combine the results of
+    /// the tasks that are over.
+    pub(crate) is_waiting: bool,
     /// Whether this is a thread that no instrumented code has started.
     is_foreign: bool,
 }
