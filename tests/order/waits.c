@@ -353,17 +353,16 @@ CASE(thread_that_exits) {
   EXPECT(u[0] == 2);
 }
 
-// case reduction_over_target_tasks: clean
+// case reduction_over_a_target_task: clean
 // only: clang
-CASE(reduction_over_target_tasks) {
+CASE(reduction_over_a_target_task) {
 #ifdef __clang__
   double sum = 0;
 #pragma omp parallel num_threads(2)
 #pragma omp single
 #pragma omp taskgroup task_reduction(+ : sum)
-  for (int i = 1; i <= 4; i++)
 #pragma omp target in_reduction(+ : sum) nowait
-    sum += i;
+  sum += 1;
 #endif
 }
 

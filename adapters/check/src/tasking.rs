@@ -108,9 +108,6 @@ impl Monitor for Checker {
             Note::Fulfilled => meetings::fulfil(),
             Note::Initialized(guard) => meetings::release(guard),
             Note::SawGuard(guard) => meetings::acquire(guard),
-            Note::Allocated(bytes) if waits::has_history() => {
-                self.with_state(|state| state.forget_uses(&bytes));
-            }
             _ => {}
         }
     }

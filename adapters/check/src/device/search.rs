@@ -183,9 +183,9 @@ impl Search {
     /// Whether a clash is one that the kernel's threads would not have on a GPU.
     fn is_excused(&self, clash: &Clash) -> bool {
         let (strands, Clash { address, stamp, .. }) = (&self.strands, *clash);
-        // If a loop is empty, each of GCC's threads takes itself for the last, and stores a value that
-        // has no meaning.
-        if strands.current.is_idle_in_loop() && clash.sites[0] == clash.sites[1] {
+        // Such accesses are GCC's own. If a loop is empty, each thread takes itself for the last, and
+        // stores a result that has no meaning.
+        if strands.current.is_idle_in_loop() {
             return true;
         }
         // `simd` keeps the order of iterations that are `safelen` apart.

@@ -145,13 +145,6 @@ pub(super) fn all() -> Option<Vec<Wrapper>> {
             }
             TASKLOOP.set(outer);
         }
-        // The tasks that one thread runs share this copy of a reduction's variable, one after another.
-        [__kmpc_task_reduction_get_th_data] (thread: c_int, group: u64, shared: u64) -> u64 {
-            const LARGEST_SCALAR: u64 = 32;
-            let own = call();
-            tasking::note(Note::Allocated(own..own + LARGEST_SCALAR));
-            own
-        }
         [__kmpc_taskred_init __kmpc_taskred_modifier_init] (a: u64, b: u64, c: u64, d: u64, e: u64) -> u64 {
             tasking::note(Note::Unsupported(Construct::TaskReduction));
             call()
