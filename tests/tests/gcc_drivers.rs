@@ -82,13 +82,13 @@ fn fc_serves_cmake() {
 #[test]
 fn fc_serves_behind_mpif90_and_in_front_of_it() {
     let fixed = in_project(
-        r#"OFFSIM_FC=mpif90 "$offsim" fc --check -DWITH_MPI -DFIXED field.F90 main.F90
-           "$offsim" check -- mpirun -n 2 ./a.out"#,
+        r#"OFFSIM_FC=mpif90.mpich "$offsim" fc --check -DWITH_MPI -DFIXED field.F90 main.F90
+           "$offsim" check -- mpirun.mpich -n 2 ./a.out"#,
     );
     assert_eq!(fixed.success().stdout, "10\n10\n");
     assert_found(&in_project(
-        r#"MPICH_FC="$offsim fc --check" mpif90 -g -DWITH_MPI field.F90 main.F90
-           "$offsim" check -- mpirun -n 2 ./a.out"#,
+        r#"MPICH_FC="$offsim fc --check" mpif90.mpich -g -DWITH_MPI field.F90 main.F90
+           "$offsim" check -- mpirun.mpich -n 2 ./a.out"#,
     ));
 }
 

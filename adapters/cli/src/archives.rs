@@ -1,26 +1,9 @@
 //! Static libraries of instrumented objects, which only LLVM's own archiver is sure to index.
 
 use std::ffi::{OsStr, OsString};
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use object::read::archive::ArchiveFile;
-
-use crate::compiler::{Language, Model};
-use crate::error::Error;
-
-/// The names under which the command is an archiver, each with the name of LLVM's tool and the system's.
-pub(crate) const TOOLS: [(&str, [&str; 2]); 2] =
-    [("offsim-ar", ["llvm-ar", "ar"]), ("offsim-ranlib", ["llvm-ranlib", "ranlib"])];
-
-/// Becomes the tool that comes with the C compiler, or else the system's.
-pub(crate) fn exec([of_llvm, of_system]: [&str; 2], arguments: &[OsString]) -> Error {
-    let compiler = Language::C.find(Model::OpenMp).ok().and_then(|it| it.path.canonicalize().ok());
-    let beside = compiler.map(|it| it.with_file_name(of_llvm)).filter(|it| it.exists());
-    let program = beside.unwrap_or_else(|| of_system.into());
-    Error::Exec { cause: Command::new(&program).args(arguments).exec(), program: program.into() }
-}
 
 /// The folders that the `-L` options among `arguments` name.
 pub(crate) fn library_folders(arguments: &[impl AsRef<OsStr>]) -> Vec<PathBuf> {

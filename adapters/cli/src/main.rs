@@ -93,25 +93,13 @@ struct CompilerArguments {
 }
 
 fn main() -> ExitCode {
-    run_under_other_name().unwrap_or_else(|| run(Command::parse())).unwrap_or_else(|error| {
+    bindir::run_by_name().unwrap_or_else(|| carry_out(Command::parse())).unwrap_or_else(|error| {
         eprintln!("offsim: error: {error}");
         error.exit_code()
     })
 }
 
-/// Acts as a compiler or an archiver, if the command was started under the name of one.
-fn run_under_other_name() -> Option<Result<ExitCode, Error>> {
-    let words: Vec<_> = std::env::args_os().collect();
-    let (name, arguments) = words.split_first()?;
-    let is_called = |other: &str| Path::new(name).ends_with(other);
-    let compiler = Language::ALL.into_iter().find(|it| is_called(it.command_name()));
-    let archiver = || archives::TOOLS.into_iter().find(|(name, _)| is_called(name));
-    compiler
-        .map(|it| it.compile(arguments))
-        .or_else(|| Some(Err(archives::exec(archiver()?.1, arguments))))
-}
-
-fn run(command: Command) -> Result<ExitCode, Error> {
+fn carry_out(command: Command) -> Result<ExitCode, Error> {
     match command {
         Command::Run(options) => Err(run::exec(&options)),
         Command::Cc(CompilerArguments { arguments }) => Language::C.compile(&arguments),
