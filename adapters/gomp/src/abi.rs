@@ -139,12 +139,15 @@ impl MapArrays {
 pub(crate) unsafe fn teams_and_thread_limit(mut list: *const i64) -> [u32; 2] {
     const DEVICE_TYPE: i64 = 0x7F;
     const VALUE_FOLLOWS: i64 = 0x80;
+    /// From GCC 13 on, a region without `teams` has this in place of one team.
+    const NO_TEAMS: i64 = -2;
     let mut values = [0; 2];
     // SAFETY: the list ends with a zero, and a word that announces a value is followed by one.
     let mut next = || (!list.is_null()).then(|| unsafe { (*list, list = list.add(1)).0 });
     while let Some(word) = next().filter(|&word| word != 0) {
         let value = if word & VALUE_FOLLOWS == 0 { Some(word >> 16) } else { next() };
         if let (0, id @ (1 | 2)) = (word & DEVICE_TYPE, word >> 8 & 0xFF) {
+            let value = value.map(|it| if it == NO_TEAMS { 1 } else { it });
             let value = value.and_then(|it| it.min(i32::MAX.into()).try_into().ok());
             values[usize::from(id == 2)] = value.unwrap_or(0);
         }
