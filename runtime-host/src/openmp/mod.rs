@@ -7,7 +7,7 @@
 //! - a [`Caller`] has the device routines, such as `omp_target_alloc`, for the host or a kernel.
 //!
 //! Threads and tasks on the host belong to the compiler's own library, libomp or libgomp. The front
-//! end presents that library as [`HostSettings`] and [`HostTasks`].
+//! end presents that library as [`HostSettings`].
 
 mod construct;
 mod copies;
