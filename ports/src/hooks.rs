@@ -3,11 +3,33 @@
 //! This module is internal to offsim, and any release may change it. The two are different shared
 //! libraries, of one build, and everything that is defined here has C's layout.
 
+use std::sync::atomic::AtomicU64;
+
 use offsim_domain::check::shadow::{AccessHook, Mode};
 use offsim_domain::order::Ranges;
 
 /// Hears of an access: its first address, its length, the return address of its hook, and its mode.
 pub type Watcher = extern "C" fn(u64, u64, u64, Mode);
+
+/// Hears of an access of one size and mode: its address, its instruction's own slot if that has one, and the
+/// return address of its hook.
+pub type SizedWatcher = extern "C" fn(u64, Option<&'static Slot>, u64);
+
+/// Where an instruction is in its walk along an array. Only the thread that has the turn uses it.
+///
+/// An access at `next` that lies below `end` cannot race, and needs no hook if it moves `next` past itself.
+#[derive(Debug)]
+#[repr(C, align(32))]
+pub struct Slot {
+    /// The address after the latest access.
+    pub next: AtomicU64,
+    /// The end of the elements that cannot race, or zero if there are none.
+    pub end: AtomicU64,
+    /// The return address of the hook that has those elements.
+    pub caller: AtomicU64,
+    /// How many bytes of the last such elements were used.
+    pub used: AtomicU64,
+}
 
 /// The runtime's side of the connection.
 #[derive(Debug)]
@@ -20,7 +42,7 @@ pub struct Listener {
     /// Hears of every access, while races are looked for.
     pub watched: Watcher,
     /// Do the same more quickly, for a read and for a write of 1, 2, 4, 8 and 16 bytes.
-    pub watched_by_size: [[Watcher; 2]; 5],
+    pub watched_by_size: [[SizedWatcher; 2]; 5],
     /// Hears of each buffer that MPI keeps after a call has returned.
     pub lent: extern "C" fn(&Loan<'_>),
     /// Hears of all else.

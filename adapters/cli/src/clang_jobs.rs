@@ -1,7 +1,8 @@
 //! Running clang's steps one by one, so that a device's code can be marked between two of them.
 //!
 //! clang's driver prints the commands that it would run. The one that compiles for the device is split in
-//! two: the first half stops at LLVM's assembly, and the second goes on from the marked text.
+//! three. The first part stops at LLVM's assembly, the second instruments the marked text, and the third inlines
+//! the hooks that the second has called.
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
@@ -69,18 +70,35 @@ impl Job {
         self.has_any(&FOR_DEVICE) && self.has_any(&ACTIONS) && is_from_source
     }
 
-    /// The halves of a job that compiles for a device, which meet at the file `assembly`.
-    pub(crate) fn split(&self, assembly: &Path) -> Option<[Self; 2]> {
+    /// The parts of a job that compiles for a device, which meet at the files `assembly` and `bitcode`.
+    pub(crate) fn split(&self, assembly: &Path, bitcode: &Path) -> Option<[Self; 3]> {
         // The marks are placed by the names of blocks, and findings name variables on the stack.
-        let named = self.0.iter().filter(|&word| word != "-discard-value-names").cloned();
-        let mut second = Self(named.collect());
-        let (output, language) = (second.value_of("-o")?, second.value_of("-x")?);
-        let mut first = second.clone();
-        first.0[output] = assembly.into();
-        first.0.retain(|word| ACTIONS.iter().all(|action| word != action));
-        first.0.extend(["-emit-llvm", "-disable-llvm-passes"].map(Into::into));
-        second.0[language] = "ir".into();
-        *second.0.get_mut(language + 1)? = assembly.into();
-        self.compiles_for_device().then_some([first, second])
+        let whole = self.clone().without(|word| word == "-discard-value-names");
+        let first = whole.clone().writing(assembly, &["-emit-llvm", "-disable-llvm-passes"])?;
+        let second = whole.clone().reading(assembly)?.writing(bitcode, &["-emit-llvm-bc"])?;
+        let third = whole.reading(bitcode)?.without(|word| word.starts_with("-fsanitize"));
+        self.compiles_for_device().then_some([first, second, third])
+    }
+
+    fn without(mut self, is_unwanted: impl Fn(&str) -> bool) -> Self {
+        self.0.retain(|word| !word.to_str().is_some_and(&is_unwanted));
+        self
+    }
+
+    /// The job with a file of LLVM's code in place of its source.
+    fn reading(mut self, file: &Path) -> Option<Self> {
+        let language = self.value_of("-x")?;
+        self.0[language] = "ir".into();
+        *self.0.get_mut(language + 1)? = file.into();
+        Some(self)
+    }
+
+    /// The job with another `action`, whose result goes to `file`.
+    fn writing(mut self, file: &Path, action: &[&str]) -> Option<Self> {
+        let output = self.value_of("-o")?;
+        self.0[output] = file.into();
+        let mut job = self.without(|word| ACTIONS.contains(&word));
+        job.0.extend(action.iter().map(Into::into));
+        Some(job)
     }
 }

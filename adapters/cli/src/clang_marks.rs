@@ -6,6 +6,8 @@
 use std::collections::{BTreeMap, HashMap};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use crate::clang_accesses;
+
 const DECLARATIONS: &str = "
 declare void @__offsim_iteration(i32, i32, i32, i32, i32, i32) nounwind
 declare void @__offsim_end_of_loop(i32) nounwind
@@ -54,16 +56,7 @@ pub(crate) fn mark(text: &str) -> String {
     let changed: Vec<_> = changed.collect();
     let functions = changed.split_inclusive(|&line| line == "}");
     let functions = functions.map(|function| module.with_source_names(function));
-    functions.chain([DECLARATIONS.into()]).chain(access_hooks()).collect()
-}
-
-/// Declares the hooks that the sanitizer will call, so that the optimiser leaves each call its own line.
-fn access_hooks() -> impl Iterator<Item = String> {
-    let of = |access| {
-        [1, 2, 4, 8, 16]
-            .map(|len| format!("declare void @__asan_{access}{len}_noabort(i64) nomerge\n"))
-    };
-    ["load", "store"].into_iter().flat_map(of)
+    functions.chain([DECLARATIONS.into()]).chain([clang_accesses::hooks()]).collect()
 }
 
 /// The name of the block that `line` starts, without the number that makes it unique.

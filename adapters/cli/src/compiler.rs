@@ -207,20 +207,28 @@ fn run_clang(driver: &mut Command, build: Build) -> Result<ExitStatus, Error> {
     for warning in warnings {
         eprintln!("{warning}");
     }
-    let assembly = folder.path().join("device.ll");
+    let [assembly, bitcode] = ["device.ll", "device.bc"].map(|name| folder.path().join(name));
     let run_job = |job: &Job| {
-        let Some([first, second]) = job.split(&assembly) else { return run(&mut job.command()) };
+        let Some([first, rest @ ..]) = job.split(&assembly, &bitcode) else {
+            return run(&mut job.command());
+        };
         let status = run(&mut first.command())?;
         if !status.success() {
             return Ok(status);
         }
         let text = std::fs::read_to_string(&assembly).map_err(failed)?;
         std::fs::write(&assembly, clang_marks::mark(&text)).map_err(failed)?;
-        run(&mut second.command())
+        until_failure(rest.iter().map(|job| run(&mut job.command())))
     };
-    let is_failure =
-        |outcome: &Result<ExitStatus, _>| !outcome.as_ref().is_ok_and(ExitStatus::success);
-    jobs.iter().map(run_job).find(is_failure).unwrap_or(Ok(ExitStatus::default()))
+    until_failure(jobs.iter().map(run_job))
+}
+
+/// Takes `outcomes` one by one as far as the first failure, and gives that if there is one.
+fn until_failure(
+    mut outcomes: impl Iterator<Item = Result<ExitStatus, Error>>,
+) -> Result<ExitStatus, Error> {
+    let failure = outcomes.find(|outcome| !outcome.as_ref().is_ok_and(ExitStatus::success));
+    failure.unwrap_or(Ok(ExitStatus::default()))
 }
 
 /// Runs `compiler`, and drops the lines that only our own flags make it print.

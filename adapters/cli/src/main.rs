@@ -6,6 +6,7 @@
 mod archives;
 mod bindir;
 mod check;
+mod clang_accesses;
 mod clang_jobs;
 mod clang_marks;
 mod compiler;

@@ -219,13 +219,14 @@ macro_rules! hooks {
 pub(crate) use hooks;
 
 /// Defines hooks for every aligned access of `$len` bytes, all of whose shadow bytes are one `$shadow`.
-/// If that is zero they return at once, unless races are looked for.
+/// If that is zero they return at once, unless races are looked for. `$slot` is the instruction that puts the
+/// access's own slot, or null, in the second argument.
 macro_rules! aligned {
-    ($load:ident, $store:ident; $($loading:ident $storing:ident $len:literal $shadow:literal;)*) => {$(
-        $crate::access::aligned!($loading $len $shadow => $load, Read);
-        $crate::access::aligned!($storing $len $shadow => $store, Write);
+    ($load:ident, $store:ident, $slot:expr; $($loading:ident $storing:ident $len:literal $shadow:literal;)*) => {$(
+        $crate::access::aligned!($loading $len $shadow => $load, Read, $slot);
+        $crate::access::aligned!($storing $len $shadow => $store, Write, $slot);
     )*};
-    ($name:ident $len:literal $shadow:literal => $body:ident, $mode:ident) => {
+    ($name:ident $len:literal $shadow:literal => $body:ident, $mode:ident, $slot:expr) => {
         #[unsafe(naked)]
         #[unsafe(no_mangle)]
         extern "C" fn $name() {
@@ -235,18 +236,20 @@ macro_rules! aligned {
                 "mov rax, rdi",
                 "shl rax, 17",
                 "shr rax, 20",
-                "mov esi, {len}",
                 "mov rdx, [rsp]",
                 concat!("cmp ", $shadow, " ptr [rax + {shadow}], 0"),
-                "jne {body}",
+                "jne 3f",
                 "mov eax, {watched}",
                 "cmp byte ptr [rax], 0",
                 "jne 2f",
                 "ret",
                 "2:",
-                "mov ecx, {mode}",
+                $slot,
                 "mov rax, [rip + {listener}]",
                 "jmp [rax + {watchers} + 8 * (2 * {shift} + {mode})]",
+                "3:",
+                "mov esi, {len}",
+                "jmp {body}",
                 shadow = const offsim_linux::asan::SHADOW.start,
                 watched = const Mailbox::ADDRESS + std::mem::offset_of!(Mailbox, watched) as u64,
                 mode = const offsim_domain::check::shadow::Mode::$mode as u8,
@@ -271,8 +274,16 @@ pub(crate) extern "C" fn store_exactly(start: u64, len: u64, caller: u64) {
     }
 }
 
-// In a build for races, clang's kernels call these for every access.
-aligned! { load, store_exactly;
+// In a build for races, clang's kernels call these for every access that is not in a run.
+aligned! { load, store_exactly, "";
+    __offsim_load1 __offsim_store1 1 "byte";
+    __offsim_load2 __offsim_store2 2 "byte";
+    __offsim_load4 __offsim_store4 4 "byte";
+    __offsim_load8 __offsim_store8 8 "byte";
+}
+
+// They call these for the largest accesses, and for all in code that was not compiled from source.
+aligned! { load, store_exactly, "xor esi, esi";
     __asan_load1_noabort __asan_store1_noabort 1 "byte";
     __asan_load2_noabort __asan_store2_noabort 2 "byte";
     __asan_load4_noabort __asan_store4_noabort 4 "byte";

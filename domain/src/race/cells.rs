@@ -1,26 +1,18 @@
 //! The accesses that are remembered for each byte.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 
 use arrayvec::ArrayVec;
+use rustc_hash::FxHashMap;
 
 use super::moment::Moment;
 use super::sites::{self, Precedence, SiteId, Sites};
+use super::table::{BLOCK, Cell, Table};
 use crate::check::shadow::Mode;
 
 const PAGE: u64 = 4096;
 /// No cell stands for more bytes than two to this power.
 const MAX_SHIFT: u32 = 3;
-
-/// The last write of some bytes, and one read since then. All zeros are no access.
-#[derive(Clone, Copy, Debug, Default)]
-struct Cell {
-    write: u32,
-    read: u32,
-    write_site: SiteId,
-    read_site: SiteId,
-}
 
 /// A page's cells are as large as its accesses allow, so that most accesses have exactly one.
 #[derive(Clone, Copy, Debug)]
@@ -70,8 +62,8 @@ pub struct Full;
 #[derive(Debug, Default)]
 pub struct Cells {
     sites: Sites,
-    pages: BTreeMap<u64, Page>,
-    all: Vec<Cell>,
+    pages: FxHashMap<u64, Page>,
+    all: Table,
 }
 
 /// A page and a size of cells, as [`Site::page`](sites::Site::page) has them. The low bits of an address
@@ -79,22 +71,6 @@ pub struct Cells {
 #[inline]
 fn page_key(start: u64, len: u64) -> u64 {
     (start & (!(PAGE - 1) | (len - 1))) | len << MAX_SHIFT
-}
-
-impl Cell {
-    /// A read takes the place of one that it follows. Whatever is not ordered after that one is then not
-    /// ordered after this one either.
-    #[inline]
-    fn note_read(&mut self, site: SiteId, stamp: u32, follows_reader: bool) {
-        if follows_reader {
-            (self.read, self.read_site) = (stamp, site);
-        }
-    }
-
-    #[inline]
-    fn written(site: SiteId, stamp: u32) -> Self {
-        Self { write: stamp, write_site: site, ..Self::default() }
-    }
 }
 
 impl Cells {
@@ -107,12 +83,12 @@ impl Cells {
     #[expect(clippy::inline_always, reason = "each size and mode of access gets code of its own")]
     pub fn touch_quickly(&mut self, touch: Touch, now: &Moment) -> bool {
         let Some((id, position)) = self.find_quickly(touch) else { return false };
-        let (Some(cell), mode) = (self.all.get_mut(position), touch.mode) else { return false };
-        match (now.follows_at_a_glance(cell.write), now.follows_at_a_glance(cell.read), mode) {
-            (Some(true), Some(follows_reader), Mode::Read) => {
-                cell.note_read(id, now.stamp, follows_reader);
-            }
-            (Some(true), Some(true), Mode::Write) => *cell = Cell::written(id, now.stamp),
+        let Some((block, at)) = self.all.find(position) else { return false };
+        let Cell { write, read, .. } = block.get(at);
+        match (now.follows_at_a_glance(write), now.follows_at_a_glance(read), touch.mode) {
+            (Some(true), Some(true), Mode::Read) => block.note_read(at, id, now.stamp),
+            (Some(true), Some(false), Mode::Read) => {}
+            (Some(true), Some(true), Mode::Write) => block.set(at, Cell::written(id, now.stamp)),
             _ => return false,
         }
         true
@@ -133,19 +109,16 @@ impl Cells {
         })
     }
 
-    /// For how many of the next elements in its page, up to `most`, an access like `touch` could not clash.
+    /// For how many of the next elements, up to `most`, an access like `touch` could not clash.
     /// That holds for as long as `now` does.
     pub fn clear_after(&self, touch: Touch, most: u64, now: &Moment) -> u64 {
         let Some((_, position)) = self.find_quickly(touch) else { return 0 };
-        let count = most.min((PAGE - 1 - touch.start % PAGE) / touch.len) as usize;
-        let cells = &self.all[position + 1..][..count];
-        let is_over = |stamp| now.follows_at_a_glance(stamp) == Some(true);
-        let clash = match touch.mode {
-            Mode::Read if !self.pages[&(touch.start / PAGE)].has_writes => None,
-            Mode::Read => cells.iter().position(|it| !is_over(it.write)),
-            _ => cells.iter().position(|it| !(is_over(it.write) && is_over(it.read))),
-        };
-        clash.unwrap_or(count) as u64
+        let first = position % BLOCK + 1;
+        let run = first..BLOCK.min(first.saturating_add(most as usize));
+        if touch.mode == Mode::Read && !self.pages[&(touch.start / PAGE)].has_writes {
+            return run.len() as u64;
+        }
+        self.all.block(position).count_over(run, touch.mode != Mode::Read, now) as u64
     }
 
     /// Remembers accesses that [`clear_after`](Self::clear_after) has allowed, given as one.
@@ -153,15 +126,13 @@ impl Cells {
         let site = self.sites.find(sites::key(caller, mode));
         let Some((site, page)) = site.zip(self.pages.get(&(start / PAGE))) else { return };
         let first = page.plain + ((start % PAGE) >> page.shift) as usize;
-        let cells = &mut self.all[first..][..(len >> page.shift) as usize];
+        let positions = first..first + (len >> page.shift) as usize;
         if mode == Mode::Write {
-            return cells.fill(Cell::written(site, now.stamp));
+            return self.all.fill(positions, Cell::written(site, now.stamp));
         }
-        // The read may have come before a write of this moment, which stands for both.
-        for cell in cells {
-            if now.follows_earlier(cell.read) && cell.write != now.stamp {
-                (cell.read, cell.read_site) = (now.stamp, site);
-            }
+        // The page's cells may have been split since the run opened.
+        for (block, run) in self.all.runs(positions) {
+            block.note_reads(run, site, now);
         }
     }
 
@@ -210,7 +181,7 @@ impl Cells {
         offset: usize,
     ) -> impl Iterator<Item = (u32, SiteId, Mode)> + use<> {
         let (plain, atomic) =
-            (self.all[page.plain + offset], page.atomic.map(|it| self.all[it + offset]));
+            (self.all.get(page.plain + offset), page.atomic.map(|it| self.all.get(it + offset)));
         let of = |cell: Cell, [write, read]: [Mode; 2]| {
             [(cell.write, cell.write_site, write), (cell.read, cell.read_site, read)]
         };
@@ -220,21 +191,22 @@ impl Cells {
 
     fn remember(&mut self, page: Page, offset: usize, (site, mode): (SiteId, Mode), now: &Moment) {
         let first = page.atomic.filter(|_| mode.is_atomic()).unwrap_or(page.plain);
-        let cell = &mut self.all[first + offset];
-        match mode {
-            Mode::Read | Mode::AtomicRead => {
-                cell.note_read(site, now.stamp, now.follows(cell.read));
+        let old = self.all.get(first + offset);
+        let new = match mode {
+            Mode::Read | Mode::AtomicRead if now.follows(old.read) => {
+                Cell { read: now.stamp, read_site: site, ..old }
             }
             // Atomic writes need no order among themselves, so they are kept as reads are.
-            Mode::AtomicWrite if now.follows(cell.write) => {
-                (cell.write, cell.write_site) = (now.stamp, site);
+            Mode::AtomicWrite if now.follows(old.write) => {
+                Cell { write: now.stamp, write_site: site, ..old }
             }
-            Mode::AtomicWrite => {}
+            Mode::Read | Mode::AtomicRead | Mode::AtomicWrite => return,
             Mode::Write => {
-                *cell = Cell::written(site, now.stamp);
-                page.atomic.inspect(|first| self.all[first + offset] = Cell::default());
+                page.atomic.inspect(|first| self.all.set(first + offset, Cell::default()));
+                Cell::written(site, now.stamp)
             }
-        }
+        };
+        self.all.set(first + offset, new);
     }
 
     /// The page of `part`, with cells that are small enough for it.
@@ -272,31 +244,34 @@ impl Cells {
     /// Makes the cells of one page, and gives the first one's position. They start as the `coarser` ones
     /// with this first position and this shift, if there are any.
     fn add_cells(&mut self, shift: u32, coarser: Option<(usize, u32)>) -> Result<usize, Full> {
-        let (first, count) = (self.all.len(), PAGE as usize >> shift);
-        if (first + count) * size_of::<Cell>() > Self::MAX_BYTES
-            || self.all.try_reserve(count).is_err()
-        {
-            return Err(Full);
-        }
-        self.all.resize(first + count, Cell::default());
+        let count = PAGE as usize >> shift;
+        let first = self.all.grow(count, Self::MAX_BYTES).ok_or(Full)?;
         if let Some((old, coarse)) = coarser {
-            (0..count)
-                .for_each(|at| self.all[first + at] = self.all[old + (at >> (coarse - shift))]);
+            for at in 0..count {
+                self.all.set(first + at, self.all.get(old + (at >> (coarse - shift))));
+            }
         }
         Ok(first)
     }
 
     /// Forgets all accesses to `bytes`, which are about to be another object's.
     pub fn forget(&mut self, bytes: &Range<u64>) {
-        let pages = self.pages.range(bytes.start / PAGE..bytes.end.max(bytes.start).div_ceil(PAGE));
-        for (number, page) in pages.filter(|_| !bytes.is_empty()) {
+        let numbers = bytes.start / PAGE..bytes.end.div_ceil(PAGE);
+        let forget = |(number, page): (&u64, &Page)| {
             let within =
                 |address: u64| address.clamp(number * PAGE, (number + 1) * PAGE) - number * PAGE;
             let (start, end) =
                 (within(bytes.start) >> page.shift, within(bytes.end).div_ceil(1 << page.shift));
             for first in [Some(page.plain), page.atomic].into_iter().flatten() {
-                self.all[first + start as usize..first + end as usize].fill(Cell::default());
+                self.all.fill(first + start as usize..first + end as usize, Cell::default());
             }
+        };
+        match numbers.end.saturating_sub(numbers.start) as usize {
+            _ if bytes.is_empty() => {}
+            count if count < self.pages.len() => {
+                numbers.filter_map(|it| self.pages.get_key_value(&it)).for_each(forget);
+            }
+            _ => self.pages.iter().filter(|(it, _)| numbers.contains(it)).for_each(forget),
         }
     }
 

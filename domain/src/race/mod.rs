@@ -7,6 +7,7 @@
 mod cells;
 mod moment;
 mod sites;
+mod table;
 
 pub use self::cells::{Cells, Clash, Full, Touch};
 pub use self::moment::Moment;

@@ -29,10 +29,21 @@ impl Moment {
         self.follows_at_a_glance(stamp).unwrap_or_else(|| self.clock.contains(stamp.into()))
     }
 
-    /// Whether an access of another stretch, with this `stamp`, comes before the present ones.
+    /// Whether a present read takes the place of a cell's `read`. It may have come before a present `write`,
+    /// which then stands for both.
     #[inline]
-    pub(super) fn follows_earlier(&self, stamp: u32) -> bool {
-        stamp < self.unknown_from && (stamp < self.known_below || self.clock.contains(stamp.into()))
+    pub(super) fn replaces_read(&self, write: u32, read: u32) -> bool {
+        write != self.stamp && read != self.stamp && self.follows(read)
+    }
+
+    /// How many of the first `stamps` come before the present accesses, as far as a glance tells.
+    pub(super) fn count_clearly_over(&self, stamps: &[u32]) -> usize {
+        let is_over = |&stamp: &u32| (stamp < self.known_below) | (stamp == self.stamp);
+        // A loop that cannot end early is vectorised.
+        if stamps.iter().fold(true, |all, stamp| all & is_over(stamp)) {
+            return stamps.len();
+        }
+        stamps.iter().take_while(|stamp| is_over(stamp)).count()
     }
 
     /// Does as [`follows`](Self::follows), unless it takes a search of the clock.

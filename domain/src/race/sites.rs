@@ -10,6 +10,11 @@ const MAX_SITES: usize = CAPACITY / 2;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct SiteId(u16);
 
+impl SiteId {
+    /// What a cell with no access has.
+    pub(super) const NONE: Self = Self(0);
+}
+
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Site {
     /// The return address of its hook, and its mode. It is zero if the entry is free.

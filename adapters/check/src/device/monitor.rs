@@ -10,10 +10,10 @@ use offsim_domain::race::{Cells, Touch};
 use offsim_linux::asan::ShadowMemory;
 use offsim_linux::stack::stack_pointer;
 use offsim_linux::sync::Mutex;
-use offsim_ports::hooks::{Event, Mark, Watcher};
+use offsim_ports::hooks::{Event, Mark, SizedWatcher, Slot};
 use offsim_ports::tasking::{Child, LockStep, Member, Monitor, Note, Sort};
 
-use super::runs::Slot;
+use super::runs::Cursor;
 use super::schedule::Successor;
 use super::search::{Next, Search};
 use super::turns::{Seat, Turns};
@@ -66,10 +66,10 @@ pub extern "C" fn watched(start: u64, len: u64, caller: u64, mode: Mode) {
 }
 
 /// Does as [`watched`], for a read and for a write of 1, 2, 4, 8 and 16 bytes.
-pub const WATCHED_BY_SIZE: [[Watcher; 2]; 5] =
-    [of_size::<1>(), of_size::<2>(), of_size::<4>(), of_size::<8>(), [watched; 2]];
+pub const WATCHED_BY_SIZE: [[SizedWatcher; 2]; 5] =
+    [of_size::<1>(), of_size::<2>(), of_size::<4>(), of_size::<8>(), of_size::<16>()];
 
-const fn of_size<const LEN: u64>() -> [Watcher; 2] {
+const fn of_size<const LEN: u64>() -> [SizedWatcher; 2] {
     [in_run::<LEN, false>, in_run::<LEN, true>]
 }
 
@@ -80,32 +80,31 @@ const fn touch_of<const LEN: u64, const WRITES: bool>(start: u64, caller: u64) -
 // Each of the next three is a tail call of the one before, which therefore needs no frame.
 extern "C" fn in_run<const LEN: u64, const WRITES: bool>(
     start: u64,
-    len: u64,
+    own: Option<&'static Slot>,
     caller: u64,
-    mode: Mode,
 ) {
-    if !Slot::of(caller).advance(touch_of::<LEN, WRITES>(start, caller)) {
-        outside_run::<LEN, WRITES>(start, len, caller, mode);
+    let cursor = Cursor::of(own, caller);
+    if !cursor.advance(touch_of::<LEN, WRITES>(start, caller)) {
+        outside_run::<LEN, WRITES>(start, cursor.0, caller);
     }
 }
 
 #[inline(never)]
 extern "C" fn outside_run<const LEN: u64, const WRITES: bool>(
     start: u64,
-    _: u64,
+    slot: &'static Slot,
     caller: u64,
-    _: Mode,
 ) {
-    let (slot, touch) = (Slot::of(caller), touch_of::<LEN, WRITES>(start, caller));
-    let is_done = |search: &mut Search| search.touch_without_run(slot, touch);
-    if SEARCH.with(is_done) == Some(false) {
-        between_runs(start, LEN, caller, touch.mode);
+    let touch = touch_of::<LEN, WRITES>(start, caller);
+    if SEARCH.with(|search| search.touch_without_run(Cursor(slot), touch)) == Some(false) {
+        between_runs(start, slot, caller, LEN, touch.mode);
     }
 }
 
 #[inline(never)]
-extern "C" fn between_runs(start: u64, len: u64, caller: u64, mode: Mode) {
-    obey(SEARCH.with(|search| search.touch_between_runs(Touch { start, len, caller, mode })));
+extern "C" fn between_runs(start: u64, slot: &'static Slot, caller: u64, len: u64, mode: Mode) {
+    let touch = Touch { start, len, caller, mode };
+    obey(SEARCH.with(|search| search.touch_between_runs(Cursor(slot), touch)));
 }
 
 /// Takes in an event in a kernel's code.

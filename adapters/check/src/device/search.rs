@@ -15,7 +15,7 @@ use rustc_hash::FxHashMap;
 
 use super::places::Level;
 use super::races::{Races, Scene};
-use super::runs::{Runs, Slot};
+use super::runs::{Cursor, Runs};
 use super::schedule::{Schedule, Successor};
 use super::strands::{Strand, Strands};
 use super::turns::Seat;
@@ -107,33 +107,33 @@ impl Search {
     /// Does the same for an access that is not in a run, unless one must close or should open.
     #[inline(always)]
     #[expect(clippy::inline_always, reason = "each size and mode of access gets code of its own")]
-    pub(super) fn touch_without_run(&mut self, slot: &Slot, touch: Touch) -> bool {
-        let is_done = !slot.is_open() && !self.wants_run(slot, touch) && self.touch_quickly(touch);
+    pub(super) fn touch_without_run(&mut self, cursor: Cursor, touch: Touch) -> bool {
+        let is_done =
+            !cursor.is_open() && !self.wants_run(cursor, touch) && self.touch_quickly(touch);
         if is_done {
-            slot.pass(touch);
+            cursor.pass(touch);
         }
         is_done
     }
 
     /// Takes in any access that is not in a run, but may have others in one.
-    pub(super) fn touch_between_runs(&mut self, touch: Touch) -> Next {
-        let slot = Slot::of(touch.caller);
-        if slot.is_open() {
-            self.runs.close(slot, &mut self.cells, &self.strands.now);
+    pub(super) fn touch_between_runs(&mut self, cursor: Cursor, touch: Touch) -> Next {
+        if cursor.is_open() {
+            self.runs.close(cursor, &mut self.cells, &self.strands.now);
         }
         let next = if self.touch_quickly(touch) { Next::GoOn } else { self.touch(touch) };
-        let wants_run = self.wants_run(slot, touch) && self.fuel != 0;
-        slot.pass(touch);
+        let wants_run = self.wants_run(cursor, touch) && self.fuel != 0;
+        cursor.pass(touch);
         if wants_run {
-            self.runs.open(touch, &self.cells, &self.strands.now);
+            self.runs.open(cursor, touch, &self.cells, &self.strands.now);
         }
         next
     }
 
     #[inline]
-    fn wants_run(&self, slot: &Slot, touch: Touch) -> bool {
+    fn wants_run(&self, cursor: Cursor, touch: Touch) -> bool {
         self.fuel < self.fuel_for_runs
-            && slot.expects(touch)
+            && cursor.expects(touch)
             && !self.strands.current.stack.contains(&touch.start)
     }
 

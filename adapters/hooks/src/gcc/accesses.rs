@@ -62,7 +62,7 @@ extern "C" fn load_struct(start: u64, len: u64, caller: u64) {
     }
 }
 
-aligned! { load, store;
+aligned! { load, store, "xor esi, esi";
     __tsan_read1 __tsan_write1 1 "byte";
     __tsan_read2 __tsan_write2 2 "byte";
     __tsan_read4 __tsan_write4 4 "byte";
@@ -71,7 +71,7 @@ aligned! { load, store;
 }
 
 // A constructor stores the address of its class's table of virtual functions.
-aligned!(__tsan_vptr_update 8 "byte" => store, Write);
+aligned!(__tsan_vptr_update 8 "byte" => store, Write, "xor esi, esi");
 
 hooks! {
     __tsan_read_range: "mov rdx, [rsp]" => load_struct;

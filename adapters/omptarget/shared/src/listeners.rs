@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use offsim_check::{Checker, device};
 use offsim_domain::check::shadow::{Mode, Usage};
 use offsim_linux::asan::ShadowMemory;
-use offsim_ports::hooks::{Event, Listener, Loan};
+use offsim_ports::hooks::{Event, Listener, Loan, Slot};
 
 use crate::{kernel_accesses, tasking};
 
@@ -28,6 +28,7 @@ pub fn connect_host(checker: &'static Checker, sees_free: bool) -> &'static List
         CHECKER.get().inspect(|checker| checker.lend(loan));
     }
     extern "C" fn never_wanted(_: u64, _: u64, _: u64, _: Mode) {}
+    extern "C" fn never_watched(_: u64, _: Option<&Slot>, _: u64) {}
 
     checker.connect_hooks(sees_free);
     if CHECKER.set(checker).is_ok() {
@@ -39,7 +40,7 @@ pub fn connect_host(checker: &'static Checker, sees_free: bool) -> &'static List
         poisoned,
         traced: never_wanted,
         watched: never_wanted,
-        watched_by_size: [[never_wanted; 2]; 5],
+        watched_by_size: [[never_watched; 2]; 5],
         lent,
         event,
     }
