@@ -27,6 +27,21 @@ impl Location {
         Self { file: file.into(), line, column: None, function: None }
     }
 
+    /// The place in one of LLVM's strings of the form `;file;function;line;column;;`. Without `-g` it has none.
+    pub fn of_ident(text: &str) -> Option<Self> {
+        // From the right, since a file's name may have a semicolon in it.
+        let mut fields = text.strip_prefix(';')?.strip_suffix(";;")?.rsplitn(4, ';');
+        let (column, line, function, file) =
+            (fields.next()?, fields.next()?, fields.next()?, fields.next()?);
+        let line = line.parse().ok().filter(|&line| line != 0)?;
+        Some(Self {
+            file: file.into(),
+            line,
+            column: column.parse().ok(),
+            function: Some(function.into()),
+        })
+    }
+
     /// Words for a place that may be unknown, which can follow "at".
     pub fn or_unknown(place: Option<&Self>) -> String {
         place.map_or_else(|| "an unknown place (build with -g)".into(), Self::to_string)

@@ -8,6 +8,8 @@ pub const DEVICES: &str = "OFFSIM_DEVICES";
 pub const MEMORY: &str = "OFFSIM_MEMORY";
 /// Asks for unified devices, which run in the host's process and can use its memory.
 pub const UNIFIED: &str = "OFFSIM_UNIFIED";
+/// Say that MPI takes devices' addresses. The first that is set counts, and the second is Cray's.
+pub const GPU_AWARE_MPI: [&str; 2] = ["OFFSIM_GPU_AWARE_MPI", "MPICH_GPU_SUPPORT_ENABLED"];
 
 /// A failure that a user can ask for on purpose, with a variable or in the program.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

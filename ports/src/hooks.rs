@@ -45,6 +45,10 @@ pub struct Listener {
     pub watched_by_size: [[SizedWatcher; 2]; 5],
     /// Hears of each buffer that MPI keeps after a call has returned.
     pub lent: extern "C" fn(&Loan<'_>),
+    /// Hears of each use by MPI of memory that may be a device's.
+    pub used_by_mpi: Watcher,
+    /// Gives the address that MPI gets in place of one that may be a device's.
+    pub reach: extern "C" fn(u64) -> u64,
     /// Hears of all else.
     pub event: extern "C" fn(&Event),
 }
@@ -66,6 +70,13 @@ pub enum Event {
     Returned(u64),
     /// MPI may use a buffer in a way that the hooks do not see.
     UnseenMpi,
+    /// A system call may be about to use some bytes, and would fail if their pages were protected.
+    Exposed {
+        /// The first byte.
+        start: u64,
+        /// The number of bytes.
+        len: u64,
+    },
     /// `malloc` has made a block. This and the rest are told only while races are looked for.
     Allocated {
         /// The block's address.

@@ -35,8 +35,8 @@ pub use config::Config;
 pub use device::{SimSink, report_poisoned_access};
 pub use faults::Faults;
 pub use host::{
-    Buffer, Event, HostFault, Pipeline, Placement, Process, Simulator, UnifiedSink,
-    handle_host_faults,
+    Buffer, Event, HostFault, HostView, Pipeline, Placement, Process, Simulator, UnifiedSink,
+    handle_host_faults, host_view, recover_from_host_faults,
 };
 pub use offsim_domain::variables::Fault;
 #[doc(hidden)]

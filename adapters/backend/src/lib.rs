@@ -52,8 +52,8 @@ pub use sink::Sink;
 #[cfg(feature = "sim")]
 pub mod simulator {
     pub use offsim_sim_device::{
-        Config, ConfigError, HostFault, Placement, UnifiedSink, handle_host_faults,
-        report_poisoned_access,
+        Config, ConfigError, HostFault, HostView, Placement, UnifiedSink, handle_host_faults,
+        host_view, recover_from_host_faults, report_poisoned_access,
     };
 }
 

@@ -15,8 +15,8 @@ use crate::detectors::coherence::StaleRead;
 use crate::detectors::pointers::{self, Target};
 use crate::detectors::{coherence, crashes, lifetimes, unwritten, waits};
 use crate::draft::{Draft, frame_at};
-use crate::memory::addresses;
 use crate::memory::shadow::Shadow;
+use crate::memory::{addresses, protection};
 use crate::model::Buffer;
 use crate::state::State;
 
@@ -97,6 +97,7 @@ impl Checker {
     /// Takes in a use of poisoned `bytes`, or a `free`, by the host's code that returns to `caller`.
     /// The result says whether that is a finding.
     pub fn host_access(&self, bytes: Range<u64>, usage: Usage, caller: u64) -> bool {
+        let stack = || Stack::of_call(caller);
         match usage {
             Usage::Free => self.host_free(&bytes, caller),
             Usage::Move => {
@@ -105,18 +106,25 @@ impl Checker {
             Usage::Store => {
                 // The store takes place all the same, and the other detectors must know.
                 self.order_host_use(&bytes, Act::HostWrite, caller);
-                return self.host_use(bytes, usage, caller);
+                return self.host_use(bytes, usage, caller, stack);
             }
             Usage::Load | Usage::Copy => {
                 return self.order_host_use(&bytes, Act::HostRead, caller)
-                    || self.host_use(bytes, usage, caller);
+                    || self.host_use(bytes, usage, caller, stack);
             }
         }
         false
     }
 
-    fn host_use(&self, bytes: Range<u64>, usage: Usage, caller: u64) -> bool {
-        let store = (usage == Usage::Store && caller != 0).then(|| Stack::of_call(caller));
+    /// Hands a use of `bytes` by the code at `caller` to the detector of stale data. `stack` gives its stack.
+    pub(crate) fn host_use(
+        &self,
+        bytes: Range<u64>,
+        usage: Usage,
+        caller: u64,
+        stack: impl Fn() -> Stack,
+    ) -> bool {
+        let store = (usage == Usage::Store && caller != 0).then(&stack);
         if let Some(finding) = store.and_then(|_| self.take_pending_load(None, &bytes))
             && let Some(store) = frame_at(caller - 1)
         {
@@ -129,7 +137,7 @@ impl Checker {
         let Some((buffer, draft)) = draft.flatten() else { return false };
         let is_stale = draft.finding.kind == Kind::StaleHost;
         let kernel = draft.finding.kernels.first().cloned();
-        let finding = self.report(Draft { frames: Some(Stack::of_call(caller)), ..draft });
+        let finding = self.report(Draft { frames: Some(stack()), ..draft });
         match finding.zip(self.hooks()) {
             Some((finding, _)) if is_stale => {
                 self.watch_stale_read(StaleRead { finding, buffer, reader: Side::Host, kernel });
@@ -153,6 +161,7 @@ impl Checker {
     }
 
     fn host_free(&self, bytes: &Range<u64>, caller: u64) {
+        protection::lift(bytes);
         if waits::has_history() {
             self.order_host_use(bytes, Act::Free, caller);
             self.with_state(|state| state.forget_uses(bytes));

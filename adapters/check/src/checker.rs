@@ -4,7 +4,9 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock, OnceLock, Weak};
 
-use offsim_domain::check::{CHECK_VARIABLE, Finding, Kind, Remark, STRICT_VARIABLE};
+use offsim_domain::check::{
+    CHECK_VARIABLE, Finding, Kind, PROTECT_VARIABLE, Remark, STRICT_VARIABLE,
+};
 use offsim_domain::{BadSwitch, read_switch};
 use offsim_linux::asan::ShadowMemory;
 use offsim_linux::stack::Stack;
@@ -27,6 +29,8 @@ pub struct Checker {
     pub(crate) this: Weak<Self>,
     /// Whether a copy counts as a read of its source.
     pub(crate) is_strict: bool,
+    /// Whether the host's stale pages are protected, in an instrumented program.
+    protects_pages: bool,
     pub(crate) objects: Objects,
     hooks: OnceLock<Hooks>,
     state: Lock<State>,
@@ -56,10 +60,11 @@ impl Checker {
             return Ok(None);
         }
         Stack::prepare();
-        let is_strict = switch(STRICT_VARIABLE)?;
+        let (is_strict, protects_pages) = (switch(STRICT_VARIABLE)?, switch(PROTECT_VARIABLE)?);
         let checker = Arc::new_cyclic(|this| Self {
             this: this.clone(),
             is_strict,
+            protects_pages,
             objects: Objects::default(),
             hooks: OnceLock::new(),
             state: Lock::default(),
@@ -85,6 +90,7 @@ impl Checker {
     pub fn connect_hooks(&self, sees_free: bool) {
         if let Some(memory) = ShadowMemory::find() {
             self.hooks.get_or_init(|| Hooks { memory, sees_free });
+            memory.mailbox().protects.store((self.protects_pages && sees_free).into(), Relaxed);
         }
     }
 

@@ -19,6 +19,8 @@ pub(crate) struct Draft {
     pub(crate) host_write: Option<Stack>,
     /// This one is the field of the finding's conflict.
     pub(crate) earlier_frames: Option<Stack>,
+    /// The instruction of each event in the finding's history, if it has one.
+    pub(crate) history: Vec<Option<u64>>,
 }
 
 impl Draft {
@@ -31,6 +33,7 @@ impl Draft {
             routine_write: None,
             host_write: None,
             earlier_frames: None,
+            history: Vec::new(),
         }
     }
 
@@ -54,6 +57,9 @@ impl Draft {
         ];
         for (stack, frames) in stacks.into_iter().chain(earlier) {
             frames.extend(stack.iter().flat_map(frames_of));
+        }
+        for (event, code) in finding.history.iter_mut().zip(self.history) {
+            event.frame = code.and_then(frame_at);
         }
         if let Some(variable) = &mut finding.variable {
             variable.module = self.module.and_then(|it| frame_at(it.get())).map(|it| it.module);

@@ -8,7 +8,7 @@ use offsim_ports::Access;
 
 use crate::checker::Checker;
 use crate::detectors::pointers;
-use crate::draft::Draft;
+use crate::draft::{Draft, frames_of};
 
 /// Reports that the host's `instruction` has faulted on a device's `address`. The finding goes to the
 /// checker that has a buffer there, or else to the newest.
@@ -24,7 +24,9 @@ pub fn host_faulted(device: u32, address: DeviceAddr, access: Access, instructio
         checker.with_state(|it| Some(it.operations.get(&thread_id())?.directive.clone()));
     draft.finding.during = directive.flatten();
     draft.finding.touch = Some(Touch { is_write: access == Access::Write, is_on_host: true });
-    draft.frames = Some(Stack::of_fault(instruction.get()));
+    let stack = Stack::of_fault(instruction.get());
+    draft.finding.is_by_mpi = frames_of(&stack).any(|frame| frame.module.contains("/libmpi"));
+    draft.frames = Some(stack);
     checker.report(draft);
 }
 

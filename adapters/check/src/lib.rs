@@ -29,15 +29,18 @@
 
 mod accesses;
 mod checker;
+mod coverage;
 mod detectors;
 pub mod device;
 mod draft;
 mod host_faults;
 mod inquiries;
+mod libraries;
 mod lock;
 mod log;
 mod memory;
 mod model;
+mod mpi;
 mod order;
 mod pending;
 mod state;
@@ -47,3 +50,4 @@ mod tasking;
 pub use self::checker::Checker;
 pub use self::detectors::undeclared::Undeclared;
 pub use self::host_faults::{host_crashed, host_faulted};
+pub use self::libraries::recover_from_fault;

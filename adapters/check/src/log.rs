@@ -13,7 +13,7 @@ use std::time::SystemTime;
 use offsim_domain::check::{
     Entry, Finding, Frame, Gap, Kind, LOG_VARIABLE, Names, Remark, Severity,
 };
-use offsim_domain::source::Directive;
+use offsim_domain::source::{Directive, Location};
 use offsim_linux::job::own_rank;
 use offsim_linux::log_channel::Writer;
 use offsim_linux::process::Owner;
@@ -44,6 +44,10 @@ pub(crate) struct Log {
     remarks: BTreeSet<Remark>,
     gaps: HashSet<(Directive, Gap)>,
     has_launched: bool,
+    /// The directives that have run.
+    run: HashSet<Location>,
+    /// The loader's generation whose modules are logged.
+    generation: Option<u64>,
     /// For each module's path, a name that the command can use after this process has gone.
     modules: HashMap<String, String>,
 }
@@ -73,6 +77,8 @@ impl Log {
             remarks: BTreeSet::new(),
             gaps: HashSet::new(),
             has_launched: false,
+            run: HashSet::new(),
+            generation: None,
             modules: HashMap::new(),
         }
     }
@@ -136,10 +142,38 @@ impl Log {
         }
     }
 
+    /// Notes that the directive at `location` runs, and says whether the command hears of that for the first time.
+    pub(crate) fn note_run(&mut self, location: &Location) -> bool {
+        let is_new = self.is_kept() && !self.run.contains(location);
+        if is_new {
+            self.open();
+            self.run.insert(location.clone());
+            self.write(&Entry::Ran(location.clone()), &[]);
+        }
+        is_new
+    }
+
+    /// Whether the modules of the loader's `generation` are logged.
+    pub(crate) fn knows_modules(&self, generation: u64) -> bool {
+        self.generation == Some(generation)
+    }
+
+    /// Notes the `paths` of those modules of the loader's `generation` that have directives.
+    pub(crate) fn add_modules(&mut self, generation: u64, paths: Vec<String>) {
+        self.generation = Some(generation);
+        for path in paths {
+            let name = self.lasting_name(&path);
+            self.write(&Entry::Module(name), &[]);
+        }
+    }
+
     /// Adds a finding, or counts it with an equal one. Returns its number, unless there are too many.
     pub(crate) fn add(&mut self, finding: Finding) -> Option<usize> {
         self.open();
-        let places = finding.frames.iter().take(KEY_FRAMES).map(|frame| frame.address).collect();
+        // Buffers from one allocator differ only in its callers.
+        let stacks = [&finding.frames, &finding.mapping_stack];
+        let frames = stacks.into_iter().flat_map(|stack| stack.iter().take(KEY_FRAMES));
+        let places = frames.map(|frame| frame.address).collect();
         let directives = [finding.during.clone(), finding.mapped.clone()];
         let variable = finding.variable.as_ref().map(|it| (it.label().to_owned(), it.line));
         let is_error = finding.severity() == Severity::Error;

@@ -3,10 +3,12 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use offsim_domain::check::shadow::Mode;
 use offsim_domain::check::{Act, Remark};
 use offsim_domain::operation::Operation;
 use offsim_domain::order::Clock;
 use offsim_domain::source::{Directive, Verb};
+use offsim_domain::{Address, DeviceAddr};
 use offsim_linux::process::thread_id;
 use offsim_linux::stack::Stack;
 use offsim_ports::hooks::Loan;
@@ -15,6 +17,7 @@ use offsim_ports::observer::Origin;
 use crate::checker::Checker;
 use crate::detectors::waits::{self, Author, Copy, Running, Use};
 use crate::draft::Draft;
+use crate::model::Buffer;
 use crate::order::strands::{self, Asynchrony, Issue, Presence};
 use crate::state::{Queued, State};
 
@@ -133,18 +136,39 @@ impl Checker {
         });
     }
 
-    /// Takes in that MPI may use some of the host's memory from now on.
+    /// Takes in that MPI may use some memory from now on.
     pub fn lend(&self, loan: &Loan<'_>) {
         let Some((issue, clock)) = issue() else { return };
         let stack = Stack::of_call(loan.caller);
-        let act = if loan.mode.is_write() { Act::MpiWrite } else { Act::MpiRead };
         self.detect_wait(|state| {
             let stamp = *state.loans.entry(loan.key).or_insert(issue.stamp);
             let issue = Issue { stamp, asynchrony: Some(Asynchrony::Request), ..issue };
             let author = Author::new(issue, None, Some(stack));
-            state.history.add(Use::by_host(&author, act, loan.bytes.clone()), &clock);
+            let start = DeviceAddr::new(loan.bytes.runs().first()?.start);
+            let buffer = state.devices.values().find_map(|device| device.buffers.holding(start));
+            state.history.add(Use::by_mpi(&author, loan.mode, loan.bytes.clone(), buffer), &clock);
             None
         });
+    }
+
+    /// Takes in that MPI is about to use the device's `bytes` of `buffer`, and says whether that is a finding.
+    pub(crate) fn order_mpi_use(
+        &self,
+        buffer: &Arc<Buffer>,
+        bytes: &Range<u64>,
+        mode: Mode,
+        stack: Stack,
+    ) -> bool {
+        let Some((issue, clock)) = waits::has_history().then(issue).flatten() else { return false };
+        conclude(issue.stamp);
+        let new = Use::by_mpi(
+            &Author::new(issue, None, Some(stack)),
+            mode,
+            bytes.clone().into(),
+            Some(buffer),
+        );
+        let draft = self.with_state(|state| state.history.check(&[new], &clock)).flatten();
+        draft.map(|draft| self.report(draft)).is_some()
     }
 
     /// Takes in that the calling task knows MPI to be done with the loans that have `key`.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use offsim_domain::check::Remark;
+use offsim_domain::check::{Deed, Remark};
 use offsim_domain::operation::{Item, Operation, Purpose};
 use offsim_domain::order::Clock;
 use offsim_domain::plan::Way;
@@ -22,8 +22,8 @@ use crate::detectors::waits::Copy;
 use crate::detectors::{lifetimes, sections, unwritten, waits};
 use crate::log::Log;
 use crate::memory::shadow::Shadow;
-use crate::memory::{addresses, host};
-use crate::model::{Buffer, Creation, View};
+use crate::memory::{addresses, host, protection};
+use crate::model::{Buffer, Creation, Place, View};
 use crate::order::strands;
 
 impl Observer for Checker {
@@ -33,11 +33,18 @@ impl Observer for Checker {
 
     fn operation(&self, _: u32, edge: Edge, operation: &Arc<Operation>) {
         self.with_state(|state| match edge {
-            Edge::Begin => state.operations.insert(thread_id(), Arc::clone(operation)),
+            Edge::Begin => {
+                protection::lift_all();
+                state.operations.insert(thread_id(), Arc::clone(operation))
+            }
             Edge::End => state.operations.remove(&thread_id()),
         });
-        if edge == Edge::End {
-            self.stop_running(operation);
+        match edge {
+            Edge::Begin => self.note_run(&operation.directive),
+            Edge::End => {
+                self.stop_running(operation);
+                self.protect_stale_pages();
+            }
         }
         if host::was_refused() {
             self.remark(Remark::CannotReadHost);
@@ -349,9 +356,12 @@ impl Checker {
     ) {
         let (device, operation, host) = (origin.device, operation_of(origin), section.extent());
         self.detect(|state| {
+            protection::lift_all();
             let directive = operation.directive.clone();
             state.running_copies.push(RunningCopy { device, operation, item, host });
             let buffer = state.buffer_at(device, address);
+            let deed = if way == Way::ToDevice { Deed::Sent } else { Deed::Fetched };
+            buffer.iter().for_each(|buffer| buffer.note(deed, Place::Directive(&directive)));
             let mapping = buffer.as_ref().filter(|it| it.on_host(address) == Some(section.start()));
             let freed =
                 mapping.and_then(|buffer| lifetimes::use_of_freed(buffer, &addresses(host)));
@@ -437,6 +447,7 @@ impl Checker {
         let mut risky = Vec::new();
         let ended = self.with_state(|state| {
             let kernel = state.device(origin.device).end_kernel(origin.operation);
+            kernel.iter().for_each(unwritten::follow_copies);
             if let Some(coherence) = &mut state.coherence {
                 coherence.around_kernel(origin.device, &[]);
                 let directive = kernel.as_ref().map(|kernel| &kernel.operation.directive);

@@ -9,6 +9,7 @@ use offsim_ports::tasking::{Child, LockStep, Member, Monitor, Note, Sort};
 
 use crate::checker::Checker;
 use crate::detectors::waits;
+use crate::memory::protection;
 use crate::order::strands::{self, Asynchrony, Issue, Presence, Strand};
 use crate::order::{meetings, threads};
 
@@ -139,14 +140,14 @@ impl Checker {
     /// # Safety
     /// No other thread redirects a function meanwhile.
     pub unsafe fn follow_threads(&self) {
-        if self.hooks().is_some_and(|hooks| hooks.sees_free) {
+        if let Some(hooks) = self.hooks().filter(|hooks| hooks.sees_free) {
             let forget = |strand: &Strand| {
                 for checker in Self::all() {
                     checker.forget_memory_of(strand);
                 }
             };
             // SAFETY: the caller rules out other threads.
-            unsafe { threads::follow(forget) };
+            unsafe { threads::follow(hooks.memory.mailbox(), forget) };
         }
     }
 
@@ -157,6 +158,9 @@ impl Checker {
             Event::BeforeAtomic(atomic) if atomic.stores => meetings::release(atomic.address),
             Event::AfterAtomic(atomic) if atomic.loads => meetings::acquire(atomic.address),
             Event::Returned(key) => self.take_back(*key),
+            Event::Exposed { start, len } => {
+                _ = protection::lift(&(*start..start.saturating_add(*len)))
+            }
             Event::UnseenMpi => self.remark(Remark::UsesMpi),
             _ => {}
         }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Args;
-use offsim_domain::check::{CHECK_VARIABLE, LOG_VARIABLE, STRICT_VARIABLE};
+use offsim_domain::check::{CHECK_VARIABLE, LOG_VARIABLE, PROTECT_VARIABLE, STRICT_VARIABLE};
 use offsim_domain::read_switch;
 use offsim_linux::job::own_rank;
 use offsim_report::Verdict;
@@ -30,6 +30,12 @@ pub(crate) struct Options {
     #[arg(long)]
     #[arg(help = "Also report a copy that overwrites newer data with older [env: OFFSIM_STRICT]")]
     strict: bool,
+    #[arg(long)]
+    #[arg(
+        help = "Also see reads of stale data by libraries that are not instrumented, at a cost \
+                  [env: OFFSIM_PROTECT_PAGES]"
+    )]
+    protect_pages: bool,
     /// Exit with 68 if no process launches a kernel
     #[arg(long)]
     require_offload: bool,
@@ -43,14 +49,21 @@ pub(crate) fn check(options: &Options) -> Result<ExitCode, Error> {
         Some(file) => Suppressions::read(&file)?,
         None => Suppressions::default(),
     };
-    let inherited = environment::value(STRICT_VARIABLE).unwrap_or_default();
-    let is_strict = options.strict || read_switch(STRICT_VARIABLE, &inherited.to_string_lossy())?;
+    let switch = |variable, is_given: bool| {
+        let inherited = environment::value(variable).unwrap_or_default();
+        let is_on = is_given || read_switch(variable, &inherited.to_string_lossy())?;
+        Ok::<_, Error>((variable, u8::from(is_on).to_string()))
+    };
+    let switches = [
+        switch(STRICT_VARIABLE, options.strict)?,
+        switch(PROTECT_VARIABLE, options.protect_pages)?,
+    ];
     let files = options.formats.prepare_for_run()?;
     let new_suppressions =
         options.write_suppressions.as_deref().map(Output::prepare_for_rank).transpose()?;
 
     let (mut command, mut logs) = (options.run.command_for_check()?, Logs::default());
-    command.env(CHECK_VARIABLE, "1").env(STRICT_VARIABLE, u8::from(is_strict).to_string());
+    command.env(CHECK_VARIABLE, "1").envs(switches);
     // A check inside another keeps its findings to itself, and fails its own test.
     let ending = supervise::run_to_end(command, LOG_VARIABLE, None, |log| logs.add(log))?;
 

@@ -20,6 +20,9 @@ pub(crate) struct Formats {
     /// Write the report as JUnit's XML
     #[arg(long, value_name = "FILE")]
     pub(crate) junit: Option<PathBuf>,
+    /// Write the report as one web page, with the source and the history of each finding
+    #[arg(long, value_name = "FILE")]
+    pub(crate) html: Option<PathBuf>,
 }
 
 /// The files of [`Formats`], once they are known to be writable.
@@ -28,6 +31,7 @@ pub(crate) struct ReportFiles {
     json: Option<Output>,
     sarif: Option<Output>,
     junit: Option<Output>,
+    html: Option<Output>,
 }
 
 impl Formats {
@@ -55,6 +59,7 @@ impl Formats {
             json: json.map(prepare).transpose()?,
             sarif: self.sarif.as_deref().map(prepare).transpose()?,
             junit: self.junit.as_deref().map(prepare).transpose()?,
+            html: self.html.as_deref().map(prepare).transpose()?,
         })
     }
 }
@@ -67,6 +72,7 @@ impl ReportFiles {
             self.json.map(|file| file.write(&report.to_json())),
             self.sarif.map(|file| file.write(&report.to_sarif())),
             self.junit.map(|file| file.write(&report.to_junit())),
+            self.html.map(|file| file.write(&report.to_html())),
         ]);
         output::show(&report.to_text());
         written

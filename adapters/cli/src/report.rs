@@ -63,8 +63,8 @@ fn write_report(options: &Options, mut report: Report) -> Result<Verdict, Error>
 }
 
 fn write_profile(options: &Options, mut profile: Profile) -> Result<Verdict, Error> {
-    let Formats { json, sarif: None, junit: None } = &options.formats else {
-        let options = "--sarif and --junit";
+    let Formats { json, sarif: None, junit: None, html: None } = &options.formats else {
+        let options = "--sarif, --junit and --html";
         return Err(Error::OptionsOfOtherFormat { options, command: "check" });
     };
     let json = json.as_deref().map(Output::prepare).transpose()?;

@@ -43,6 +43,10 @@ pub(crate) struct Options {
     #[arg(help = "Run OpenMP kernels in the program's own process, where they reach its memory \
                   and its debugger [env: OFFSIM_UNIFIED]")]
     unified: bool,
+    #[arg(long)]
+    #[arg(help = "Let MPI take a device's addresses, as a GPU-aware one does \
+                  [env: OFFSIM_GPU_AWARE_MPI, MPICH_GPU_SUPPORT_ENABLED]")]
+    gpu_aware_mpi: bool,
     #[arg(long, value_name = "DIR")]
     #[arg(help = "Save the first launch of each OpenMP kernel for `offsim replay` \
                   [env: OFFSIM_RECORD]")]
@@ -88,6 +92,7 @@ impl Options {
         if self.unified || Config::is_unified_wanted()? {
             command.env(variables::UNIFIED, "1");
         }
+        command.envs(self.gpu_aware_mpi.then_some((variables::GPU_AWARE_MPI[0], "1")));
         let inherited = environment::value(FOLDER_VARIABLE);
         if let Some(folder) = self.record.clone().or(inherited.map(PathBuf::from)) {
             let made = writable_folder(&folder).map_err(|cause| Error::Record { folder, cause })?;

@@ -11,7 +11,7 @@ use offsim_linux::modules::has_library;
 use offsim_linux::{signal, stdio};
 use offsim_openmp_shared::fatal::{self, Host};
 use offsim_openmp_shared::problem::Problem;
-use offsim_openmp_shared::{diagnostics, identity, shape, tasking};
+use offsim_openmp_shared::{diagnostics, identity, listeners, shape, tasking};
 use offsim_ports::{Cause, CoiError};
 use offsim_profile::Profiler;
 use offsim_runtime_host::openacc::{Queue, Queues};
@@ -127,6 +127,7 @@ impl Library {
         let platform = Platform::new(port, move |number| {
             // The handler is installed this late so that one from the program's start-up cannot hide it.
             handle_host_faults(fatal::report_fault::<Gcc>);
+            listeners::prepare_mpi(Gcc::checker());
             stdio::flush_pending();
             device::program(&file, number)
         });

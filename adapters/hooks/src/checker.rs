@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use offsim_domain::check::shadow::{CONNECT, Mode, Usage};
 use offsim_linux::asan::GRANULE;
 use offsim_linux::library::Symbol;
-use offsim_ports::hooks::{Connect, Event, Listener, Loan};
+use offsim_ports::hooks::{Connect, Event, Listener};
 
 use crate::{shadow, temporaries};
 
@@ -40,7 +40,7 @@ pub(crate) fn connect(sees_free: bool) {
 }
 
 #[inline]
-fn listeners() -> impl Iterator<Item = &'static Listener> {
+pub(crate) fn listeners() -> impl Iterator<Item = &'static Listener> {
     RUNTIMES.iter().filter_map(|(_, listener)| listener.get().copied())
 }
 
@@ -61,10 +61,6 @@ fn ask_each(bytes: &Range<u64>, usage: Usage, caller: u64) -> bool {
 /// Whether any checker is listening.
 pub(crate) fn is_connected() -> bool {
     listeners().next().is_some()
-}
-
-pub(crate) fn lend(loan: &Loan<'_>) {
-    listeners().for_each(|listener| (listener.lent)(loan));
 }
 
 pub(crate) fn announce(event: &Event) {

@@ -9,9 +9,9 @@ use offsim_domain::check::shadow::Usage;
 use offsim_linux::asan::{GRANULE, HEAP_END, granules};
 use offsim_ports::hooks::Event;
 
-use crate::checker;
 use crate::next::Next;
 use crate::shadow::{self, Poison, bytes_at};
+use crate::{checker, libraries};
 
 pub(crate) type Block = *mut c_void;
 
@@ -90,12 +90,13 @@ impl Allocator {
             forget(&old, caller);
             // SAFETY: the block is null or live, and this call is its last use.
             let resize = |len| unsafe { self.realloc.get()(block, len) };
-            return if len == 0 { resize(0) } else { with_end(len, resize) };
+            return if len == 0 { within_allocator(|| resize(0)) } else { with_end(len, resize) };
         }
         // Stale bytes stay stale in their new place. The checker needs to see both blocks at once.
         let moved = self.malloc(len);
         if !moved.is_null() {
             let kept = len.min((old.end - old.start) as usize);
+            libraries::expose(&old);
             // SAFETY: both blocks are live, so they are apart, and each has at least `kept` bytes.
             unsafe { moved.copy_from_nonoverlapping(block, kept) };
             checker::tell(&bytes_at(old.start, kept as u64), Usage::Move, moved as u64);
@@ -112,7 +113,7 @@ impl Allocator {
         // SAFETY: the block is null or live until the second call, which is its last use.
         unsafe {
             forget(&bytes_of(block), caller);
-            self.free.get()(block);
+            within_allocator(|| self.free.get()(block));
         }
     }
 
@@ -126,10 +127,17 @@ impl Allocator {
     }
 }
 
+/// Runs a `call` of the allocator. MPI's transports intercept its requests for pages, and take locks there.
+#[inline]
+fn within_allocator<T>(call: impl FnOnce() -> T) -> T {
+    shadow::memory().mailbox().while_allocating(call)
+}
+
 /// Has `allocate` make a block with a granule to spare, whose shadow byte says where `len` bytes end.
 #[inline]
 fn with_end(len: usize, allocate: impl FnOnce(usize) -> Block) -> Block {
-    let block = allocate(len.saturating_add(2 * GRANULE as usize - 1) & !(GRANULE as usize - 1));
+    let padded = len.saturating_add(2 * GRANULE as usize - 1) & !(GRANULE as usize - 1);
+    let block = within_allocator(|| allocate(padded));
     if !block.is_null() && !MISSES_FREES.load(Relaxed) {
         let end = block as u64 + len as u64;
         shadow::note_end(end, HEAP_END | (end.wrapping_neg() % GRANULE) as u8);

@@ -1,34 +1,36 @@
 //! What a library that is not instrumented does with the program's memory during one call.
+//!
+//! Finding a call's return address takes long, so only a use of poisoned bytes asks for it.
 
-use std::cell::OnceCell;
 use std::ops::Range;
 
-use offsim_linux::stack::caller_of_this_module;
+use offsim_linux::stack::Call;
+use offsim_ports::hooks::Event;
 
 use crate::access::{copy_from, store_block};
-use crate::shadow::Poison;
+use crate::checker;
+use crate::shadow::{self, Poison};
 
-/// A call of a library's function, which is under way.
-#[derive(Default)]
-pub(crate) struct Call(OnceCell<u64>);
-
-impl Call {
-    /// The call's return address. Finding that takes long, so only a use of poisoned bytes asks for it.
-    pub(crate) fn caller(&self) -> u64 {
-        *self.0.get_or_init(|| caller_of_this_module().unwrap_or(0))
+/// Makes sure that no page of `bytes` is protected, since a system call may be about to use them.
+#[inline]
+pub(crate) fn expose(bytes: &Range<u64>) {
+    if shadow::memory().mailbox().protects() {
+        checker::announce(&Event::Exposed { start: bytes.start, len: bytes.end - bytes.start });
     }
+}
 
-    /// Takes in that the function is about to read `bytes`. They may have padding, so that counts as a copy.
-    pub(crate) fn read(&self, bytes: &Range<u64>) {
-        if Poison::on(bytes).worst != 0 {
-            copy_from(bytes, self.caller());
-        }
+/// Takes in that `call` is about to read `bytes`. They may have padding, so that counts as a copy.
+pub(crate) fn read(bytes: &Range<u64>, call: &Call) {
+    expose(bytes);
+    if Poison::on(bytes).worst != 0 {
+        copy_from(bytes, call.caller());
     }
+}
 
-    /// Takes in that the function is about to write `bytes`.
-    pub(crate) fn write(&self, bytes: &Range<u64>) {
-        if Poison::on(bytes).worst != 0 {
-            store_block(bytes.start, bytes.end - bytes.start, self.caller());
-        }
+/// Takes in that `call` is about to write `bytes`.
+pub(crate) fn write(bytes: &Range<u64>, call: &Call) {
+    expose(bytes);
+    if Poison::on(bytes).worst != 0 {
+        store_block(bytes.start, bytes.end - bytes.start, call.caller());
     }
 }

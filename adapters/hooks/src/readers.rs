@@ -2,19 +2,24 @@
 //!
 //! The checker calls the same functions on the same arrays, so only the program's own calls are wrapped.
 
-use std::ffi::{c_char, c_int};
+use std::ffi::{CStr, c_char, c_int};
 
-use offsim_linux::interpose::{calls, defines};
+use offsim_linux::instrumented::runs_instrumented_code;
+use offsim_linux::interpose::defines;
 use offsim_linux::modules::Module;
+use offsim_linux::stack::Call;
 use offsim_linux::{wrap, wrappers};
 
-use crate::libraries::Call;
-use crate::shadow::bytes_at;
+use crate::libraries;
+use crate::shadow::{self, bytes_at};
+
+/// A module that defines one of these is one of our runtimes, or has these hooks.
+const OURS: [&CStr; 3] = [c"offsim_check_connect", c"offsim_check_connect_gomp", c"__asan_init"];
 
 type Text = *const c_char;
 
 fn read(start: u64, len: u64) {
-    Call::default().read(&bytes_at(start, len));
+    libraries::read(&bytes_at(start, len), &Call::default());
 }
 
 /// Reads a string with its terminator, but no more than `most` bytes.
@@ -43,12 +48,13 @@ unsafe fn compare(blocks: [Text; 2], most: usize, are_texts: bool) {
     }
 }
 
-/// Wraps the calls of each instrumented module, and of C++'s library, whose streams write for their users.
+/// Wraps the calls of each module that runs instrumented code. If pages are protected, it also wraps all other
+/// libraries' output, which would fail on those.
 ///
 /// # Safety
 /// No other thread redirects a function meanwhile.
 pub(crate) unsafe fn wrap() {
-    let wrappers = wrappers! { |call, original|
+    let output = wrappers! { |call, original|
         // The arguments that some of these lack are in registers, so passing them on does no harm.
         [write pwrite pwrite64 send sendto] (file: c_int, from: u64, len: u64, a: u64, b: u64, c: u64) -> isize {
             read(from, len);
@@ -66,11 +72,13 @@ pub(crate) unsafe fn wrap() {
             read(from, size.saturating_mul(count));
             call()
         }
+    };
+    let others = wrappers! { |call, original|
         // The function that compares is the program's, but it sees elements that have moved.
         [qsort qsort_r] (both: u64, count: u64, size: u64, compare: u64, context: u64) -> () {
             let (site, bytes) = (Call::default(), bytes_at(both, size.saturating_mul(count)));
-            site.read(&bytes);
-            site.write(&bytes);
+            libraries::read(&bytes, &site);
+            libraries::write(&bytes, &site);
             call();
         }
         [memcmp bcmp] (one: Text, other: Text, len: usize) -> c_int {
@@ -99,8 +107,14 @@ pub(crate) unsafe fn wrap() {
             call()
         }
     };
-    let is_meant = |it: Module<'_>| calls(it, c"__asan_init") || defines(it, c"_ZSt9terminatev");
+    let is_ours = |it: Module<'_>| OURS.iter().any(|name| defines(it, name));
+    let protects = shadow::memory().mailbox().protects();
     // SAFETY: each wrapper takes the words that its function does, and passes the call on. This library is never
     // unloaded, and the caller rules out other threads. If it fails, the calls stay as they were.
-    _ = unsafe { wrap::install_in(&wrappers, is_meant) };
+    unsafe {
+        _ = wrap::install_in(&output, |it| {
+            runs_instrumented_code(it) || (protects && !is_ours(it))
+        });
+        _ = wrap::install_in(&others, runs_instrumented_code);
+    }
 }

@@ -29,7 +29,7 @@ extern "C" fn __asan_init() {
         // SAFETY: constructors run under the loader's lock, or before the program has threads.
         unsafe {
             readers::wrap();
-            mpi::wrap();
+            offsim_mpi::wrap(&mpi::Monitor);
         }
     }
 }

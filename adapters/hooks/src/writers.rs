@@ -8,15 +8,17 @@ use std::ffi::{c_char, c_int};
 use offsim_linux::interpose::{definition, redirect};
 
 use crate::access::store_block;
+use crate::libraries;
 use crate::next::{Next, c_name};
+use crate::shadow::bytes_at;
 
 type Bytes = *mut c_char;
 
 /// Each function is followed by the start and the length of what it has filled, which may use its
-/// `result`.
+/// `result`. Before those come the bytes that it may hand to the system, if there are any.
 macro_rules! writers {
     ($result:ident; $(
-        fn $name:ident($($parameter:ident: $type:ty),*) -> $returned:ty => $start:expr, $len:expr;
+        fn $name:ident($($parameter:ident: $type:ty),*) -> $returned:ty $([$first:expr, $most:expr])? => $start:expr, $len:expr;
     )*) => {
         struct Originals {
             $($name: Next<unsafe extern "C-unwind" fn($($type),*) -> $returned>,)*
@@ -53,6 +55,7 @@ macro_rules! writers {
             use super::*;
 
             $(pub(super) unsafe extern "C-unwind" fn $name($($parameter: $type),*) -> $returned {
+                $(libraries::expose(&bytes_at($first as u64, $most as u64));)?
                 // SAFETY: the original gets the arguments that the program meant for it. Where the
                 // length is that of a string, the original has just stored its terminator.
                 unsafe {
@@ -82,11 +85,12 @@ fn stored(result: isize) -> usize {
 
 writers! {
     result;
-    fn read(file: c_int, to: Bytes, len: usize) -> isize => to, stored(result);
-    fn pread(file: c_int, to: Bytes, len: usize, at: i64) -> isize => to, stored(result);
-    fn pread64(file: c_int, to: Bytes, len: usize, at: i64) -> isize => to, stored(result);
-    fn recv(socket: c_int, to: Bytes, len: usize, flags: c_int) -> isize => to, stored(result);
-    fn fread(to: Bytes, size: usize, count: usize, file: Bytes) -> usize => to, result * size;
+    fn read(file: c_int, to: Bytes, len: usize) -> isize [to, len] => to, stored(result);
+    fn pread(file: c_int, to: Bytes, len: usize, at: i64) -> isize [to, len] => to, stored(result);
+    fn pread64(file: c_int, to: Bytes, len: usize, at: i64) -> isize [to, len] => to, stored(result);
+    fn recv(socket: c_int, to: Bytes, len: usize, flags: c_int) -> isize [to, len] => to, stored(result);
+    fn fread(to: Bytes, size: usize, count: usize, file: Bytes) -> usize [to, size.saturating_mul(count)]
+        => to, result * size;
     fn fgets(to: Bytes, capacity: c_int, file: Bytes) -> Bytes => result, libc::strlen(to) + 1;
     fn strcpy(to: Bytes, from: Bytes) -> Bytes => to, libc::strlen(to) + 1;
     fn strncpy(to: Bytes, from: Bytes, len: usize) -> Bytes => to, len;

@@ -4,7 +4,14 @@ use std::ffi::CStr;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::asan::{GRANULE, ShadowMemory};
+use crate::interpose::{calls, defines};
 use crate::memory::read_own;
+use crate::modules::Module;
+
+/// Whether `module` is instrumented, or is C++'s library, whose threads and streams work for its users.
+pub fn runs_instrumented_code(module: Module<'_>) -> bool {
+    calls(module, c"__asan_init") || defines(module, c"_ZSt9terminatev")
+}
 
 /// How many bytes of empty instructions a function's `code` starts with, up to two.
 /// `-fpatchable-function-entry` puts them there.

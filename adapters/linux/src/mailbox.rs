@@ -2,6 +2,8 @@
 
 use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed};
 
+use crate::thread::current_handle;
+
 /// Lies where the shadow bytes of the shadow bytes would, which no instrumented code looks at.
 #[derive(Debug)]
 #[repr(C)]
@@ -14,6 +16,10 @@ pub struct Mailbox {
     pub watched: AtomicU8,
     /// The address and the length of the answer to the last inquiry.
     pub answer: [AtomicU64; 2],
+    /// Not zero if the checker protects the host's stale pages, so that the hooks must tell of system calls.
+    pub protects: AtomicU8,
+    /// The handles of the threads that are within the allocator, each at the place that its handle gives.
+    allocating: [AtomicU64; 1021],
 }
 
 impl Mailbox {
@@ -30,5 +36,38 @@ impl Mailbox {
     #[inline]
     pub fn is_watched(&self) -> bool {
         self.watched.load(Relaxed) != 0
+    }
+
+    /// Whether the checker protects the host's stale pages.
+    #[inline]
+    pub fn protects(&self) -> bool {
+        self.protects.load(Relaxed) != 0
+    }
+
+    /// Runs `call`, which goes into the allocator. A thread-local mark would not do, since a library's first use
+    /// of one may itself allocate.
+    #[inline]
+    pub fn while_allocating<T>(&self, call: impl FnOnce() -> T) -> T {
+        let (place, this) = self.place_of_this_thread();
+        let is_nested = place.load(Relaxed) == this;
+        place.store(this, Relaxed);
+        let result = call();
+        if !is_nested && place.load(Relaxed) == this {
+            place.store(0, Relaxed);
+        }
+        result
+    }
+
+    /// Whether the calling thread is within the allocator, so that it must not allocate.
+    #[inline]
+    pub fn is_allocating(&self) -> bool {
+        let (place, this) = self.place_of_this_thread();
+        place.load(Relaxed) == this
+    }
+
+    #[inline]
+    fn place_of_this_thread(&self) -> (&AtomicU64, u64) {
+        let this = current_handle();
+        (&self.allocating[this as usize % self.allocating.len()], this)
     }
 }

@@ -264,6 +264,21 @@ pub fn is_mapped(address: u64) -> bool {
     unsafe { libc::mincore((address & !(PAGE - 1)) as _, 1, &raw mut residency) == 0 }
 }
 
+/// Makes whole `pages` of this process readable and writable, or else neither.
+///
+/// # Safety
+/// The pages hold only data. Whatever uses one while it is closed can recover from the fault.
+pub unsafe fn set_accessible(pages: &Range<u64>, is_accessible: bool) -> io::Result<()> {
+    use rustix::mm::{MprotectFlags, mprotect};
+    let access = if is_accessible {
+        MprotectFlags::READ | MprotectFlags::WRITE
+    } else {
+        MprotectFlags::empty()
+    };
+    // SAFETY: no code runs from the pages, and the caller deals with the faults.
+    Ok(unsafe { mprotect(pages.start as *mut _, (pages.end - pages.start) as usize, access) }?)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

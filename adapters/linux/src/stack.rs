@@ -1,6 +1,6 @@
 //! The calling thread's stack: the calls that are on it, and the addresses that it may use.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::ops::Range;
@@ -73,6 +73,17 @@ pub fn caller_of_this_module() -> Option<u64> {
     outside_this_module(&mut [null_mut(); 128]).next()
 }
 
+/// A call into the module that this crate is linked into, which is under way on this thread.
+#[derive(Debug, Default)]
+pub struct Call(OnceCell<u64>);
+
+impl Call {
+    /// The call's return address, or zero if that cannot be found. Only the first use walks the stack.
+    pub fn caller(&self) -> u64 {
+        *self.0.get_or_init(|| caller_of_this_module().unwrap_or(0))
+    }
+}
+
 /// The return addresses on this thread's stack, from the innermost call into this module outwards.
 fn outside_this_module(buffer: &mut [*mut c_void]) -> impl Iterator<Item = u64> {
     let is_ours = |frame: &u64| is_in_this_module(*frame);
@@ -110,11 +121,20 @@ pub fn stack_pointer() -> u64 {
 
 /// The part of this thread's stack that lies below `top`. A thread's first call is slow, and allocates.
 pub fn stack_below(top: u64) -> Range<u64> {
-    thread_local!(static LOWEST: Cell<u64> = const { Cell::new(0) });
-    if LOWEST.get() == 0 {
-        LOWEST.set(thread_stack().map_or(u64::MAX, |stack| stack.start));
+    known_stack().start.min(top)..top
+}
+
+/// Whether `address` is on this thread's stack. A thread's first call is slow, and allocates.
+pub fn is_on_own_stack(address: u64) -> bool {
+    known_stack().contains(&address)
+}
+
+fn known_stack() -> Range<u64> {
+    thread_local!(static ENDS: Cell<[u64; 2]> = const { Cell::new([0; 2]) });
+    if ENDS.get() == [0; 2] {
+        ENDS.set(thread_stack().map_or([u64::MAX; 2], |stack| [stack.start, stack.end]));
     }
-    LOWEST.get().min(top)..top
+    ENDS.get()[0]..ENDS.get()[1]
 }
 
 /// The addresses that this thread's stack may use, unless the system cannot say. It is slow on the

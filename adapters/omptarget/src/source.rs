@@ -8,16 +8,15 @@ use super::flang_source;
 /// Where a directive is, from `;file;function;line;column;;`.
 /// Without `-g` there is no answer.
 pub(crate) fn directive_place(ident: &[u8]) -> Option<Location> {
-    let text = String::from_utf8_lossy(ident);
-    // From the right, since a file's name may have a semicolon in it.
-    let mut fields = text.strip_prefix(';')?.strip_suffix(";;")?.rsplitn(4, ';');
-    let (column, line, function, file) =
-        (fields.next()?, fields.next()?, fields.next()?, fields.next()?);
-    let line = line.parse().ok().filter(|&line| line != 0)?;
-    let file = if file == flang_source::NO_FILE { "" } else { file };
+    let mut place = Location::of_ident(&String::from_utf8_lossy(ident))?;
+    if place.file == flang_source::NO_FILE {
+        place.file.clear();
+    }
     // flang says that a target region is in its own kernel.
-    let function = kernel_place(function).map_or_else(|| Some(function.into()), |it| it.function);
-    Some(Location { file: file.into(), line, column: column.parse().ok(), function })
+    if let Some(kernel) = place.function.as_deref().and_then(kernel_place) {
+        place.function = kernel.function;
+    }
+    Some(place)
 }
 
 /// Where a target region is, from its kernel's name, which has the form

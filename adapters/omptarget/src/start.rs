@@ -9,7 +9,7 @@ use offsim_backend::simulator::{Config, Placement, handle_host_faults};
 use offsim_check::Checker;
 use offsim_domain::{Address, HostAddr};
 use offsim_linux::modules;
-use offsim_openmp_shared::{shape, tasking};
+use offsim_openmp_shared::{listeners, shape, tasking};
 use offsim_ports::SinkProgram;
 use offsim_profile::{Profiler, Trace};
 use offsim_runtime_host::{Observers, Platform, get_or_race};
@@ -110,6 +110,7 @@ fn placement() -> Placement {
 fn prepare_device(file: &Path) -> SinkProgram {
     if let Some(library) = LIBRARY.get() {
         library.observers.connect_tool();
+        listeners::prepare_mpi(library.checker.as_deref());
     }
     // The handler is installed this late so that one from the program's start-up cannot hide it.
     handle_host_faults(fatal::report_fault);

@@ -26,10 +26,12 @@ mod caveats;
 pub mod check;
 mod json;
 mod merge;
+mod page;
 mod process;
 pub mod profile;
 mod terminal;
 mod verdict;
+mod words;
 
 pub use self::merge::{FileProblem, MergeError, Merged, merge};
 pub use self::verdict::Verdict;

@@ -31,9 +31,9 @@ pub enum Act {
     HostRead,
     /// The host writes them.
     HostWrite,
-    /// MPI reads them, after its call has returned.
+    /// MPI reads them.
     MpiRead,
-    /// MPI writes them, after its call has returned.
+    /// MPI writes them.
     MpiWrite,
     /// The host frees them.
     Free,

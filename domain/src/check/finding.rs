@@ -5,6 +5,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::conflict::{Cause, Conflict, Race, Storage};
+use super::event::Event;
 use super::frame::Frame;
 use super::kind::{Kind, Severity};
 use crate::fortran::Bounds;
@@ -97,6 +98,10 @@ pub struct Finding {
     pub wanted: Option<Range<i64>>,
     /// The access that is at fault, unless a directive is.
     pub touch: Option<Touch>,
+    /// Whether MPI made that access.
+    pub is_by_mpi: bool,
+    /// Whether that access loads unwritten bytes only to copy them, and nothing is known to use the copy.
+    pub is_only_copied: bool,
     /// The stack of that access, or of the `free`. It is empty for a store that only left traces.
     pub frames: Vec<Frame>,
     /// The directive that is at fault, or whose kernel is.
@@ -127,6 +132,8 @@ pub struct Finding {
     pub unwritten: Option<Range<i64>>,
     /// Another variable that a kernel copied while nothing had written it, perhaps into this one.
     pub copied_from: Option<String>,
+    /// What had happened to the data, the latest last.
+    pub history: Vec<Event>,
     /// The details of a [`Kind::Crash`].
     pub crash: Option<Crash>,
     /// The details of a [`Kind::HostCall`].
@@ -151,6 +158,8 @@ impl Finding {
             extent: None,
             wanted: None,
             touch: None,
+            is_by_mpi: false,
+            is_only_copied: false,
             frames: Vec::new(),
             during: None,
             mapped: None,
@@ -165,15 +174,16 @@ impl Finding {
             is_update_risky: false,
             unwritten: None,
             copied_from: None,
+            history: Vec::new(),
             crash: None,
             callee: None,
             conflict: None,
         }
     }
 
-    /// How bad the finding is. A race that can change no value is only a warning.
+    /// How bad the finding is. A race that can change no value is only a warning, and so is a mere copy.
     pub fn severity(&self) -> Severity {
-        let is_harmless = self.race().is_some_and(|race| race.is_same_value);
+        let is_harmless = self.is_only_copied || self.race().is_some_and(|race| race.is_same_value);
         if is_harmless { Severity::Warning } else { Severity::of(self.kind) }
     }
 
@@ -216,6 +226,7 @@ impl Finding {
             conflict.earlier_frames.iter_mut().chain(global)
         });
         let frames = stacks.into_iter().flatten().chain(callee).chain(of_conflict);
+        let frames = frames.chain(self.history.iter_mut().filter_map(|event| event.frame.as_mut()));
         let frames = frames.map(|frame| &mut frame.module);
         frames.chain(self.variable.as_mut().and_then(|variable| variable.module.as_mut()))
     }

@@ -32,7 +32,7 @@ impl Finding {
     }
 
     fn help_about(&self, variable: &str, names: &Names) -> Option<String> {
-        let (item, spelling) = (self.item(variable, names), self.spelling());
+        let (item, spelling, user) = (self.item(variable, names), self.spelling(), self.user());
         if let Some(missing) = &names.missing_item {
             let length = if missing.ends_with(":N]") { LENGTH } else { "" };
             return Some(format!("list `{missing}` in the clause that maps the others{length}"));
@@ -75,7 +75,7 @@ impl Finding {
                 spelling.data_region(&item)
             ),
             Kind::UseAfterUnmap if self.is_mapping() => format!(
-                "should it stay mapped until this kernel has run, as it would inside one `{}`?",
+                "should it stay mapped until this {user} has run, as it would inside one `{}`?",
                 spelling.data_region(&item)
             ),
             Kind::Leak if self.unmatched.is_some() => {
@@ -107,7 +107,7 @@ impl Finding {
             }
             Kind::StaleDevice => {
                 let item = self.item_at_kernel(names).unwrap_or(item);
-                format!("add `{}` before the kernel", spelling.update_device(&item))
+                format!("add `{}` before the {user}", spelling.update_device(&item))
             }
             Kind::StaleHost => self.help_of_stale_host(item, names),
             Kind::FreedWhileMapped if self.wanted.is_some() => {
@@ -126,6 +126,10 @@ impl Finding {
         let region = spelling.model.region();
         let help = match self.kind {
             Kind::HostAccess => "is the target of each pointer that the kernel follows mapped?",
+            Kind::DeviceAccess if self.is_by_mpi => {
+                "is the program meant for a GPU-aware MPI, which `--gpu-aware-mpi` simulates, or should \
+                 the data go through a buffer on the host?"
+            }
             Kind::DeviceAccess => &format!(
                 "should the data be copied with `{}`, or be used in a {region}?",
                 spelling.choose("omp_target_memcpy", "acc_memcpy_from_device")
@@ -223,7 +227,8 @@ impl Finding {
         } else {
             let least = names.section_around(extent, &(offset..offset.checked_add(1)?))?;
             format!(
-                "the kernel uses at least `{least}`; is the section too short, or the index wrong?"
+                "the {} uses at least `{least}`; is the section too short, or the index wrong?",
+                self.user()
             )
         })
     }
@@ -304,6 +309,11 @@ impl Finding {
         }
     }
 
+    /// A word for what has made the access to the device's copy.
+    fn user(&self) -> &'static str {
+        if self.is_by_mpi { "call" } else { "kernel" }
+    }
+
     fn spelling(&self) -> Spelling {
         self.spelling_at(self.nearest_directive())
     }
@@ -323,6 +333,11 @@ impl Finding {
     /// Whether the data is a global that came with its image.
     fn is_declared(&self) -> bool {
         !self.is_mapping() && self.mapping_stack.is_empty()
+    }
+
+    /// The words by which the help lists the data in a clause, if the data has a name.
+    pub fn clause_item(&self, names: &Names) -> Option<String> {
+        Some(self.item(names.variable.as_deref()?, names))
     }
 
     /// The mapped data as a clause would list it: as the user wrote it, or else with numbers.

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Directive, Finding, Frame, Gap, Remark};
+use super::{Directive, Finding, Frame, Gap, Location, Remark};
 
 /// One line of a process's log, in JSON. Findings are numbered from 0, in the log's order.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -58,6 +58,10 @@ pub enum Entry {
         /// The finding's number.
         finding: usize,
     },
+    /// The directive at this place has run for the first time.
+    Ran(Location),
+    /// The executable or the library at this path has directives.
+    Module(String),
     /// The process has launched its first kernel.
     Launched,
     /// The check of this process is limited.

@@ -16,6 +16,9 @@ impl Finding {
             (None, _) => variable.clone(),
         };
         let did = match self.touch {
+            Some(Touch { is_write: true, .. }) if self.is_by_mpi => "MPI wrote to",
+            Some(_) if self.is_by_mpi => "MPI read",
+            Some(_) if self.is_only_copied => "the kernel copied",
             Some(Touch { is_on_host: true, is_write: true }) => "the host wrote to",
             Some(Touch { is_on_host: true, is_write: false }) => "the host read",
             Some(Touch { is_write: true, .. }) => "the kernel wrote to",

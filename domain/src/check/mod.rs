@@ -6,6 +6,7 @@ mod bits;
 mod coherence;
 mod conflict;
 mod conflict_wording;
+mod event;
 mod finding;
 mod frame;
 mod help;
@@ -25,6 +26,7 @@ pub use self::coherence::{Coherence, Reading, Side, Snapshot};
 pub use self::conflict::{
     Act, Cause, Conflict, Iteration, Parties, Pattern, Race, Remedy, Storage,
 };
+pub use self::event::{Deed, Event};
 pub use self::finding::{Alias, Basis, Callee, Crash, Finding, STRUCT_IN_REGISTERS, Touch};
 pub use self::frame::Frame;
 pub use self::kernel_report::{Accessed, Construct, Gap, Inquiry, KernelReport, RacingAccess};
@@ -38,5 +40,7 @@ pub use crate::source::{Directive, Location, Variable, Verb};
 pub const CHECK_VARIABLE: &str = "OFFSIM_CHECK";
 /// The environment variable that makes a copy count as a read of its source.
 pub const STRICT_VARIABLE: &str = "OFFSIM_STRICT";
+/// The environment variable that has the host's stale pages protected.
+pub const PROTECT_VARIABLE: &str = "OFFSIM_PROTECT_PAGES";
 /// The environment variable that tells each process where to send its [`Entry`]s.
 pub const LOG_VARIABLE: &str = "OFFSIM_CHECK_LOG";

@@ -38,6 +38,12 @@ pub enum BadLink {
 }
 
 impl Link {
+    /// The link of a common GPU, which is `pcie4`.
+    pub fn typical() -> Self {
+        let bytes_per_second = pcie("4").unwrap_or_default();
+        Self { name: "pcie4".into(), bytes_per_second, latency_ns: ASSUMED_LATENCY_NS }
+    }
+
     /// The nanoseconds that `transfers` with `bytes` in all would take, one after another.
     pub fn estimate(&self, transfers: u64, bytes: u64) -> u64 {
         let flowing = u128::from(bytes) * 1_000_000_000 / u128::from(self.bytes_per_second.max(1));

@@ -2,16 +2,16 @@
 
 use std::fmt;
 use std::sync::OnceLock;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use offsim_domain::{Address, DeviceAddr, HostAddr, Span};
+use offsim_domain::{Address, DeviceAddr, HostAddr};
 use offsim_linux::crash::{self, Action, Crash, Handler, RunOn, install};
-use offsim_linux::memory::is_readable_in;
 use offsim_linux::signal::{SIGBUS, SIGSEGV, die_of};
 use offsim_linux::sync::Mutex;
 use offsim_linux::thread::current_handle;
 use offsim_ports::Access;
+
+use super::registry;
 
 /// An access that is about to end the host.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,9 +38,8 @@ impl HostFault {
     fn behind(crash: &Crash<'_>) -> Option<Self> {
         let (fault, signal) = (crash.page_fault()?, crash.signal());
         // A bus error is in a file that the host has mapped, and so is never a device's.
-        let device = DEVICES.iter().find(|device| signal == SIGSEGV && device.has(fault.address));
         Some(Self {
-            device: device.map(|device| device.index.load(Relaxed)),
+            device: (signal == SIGSEGV).then(|| registry::device_with(fault.address)).flatten(),
             access: if fault.access == crash::Access::Write { Access::Write } else { Access::Read },
             address: HostAddr::new(fault.address),
             instruction: HostAddr::new(crash.instruction()),
@@ -62,65 +61,11 @@ impl fmt::Display for HostFault {
     }
 }
 
-/// The running devices, in a form that a signal handler can read. With more devices than this, a
-/// fault at the address of a later one is reported as one at an invalid address.
-static DEVICES: [Device; 64] = [const { Device::vacant() }; 64];
-
-#[derive(Debug)]
-struct Device {
-    is_taken: AtomicBool,
-    index: AtomicU32,
-    arena: [AtomicU64; 2],
-    /// The id of the device's process. It is 0 until the other fields are set.
-    pid: AtomicU32,
-}
-
-impl Device {
-    const fn vacant() -> Self {
-        Self {
-            is_taken: AtomicBool::new(false),
-            index: AtomicU32::new(0),
-            arena: [AtomicU64::new(0), AtomicU64::new(0)],
-            pid: AtomicU32::new(0),
-        }
-    }
-
-    /// Whether `address` is in the arena, or else is one of the device's globals or allocations.
-    fn has(&self, address: u64) -> bool {
-        // REGISTERED: pairs with the store in `Registration::new`.
-        let pid = self.pid.load(Acquire);
-        let arena = self.arena[0].load(Relaxed)..self.arena[1].load(Relaxed);
-        pid != 0 && (arena.contains(&address) || is_readable_in(pid, address))
-    }
-}
-
-/// Keeps a device in the list that the signal handler searches.
-#[derive(Debug)]
-pub(super) struct Registration(&'static Device);
-
-impl Registration {
-    pub(super) fn new(index: u32, pid: u32, arena: Span<DeviceAddr>) -> Option<Self> {
-        let device = DEVICES.iter().find(|device| !device.is_taken.swap(true, Acquire))?;
-        device.index.store(index, Relaxed);
-        device.arena[0].store(arena.start().get(), Relaxed);
-        device.arena[1].store(arena.end().get(), Relaxed);
-        // REGISTERED: publishes the other fields.
-        device.pid.store(pid, Release);
-        Some(Self(device))
-    }
-}
-
-impl Drop for Registration {
-    fn drop(&mut self) {
-        self.0.pid.store(0, Relaxed);
-        self.0.is_taken.store(false, Release);
-    }
-}
-
 const SIGNALS: [i32; 2] = [SIGSEGV, SIGBUS];
 /// The most different actions of the program's that our handler is put in front of.
 const LAYERS: usize = 8;
 
+static RECOVER: OnceLock<fn(HostFault) -> bool> = OnceLock::new();
 static REPORT: OnceLock<fn(HostFault)> = OnceLock::new();
 /// For each of [`SIGNALS`], the action that each [`Layer`] has replaced.
 static REPLACED: [[OnceLock<Action>; LAYERS]; 2] = [const { [const { OnceLock::new() }; _] }; _];
@@ -160,6 +105,12 @@ pub fn handle_host_faults(report: fn(HostFault)) {
     }
 }
 
+/// Has the handler of [`handle_host_faults`] first offer each fault to `recover`. If that returns true, the
+/// instruction is repeated. It runs in a signal handler, and only the first call's is used.
+pub fn recover_from_host_faults(recover: fn(HostFault) -> bool) {
+    RECOVER.get_or_init(|| recover);
+}
+
 /// Our handler, in front of one particular action of the program's.
 ///
 /// A program's handler often passes a signal on to the one that it replaced, which may be ours. If
@@ -175,6 +126,9 @@ impl<const N: usize> Handler for Layer<N> {
 
 fn pass_on(crash: &mut Crash<'_>, replaced: Option<Action>) {
     let fault = HostFault::behind(crash);
+    if RECOVER.get().zip(fault).is_some_and(|(recover, fault)| recover(fault)) {
+        return;
+    }
     let is_on_device = fault.is_some_and(|fault| fault.device.is_some());
     match replaced.filter(|action| action.is_handler() && !is_on_device) {
         // SAFETY: the program installed this handler, and so keeps its library loaded. No frame of

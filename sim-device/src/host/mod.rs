@@ -19,14 +19,16 @@ mod pool;
 mod port;
 mod process;
 mod queue;
+mod registry;
 mod slabs;
 mod start;
 mod unified;
 mod watchdog;
 
 pub use self::buffer::Buffer;
-pub use self::fault::{HostFault, handle_host_faults};
+pub use self::fault::{HostFault, handle_host_faults, recover_from_host_faults};
 pub use self::link::Event;
 pub use self::port::Simulator;
 pub use self::process::{Pipeline, Process};
+pub use self::registry::{HostView, host_view};
 pub use self::unified::{Placement, UnifiedSink};

@@ -11,11 +11,11 @@ use offsim_ports::{Cause, CoiError};
 
 use super::control::Control;
 use super::copier::{Copier, Deferred};
-use super::fault::Registration;
 use super::helper::Helper;
 use super::inspector::View;
 use super::link::{Event, Link};
 use super::queue::Call;
+use super::registry::Registration;
 use crate::shared::{CONTROL_CHANNEL, Operation, Request};
 
 /// How long an idle device may take over its destructors before it is killed.

@@ -16,11 +16,11 @@ use offsim_ports::{CoiError, SinkProgram};
 use super::arena::{Arena, Mode};
 use super::control::Control;
 use super::exit_status::cause_of_exit;
-use super::fault::Registration;
 use super::helper::Helper;
 use super::inspector::View;
 use super::link::Link;
 use super::process::Process;
+use super::registry::Registration;
 use super::unified::{UnifiedDevice, UnifiedSink};
 use super::watchdog::Watchdog;
 use crate::config::Config;
@@ -159,7 +159,7 @@ impl Launch<'_> {
         }
         let (pid, arena) = (link.living_pid(), link.arena.span());
         tracing::debug!(index, pid, %arena, "started a device");
-        Ok(pid.and_then(|pid| Registration::new(index, pid, arena)))
+        Ok(pid.and_then(|pid| Registration::new(index, pid, &link.arena)))
     }
 }
 

@@ -2,13 +2,14 @@
 //!
 //! A file has many, so that it needs few builds. Its first line has its flags, and `-DFIXED` removes all its
 //! bugs. Each program starts with `// case NAME: clean` or `// case NAME: KIND VARIABLE`, in which the kind
-//! `warning` is a harmless race, `-` is any name and `a|b` either of two. `<- here`, or `<- in NAME` outside
+//! `warning` is a harmless race, `copy` a mere copy of unwritten values, `-` is any name and `a|b` either of two. `<- here`, or `<- in NAME` outside
 //! the program, marks the line of its one finding. Comments that follow the first can say more:
 //!
 //! | Comment | Meaning |
 //! |---|---|
 //! | `message:`, `help:`, `note:` | words that the finding must have there |
 //! | `remark:` | words that the report must have about what it has not checked |
+//! | `options:`, `fixed options:` | options for the check of both programs, or of the correct one alone |
 //! | `only:` | the one compiler that can build the program |
 //! | `plain: seen` | a build without `--check` must show the bug too |
 
@@ -49,9 +50,14 @@ impl Case<'_> {
         self.lines.iter().find_map(|line| comment(line, &format!("{key}: ")))
     }
 
+    fn options(&self) -> Vec<&str> {
+        self.says("options").into_iter().collect()
+    }
+
     /// The result is what the check has printed.
     fn assert_clean(&self, program: &Built) -> String {
-        let checked = program.check(&[], &[self.name]);
+        let options = self.says("fixed options").map_or(self.options(), |option| vec![option]);
+        let checked = program.check(&options, &[self.name]);
         assert!(checked.findings().is_empty(), "{}", checked.outcome.stderr);
         checked.outcome.success().stderr
     }
@@ -68,8 +74,12 @@ impl Case<'_> {
         let (kind, names) = self.bug.unwrap();
         let printed = &checked.outcome.stderr;
         let [finding] = checked.findings() else { panic!("there must be one finding:\n{printed}") };
-        let (kind, severity, status) =
-            if kind == "warning" { ("race", kind, 0) } else { (kind, "error", FOUND) };
+        let (kind, severity, status) = match kind {
+            "warning" => ("race", kind, 0),
+            "copy" => ("uninitialized", "warning", 0),
+            "leak" => (kind, "warning", 0),
+            _ => (kind, "error", FOUND),
+        };
         assert_eq!([&finding["kind"], &finding["severity"]], [kind, severity], "{printed}");
         assert_eq!(checked.outcome.status.code(), Some(status), "{printed}");
         assert_eq!(finding["location"]["line"], self.marked.unwrap() + 1, "{printed}");
@@ -97,17 +107,44 @@ fn instrumented(file: &str, compiler: Compiler) {
     with_flags(file, compiler, "");
 }
 
-/// Builds with the flags that one of MPI's compilers shows.
-fn with_mpi(file: &str, compiler: Compiler, [wrapper, option]: [&str; 2]) {
+/// The flags that one of MPI's compilers shows.
+fn flags_of([wrapper, option]: [&str; 2]) -> String {
     let shown = run(offsim_tests::plain(wrapper).arg(option)).success().stdout;
     let flags = shown
         .split_whitespace()
         .filter(|it| ["-I", "-L", "-l"].iter().any(|lead| it.starts_with(lead)));
-    with_flags(
-        file,
-        compiler,
-        &format!("-Wl,--no-as-needed {}", flags.collect::<Vec<_>>().join(" ")),
-    );
+    format!("-Wl,--no-as-needed {}", flags.collect::<Vec<_>>().join(" "))
+}
+
+fn with_mpi(file: &str, compiler: Compiler, wrapper: [&str; 2]) {
+    with_flags(file, compiler, &flags_of(wrapper));
+}
+
+#[test]
+fn a_plain_build_can_give_a_gpu_aware_mpi_a_device_s_addresses() {
+    let (source, mpi) = (fixture("order/gpu-aware.c"), flags_of(["mpicc.mpich", "-show"]));
+    for compiler in [Compiler::Clang, Compiler::Gcc] {
+        let build =
+            |switch| compiler.build(&source, &Vec::from_iter(mpi.split(' ').chain([switch])));
+        let (buggy, fixed) = (build("-DBUGGY"), build("-DFIXED"));
+        each_case("gpu-aware.c", compiler, |case| {
+            let mut command = offsim_tests::offsim(["run", "--"]);
+            run(command.arg(&fixed.path).arg(case.name).env("MPICH_GPU_SUPPORT_ENABLED", "1"))
+                .success();
+            if case.says("plain") == Some("seen") {
+                case.assert_found(&buggy.check(&case.options(), &[case.name]), true);
+            }
+        });
+    }
+}
+
+#[test]
+fn protected_pages_show_the_reads_of_a_library_that_is_not_instrumented() {
+    let flags = ["-O2", "-shared", "-fPIC"];
+    let library = offsim_tests::Program::build_with_gcc("order/uninstrumented.c", &flags);
+    for compiler in [Compiler::Clang, Compiler::Gcc] {
+        with_flags("libraries.c", compiler, library.path.to_str().unwrap());
+    }
 }
 
 #[test]
@@ -115,6 +152,7 @@ fn with_mpi(file: &str, compiler: Compiler, [wrapper, option]: [&str; 2]) {
 fn open_mpi_s_uses_of_buffers_are_seen() {
     run(offsim_tests::plain(fixture("need")).arg("libopenmpi-dev")).success();
     with_mpi("mpi.c", Compiler::Clang, ["mpicc.openmpi", "--showme"]);
+    with_mpi("gpu-aware.c", Compiler::Clang, ["mpicc.openmpi", "--showme"]);
     with_mpi("mpi.F90", Compiler::Gcc, ["mpif90.openmpi", "--showme"]);
 }
 
@@ -132,7 +170,7 @@ fn with_flags(file: &str, compiler: Compiler, more: &str) {
         each_case(file, compiler, |case| {
             case.assert_remark(&case.assert_clean(&fixed));
             if case.bug.is_some() {
-                let checked = buggy.check(&[], &[case.name]);
+                let checked = buggy.check(&case.options(), &[case.name]);
                 case.assert_found(&checked, true);
             }
         });
@@ -150,7 +188,7 @@ fn plain(file: &str, compiler: Compiler, flags: &[&str]) {
             fixed.run(&["--reorder", seed], &[case.name]).success();
         }
         if case.says("plain") == Some("seen") {
-            case.assert_found(&buggy.check(&[], &[case.name]), false);
+            case.assert_found(&buggy.check(&case.options(), &[case.name]), false);
         }
     });
 }
@@ -174,6 +212,9 @@ tests! {
     openacc_s_waits_and_races_are_found: instrumented("acc.c", Compiler::Gcc);
     fortran_s_waits_and_races_are_found: instrumented("omp.F90", Compiler::Gcc);
     mpich_s_uses_of_buffers_are_seen: with_mpi("mpi.c", Compiler::Clang, ["mpicc.mpich", "-show"]);
+    a_gpu_aware_mpi_s_uses_of_a_device_are_seen: with_mpi("gpu-aware.c", Compiler::Clang, ["mpicc.mpich", "-show"]);
+    clang_s_findings_with_one_cause_are_one: instrumented("causes.c", Compiler::Clang);
+    gcc_s_findings_with_one_cause_are_one: instrumented("causes.c", Compiler::Gcc);
     so_are_those_that_fortran_asks_for: with_mpi("mpi.F90", Compiler::Gcc, ["mpif90.mpich", "-show"]);
     libc_s_reads_for_clang_s_code_are_seen: instrumented("libc.c", Compiler::Clang);
     libc_s_reads_for_gcc_s_code_are_seen: instrumented("libc.c", Compiler::Gcc);

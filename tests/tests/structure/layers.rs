@@ -15,6 +15,8 @@ enum Layer {
     /// The one crate that names the backends.
     BackendSelection,
     Observer,
+    /// The wrappers of MPI, which the hooks and the front ends both install.
+    Mpi,
     Hooks,
     Report,
     FrontEnd,
@@ -32,6 +34,7 @@ impl Layer {
             ["sim-device"] | ["adapters", "coi"] => Self::Backend,
             ["adapters", "backend"] => Self::BackendSelection,
             ["adapters", "check" | "profile"] => Self::Observer,
+            ["adapters", "mpi"] => Self::Mpi,
             ["adapters", "hooks"] => Self::Hooks,
             ["adapters", "report"] => Self::Report,
             ["adapters", "rust" | "liboffload" | "omptarget" | "gomp", ..] => Self::FrontEnd,
@@ -46,13 +49,14 @@ impl Layer {
         match self {
             Self::Domain => false,
             Self::Ports | Self::Linux => other == Self::Domain,
-            Self::Runtime | Self::Backend | Self::Observer | Self::Hooks => is_base,
+            Self::Runtime | Self::Backend | Self::Observer | Self::Mpi => is_base,
+            Self::Hooks => is_base || other == Self::Mpi,
             Self::BackendSelection => is_base || matches!(other, Self::Runtime | Self::Backend),
             Self::Report => is_base || other == Self::Observer,
             Self::FrontEnd => {
                 let is_service =
                     matches!(other, Self::Runtime | Self::BackendSelection | Self::Observer);
-                is_base || is_service || other == Self::FrontEnd
+                is_base || is_service || matches!(other, Self::Mpi | Self::FrontEnd)
             }
             Self::Command => !matches!(other, Self::Backend | Self::Tests),
             Self::Tests => true,

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use offsim_domain::check::Kind;
+use offsim_domain::check::{Deed, Kind};
 use offsim_domain::openmp::Modifiers;
 use offsim_domain::operation::{Operation, Purpose};
 use offsim_domain::source::Verb;
@@ -13,7 +13,7 @@ use offsim_linux::stack::Stack;
 
 use crate::draft::Draft;
 use crate::memory::{addresses, count, overlap};
-use crate::model::{Buffer, Freed};
+use crate::model::{Buffer, Freed, Place};
 
 /// Freed memory's copy is poisoned this many bytes at a time.
 const STEP: u64 = 256 << 10;
@@ -50,7 +50,12 @@ pub(crate) fn reference(
 ) -> Option<Draft> {
     let described = operation.items.get(item)?;
     match operation.directive.verb {
-        Verb::Enter => buffer.history().holders.enter(operation, item, references),
+        Verb::Enter => {
+            if !Arc::ptr_eq(operation, &buffer.creation.operation) {
+                buffer.note(Deed::MappedAgain, Place::Directive(&operation.directive));
+            }
+            buffer.history().holders.enter(operation, item, references);
+        }
         Verb::Exit => {
             let mut history = buffer.history();
             let is_from = described.modifiers().contains(Modifiers::FROM);

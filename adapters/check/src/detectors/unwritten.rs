@@ -2,16 +2,17 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
+use std::sync::Arc;
 
 use offsim_domain::check::shadow::FILLER;
-use offsim_domain::check::{Kind, STRUCT_IN_REGISTERS};
+use offsim_domain::check::{Bits, Kind, Names, STRUCT_IN_REGISTERS};
 use offsim_domain::{Address, DeviceAddr, Span};
 use offsim_linux::asan::{UNWRITTEN, WATCHED};
 
 use crate::draft::Draft;
 use crate::memory::shadow::Shadow;
 use crate::memory::{addresses, count, overlap};
-use crate::model::Buffer;
+use crate::model::{Buffer, Kernel};
 
 /// A new buffer is filled and poisoned this many bytes at a time.
 const STEP: u64 = 256 << 10;
@@ -43,6 +44,43 @@ pub(crate) fn load(buffer: &Buffer, bytes: Span<DeviceAddr>) -> Option<Draft> {
     let mut draft = buffer.draft(Kind::Uninitialized, bytes.start());
     draft.note_unwritten(&view.shadow().poisoned(&near), count(&(near.start..at.start)));
     Some(draft)
+}
+
+/// Poisons the copies of unwritten values that a `kernel` has made, so that their use is a finding too. No hook
+/// has seen those stores, but they have left the filler.
+pub(crate) fn follow_copies(kernel: &Kernel) {
+    let is_source = |buffer: &&Arc<Buffer>| {
+        kernel
+            .found
+            .iter()
+            .any(|(kind, _, id)| (*kind, *id) == (Kind::Uninitialized, Some(buffer.id)))
+    };
+    let Some(source) = kernel.buffers.iter().find(is_source) else { return };
+    let name =
+        Names::plain(&source.draft(Kind::Uninitialized, source.span.start()).finding).variable;
+    for buffer in &kernel.buffers {
+        if poison_filler(buffer) == Some(true) && buffer.id != source.id {
+            buffer.history().copied_from.clone_from(&name);
+        }
+    }
+}
+
+/// Poisons each aligned word of `buffer` that is all filler, and says whether one was not poisoned yet.
+fn poison_filler(buffer: &Buffer) -> Option<bool> {
+    const WORD: [u8; 4] = [FILLER; 4];
+    let (view, all, mut has_any) = (buffer.view.as_ref()?, addresses(buffer.span), false);
+    for start in (all.start.next_multiple_of(WORD.len() as u64)..all.end).step_by(STEP as usize) {
+        let (part, mut filled) = (start..all.end.min(start + STEP), Bits::default());
+        let bytes = view.read(&part)?;
+        for (at, _) in bytes.as_chunks().0.iter().enumerate().filter(|(_, it)| **it == WORD) {
+            filled.set(at * WORD.len()..(at + 1) * WORD.len(), true);
+        }
+        for run in filled.without(&view.shadow().poisoned(&part)).runs(0..bytes.len()) {
+            view.shadow().poison(&(start + run.start as u64..start + run.end as u64), UNWRITTEN);
+            has_any = true;
+        }
+    }
+    Some(has_any)
 }
 
 /// The reported loads of unwritten bytes that no store has followed yet.

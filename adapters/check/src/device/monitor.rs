@@ -124,7 +124,7 @@ pub extern "C" fn event(event: &Event) {
             Event::UnseenLoop => _ = search.gaps.insert(Gap::UnseenLoop),
             Event::AsksForThread => search.note_number(false),
             Event::AsksForTeam => search.note_number(true),
-            Event::Returned(_) | Event::UnseenMpi => {}
+            Event::Returned(_) | Event::UnseenMpi | Event::Exposed { .. } => {}
         }
         Next::GoOn
     });

@@ -9,6 +9,7 @@ static WAS_REFUSED: AtomicBool = AtomicBool::new(false);
 
 /// A copy of `bytes`, unless some of them are gone.
 pub(crate) fn read(bytes: &Range<u64>) -> Option<Vec<u8>> {
+    super::protection::lift(bytes);
     let mut copy = vec![0; (bytes.end - bytes.start) as usize];
     let outcome = read_own(bytes.start, &mut copy);
     if outcome.as_ref().is_err_and(|error| !is_bad_address(error)) {

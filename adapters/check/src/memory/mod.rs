@@ -2,6 +2,7 @@
 
 pub(crate) mod host;
 pub(crate) mod objects;
+pub(crate) mod protection;
 pub(crate) mod shadow;
 
 use std::ops::Range;

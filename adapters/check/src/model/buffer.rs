@@ -4,15 +4,17 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
+use offsim_domain::check::Deed;
 use offsim_domain::operation::{Item, Operation};
 use offsim_domain::order::Clock;
 use offsim_domain::source::Directive;
 use offsim_domain::{Address, DeviceAddr, HostAddr, Span};
-use offsim_linux::stack::Stack;
+use offsim_linux::stack::{Stack, is_on_own_stack};
 use offsim_linux::sync::{Mutex, MutexGuard};
 use offsim_ports::RedZones;
 use offsim_ports::observer::ImageId;
 
+use super::events::{Events, Place};
 use super::holders::Holders;
 use super::view::View;
 use crate::memory::addresses;
@@ -33,6 +35,8 @@ pub(crate) struct Buffer {
     pub(crate) red_zones: Option<RedZones>,
     /// The host's bytes that the buffer is the copy of.
     pub(crate) host: Option<Span<HostAddr>>,
+    /// Whether those bytes are on the stack of the thread that has mapped them.
+    pub(crate) is_on_stack: bool,
     pub(crate) creation: Creation,
     /// The directive that released the buffer.
     pub(crate) released: OnceLock<Directive>,
@@ -54,6 +58,7 @@ pub(crate) struct Creation {
 /// What has happened to a buffer since it was made.
 #[derive(Debug, Default)]
 pub(crate) struct History {
+    pub(super) events: Events,
     /// The latest kernel that was given the buffer.
     pub(crate) last_kernel: Option<Arc<Operation>>,
     /// The kernels that were given it since it was last copied whole, the latest first.
@@ -98,14 +103,25 @@ impl Buffer {
     ) -> Self {
         let inspector = view.as_ref().filter(|_| creation.image.is_none()).map(|it| &it.inspector);
         let red_zones = inspector.and_then(|it| it.red_zones(span.start()));
-        let (released, history) = (OnceLock::new(), Mutex::default());
-        Self { id, device, view, span, red_zones, host, creation, released, history }
+        let mut history = History::default();
+        let call = creation.stack.as_ref().and_then(|stack| stack.addresses().first());
+        let made = &creation.operation.directive;
+        let call = call.filter(|_| made.location.is_none()).copied();
+        history.events.add(Deed::Mapped, call.map_or(Place::Directive(made), Place::Code));
+        let (released, history) = (OnceLock::new(), Mutex::new(history));
+        let is_on_stack = host.is_some_and(|it| is_on_own_stack(it.start().get()));
+        Self { id, device, view, span, red_zones, host, is_on_stack, creation, released, history }
     }
 
     /// While the result lives, memory may be freed only under the checker's own lock. `free` may want
     /// that lock, whose holder may want this one.
     pub(crate) fn history(&self) -> MutexGuard<'_, History> {
         self.history.lock()
+    }
+
+    /// Adds to the buffer's history. The checker's own lock must be held.
+    pub(crate) fn note(&self, deed: Deed, place: Place<'_>) {
+        self.history().events.add(deed, place);
     }
 
     /// The host's counterpart of `at`, which may lie outside the buffer.
@@ -150,6 +166,7 @@ impl Buffer {
     /// Notes that `kernel` is given the buffer.
     pub(super) fn note_kernel(&self, kernel: &Arc<Operation>) {
         let mut history = self.history();
+        history.events.add(Deed::GivenToKernel, Place::Directive(&kernel.directive));
         if history.kernels.first() != Some(&kernel.directive) {
             history.kernels.retain(|earlier| *earlier != kernel.directive);
             history.kernels.insert(0, kernel.directive.clone());

@@ -3,10 +3,12 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
+use offsim_domain::check::Deed;
 use offsim_domain::source::Directive;
 use offsim_domain::{Address, DeviceAddr};
 
 use super::buffer::Buffer;
+use super::events::Place;
 
 /// The most released buffers that are remembered on each device.
 const QUARANTINE: usize = 1 << 15;
@@ -33,7 +35,7 @@ impl Buffers {
     /// Ends a buffer. It is remembered if a later use of it would fault.
     pub(crate) fn release(&mut self, buffer: &Buffer, by: Directive) {
         let key = buffer.reach().start();
-        buffer.released.get_or_init(|| by);
+        buffer.note(Deed::Unmapped, Place::Directive(buffer.released.get_or_init(|| by)));
         if !buffer.is_guarded() {
             return drop(self.all.remove(&key));
         }

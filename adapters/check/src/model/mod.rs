@@ -3,6 +3,7 @@
 mod buffer;
 mod buffers;
 mod device;
+mod events;
 mod holders;
 mod naming;
 mod view;
@@ -10,4 +11,5 @@ mod view;
 pub(crate) use self::buffer::{Buffer, Creation, Freed};
 pub(crate) use self::buffers::Buffers;
 pub(crate) use self::device::{Device, Kernel};
+pub(crate) use self::events::Place;
 pub(crate) use self::view::View;

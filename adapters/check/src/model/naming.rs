@@ -64,6 +64,7 @@ impl Buffer {
         let mut draft = Draft::new(kind, self.device);
         draft.module = name.module;
         draft.mapping_stack = self.creation.stack.as_deref().copied();
+        (draft.finding.history, draft.history) = self.history().events.0.iter().cloned().unzip();
         let finding = &mut draft.finding;
         (finding.variable, finding.basis) = (name.variable, name.basis);
         finding.offset = Some(name.lead + at.offset_from(self.span.start()));

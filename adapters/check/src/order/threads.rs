@@ -3,13 +3,15 @@
 use std::ffi::{CStr, c_int, c_void};
 
 use offsim_domain::order::{Clock, Task};
-use offsim_linux::interpose::{calls, defines};
+use offsim_linux::instrumented::runs_instrumented_code;
+use offsim_linux::interpose::defines;
+use offsim_linux::mailbox::Mailbox;
 use offsim_linux::modules::{Module, with_module_at};
 use offsim_linux::stack::thread_stack;
 use offsim_linux::thread::current_handle;
 use offsim_linux::{wrap, wrappers};
 
-use super::meetings::{acquire, release};
+use super::meetings;
 use super::strands::{self, Presence, Strand};
 
 /// A module that defines one of these uses locks for its own ends: an allocator, which the wrappers
@@ -36,11 +38,27 @@ struct Start {
 /// Told of each thread's stack as the thread ends, since a later thread may get it.
 static FORGET: std::sync::OnceLock<fn(&Strand)> = std::sync::OnceLock::new();
 
+static MAILBOX: std::sync::OnceLock<&Mailbox> = std::sync::OnceLock::new();
+
+/// A lock that is taken within the allocator orders nothing of the program's, and noting it would allocate.
+fn is_programs() -> bool {
+    MAILBOX.get().is_some_and(|mailbox| !mailbox.is_allocating())
+}
+
+fn acquire(key: u64) {
+    is_programs().then(|| meetings::acquire(key));
+}
+
+fn release(key: u64) {
+    is_programs().then(|| meetings::release(key));
+}
+
 /// Starts to follow the threads. `forget` is shown each one's task as it ends.
 ///
 /// # Safety
 /// No other thread redirects a function meanwhile.
-pub(crate) unsafe fn follow(forget: fn(&Strand)) {
+pub(crate) unsafe fn follow(mailbox: &'static Mailbox, forget: fn(&Strand)) {
+    MAILBOX.get_or_init(|| mailbox);
     FORGET.get_or_init(|| forget);
     let wrappers = wrappers! { |call, original|
         [pthread_create] (thread: u64, attributes: u64, routine: Routine, argument: *mut c_void) -> c_int {
@@ -110,11 +128,8 @@ pub(crate) unsafe fn follow(forget: fn(&Strand)) {
     }
 }
 
-/// Whether a thread that starts at `routine` runs instrumented code. C++'s library starts the threads
-/// of its users.
 fn is_instrumented(routine: Routine) -> bool {
-    let test = |it: Module<'_>| calls(it, c"__asan_init") || defines(it, c"_ZSt9terminatev");
-    with_module_at((routine as *const ()).addr() as u64, test).unwrap_or(false)
+    with_module_at((routine as *const ()).addr() as u64, runs_instrumented_code).unwrap_or(false)
 }
 
 /// # Safety

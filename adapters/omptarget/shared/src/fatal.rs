@@ -75,7 +75,8 @@ pub fn report_fault<H: Host>(fault: HostFault) {
         (Some(place), Some(_)) => (place, "a device pointer stands where a host pointer belongs"),
         (None, Some(_)) => (
             format!("outside any target region, in the host's code at {}", code_of(&fault)),
-            "copy the data with omp_target_memcpy or `target update`, or use it in a region",
+            "copy the data with omp_target_memcpy or `target update`, or use it in a region; \
+             if MPI is meant to take it, run with --gpu-aware-mpi",
         ),
     };
     report::<H>(&Problem::new(fault).at(place).help(help));

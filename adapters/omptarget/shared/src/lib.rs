@@ -12,6 +12,7 @@ pub mod fatal;
 pub mod identity;
 mod kernel_accesses;
 pub mod listeners;
+mod mpi;
 pub mod problem;
 mod reorder;
 pub mod routines;

@@ -2,17 +2,31 @@
 
 use std::sync::OnceLock;
 
-use offsim_check::{Checker, device};
+use offsim_backend::simulator::recover_from_host_faults;
+use offsim_check::{Checker, device, recover_from_fault};
 use offsim_domain::check::shadow::{Mode, Usage};
 use offsim_linux::asan::ShadowMemory;
 use offsim_ports::hooks::{Event, Listener, Loan, Slot};
 
-use crate::{kernel_accesses, tasking};
+use crate::{kernel_accesses, mpi, tasking};
 
 /// The checker of a host whose hooks have connected.
 static CHECKER: OnceLock<&Checker> = OnceLock::new();
 /// The shadow memory of a device whose hooks have connected.
 static DEVICE_MEMORY: OnceLock<ShadowMemory> = OnceLock::new();
+
+extern "C" fn never_wanted(_: u64, _: u64, _: u64, _: Mode) {}
+
+extern "C" fn reach(address: u64) -> u64 {
+    mpi::reach(address)
+}
+
+/// Gets MPI ready for a device, unless the hooks have done that.
+pub fn prepare_mpi(checker: Option<&'static Checker>) {
+    if CHECKER.get().is_none() {
+        mpi::wrap(checker);
+    }
+}
 
 /// Connects a host's hooks to its `checker`. `sees_free` says whether they hear of every `free`.
 pub fn connect_host(checker: &'static Checker, sees_free: bool) -> &'static Listener {
@@ -27,10 +41,16 @@ pub fn connect_host(checker: &'static Checker, sees_free: bool) -> &'static List
     extern "C" fn lent(loan: &Loan<'_>) {
         CHECKER.get().inspect(|checker| checker.lend(loan));
     }
-    extern "C" fn never_wanted(_: u64, _: u64, _: u64, _: Mode) {}
+    extern "C" fn used_by_mpi(start: u64, len: u64, caller: u64, mode: Mode) {
+        let bytes = start..start.saturating_add(len);
+        CHECKER.get().inspect(|checker| mpi::use_device(checker, &bytes, mode, caller));
+    }
     extern "C" fn never_watched(_: u64, _: Option<&Slot>, _: u64) {}
 
     checker.connect_hooks(sees_free);
+    if ShadowMemory::find().is_some_and(|memory| memory.mailbox().protects()) {
+        recover_from_host_faults(|it| recover_from_fault(it.address, it.access, it.instruction));
+    }
     if CHECKER.set(checker).is_ok() {
         // SAFETY: the hooks connect from a constructor, and all redirecting is done under the loader's
         // lock or before the program has threads.
@@ -42,6 +62,8 @@ pub fn connect_host(checker: &'static Checker, sees_free: bool) -> &'static List
         watched: never_wanted,
         watched_by_size: [[never_watched; 2]; 5],
         lent,
+        used_by_mpi,
+        reach,
         event,
     }
 }
@@ -63,6 +85,8 @@ pub fn connect_device() -> &'static Listener {
         watched: device::watched,
         watched_by_size: device::WATCHED_BY_SIZE,
         lent,
+        used_by_mpi: never_wanted,
+        reach,
         event: device::event,
     }
 }

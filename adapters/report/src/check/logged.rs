@@ -20,4 +20,6 @@ pub(super) struct Logged {
     pub(super) process: Process,
     /// A store that followed the finding's load, to the same bytes.
     pub(super) rewrite: Option<Frame>,
+    /// If the load only copies unwritten values, the stack of a later use of those.
+    pub(super) use_of_copy: Vec<Frame>,
 }

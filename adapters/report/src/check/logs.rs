@@ -11,7 +11,9 @@ use offsim_linux::supervision::Ending;
 
 use super::coverage::{Checked, Coverage};
 use super::explain::explain_all;
+use super::leaks;
 use super::logged::{Images, Logged};
+use super::reach::Runs;
 use super::report::Report;
 use super::repository::Repository;
 use super::suppressions::Suppressions;
@@ -24,6 +26,7 @@ pub struct Logs {
     processes: BTreeMap<Process, Course>,
     findings: Vec<Logged>,
     images: Images,
+    runs: Runs,
     caveats: Caveats,
 }
 
@@ -70,7 +73,14 @@ impl Logs {
                     *has_died |= stops_program(finding.kind) && finding.basis != Basis::Undeclared
                         || finding.kind == Kind::Crash;
                     let (finding, process) = (*finding, process.clone());
-                    self.findings.push(Logged { at, finding, count: 1, process, rewrite: None });
+                    self.findings.push(Logged {
+                        at,
+                        finding,
+                        count: 1,
+                        process,
+                        rewrite: None,
+                        use_of_copy: Vec::new(),
+                    });
                 }
                 Entry::Repeated { finding, count } => {
                     own.get_mut(finding).ok_or_else(damaged)?.count = count;
@@ -86,6 +96,8 @@ impl Logs {
                 Entry::RiskyUpdate { finding } => {
                     own.get_mut(finding).ok_or_else(damaged)?.finding.is_update_risky = true;
                 }
+                Entry::Ran(place) => _ = self.runs.lines.insert((place.file, place.line)),
+                Entry::Module(path) => _ = self.runs.modules.insert(path),
                 Entry::Launched => *has_launched = true,
                 Entry::Remark(remark) => _ = remarks.insert(remark),
                 Entry::Gap(region, gap) => {
@@ -116,7 +128,7 @@ impl Logs {
         ending: Ending,
         suppressions: &Suppressions,
     ) -> Report {
-        let Self { processes, mut findings, images, mut caveats } = self;
+        let Self { processes, mut findings, images, runs, mut caveats } = self;
         for remark in processes.values().flat_map(|it| &it.remarks).collect::<BTreeSet<_>>() {
             match remark.effect() {
                 Effect::Failed => caveats.mark_incomplete(remark.message().into()),
@@ -138,13 +150,16 @@ impl Logs {
         let mut report = Report {
             rank,
             caveats,
+            directives: runs.directives(),
             repository: Repository::around_working_folder(),
             ..Report::new(checked.collect(), explained.findings)
         };
         if let Some(doubt) = explained.doubt {
             report.caveats.mark_incomplete(doubt.into());
         }
+        // A suppression names one variable, so the leaks are joined only now.
         suppressions.apply(&mut report);
+        leaks::join(&mut report.findings);
         note_early_ends(&mut report, &processes, ending);
         report
     }

@@ -6,10 +6,13 @@
 mod coverage;
 mod explain;
 mod finding;
+mod html;
 mod junit;
+mod leaks;
 mod logged;
 mod logs;
 mod pattern;
+mod reach;
 mod report;
 mod repository;
 mod sarif;

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::coverage::{Checked, Coverage};
 use super::finding::Finding;
+use super::reach::{self, Directive};
 use super::repository::Repository;
 use crate::caveats::Caveats;
 use crate::process::Process;
@@ -31,6 +32,9 @@ pub struct Report {
     pub(super) suppressed: usize,
     /// The processes that used a device.
     pub(crate) processes: Vec<Checked>,
+    /// The directives in their binaries, in the order of the source.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) directives: Vec<Directive>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) repository: Option<Repository>,
 }
@@ -48,6 +52,7 @@ impl Report {
             findings: combine(findings),
             suppressed: 0,
             processes,
+            directives: Vec::new(),
             repository: None,
         }
     }
@@ -71,18 +76,27 @@ impl Report {
             parts.iter_mut().for_each(Self::start_paths_at_root);
         }
         let (mut processes, mut findings, mut suppressed) = (Vec::new(), Vec::new(), 0usize);
+        let directives =
+            reach::combine(parts.iter_mut().flat_map(|part| part.directives.drain(..)));
         for part in parts {
             processes.extend(part.processes);
             findings.extend(part.findings);
             suppressed = suppressed.saturating_add(part.suppressed);
         }
-        Self { suppressed, repository, ..Self::new(processes, findings) }
+        Self { suppressed, directives, repository, ..Self::new(processes, findings) }
     }
 
     fn start_paths_at_root(&mut self) {
         let Some(repository) = &self.repository else { return };
+        for Directive { location, .. } in &mut self.directives {
+            location.file = repository.path_of(&location.file);
+        }
         for finding in &mut self.findings {
-            let notes = finding.notes.iter_mut().filter_map(|note| note.location.as_mut());
+            let notes = finding
+                .notes
+                .iter_mut()
+                .chain(&mut finding.history)
+                .filter_map(|note| note.location.as_mut());
             let stacks = finding.stack.iter_mut().chain(&mut finding.mapping_stack);
             for place in finding.location.iter_mut().chain(notes).chain(stacks) {
                 place.file = repository.path_of(&place.file);
@@ -137,11 +151,11 @@ fn combine(findings: Vec<Finding>) -> Vec<Finding> {
                 if (first.severity, finding.severity) == (Severity::Warning, Severity::Error) {
                     std::mem::swap(first, &mut finding);
                 }
-                let known = seen_in.len();
+                let (known, is_other_buffer) = (seen_in.len(), first.add_caller_of(&finding));
                 seen_in.extend(processes);
                 // The optimiser can make several instructions of one access. Each of them is logged
                 // with the access's full count, so the counts of one process do not add up.
-                first.count = if seen_in.len() == known {
+                first.count = if seen_in.len() == known && !is_other_buffer {
                     first.count.max(finding.count)
                 } else {
                     first.count.saturating_add(finding.count)

@@ -72,7 +72,7 @@ pub(super) fn render(report: &Report, finding: &Finding, renderer: &Renderer) ->
 }
 
 /// Names the callers of the access and of the mapping, whose own places the excerpts show.
-fn callers(finding: &Finding) -> impl Iterator<Item = String> {
+pub(super) fn callers(finding: &Finding) -> impl Iterator<Item = String> {
     let stacks =
         [(&finding.stack, "called from"), (&finding.mapping_stack, "mapped in a call from")];
     stacks.into_iter().flat_map(|(stack, words)| {
@@ -81,7 +81,7 @@ fn callers(finding: &Finding) -> impl Iterator<Item = String> {
 }
 
 /// Says how often a finding was made and where, unless that is obvious.
-fn occurrence(report: &Report, finding: &Finding) -> Option<String> {
+pub(super) fn occurrence(report: &Report, finding: &Finding) -> Option<String> {
     let mut names: Vec<_> =
         finding.processes.iter().take(MAX_PROCESSES).map(Process::to_string).collect();
     names.extend(
@@ -99,7 +99,7 @@ fn occurrence(report: &Report, finding: &Finding) -> Option<String> {
     (!parts.is_empty()).then(|| format!("seen{parts}"))
 }
 
-fn source_of(file: &str) -> Option<String> {
+pub(super) fn source_of(file: &str) -> Option<String> {
     Some(String::from_utf8_lossy(&std::fs::read(file).ok()?).into())
 }
 
@@ -112,7 +112,7 @@ fn without_comment<'a>(code: &'a str, file: &str) -> &'a str {
 
 /// The bytes of `source` to underline: the word at `place`. At a directive, or if `place` has no
 /// column, it is the rest of the line.
-fn span_of(source: &str, place: &Location) -> Option<Range<usize>> {
+pub(super) fn span_of(source: &str, place: &Location) -> Option<Range<usize>> {
     let mut lines = source.split_inclusive('\n');
     let before: usize =
         lines.by_ref().take((place.line as usize).checked_sub(1)?).map(str::len).sum();

@@ -94,6 +94,7 @@ enum Name {
 /// A finding, as entries see it.
 struct Subject<'a> {
     finding: &'a Finding,
+    variable: Option<&'a String>,
     /// The path is absolute, so that an entry matches in whichever folder the command runs.
     file: Option<String>,
 }
@@ -132,22 +133,30 @@ impl Rule {
         Self { fields, file, variable }
     }
 
-    fn matches(&self, Subject { finding, file }: &Subject<'_>) -> bool {
-        let allows = |name: &Option<Name>, actual: &Option<String>| match (name, actual) {
+    fn matches(&self, Subject { finding, variable, file }: &Subject<'_>) -> bool {
+        let allows = |name: &Option<Name>, actual: Option<&String>| match (name, actual) {
             (None, _) | (Some(Name::Unknown), None) => true,
             (Some(Name::Like(pattern)), Some(actual)) => pattern.matches(actual),
             _ => false,
         };
         self.fields.kind.is_none_or(|kind| kind == finding.kind)
-            && allows(&self.variable, &finding.variable)
-            && allows(&self.file, file)
+            && allows(&self.variable, *variable)
+            && allows(&self.file, file.as_ref())
     }
 }
 
 impl<'a> Subject<'a> {
     fn new(finding: &'a Finding) -> Self {
         let absolute = |file| Some(std::path::absolute(file).ok()?.display().to_string());
-        Self { finding, file: finding.location.as_ref().and_then(|place| absolute(&place.file)) }
+        let file = finding.location.as_ref().and_then(|place| absolute(&place.file));
+        Self { finding, variable: finding.variable.as_ref(), file }
+    }
+
+    /// One for each of the finding's variables.
+    fn each(finding: &'a Finding) -> impl Iterator<Item = Self> {
+        let others =
+            finding.variables.iter().map(|it| Self { variable: Some(it), ..Self::new(finding) });
+        std::iter::once(Self::new(finding)).chain(others)
     }
 }
 
@@ -168,8 +177,8 @@ impl Suppressions {
     /// variable. An entry for one of those would hide other bugs of the same kind.
     pub fn add_findings(&mut self, report: &Report) -> usize {
         let mut nameless = 0;
-        for subject in report.findings.iter().map(Subject::new) {
-            let Finding { kind, variable, location, .. } = subject.finding;
+        for subject in report.findings.iter().flat_map(Subject::each) {
+            let Subject { finding: Finding { kind, location, .. }, variable, .. } = subject;
             if variable.is_none() && location.is_none() {
                 nameless += 1;
             } else if !self.rules.iter().any(|rule| rule.matches(&subject)) {
@@ -178,8 +187,8 @@ impl Suppressions {
                     Some(repository) => repository.path_of(&place.file),
                     None => place.file.clone(),
                 });
-                let [file, variable] =
-                    [&file, variable].map(|name| Some(escape(name.as_deref().unwrap_or_default())));
+                let [file, variable] = [file.as_ref(), variable]
+                    .map(|name| Some(escape(name.map_or("", String::as_str))));
                 let fields = Fields { kind: Some(*kind), file, variable, reason: None };
                 self.rules.push(Rule::new(fields));
             }

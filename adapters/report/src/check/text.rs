@@ -7,12 +7,14 @@ use offsim_domain::check::Severity;
 
 use super::coverage::Coverage;
 use super::report::{NO_OFFLOAD, Report};
-use super::snippet;
+use super::{reach, snippet};
 use crate::process::Process;
 use crate::terminal::escape_controls;
 
 /// The most processes that one note names.
 const MAX_NAMED: usize = 4;
+/// The most directives that are named as never having run.
+const MAX_NEVER_RUN: usize = 5;
 
 impl Report {
     /// Renders the report as a compiler would. The text has ANSI colours, which the caller's stream
@@ -20,12 +22,15 @@ impl Report {
     pub fn to_text(&self) -> String {
         let renderer = Renderer::styled();
         let findings = self.findings.iter().map(|it| snippet::render(self, it, &renderer) + "\n");
-        let lines = findings.chain(self.notes()).chain([format!("offsim: {}", self.summary())]);
+        let lines = findings
+            .chain(self.notes())
+            .chain(self.never_run())
+            .chain([format!("offsim: {}", self.summary())]);
         lines.map(|line| line + "\n").collect()
     }
 
     /// What each process was not checked for, and then the remarks that this does not cover.
-    fn notes(&self) -> Vec<String> {
+    pub(super) fn notes(&self) -> Vec<String> {
         let mut alike = BTreeMap::<&Coverage, Vec<&Process>>::new();
         for (process, coverage) in self.coverage().filter(|(_, it)| it.limits().next().is_some()) {
             alike.entry(coverage).or_default().push(process);
@@ -40,6 +45,21 @@ impl Report {
         // A merge may have put some ranks in front of a remark.
         let is_new = |remark: &&String| !shown.iter().any(|limit| remark.ends_with(&limit.reason));
         lines.extend(self.caveats.remarks.iter().filter(is_new).map(|it| self.caveats.line(it)));
+        lines
+    }
+
+    /// A note on the directives that the run has not reached, with the first few of their places.
+    fn never_run(&self) -> Vec<String> {
+        let Some(summary) = reach::summary(&self.directives) else { return Vec::new() };
+        let mut missed = self.directives.iter().filter(|it| !it.has_run);
+        let places = missed.by_ref().take(MAX_NEVER_RUN).map(|it| it.location.to_string());
+        let mut lines = vec![self.caveats.line(&format!("{summary}:"))];
+        lines.extend(places.map(|place| format!("  {}", escape_controls(&place))));
+        lines.extend(
+            Some(missed.count())
+                .filter(|&more| more > 0)
+                .map(|more| format!("  and {more} more, which --json and --html list")),
+        );
         lines
     }
 
@@ -61,7 +81,7 @@ impl Report {
     }
 
     /// The last line. It says "no findings" only if the check has seen the whole run.
-    fn summary(&self) -> String {
+    pub(super) fn summary(&self) -> String {
         let counts = [(Severity::Error, "error"), (Severity::Warning, "warning")];
         let counts = counts.into_iter().filter_map(|(severity, noun)| match self.count(severity) {
             0 => None,

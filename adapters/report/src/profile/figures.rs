@@ -230,7 +230,7 @@ impl Waste {
             count: waste.count,
             bytes: waste.bytes,
             estimated_transfer_ns: None,
-            message: wording::waste(waste.kind, waste.variable.as_deref()),
+            message: wording::waste(waste.kind, waste.variable.as_deref().as_slice()),
             help: wording::fix(waste.kind, directive(waste.row).unwrap_or(&Directive::ROUTINE))
                 .into(),
         }

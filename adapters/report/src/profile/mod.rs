@@ -6,6 +6,7 @@
 
 mod accounts;
 mod budget;
+mod causes;
 mod figures;
 mod html;
 mod notes;

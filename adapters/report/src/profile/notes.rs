@@ -1,26 +1,10 @@
 //! The sentences that explain a profile's figures, which the text and the page share.
 
 use offsim_domain::check::Directive;
-use offsim_domain::profile::WasteKind;
 
-use super::figures::{Profile, Waste};
-use super::units::{bytes, count, time};
-use super::wording::{directive, place};
-
-/// Says how much was wasted, and names the other line that has a part in it.
-pub(super) fn extent(waste: &Waste) -> String {
-    let (what, other) = match waste.kind {
-        WasteKind::AllocationInLoop => (["allocation", "allocations"], "released"),
-        _ => (["copy", "copies"], "the same bytes had moved"),
-    };
-    let what = what[usize::from(waste.count != 1)];
-    let estimate = waste.estimated_transfer_ns.map(|ns| format!(", an estimated {}", time(ns)));
-    let related = waste.related.as_ref().filter(|_| waste.related != waste.location);
-    let related = related.map(|it| format!("; {other} at {}", place(Some(it))));
-    let (count, bytes) = (count(waste.count), bytes(waste.bytes));
-    let rest: String = estimate.into_iter().chain(related).collect();
-    format!("{count} needless {what}, {bytes} in all{rest}")
-}
+use super::figures::Profile;
+use super::units::{count, time};
+use super::wording::directive;
 
 /// Lists what the reader must know to trust the figures.
 pub(super) fn all(profile: &Profile) -> Vec<String> {

@@ -1,8 +1,11 @@
 //! A profile's tables, as cells of text.
 
-use super::figures::{Profile, Sums};
+use std::cmp::Reverse;
+
+use super::figures::{Profile, Row, Sums};
 use super::units::{bytes, count, time};
 use super::wording;
+use crate::page::Paths;
 
 /// The number of leading columns that have words. The other columns have numbers.
 pub(super) const WORDS: usize = 2;
@@ -12,9 +15,22 @@ pub(super) type Table = Vec<Vec<String>>;
 
 /// A row for each line of the source, and the total last.
 pub(super) fn by_line(profile: &Profile) -> Table {
-    let rows = profile.rows.iter();
-    let rows =
-        rows.map(|it| ([wording::place(it.location.as_ref()), it.directive.clone()], &it.sums));
+    of_rows(profile, profile.rows.iter().map(|row| (wording::place(row.location.as_ref()), row)))
+}
+
+/// The same rows, the dearest first, and each with the short path that `paths` has for it.
+pub(super) fn by_cost(profile: &Profile, paths: &Paths<'_>) -> Table {
+    let (mut rows, link) = (Vec::from_iter(&profile.rows), profile.link_or_typical());
+    rows.sort_by_key(|Row { sums: Sums { tally, .. }, .. }| {
+        Reverse(link.estimate(tally.transfers, tally.bytes()).saturating_add(tally.kernel_ns))
+    });
+    let place =
+        |row: &Row| wording::place(row.location.as_ref().map(|it| paths.shorten(it)).as_ref());
+    of_rows(profile, rows.into_iter().map(|row| (place(row), row)))
+}
+
+fn of_rows<'a>(profile: &'a Profile, rows: impl Iterator<Item = (String, &'a Row)>) -> Table {
+    let rows = rows.map(|(place, row)| ([place, row.directive.clone()], &row.sums));
     let total = (["total".into(), String::new()], &profile.total);
     table(profile, ["line", "directive"], rows.chain([total]))
 }

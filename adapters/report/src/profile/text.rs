@@ -5,8 +5,8 @@ use super::table::{self, Table, WORDS};
 use super::{notes, wording};
 use crate::terminal::escape_controls;
 
-/// The most entries of waste that are shown.
-const MAX_WASTE: usize = 20;
+/// The most causes of waste that are shown.
+const MAX_CAUSES: usize = 20;
 
 impl Profile {
     /// Renders the tables, the waste and the budgets as plain text.
@@ -23,17 +23,18 @@ fn render(profile: &Profile) -> String {
         lines.extend(aligned(&table::by_line(profile)));
         lines.extend(table::by_process(profile).iter().flat_map(aligned));
     }
-    for waste in profile.waste.iter().take(MAX_WASTE) {
+    let (causes, link) = (profile.causes(), profile.link_or_typical());
+    for cause in causes.iter().take(MAX_CAUSES) {
         lines.extend([
-            format!("waste[{}]: {}", wording::kind(waste.kind), waste.message),
-            format!("  --> {}", wording::place(waste.location.as_ref())),
-            format!("   = note: {}", notes::extent(waste)),
-            format!("   = help: {}", waste.help),
+            format!("waste[{}]: {}", wording::kind(cause.kind()), cause.message()),
+            format!("  --> {}", wording::place(cause.location())),
+            format!("   = note: {}", cause.extent(&link, |it| wording::place(Some(it)))),
+            format!("   = help: {}", cause.help()),
             String::new(),
         ]);
     }
-    if let more @ 1.. = profile.waste.len().saturating_sub(MAX_WASTE) {
-        lines.push(format!("offsim: note: --json and --html have {more} more, with fewer bytes"));
+    if let more @ 1.. = causes.len().saturating_sub(MAX_CAUSES) {
+        lines.push(format!("offsim: note: --json and --html have {more} more, which cost less"));
     }
     lines.extend(notes::all(profile).iter().map(|note| profile.caveats.line(note)));
     for budget in &profile.budgets {

@@ -49,15 +49,34 @@ pub(super) fn kind(kind: WasteKind) -> &'static str {
     }
 }
 
-pub(super) fn waste(kind: WasteKind, variable: Option<&str>) -> String {
-    let what = match kind {
-        WasteKind::SentAgain => "is sent to the device again, unchanged",
-        WasteKind::FetchedAgain => "is fetched from the device again, unchanged",
-        WasteKind::DeviceRoundTrip => "comes back from the device just as it went there",
-        WasteKind::HostRoundTrip => "goes back to the device just as it came from there",
-        WasteKind::AllocationInLoop => "is allocated and released over and over",
+pub(super) fn waste(kind: WasteKind, variables: &[&str]) -> String {
+    const MAX_NAMED: usize = 6;
+    let [one, several] = match kind {
+        WasteKind::SentAgain => {
+            ["is", "are"].map(|verb| format!("{verb} sent to the device again, unchanged"))
+        }
+        WasteKind::FetchedAgain => {
+            ["is", "are"].map(|verb| format!("{verb} fetched from the device again, unchanged"))
+        }
+        WasteKind::DeviceRoundTrip => [
+            "comes back from the device just as it went there",
+            "come back from the device just as they went there",
+        ]
+        .map(Into::into),
+        WasteKind::HostRoundTrip => [
+            "goes back to the device just as it came from there",
+            "go back to the device just as they came from there",
+        ]
+        .map(Into::into),
+        WasteKind::AllocationInLoop => {
+            ["is", "are"].map(|verb| format!("{verb} allocated and released over and over"))
+        }
     };
-    variable.map_or_else(|| format!("some data {what}"), |name| format!("`{name}` {what}"))
+    match variables.len() {
+        0 => format!("some data {one}"),
+        1 => format!("`{}` {one}", variables[0]),
+        _ => format!("{} {several}", crate::words::names(variables, MAX_NAMED)),
+    }
 }
 
 /// Says how to avoid the waste, in the terms of the dialect that `directive` belongs to.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use offsim_domain::check::shadow::Usage;
-use offsim_domain::check::{Bits, Coherence, Kind, Reading, Side, Touch};
+use offsim_domain::check::{Bits, Coherence, Deed, Kind, Reading, Side, Touch};
 use offsim_domain::order::Ranges;
 use offsim_domain::plan::Way;
 use offsim_domain::section::Section;
@@ -17,7 +17,7 @@ use super::piece::{Phase, Piece};
 use super::pieces::{Key, Pieces, block_around, blocks};
 use crate::draft::Draft;
 use crate::memory::{addresses, count, host};
-use crate::model::Buffer;
+use crate::model::{Buffer, Place};
 
 /// The loads between two kernels that may be spent on learning where the host first stores.
 const LOAD_BUDGET: u32 = 4096;
@@ -263,6 +263,11 @@ impl Detector {
         buffers.into_values().collect()
     }
 
+    /// The host's pages that can be protected, because they have stale data.
+    pub(crate) fn stale_pages(&mut self) -> Ranges {
+        self.pieces.stale_pages()
+    }
+
     /// Keeps the host's `bytes` poisoned from now on, so that the checker hears of each access.
     pub(crate) fn guard(&mut self, bytes: &Ranges) {
         self.pieces.guarded.add(bytes);
@@ -308,6 +313,9 @@ impl Detector {
                 self.pieces.enter(key, Phase::Watched);
             }
             let Some(piece) = self.pieces.get(key) else { continue };
+            if stack.is_some() && piece.first_store.is_none() {
+                piece.buffer.note(Deed::WrittenByHost, Place::Code(caller - 1));
+            }
             piece.first_store = piece.first_store.take().or_else(|| stack.map(Box::new));
             let positions = piece.positions(bytes);
             self.load_budget = self.load_budget.saturating_sub(1);

@@ -9,6 +9,7 @@ use offsim_domain::check::{Bits, Coherence, Side};
 use offsim_domain::order::Ranges;
 use offsim_domain::{Address, HostAddr};
 use offsim_linux::asan::{ShadowMemory, WATCHED};
+use offsim_linux::mapping::PAGE;
 
 use super::piece::{Phase, Piece};
 use crate::memory::shadow::Shadow;
@@ -253,6 +254,22 @@ impl Pieces {
             self.enter(key, Phase::Closed);
         }
         self.clock += 1;
+    }
+
+    /// The whole pages that have a stale byte of the host's, and nothing that is not mapped. None is of a stack.
+    pub(super) fn stale_pages(&mut self) -> Ranges {
+        let lagging =
+            self.all.iter().filter(|(_, it)| !it.is_released && it.known_at != self.clock);
+        for key in lagging.map(|(&key, _)| key).collect::<Vec<_>>() {
+            self.reconcile(key, &[]);
+        }
+        let of_piece = |piece: &Piece| {
+            let stale = piece.state.suspect(Side::Host).without(piece.state.unwritten_bytes());
+            let pages = piece.host.start.div_ceil(PAGE)..piece.host.end / PAGE;
+            let pages = pages.map(|number| number * PAGE..(number + 1) * PAGE);
+            pages.filter(|page| stale.first_in(piece.positions(page)).is_some()).collect::<Vec<_>>()
+        };
+        self.all.values().filter(|piece| !piece.buffer.is_on_stack).flat_map(of_piece).collect()
     }
 
     /// Brings the host's poison up to date in each block that has any of `bytes`.

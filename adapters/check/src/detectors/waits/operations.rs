@@ -11,11 +11,11 @@ use offsim_domain::operation::{Operation, Purpose};
 use offsim_domain::order::{Clock, Ranges};
 use offsim_domain::plan::Way;
 use offsim_domain::section::Section;
-use offsim_domain::source::{Model, Shape, Verb};
+use offsim_domain::source::{Shape, Verb};
 use offsim_domain::{Address, DeviceAddr, HostAddr};
 
 use super::history::History;
-use super::uses::{Author, Reason, Space, Use};
+use super::uses::{Author, Reason, Space, Use, goes_by_host, is_openmp, keys};
 use crate::draft::Draft;
 use crate::memory::{addresses, host};
 use crate::model::{Buffer, Buffers};
@@ -192,20 +192,6 @@ impl Running {
     fn is_openmp(&self) -> bool {
         is_openmp(&self.operation)
     }
-}
-
-fn is_openmp(operation: &Operation) -> bool {
-    operation.directive.model == Model::OpenMp && operation.directive.verb != Verb::Offload
-}
-
-fn goes_by_host(buffer: &Buffer) -> bool {
-    buffer.host.is_some() && is_openmp(&buffer.creation.operation)
-}
-
-/// The numbers by which the history knows the device's `bytes` of `buffer`.
-fn keys(buffer: &Buffer, bytes: Range<u64>) -> Range<u64> {
-    let start = buffer.on_host(DeviceAddr::new(bytes.start)).filter(|_| goes_by_host(buffer));
-    start.map_or(bytes.clone(), |start| start.get()..start.get() + (bytes.end - bytes.start))
 }
 
 /// Whether a copy to the host gives any byte there a new value.

@@ -1,12 +1,14 @@
 //! One use of some bytes, and the finding that two of them make.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use offsim_domain::check::shadow::Mode;
 use offsim_domain::check::{Act, Cause, Conflict, Frame, Kind, Remedy, Touch};
+use offsim_domain::operation::Operation;
 use offsim_domain::order::Ranges;
-use offsim_domain::source::Directive;
+use offsim_domain::source::{Directive, Model, Verb};
 use offsim_domain::{Address, DeviceAddr, HostAddr};
 use offsim_linux::stack::Stack;
 
@@ -120,6 +122,20 @@ impl Use {
         Self { patience: 0, ..Self::new(author, act, mode, Space::Host, bytes) }
     }
 
+    /// MPI's use of `bytes`, which are the device's if they are in a `buffer`.
+    pub(crate) fn by_mpi(
+        author: &Arc<Author>,
+        mode: Mode,
+        bytes: Ranges,
+        buffer: Option<&Arc<Buffer>>,
+    ) -> Self {
+        let act = if mode.is_write() { Act::MpiWrite } else { Act::MpiRead };
+        let Some(buffer) = buffer else { return Self::by_host(author, act, bytes) };
+        let bytes = bytes.runs().iter().map(|run| keys(buffer, run.clone())).collect();
+        let space = Space::Device(buffer.device);
+        Self { buffer: Some(Arc::clone(buffer)), ..Self::new(author, act, mode, space, bytes) }
+    }
+
     pub(super) fn stamp(&self) -> u64 {
         self.author.issue.stamp
     }
@@ -187,4 +203,18 @@ fn locate(buffer: &Buffer, address: u64) -> DeviceAddr {
     }
     let copy = buffer.on_device(HostAddr::new(address));
     copy.filter(|_| buffer.host_bytes().contains(&address)).unwrap_or(buffer.span.start())
+}
+
+pub(super) fn is_openmp(operation: &Operation) -> bool {
+    operation.directive.model == Model::OpenMp && operation.directive.verb != Verb::Offload
+}
+
+pub(super) fn goes_by_host(buffer: &Buffer) -> bool {
+    buffer.host.is_some() && is_openmp(&buffer.creation.operation)
+}
+
+/// The numbers by which the history knows the device's `bytes` of `buffer`.
+pub(super) fn keys(buffer: &Buffer, bytes: Range<u64>) -> Range<u64> {
+    let start = buffer.on_host(DeviceAddr::new(bytes.start)).filter(|_| goes_by_host(buffer));
+    start.map_or(bytes.clone(), |start| start.get()..start.get() + (bytes.end - bytes.start))
 }

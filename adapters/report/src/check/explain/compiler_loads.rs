@@ -1,4 +1,4 @@
-//! Loads of unwritten bytes that the compiler has made out of correct code.
+//! Loads of unwritten bytes that the compiler has made out of correct code, or that only copy them.
 //!
 //! The debug information and the machine code decide. The source text is never read.
 
@@ -39,6 +39,14 @@ pub(super) fn author(Logged { finding, rewrite, .. }: &Logged, modules: &mut Mod
         (None, None) if is_one_expression => Author::Unknown,
         _ => Author::Program,
     }
+}
+
+/// Whether `finding` is about a kernel's load of an unwritten value with which it can do nothing but copy it.
+pub(super) fn is_only_copied(finding: &Finding, modules: &mut Modules) -> Option<bool> {
+    let is_kernels = finding.kind == Kind::Uninitialized && !finding.touch?.is_on_host;
+    let load = finding.frames.first().filter(|_| is_kernels)?;
+    let data = modules.get(finding.variable.as_ref()?.module.as_ref()?)?;
+    Some(data.types.is_real(finding) && modules.get(&load.module)?.only_moves_reals(load.address))
 }
 
 /// Whether the load may be from a struct that fits in registers, and of which some part is written.

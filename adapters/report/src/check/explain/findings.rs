@@ -1,9 +1,11 @@
 //! Giving a logged finding its message, its help and its notes.
 
-use offsim_domain::check::{self, Callee, Frame, Kind, Names, Storage};
+use std::collections::HashSet;
+
+use offsim_domain::check::{self, Callee, Event, Frame, Kind, Names, Storage};
 use offsim_domain::source::{Directive, Location, Verb};
 
-use super::compiler_loads::{Author, author};
+use super::compiler_loads::{Author, author, is_only_copied};
 use super::modules::Modules;
 use crate::check::finding::{Finding, Note};
 use crate::check::logged::{Images, Logged};
@@ -19,9 +21,14 @@ pub(in crate::check) struct Explained {
 pub(in crate::check) fn explain_all(logged: Vec<Logged>, images: Images) -> Explained {
     let mut modules = Modules::new(images);
     let mut explained = Explained { findings: Vec::new(), doubt: None };
-    for logged in logged {
+    let mut standing = Vec::new();
+    for mut logged in logged {
         match author(&logged, &mut modules) {
-            Author::Program => explained.findings.push(explain(logged, &mut modules)),
+            Author::Program => {
+                logged.finding.is_only_copied =
+                    is_only_copied(&logged.finding, &mut modules) == Some(true);
+                standing.push(logged);
+            }
             Author::Compiler => {}
             Author::Unknown => {
                 explained.doubt = Some(
@@ -31,10 +38,47 @@ pub(in crate::check) fn explain_all(logged: Vec<Logged>, images: Images) -> Expl
             }
         }
     }
+    blame_copies(&mut standing);
+    explained.findings = standing.into_iter().map(|it| explain(it, &mut modules)).collect();
     explained
 }
 
-fn explain(Logged { finding, count, process, .. }: Logged, modules: &mut Modules) -> Finding {
+/// Makes each copy of unwritten values an error if the program goes on to use those. A use of the copy then has
+/// the same cause, and becomes a note.
+fn blame_copies(all: &mut Vec<Logged>) {
+    let name = |it: &Logged| Names::plain(&it.finding).variable;
+    let is_unwritten = |it: &Logged| it.finding.kind == Kind::Uninitialized;
+    // The latest comes first, since the use of a copy may be another copy.
+    for later in (0..all.len()).rev() {
+        let (earlier, [used, ..]) = all.split_at_mut(later) else { continue };
+        if !is_unwritten(used) || used.finding.is_only_copied {
+            continue;
+        }
+        let source = used.finding.copied_from.clone().or_else(|| name(used));
+        let is_origin = |it: &&mut Logged| it.finding.is_only_copied && name(it) == source;
+        for copy in earlier.iter_mut().filter(is_origin) {
+            (copy.finding.is_only_copied, copy.use_of_copy) = (false, used.finding.frames.clone());
+        }
+    }
+    let sources: HashSet<_> = all
+        .iter()
+        .filter(|it| is_unwritten(it) && !it.finding.is_only_copied)
+        .filter_map(name)
+        .collect();
+    all.retain(|it| {
+        !is_unwritten(it)
+            || it
+                .finding
+                .copied_from
+                .as_ref()
+                .is_none_or(|from| !sources.contains(from) || name(it).as_ref() == Some(from))
+    });
+}
+
+fn explain(
+    Logged { finding, count, process, use_of_copy, .. }: Logged,
+    modules: &mut Modules,
+) -> Finding {
     let module = finding.variable.as_ref().and_then(|it| modules.get(it.module.as_ref()?));
     let mut names =
         module.and_then(|it| it.types.names(&finding)).unwrap_or_else(|| Names::plain(&finding));
@@ -69,7 +113,15 @@ fn explain(Logged { finding, count, process, .. }: Logged, modules: &mut Modules
             location: None,
         });
     }
+    notes.extend(note_on_call(&use_of_copy, "its copy is used here", modules));
+    if finding.is_only_copied {
+        let message = "nothing was seen to use the copy, so this may be harmless".into();
+        notes.push(Note { message, location: None });
+    }
     Finding {
+        item: finding.clause_item(&names),
+        variables: Vec::new(),
+        history: finding.history.iter().map(|event| note_on_event(event, modules)).collect(),
         kind: finding.kind,
         severity: finding.severity(),
         message: finding.message(&names),
@@ -202,6 +254,14 @@ fn note_on_directive(directive: &Directive, words: &str, modules: &Modules) -> O
             Some(Note { message, location: None })
         }
     }
+}
+
+fn note_on_event(event: &Event, modules: &mut Modules) -> Note {
+    let words = event.deed.words();
+    let of_directive =
+        event.directive.as_ref().and_then(|it| note_on_directive(it, words, modules));
+    let note = of_directive.or_else(|| note_on_call(event.frame.as_slice(), words, modules));
+    note.unwrap_or_else(|| Note { message: words.into(), location: None })
 }
 
 fn note_on_call(stack: &[Frame], words: &str, modules: &mut Modules) -> Option<Note> {

@@ -7,13 +7,14 @@ use std::sync::Arc;
 
 use addr2line::Context;
 use addr2line::gimli::{Dwarf, EndianSlice, LittleEndian};
-use object::read::elf::{ElfFile64, ElfSymbol64};
+use object::read::elf::ElfSymbol64;
 use object::{Object, ObjectSection, ObjectSymbol};
 use offsim_domain::check::{Frame, Location};
 
-use super::shared_variables;
+use super::code::{Code, Elf};
 use super::symbols::{is_clangs_region, is_gccs_region, is_outlined, source_name};
 use super::types::{Reader, Source, Types, is_fortran};
+use super::{copying, shared_variables};
 use crate::check::logged::Images;
 
 /// Parts of the paths of sources that are not the user's: the system's, and Rust's and cargo's.
@@ -33,7 +34,7 @@ const RUNTIMES: [&str; 5] =
     ["libomptarget.", "liboffsim", "liboffloadmic", "libgomp", "libgfortran"];
 
 pub(super) struct Module {
-    file: ElfFile64<'static, object::LittleEndian>,
+    file: Elf<'static>,
     lines: Context<Reader>,
     pub(super) types: Types,
 }
@@ -100,7 +101,7 @@ impl Modules {
 
 impl Module {
     fn parse(bytes: Vec<u8>) -> Option<Self> {
-        let file = ElfFile64::parse(&*bytes.leak()).ok()?;
+        let file = Elf::parse(&*bytes.leak()).ok()?;
         let section = |id: addr2line::gimli::SectionId| {
             let bytes = file.section_by_name(id.name()).and_then(|it| it.uncompressed_data().ok());
             Ok::<_, ()>(EndianSlice::new(
@@ -200,6 +201,14 @@ impl Module {
         search().unwrap_or(false)
     }
 
+    /// Whether `address` is in a region's own function, and that can only copy floating-point values.
+    pub(super) fn only_moves_reals(&self, address: u64) -> bool {
+        let region = self.symbol_at(address).filter(|it| it.name().is_ok_and(is_outlined));
+        region.is_some_and(|it| {
+            copying::only_moves_reals(&Code::new(&self.file), it.address(), it.size())
+        })
+    }
+
     fn symbol_at(&self, address: u64) -> Option<ElfSymbol64<'static, '_, object::LittleEndian>> {
         let mut symbols = self.file.symbols().chain(self.file.dynamic_symbols());
         symbols.find(|it| address.wrapping_sub(it.address()) < it.size())
@@ -222,7 +231,7 @@ fn is_users(module: &str, place: &Location) -> bool {
 }
 
 /// A file's path from the current folder, if it lies below that. The file need not exist.
-fn shortened(path: &Path) -> String {
+pub(super) fn shortened(path: &Path) -> String {
     let folder = path.parent().filter(|_| path.is_absolute()).and_then(|it| it.canonicalize().ok());
     let path = match folder.zip(path.file_name()) {
         Some((folder, name)) => folder.join(name),

@@ -84,6 +84,12 @@ impl Types {
         }
     }
 
+    /// Whether the first byte that is at fault in `finding` belongs to a floating-point number.
+    pub(super) fn is_real(&self, finding: &Finding) -> bool {
+        let innermost = || self.descend(self.object_of(finding)?, finding.offset?);
+        innermost().is_some_and(|it| matches!(it.of, Type::Real(_)))
+    }
+
     /// The offsets of the largest value that fits in registers, and has the first byte at fault in
     /// `finding`. There is no answer for characters, which a program may take for any other type.
     pub(super) fn value_around(&self, finding: &Finding) -> Option<Range<i64>> {

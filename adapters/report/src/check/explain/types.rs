@@ -67,7 +67,9 @@ pub(super) enum Type {
     Record(Reference),
     /// A union of this size.
     Union(u64),
-    /// A number of this size.
+    /// A floating-point number of this size.
+    Real(u64),
+    /// Any other number of this size.
     Scalar(u64),
 }
 
@@ -166,7 +168,9 @@ impl Types {
         for _ in 0..MAX_DEPTH {
             match &of {
                 Type::Pointer(_) => return count.checked_mul(8),
-                Type::Scalar(size) | Type::Union(size) => return count.checked_mul(*size),
+                Type::Real(size) | Type::Scalar(size) | Type::Union(size) => {
+                    return count.checked_mul(*size);
+                }
                 Type::Descriptor(_, rank) => {
                     return count.checked_mul(Bounds::descriptor_len(*rank));
                 }
@@ -219,6 +223,7 @@ impl Types {
                     return number(&entry, gimli::DW_AT_byte_size).map(Type::Union);
                 }
                 _ => match number(&entry, gimli::DW_AT_byte_size) {
+                    Some(size) if is_real(&entry) => return Some(Type::Real(size)),
                     Some(size) => return Some(Type::Scalar(size)),
                     None => at = inner?,
                 },
@@ -357,6 +362,10 @@ fn constant_dimension(dimension: &Entry) -> Option<Dimension> {
     let lower = dimension.attr_value(gimli::DW_AT_lower_bound).map_or(Some(1), bound)?;
     let upper = bound(dimension.attr_value(gimli::DW_AT_upper_bound)?)?;
     Some(Dimension { lower, upper: Some(upper), stride: None })
+}
+
+fn is_real(of: &Entry) -> bool {
+    of.attr_value(gimli::DW_AT_encoding) == Some(AttributeValue::Encoding(gimli::DW_ATE_float))
 }
 
 fn is_bit_field(member: &Entry) -> bool {

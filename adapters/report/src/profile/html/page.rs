@@ -1,9 +1,10 @@
-//! The page itself. It has no script, and a content security policy that allows none.
+//! The page itself, which leads with the waste.
 
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use maud::{Markup, html};
 use offsim_domain::profile::Account;
 
 use super::charts;
+use crate::page::{self, Paths, with_code};
 use crate::profile::accounts::Accounts;
 use crate::profile::figures::Profile;
 use crate::profile::table::{self, Table, WORDS};
@@ -15,7 +16,6 @@ use crate::profile::{notes, wording};
 const MAX_ENTRIES: usize = 4000;
 /// The most accounts that are drawn. The tables have them all.
 const MAX_ACCOUNTS: usize = 32;
-const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
 
 impl Profile {
     /// Renders one web page with the figures, and with the timelines of `accounts`, which the
@@ -36,40 +36,29 @@ fn render(profile: &Profile, accounts: &mut [Account]) -> String {
         [only] => format!("offsim profile of {}", only.process),
         all => format!("offsim profile of {} processes", all.len()),
     };
-    let page = html! {
-        (DOCTYPE)
-        html lang="en" {
-            head {
-                meta charset="utf-8";
-                meta http-equiv="Content-Security-Policy" content=(POLICY);
-                meta name="viewport" content="width=device-width, initial-scale=1";
-                title { (title) }
-                style { (PreEscaped(include_str!("page.css"))) }
+    let paths = Paths::of(profile.rows.iter().filter_map(|row| row.location.as_ref()));
+    let body = html! {
+        (summary(profile))
+        @if !placed.is_empty() {
+            h2 { "Waste" }
+            (waste(profile, &paths))
+            h2 { "Directives" }
+            p.note { "The dearest are first, by their kernels' time and their transfers' on " (profile.link_or_typical().name) "." }
+            (figures("directives", &table::by_cost(profile, &paths)))
+            @if let Some(table) = table::by_process(profile) {
+                h2 { "Processes" }
+                (figures("processes", &table))
             }
-            body {
-                h1 { (title) }
-                (summary(profile))
-                @if !placed.is_empty() {
-                    h2 { "Timeline" }
-                    (charts::timeline(&placed))
-                    @if !left_out.is_empty() {
-                        p.note { (left_out.len()) " more processes are not drawn. The trace has them." }
-                    }
-                    h2 { "Device memory" }
-                    (charts::memory(&placed))
-                    h2 { "Directives" }
-                    (figures("directives", &table::by_line(profile)))
-                    @if let Some(table) = table::by_process(profile) {
-                        h2 { "Processes" }
-                        (figures("processes", &table))
-                    }
-                    h2 { "Waste" }
-                    (waste(profile))
-                }
+            h2 { "Timeline" }
+            (charts::timeline(&placed))
+            @if !left_out.is_empty() {
+                p.note { (left_out.len()) " more processes are not drawn. The trace has them." }
             }
+            h2 { "Device memory" }
+            (charts::memory(&placed))
         }
     };
-    page.into_string() + "\n"
+    page::render(&title, include_str!("page.css"), &body)
 }
 
 fn summary(profile: &Profile) -> Markup {
@@ -103,24 +92,19 @@ fn figures(id: &str, table: &Table) -> Markup {
     }
 }
 
-fn waste(profile: &Profile) -> Markup {
+fn waste(profile: &Profile, paths: &Paths<'_>) -> Markup {
+    let link = profile.link_or_typical();
     html! {
         @if profile.waste.is_empty() { p { "None was found." } }
-        @for waste in &profile.waste {
+        @for cause in profile.causes() {
             article {
-                h3 { (wording::place(waste.location.as_ref())) ": " (with_code(&waste.message)) }
-                p.note { (notes::extent(waste)) }
-                p { "Fix: " (with_code(&waste.help)) }
+                h3 {
+                    @if let Some(place) = cause.location() { (paths.place(place)) ": " }
+                    (with_code(&cause.message()))
+                }
+                p.note { (cause.extent(&link, |it| wording::place(Some(&paths.shorten(it))))) }
+                p { "Fix: " (with_code(cause.help())) }
             }
-        }
-    }
-}
-
-/// Sets the parts of `text` that stand between backticks as code.
-fn with_code(text: &str) -> Markup {
-    html! {
-        @for (position, part) in text.split('`').enumerate() {
-            @if position % 2 == 1 { code { (part) } } @else { (part) }
         }
     }
 }

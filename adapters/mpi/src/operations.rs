@@ -3,15 +3,15 @@
 use std::ffi::c_int;
 use std::sync::Arc;
 
+use offsim_linux::stack::Call;
 use offsim_linux::wrap::Wrapper;
-use offsim_linux::wrappers;
 use offsim_ports::hooks::Event;
 
-use super::datatypes::Elements;
-use super::library::{self, Handle, Mpi};
-use super::requests::{self, Usage};
-use crate::checker;
-use crate::libraries::Call;
+use crate::datatypes::Elements;
+use crate::library::{self, Handle, Mpi};
+use crate::monitor::monitor;
+use crate::reach::reaching;
+use crate::requests::{self, Usage};
 
 /// A list with a number for each rank.
 type Ints = *const c_int;
@@ -138,7 +138,7 @@ fn operate(
     call: impl FnOnce() -> c_int,
     describe: impl FnOnce(&mut Buffers<'_>),
 ) -> c_int {
-    let Some(mpi) = library::find().filter(|_| checker::is_connected()) else { return call() };
+    let Some(mpi) = library::find().filter(|_| monitor().is_checking()) else { return call() };
     let mut buffers = Buffers { mpi, read: Vec::new(), written: Vec::new(), is_unseen: false };
     describe(&mut buffers);
     let [read, written] = [buffers.read, buffers.written].map(|all| {
@@ -147,7 +147,7 @@ fn operate(
         bytes.flatten().flat_map(Vec::from).collect()
     });
     if buffers.is_unseen {
-        checker::announce(&Event::UnseenMpi);
+        monitor().announce(&Event::UnseenMpi);
     }
     let (usage, site) = (Usage { read, written }, Call::default());
     if !matches!(form, Form::Persistent(_)) {
@@ -176,21 +176,21 @@ macro_rules! operations {
     (@forms $it:ident ($($extra:ident)?) $blocking:tt $immediate:tt $persistent:tt
         ($($parameter:ident: $type:ty),*) $body:block
     ) => {
-        wrappers! { |call, original|
-            $blocking ($($parameter: $type),*) -> c_int {
+        reaching! { |call|
+            $blocking ($($parameter: $type),*) {
                 operate(Form::Blocking, call, |$it| $body)
             }
-            $immediate ($($parameter: $type,)* request: u64) -> c_int {
+            $immediate ($($parameter: $type,)* request: u64) {
                 operate(Form::Immediate(request), call, |$it| $body)
             }
-            $persistent ($($parameter: $type,)* $($extra: u64,)? request: u64) -> c_int {
+            $persistent ($($parameter: $type,)* $($extra: u64,)? request: u64) {
                 operate(Form::Persistent(request), call, |$it| $body)
             }
         }
     };
 }
 
-pub(super) fn wrappers() -> impl Iterator<Item = Wrapper> {
+pub(crate) fn wrappers() -> impl Iterator<Item = Wrapper> {
     point_to_point().chain(rooted()).chain(among_all()).chain(one_sided())
 }
 
@@ -203,26 +203,26 @@ fn point_to_point() -> impl Iterator<Item = Wrapper> {
         }
     };
     // The last parameter of each is its status, or its request.
-    let others = wrappers! { |call, original|
-        [PMPI_Recv] (to: u64, count: c_int, datatype: Handle, peer: c_int, tag: c_int, comm: Handle, last: u64) -> c_int {
+    let others = reaching! { |call|
+        [PMPI_Recv] (to: u64, count: c_int, datatype: Handle, peer: c_int, tag: c_int, comm: Handle, last: u64) {
             operate(Form::Blocking, call, |it| it.receive(peer, block(to, count, datatype)))
         }
-        [PMPI_Irecv] (to: u64, count: c_int, datatype: Handle, peer: c_int, tag: c_int, comm: Handle, last: u64) -> c_int {
+        [PMPI_Irecv] (to: u64, count: c_int, datatype: Handle, peer: c_int, tag: c_int, comm: Handle, last: u64) {
             operate(Form::Immediate(last), call, |it| it.receive(peer, block(to, count, datatype)))
         }
-        [PMPI_Recv_init] (to: u64, count: c_int, datatype: Handle, peer: c_int, tag: c_int, comm: Handle, last: u64) -> c_int {
+        [PMPI_Recv_init] (to: u64, count: c_int, datatype: Handle, peer: c_int, tag: c_int, comm: Handle, last: u64) {
             operate(Form::Persistent(last), call, |it| it.receive(peer, block(to, count, datatype)))
         }
-        [PMPI_Mrecv] (to: u64, count: c_int, datatype: Handle, message: u64, last: u64) -> c_int {
+        [PMPI_Mrecv] (to: u64, count: c_int, datatype: Handle, message: u64, last: u64) {
             operate(Form::Blocking, call, |it| it.written = block(to, count, datatype))
         }
-        [PMPI_Imrecv] (to: u64, count: c_int, datatype: Handle, message: u64, last: u64) -> c_int {
+        [PMPI_Imrecv] (to: u64, count: c_int, datatype: Handle, message: u64, last: u64) {
             operate(Form::Immediate(last), call, |it| it.written = block(to, count, datatype))
         }
         [PMPI_Sendrecv] (
             from: u64, sent: c_int, from_type: Handle, receiver: c_int, from_tag: c_int,
             to: u64, got: c_int, to_type: Handle, sender: c_int, to_tag: c_int, comm: Handle, last: u64
-        ) -> c_int {
+        ) {
             operate(Form::Blocking, call, |it| {
                 it.send(receiver, block(from, sent, from_type));
                 it.receive(sender, block(to, got, to_type));
@@ -231,16 +231,16 @@ fn point_to_point() -> impl Iterator<Item = Wrapper> {
         [PMPI_Sendrecv_replace] (
             both: u64, count: c_int, datatype: Handle, receiver: c_int, from_tag: c_int,
             sender: c_int, to_tag: c_int, comm: Handle, last: u64
-        ) -> c_int {
+        ) {
             operate(Form::Blocking, call, |it| {
                 it.send(receiver, block(both, count, datatype));
                 it.receive(sender, block(both, count, datatype));
             })
         }
-        [PMPI_Pack] (from: u64, count: c_int, datatype: Handle, to: u64, size: c_int, position: u64, comm: Handle) -> c_int {
+        [PMPI_Pack] (from: u64, count: c_int, datatype: Handle, to: u64, size: c_int, position: u64, comm: Handle) {
             operate(Form::Blocking, call, |it| it.read = block(from, count, datatype))
         }
-        [PMPI_Unpack] (from: u64, size: c_int, position: u64, to: u64, count: c_int, datatype: Handle, comm: Handle) -> c_int {
+        [PMPI_Unpack] (from: u64, size: c_int, position: u64, to: u64, count: c_int, datatype: Handle, comm: Handle) {
             operate(Form::Blocking, call, |it| it.written = block(to, count, datatype))
         }
     };
@@ -361,21 +361,21 @@ fn among_all() -> impl Iterator<Item = Wrapper> {
 }
 
 fn one_sided() -> impl Iterator<Item = Wrapper> {
-    let wrappers = wrappers! { |call, original|
+    let wrappers = reaching! { |call|
         [PMPI_Put] (
             from: u64, count: c_int, datatype: Handle, peer: c_int, at: i64, there: c_int, of: Handle, window: Handle
-        ) -> c_int {
+        ) {
             operate(Form::InEpoch(window), call, |it| it.send(peer, block(from, count, datatype)))
         }
         [PMPI_Get] (
             to: u64, count: c_int, datatype: Handle, peer: c_int, at: i64, there: c_int, of: Handle, window: Handle
-        ) -> c_int {
+        ) {
             operate(Form::InEpoch(window), call, |it| it.receive(peer, block(to, count, datatype)))
         }
         [PMPI_Accumulate] (
             from: u64, count: c_int, datatype: Handle, peer: c_int, at: i64, there: c_int, of: Handle,
             operator: Handle, window: Handle
-        ) -> c_int {
+        ) {
             operate(Form::InEpoch(window), call, |it| it.send(peer, block(from, count, datatype)))
         }
     };

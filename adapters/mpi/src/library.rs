@@ -8,7 +8,7 @@ use offsim_linux::library::Symbol;
 /// A communicator, a datatype, a request or a window. MPICH's are `int`s, and Open MPI's are pointers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[repr(transparent)]
-pub(super) struct Handle(u64);
+pub(crate) struct Handle(u64);
 
 type Count = unsafe extern "C" fn(Handle, &mut c_int) -> c_int;
 type Size = unsafe extern "C" fn(Handle, &mut i64) -> c_int;
@@ -17,10 +17,10 @@ type Unpack =
     unsafe extern "C" fn(*const u8, c_int, &mut c_int, *mut u8, c_int, Handle, Handle) -> c_int;
 
 /// The process's MPI. Each method that takes a handle needs one that the program is passing to MPI as valid.
-pub(super) struct Mpi {
+pub(crate) struct Mpi {
     handle_size: u64,
-    pub(super) in_place: u64,
-    pub(super) no_process: c_int,
+    pub(crate) in_place: u64,
+    pub(crate) no_process: c_int,
     comm_self: Handle,
     comm: [Count; 3],
     type_size: Size,
@@ -30,20 +30,20 @@ pub(super) struct Mpi {
 
 /// Where one element of a datatype lies.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Measures {
+pub(crate) struct Measures {
     /// The number of bytes that have data.
-    pub(super) size: i64,
+    pub(crate) size: i64,
     /// The distance to the next element.
-    pub(super) stride: i64,
+    pub(crate) stride: i64,
     /// The offset of the first byte that has data, and the distance from there to the end of the last.
-    pub(super) first: i64,
-    pub(super) span: i64,
+    pub(crate) first: i64,
+    pub(crate) span: i64,
 }
 
 static MPI: OnceLock<Option<Mpi>> = OnceLock::new();
 
 /// The process's MPI, unless its interface is unknown. The first call must come before any is wrapped.
-pub(super) fn find() -> Option<&'static Mpi> {
+pub(crate) fn find() -> Option<&'static Mpi> {
     MPI.get_or_init(Mpi::find).as_ref()
 }
 
@@ -78,7 +78,7 @@ impl Mpi {
     }
 
     /// `handle` without the bits that its register may have beyond an `int`.
-    pub(super) fn plain(&self, handle: Handle) -> Handle {
+    pub(crate) fn plain(&self, handle: Handle) -> Handle {
         Handle(handle.0 & u64::MAX >> (64 - 8 * self.handle_size))
     }
 
@@ -86,7 +86,7 @@ impl Mpi {
     ///
     /// # Safety
     /// The list is that long.
-    pub(super) unsafe fn handle_in(&self, list: u64, position: u64) -> Handle {
+    pub(crate) unsafe fn handle_in(&self, list: u64, position: u64) -> Handle {
         let place = list + position * self.handle_size;
         // SAFETY: the list has a handle of this size there.
         Handle(unsafe {
@@ -99,7 +99,7 @@ impl Mpi {
     }
 
     /// This process's rank in `comm` and the number of ranks, unless that joins two groups.
-    pub(super) fn place_in(&self, comm: Handle) -> Option<[c_int; 2]> {
+    pub(crate) fn place_in(&self, comm: Handle) -> Option<[c_int; 2]> {
         let [is_inter, rank, size] = self.comm.map(|ask| {
             let mut answer = 0;
             // SAFETY: MPI checks the handle, or else the program's own call would be as unsound.
@@ -109,7 +109,7 @@ impl Mpi {
         (is_inter == 0).then_some([rank, size])
     }
 
-    pub(super) fn measure(&self, datatype: Handle) -> Measures {
+    pub(crate) fn measure(&self, datatype: Handle) -> Measures {
         let mut it = Measures { size: 0, stride: 0, first: 0, span: 0 };
         // SAFETY: MPI checks the handle, or else the program's own call would be as unsound.
         unsafe {
@@ -121,7 +121,7 @@ impl Mpi {
     }
 
     /// The span of one element of `datatype`, in which just the bytes that have data are not zero.
-    pub(super) fn mask(&self, datatype: Handle) -> Option<Vec<u8>> {
+    pub(crate) fn mask(&self, datatype: Handle) -> Option<Vec<u8>> {
         /// A type of absolute addresses may span the whole address space.
         const MAX_SPAN: usize = 4 << 30;
         let Measures { size, first, span, .. } = self.measure(datatype);

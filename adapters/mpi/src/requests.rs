@@ -7,20 +7,21 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use offsim_domain::check::shadow::Mode;
 use offsim_domain::order::Ranges;
+use offsim_linux::stack::Call;
 use offsim_linux::sync::Mutex;
 use offsim_linux::wrap::Wrapper;
 use offsim_linux::wrappers;
 use offsim_ports::hooks::{Event, Loan};
 
-use super::library::{self, Handle};
-use crate::checker;
-use crate::libraries::Call;
+use crate::library::{self, Handle};
+use crate::monitor::monitor;
+use crate::reach::may_be_on_device;
 
 /// What one operation does with the program's memory.
 #[derive(Debug, Default)]
-pub(super) struct Usage {
-    pub(super) read: Ranges,
-    pub(super) written: Ranges,
+pub(crate) struct Usage {
+    pub(crate) read: Ranges,
+    pub(crate) written: Ranges,
 }
 
 /// The operations under one handle. MPI gives one request to all those that it has finished at once.
@@ -37,26 +38,36 @@ static OWNERS: Mutex<BTreeMap<Handle, Owner>> = Mutex::new(BTreeMap::new());
 
 impl Usage {
     /// Takes in that the operation is about to start.
-    pub(super) fn announce(&self, call: &Call) {
-        self.read.runs().iter().for_each(|run| call.read(run));
-        self.written.runs().iter().for_each(|run| call.write(run));
+    pub(crate) fn announce(&self, call: &Call) {
+        tell(&self.read, Mode::Read, call);
+        tell(&self.written, Mode::Write, call);
+    }
+}
+
+fn tell(bytes: &Ranges, mode: Mode, call: &Call) {
+    for run in bytes.runs() {
+        if may_be_on_device(run.start) {
+            monitor().use_device(run, mode, call);
+        } else {
+            monitor().use_host(run, mode, call);
+        }
     }
 }
 
 /// Takes in that an operation has started, and goes on until `owner` is over.
-pub(super) fn lend(owner: Handle, usage: Arc<Usage>, call: &Call) {
+pub(crate) fn lend(owner: Handle, usage: Arc<Usage>, call: &Call) {
     static KEYS: AtomicU64 = AtomicU64::new(0);
     let key = KEYS.fetch_add(1, Relaxed);
     for (bytes, mode) in [(&usage.read, Mode::Read), (&usage.written, Mode::Write)] {
         if !bytes.is_empty() {
-            checker::lend(&Loan { key, bytes, mode, caller: call.caller() });
+            monitor().lend(&Loan { key, bytes, mode, caller: call.caller() });
         }
     }
     OWNERS.lock().entry(owner).or_default().pending.push((key, usage));
 }
 
 /// Takes in what a persistent `request` will do.
-pub(super) fn prepare(request: Handle, usage: Usage) {
+pub(crate) fn prepare(request: Handle, usage: Usage) {
     OWNERS.lock().entry(request).or_default().persistent = Some(Arc::new(usage));
 }
 
@@ -81,9 +92,9 @@ fn complete(owner: Handle, is_freed: bool) {
     drop(owners);
     let call = Call::default();
     for (key, usage) in pending {
-        checker::announce(&Event::Returned(key));
+        monitor().announce(&Event::Returned(key));
         // A kernel may have run since the start, and the checker must look at these bytes again.
-        usage.written.runs().iter().for_each(|run| call.write(run));
+        tell(&usage.written, Mode::Write, &call);
     }
 }
 
@@ -116,7 +127,7 @@ fn finish<I: IntoIterator<Item = c_int>>(
     status
 }
 
-pub(super) fn wrappers() -> impl Iterator<Item = Wrapper> {
+pub(crate) fn wrappers() -> impl Iterator<Item = Wrapper> {
     type Int = *const c_int;
     let wrappers = wrappers! { |call, original|
         [PMPI_Start] (request: u64) -> c_int {

@@ -10,24 +10,24 @@ use offsim_linux::sync::Mutex;
 use offsim_linux::wrap::Wrapper;
 use offsim_linux::wrappers;
 
-use super::library::{self, Handle, Measures, Mpi};
+use crate::library::{self, Handle, Measures, Mpi};
 
 /// The runs of each datatype that has gaps, counted from its first byte.
 static RUNS: Mutex<BTreeMap<Handle, Arc<[Range<u64>]>>> = Mutex::new(BTreeMap::new());
 
 /// Some elements that follow one another.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Elements {
-    pub(super) start: u64,
+pub(crate) struct Elements {
+    pub(crate) start: u64,
     /// How many elements come before the first.
-    pub(super) skipped: i64,
-    pub(super) count: i64,
-    pub(super) datatype: Handle,
+    pub(crate) skipped: i64,
+    pub(crate) count: i64,
+    pub(crate) datatype: Handle,
 }
 
 impl Elements {
     /// Their bytes, unless the datatype is too large to look into.
-    pub(super) fn bytes(self, mpi: &Mpi) -> Option<Ranges> {
+    pub(crate) fn bytes(self, mpi: &Mpi) -> Option<Ranges> {
         // Without elements, the datatype need not be valid.
         let measures = (self.count > 0).then(|| mpi.measure(self.datatype));
         let Some(Measures { size, stride, first, span }) = measures.filter(|it| it.size > 0) else {
@@ -65,7 +65,7 @@ fn runs_of(mpi: &Mpi, datatype: Handle) -> Option<Arc<[Range<u64>]>> {
     Some(runs)
 }
 
-pub(super) fn wrappers() -> impl Iterator<Item = Wrapper> {
+pub(crate) fn wrappers() -> impl Iterator<Item = Wrapper> {
     let wrappers = wrappers! { |call, original|
         // The next datatype may get the same handle.
         [PMPI_Type_free] (datatype: u64) -> c_int {

@@ -1,11 +1,21 @@
-//! MPI's reads and writes of the program's buffers, which count as the host's own.
+//! Wrappers that say what each of MPI's calls does with the program's buffers, and let it reach a device's.
 //!
-//! The wrappers stand in front of the C functions, which Fortran's bindings call too. They know MPICH's
-//! binary interface and Open MPI's, so neither library needs a new build.
+//! This crate is internal to offsim, and any release may change it.
+//!
+//! An instrumented program's hooks install the wrappers. In any other program the runtime does, as its first
+//! device starts. The design choices:
+//!
+//! - **Neither MPI needs a new build.** The wrappers stand in front of the C functions, which Fortran's
+//!   bindings call too, and know MPICH's binary interface and Open MPI's.
+//! - **MPI itself says which bytes a datatype has,** by unpacking one element.
+//! - **A device's memory stays closed to the host.** A GPU-aware MPI is given the address at which the runtime
+//!   sees those bytes, so the program's own access still faults.
 
 mod datatypes;
 mod library;
+mod monitor;
 mod operations;
+mod reach;
 mod requests;
 
 use std::ffi::{CStr, CString};
@@ -16,9 +26,9 @@ use offsim_linux::modules::{self, Module};
 use offsim_linux::wrap::{self, Wrapper};
 use offsim_ports::hooks::Event;
 
-use crate::checker;
+pub use crate::monitor::Monitor;
 
-/// Parts of the names of the functions that take a buffer, and that have no wrapper.
+/// Parts of the names of the functions that take a buffer, and whose use of it is not described.
 const UNSEEN: [&str; 13] = [
     "mpi_rput",
     "mpi_rget",
@@ -35,19 +45,21 @@ const UNSEEN: [&str; 13] = [
     "_pready",
 ];
 
-/// Wraps MPI's functions, if the process has them and that is not done. It tells the checkers if the program
-/// may still give MPI buffers that they will not hear of.
+/// Wraps MPI's functions, if the process has them and that is not done. It tells `monitor` if the program
+/// may still give MPI buffers that it will not hear of. Only the first call's monitor hears of buffers.
 ///
 /// # Safety
 /// No other thread redirects a function meanwhile.
-pub(crate) unsafe fn wrap() {
+pub unsafe fn wrap(monitor: &'static dyn Monitor) {
     if definition(c"PMPI_Send").is_none() {
         return;
     }
+    monitor::set(monitor);
     let is_wrapped = library::find().is_some() && {
         let all: Vec<_> = operations::wrappers()
             .chain(requests::wrappers())
             .chain(datatypes::wrappers())
+            .chain(reach::wrappers())
             .collect();
         let aliases: Vec<_> = all.iter().filter_map(alias).collect();
         // SAFETY: each wrapper takes the words that its function does, and passes the call on. An alias is
@@ -55,7 +67,7 @@ pub(crate) unsafe fn wrap() {
         [all, aliases].iter().all(|it| unsafe { wrap::install(it, |_| false) }.is_ok())
     };
     if !is_wrapped || calls_unseen_function() {
-        checker::announce(&Event::UnseenMpi);
+        monitor.announce(&Event::UnseenMpi);
     }
 }
 
