@@ -34,7 +34,7 @@ impl Layer {
             ["sim-device"] | ["adapters", "coi"] => Self::Backend,
             ["adapters", "backend"] => Self::BackendSelection,
             ["adapters", "check" | "profile"] => Self::Observer,
-            ["adapters", "mpi"] => Self::Mpi,
+            ["adapters", "hooks", "mpi"] => Self::Mpi,
             ["adapters", "hooks"] => Self::Hooks,
             ["adapters", "report"] => Self::Report,
             ["adapters", "rust" | "liboffload" | "omptarget" | "gomp", ..] => Self::FrontEnd,
