@@ -90,15 +90,18 @@ fn exit(_: &[u8], _: &mut [u8]) -> usize {
     std::process::exit(3)
 }
 
-/// Takes the name of an environment variable, and returns whether it is set.
-fn variable(name: &[u8], output: &mut [u8]) -> usize {
-    echo(&[std::env::var_os(str::from_utf8(name).unwrap()).is_some().into()], output)
+/// Takes `NAME=VALUE`. Returns whether that environment variable is set, and whether to that value.
+fn variable(input: &[u8], output: &mut [u8]) -> usize {
+    let (name, expected) = str::from_utf8(input).unwrap().split_once('=').unwrap();
+    let value = std::env::var_os(name);
+    echo(&[value.is_some().into(), value.is_some_and(|value| value == expected).into()], output)
 }
 
-/// Writes its input to standard output. Unlike `print!`, this is not captured in a test.
+/// Writes its input to standard output and error. Unlike `print!`, this is not captured in a test.
 pub(super) fn print(text: &[u8], _: &mut [u8]) -> usize {
     let mut stdout = std::io::stdout();
     stdout.write_all(text).and_then(|()| stdout.flush()).unwrap();
+    std::io::stderr().write_all(text).unwrap();
     0
 }
 
