@@ -1,7 +1,7 @@
 //! How a device's process ended.
 
-use std::fmt;
 use std::time::Duration;
+use std::{fmt, io};
 
 use offsim_domain::{DeviceAddr, HostAddr};
 
@@ -47,6 +47,10 @@ pub enum Cause {
     Stopped,
     /// The backend cannot tell.
     Unknown,
+    /// The connection to the process ended or failed in this way while the process ran.
+    Disconnected(io::ErrorKind),
+    /// What came from the process was no message, or did not answer a request.
+    BadMessage,
 }
 
 /// What was done to memory.
@@ -108,6 +112,8 @@ impl fmt::Display for Cause {
             Self::Garbled => f.write_str("overwrote the memory that carries its calls"),
             Self::Stopped => f.write_str("was stopped by the host"),
             Self::Unknown => f.write_str("ended for an unknown reason"),
+            Self::Disconnected(reason) => write!(f, "lost its connection to the host ({reason})"),
+            Self::BadMessage => f.write_str("sent a message that the host cannot understand"),
         }
     }
 }

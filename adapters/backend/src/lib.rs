@@ -14,8 +14,12 @@
 //!
 //! The default backend is the first in this table that the build has.
 //!
-//! `Backend`, `Settings`, `register!` and the feature `external` follow semantic versioning. The
-//! rest of this crate is internal to offsim, and any release may change it. The design choices:
+//! The feature `transport` adds the module of that name, which makes both sides of an external
+//! backend from a stream of bytes.
+//!
+//! `Backend`, `Settings`, `register!`, the module `transport` and the features `external` and
+//! `transport` follow semantic versioning. The rest of this crate is internal to offsim, and any
+//! release may change it. The design choices:
 //!
 //! - **A build pays only for the backends that it has.** With one feature, [`Port`] is that
 //!   backend's own type. Each further feature adds a branch to every call. Only calls to an
@@ -37,6 +41,8 @@ mod selection;
 mod sink;
 #[cfg(all(doctest, feature = "sim", feature = "external"))]
 mod soundness;
+#[cfg(feature = "transport")]
+pub mod transport;
 
 pub use error::OpenError;
 #[cfg(feature = "external")]

@@ -1,53 +1,11 @@
-//! The socket backend under the conformance suite, and under the Rust API.
+//! The socket backend under the Rust API.
 
 #![allow(clippy::unwrap_used, reason = "a failure here fails a test")]
 
-use std::process::Command;
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use offsim::{Axis, Builder, ErrorKind, Runtime, inout, input, output};
-use offsim_backend::Backend;
-use offsim_domain::ByteLen;
-use offsim_ports::conformance::{LIBRARY_SOURCE, Subject, functions};
-use offsim_ports::{CoiPort, DynPort, SinkPort, SinkProgram, conformance_tests};
-use offsim_socket::{Socket, SocketPort};
-
-#[used]
-#[unsafe(link_section = ".init_array")]
-static SERVE_IF_ASKED: extern "C" fn() = {
-    extern "C" fn serve_if_asked() {
-        // SAFETY: constructors run before the program has started any thread.
-        if let Some(sink) = unsafe { Socket::connect("conformance") } {
-            // SAFETY: only the suite starts a sink of this name, and the sink passes on its inputs.
-            sink.serve(unsafe { functions() })
-        }
-    }
-    serve_if_asked
-};
-
-static LIBRARY: LazyLock<Vec<u8>> = LazyLock::new(|| {
-    let folder = tempfile::tempdir().unwrap();
-    std::fs::write(folder.path().join("library.c"), LIBRARY_SOURCE).unwrap();
-    let flags = ["-shared", "-fPIC", "library.c", "-o", "library.so"];
-    assert!(Command::new("cc").args(flags).current_dir(&folder).status().unwrap().success());
-    std::fs::read(folder.path().join("library.so")).unwrap()
-});
-
-fn subject<P: CoiPort>(wrap: fn(SocketPort) -> P) -> Subject<P> {
-    let port = wrap(SocketPort::new(2, ByteLen::new(64 << 20)));
-    Subject::new(port, SinkProgram::in_this_executable("conformance"), LIBRARY.clone())
-}
-
-mod by_itself {
-    super::conformance_tests!(super::subject(|port| port));
-    offsim_ports::extended_conformance_tests!(super::subject(|port| port));
-}
-
-/// This is how the front ends see it.
-mod with_its_type_hidden {
-    super::conformance_tests!(super::subject(super::DynPort::new));
-}
+use offsim_socket as _;
 
 fn on_socket() -> Builder {
     Runtime::builder().backend("socket")
@@ -125,6 +83,7 @@ fn failures_have_their_usual_kinds() {
 fn a_setting_that_cannot_be_honoured_is_refused() {
     let refusals = [
         (on_socket().lose_device(1), "only the simulator can inject faults"),
+        (on_socket().devices(u32::MAX), "it has at most 64 devices"),
         (on_socket().memory(0), "`socket` cannot be opened: a device needs some memory"),
         (Runtime::builder().backend("gpu"), "`gpu` is not a backend of this build, which has: sim"),
     ];
@@ -146,4 +105,10 @@ fn what_the_backend_cannot_do_is_known_and_refused() {
     let stream = runtime.device(0).unwrap().stream_on_threads(1);
     assert_eq!(stream.unwrap_err().kind(), ErrorKind::Unsupported);
     assert_eq!(on_socket().check(true).build().unwrap_err().kind(), ErrorKind::Unsupported);
+}
+
+#[test]
+fn a_kernel_finds_its_standard_input_empty() {
+    let device = on_socket().build().unwrap().device(0).unwrap();
+    assert_eq!(device.offload((), || std::io::stdin().lines().count() as u32), Ok(0));
 }
