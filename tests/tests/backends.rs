@@ -3,10 +3,15 @@
 
 #![allow(clippy::unwrap_used)]
 
+use std::io::{BufRead, BufReader};
 use std::process::Command;
 use std::sync::LazyLock;
 
-use offsim_tests::{Program, fixture, header, offsim, plain, run, sample, socket_libdir};
+use offsim_tests::{
+    Program, eventually, finish, fixture, header, members_of, offsim, plain, run, sample,
+    socket_libdir, start,
+};
+use rustix::process::Pid;
 
 /// The programs that need more than a backend must provide.
 const ONLY_ON_THE_SIMULATOR: [&str; 6] = [
@@ -96,4 +101,29 @@ fn what_only_the_simulator_can_do_is_refused() {
     let outcome = run(program.under(&[]).env("OFFSIM_RUNTIME_DIR", fixture("cases")));
     assert_eq!(outcome.status.code(), Some(125));
     assert!(outcome.stderr.contains("cases` has none of libomptarget.so"), "{}", outcome.stderr);
+}
+
+#[test]
+fn a_busy_device_exits_when_its_host_is_killed() {
+    let program = Program::build("helpers/where.c", &[]);
+    let mut host = start(on_socket("run", &[], &program).arg("for ever"));
+    let mut line = String::new();
+    BufReader::new(host.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
+    host.kill().unwrap();
+    host.wait().unwrap();
+    assert_eq!(line, "apart, 4 devices\n");
+    eventually("the device exits", || members_of(Pid::from_child(&host)).is_empty());
+}
+
+/// Comments and blank lines count, and so do the lines that rustfmt's default style adds to ours.
+#[test]
+fn the_whole_socket_backend_has_under_150_lines() {
+    let lines = fixture("backend/src").read_dir().unwrap().map(|file| {
+        let mut rustfmt = plain("rustfmt");
+        rustfmt.args(["--edition=2024", "--config=use_small_heuristics=Default"]);
+        let source = std::fs::read_to_string(file.unwrap().path()).unwrap();
+        finish(start(&mut rustfmt), &source).success().stdout.lines().count()
+    });
+    let lines: usize = lines.sum();
+    assert!((1..150).contains(&lines), "it has {lines} lines");
 }

@@ -1,11 +1,12 @@
-//! The manual: its tutorial prints what it says, and its links lead somewhere.
+//! The manual: its tutorial and its guide to backends print what they say, and its links lead
+//! somewhere.
 
 #![allow(clippy::unwrap_used)]
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use offsim_tests::{fixture, offsim, plain, run};
+use offsim_tests::{fixture, offsim, plain, run, socket_libdir};
 use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd, TextMergeStream};
 
 /// What the tests need to know of one Markdown file.
@@ -154,6 +155,70 @@ fn the_tutorial_prints_what_it_says() {
         }
     }
     assert!(sessions > 0 && folder.path().join("offsim.xml").exists());
+}
+
+/// Saves the files of the guide to writing a backend in `folder`, where a file's blocks follow one
+/// another. Returns their names, and the blocks that are not files.
+fn save_backend_guide(folder: &Path) -> (HashSet<String>, Vec<(String, String)>) {
+    let (mut names, mut others) = (HashSet::new(), Vec::new());
+    for (words, text) in Page::read(&fixture("../docs/backends/writing.md")).blocks {
+        let Some((_, name)) = words.split_once(" file=") else {
+            others.push((words, text));
+            continue;
+        };
+        let path = folder.join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        let start = std::fs::read_to_string(&path).map_or(String::new(), |start| start + "\n");
+        std::fs::write(path, start + &text).unwrap();
+        names.insert(name.to_owned());
+    }
+    (names, others)
+}
+
+/// The workspace builds the example and runs its conformance tests, so this need not.
+#[test]
+fn the_backend_guide_shows_the_example_and_its_output() {
+    let folder = tempfile::tempdir().unwrap();
+    let (mut names, blocks) = save_backend_guide(folder.path());
+    names.retain(|name| Path::new(name).extension().unwrap() == "rs");
+    assert_eq!(names.len(), 5);
+    for name in names {
+        let [shown, real] = [folder.path(), &fixture("backend")]
+            .map(|folder| std::fs::read_to_string(folder.join(&name)).unwrap());
+        assert!(shown == real, "the guide's {name} is not the example's:\n{shown}");
+    }
+    std::os::unix::fs::symlink(socket_libdir(), folder.path().join("libraries")).unwrap();
+    replay(&blocks.iter().find(|(words, _)| words == "console").unwrap().1, folder.path());
+}
+
+#[test]
+#[ignore = "it builds offsim again, outside the workspace"]
+fn the_backend_guide_works_in_an_empty_folder() {
+    let (folder, checkout) = (tempfile::tempdir().unwrap(), fixture(".."));
+    let (_, blocks) = save_backend_guide(folder.path());
+    // The guide's crates come from this checkout, and all others have its versions.
+    let patches = ["domain", "ports", "adapters/backend", "adapters/omptarget"].map(|path| {
+        let (name, path) = (path.rsplit('/').next().unwrap(), checkout.join(path));
+        format!("patch.crates-io.offsim-{name}.path = '{}'\n", path.display())
+    });
+    std::fs::create_dir(folder.path().join(".cargo")).unwrap();
+    std::fs::write(folder.path().join(".cargo/config.toml"), patches.concat()).unwrap();
+    for lock in ["Cargo.lock", "omptarget/Cargo.lock"] {
+        std::fs::copy(checkout.join("Cargo.lock"), folder.path().join(lock)).unwrap();
+    }
+    let mut printed = String::new();
+    for (words, text) in blocks {
+        if words == "sh" {
+            // A build takes longer than `run` allows.
+            let output = plain("sh").args(["-ec", &text]).current_dir(&folder).output().unwrap();
+            printed += &String::from_utf8_lossy(&[output.stdout, output.stderr].concat());
+            assert!(output.status.success(), "{printed}");
+        } else if words == "console" {
+            replay(&text, folder.path());
+        }
+    }
+    assert!(printed.contains("output_keeps_its_order ... ok"), "{printed}");
+    assert!(folder.path().join("sum").exists());
 }
 
 /// Each `text` block is the finding that the last two commands before it give.
