@@ -1,10 +1,19 @@
 //! What `TransportPort` does beyond the rules of the conformance suite.
 
-use offsim_backend::transport::TransportPort;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::process::Command;
+
+use offsim_backend::transport::{Connection, Transport, TransportPort};
 use offsim_domain::plan::Layout;
 use offsim_domain::section::{Dim, Section, Shape};
 use offsim_domain::{Address, ByteLen, DeviceAddr, HostAddr, Offset, Span};
-use offsim_ports::{Blame, Cause, CoiError, CoiPort, Death, PipelineOptions, SinkProgram};
+use offsim_ports::{
+    Blame, Cause, CoiError, CoiPort, Death, EngineInfo, PipelineOptions, SinkProgram,
+};
 
 use crate::subject::port;
 
@@ -83,4 +92,49 @@ fn a_function_that_panics_ends_the_process() {
     let call = unsafe { port.run(&process, &mut pipeline, &echo.unwrap(), &[1], nowhere, &[]) };
     let aborted = CoiError::ProcessDied(Death::new(Cause::Signal(6), Blame::ThisCall));
     assert_eq!(port.wait(&process, &call.unwrap()), Err(aborted));
+}
+
+/// Passes on the first message, and writes text in place of each later one.
+struct GarblingWriter {
+    socket: UnixStream,
+    has_greeted: bool,
+}
+
+impl Write for GarblingWriter {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.socket.write_all(if self.has_greeted { b"noise" } else { bytes })?;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.has_greeted = true;
+        Ok(())
+    }
+}
+
+/// Starts the socket backend's sink, with its standard error in this file.
+struct Garbling(PathBuf);
+
+impl Transport for Garbling {
+    fn start(&self, _: u32, program: &SinkProgram) -> io::Result<Connection> {
+        let (socket, other_end) = UnixStream::pair()?;
+        let mut command = Command::new(&program.executable);
+        command.env("OFFSIM_SOCKET_SINK", &program.name).stdin(OwnedFd::from(other_end));
+        let child = command.stderr(File::create(&self.0)?).spawn()?;
+        let reader = socket.try_clone()?;
+        Ok(Connection::new(reader, GarblingWriter { socket, has_greeted: false }, child))
+    }
+}
+
+#[test]
+fn a_sink_that_gets_a_garbled_request_says_so_and_exits() {
+    let log = tempfile::NamedTempFile::new().unwrap();
+    let engine = EngineInfo::new("noisy", ByteLen::new(1), 1);
+    let port = TransportPort::new(Garbling(log.path().into()), [engine]);
+    let program = SinkProgram::in_this_executable("conformance");
+    let process = port.create_process(&port.engine(0).unwrap(), &program).unwrap();
+    let exited = CoiError::ProcessDied(Death::new(Cause::Exit(1), Blame::Nobody));
+    assert_eq!(port.find_function(&process, "echo").unwrap_err(), exited);
+    let printed = std::fs::read_to_string(log.path()).unwrap();
+    assert!(printed.ends_with("the connection delivered a garbled message\n"), "{printed}");
 }
