@@ -4,6 +4,7 @@ use std::any::Any;
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Arc, OnceLock};
+use std::task::{Poll, Waker};
 
 use offsim_domain::order::Clock;
 use offsim_linux::sync::{Condvar, Mutex};
@@ -31,16 +32,19 @@ struct Shared {
     panic: Mutex<Option<Box<dyn Any + Send>>>,
 }
 
+#[derive(Default)]
 struct State {
     outcome: Option<Outcome>,
     callbacks: Vec<Callback>,
+    /// The tasks that await the outcome.
+    wakers: Vec<Waker>,
     /// The offload is over, though its callbacks may not be.
     has_ended: bool,
 }
 
 impl Signal {
     pub(crate) fn new() -> Self {
-        let state = Mutex::new(State { outcome: None, callbacks: Vec::new(), has_ended: false });
+        let state = Mutex::default();
         let (fired, ticket, panic) = (Condvar::new(), OnceLock::new(), Mutex::default());
         Self(Arc::new(Shared { state, fired, ticket, order: OnceLock::new(), panic }))
     }
@@ -53,6 +57,11 @@ impl Signal {
     /// Has `observers` told that the work in `clock` is over, whenever a thread learns that the offload is.
     pub(crate) fn set_order(&self, observers: Observers, clock: Clock) {
         self.0.order.get_or_init(|| (observers, clock));
+    }
+
+    /// The work that is over once the offload is, if any observers keep an order.
+    pub(crate) fn clock(&self) -> Option<&Clock> {
+        self.0.order.get().map(|(_, clock)| clock)
     }
 
     fn announce(&self) {
@@ -68,20 +77,61 @@ impl Signal {
             let callbacks = std::mem::take(&mut state.callbacks);
             drop(state);
             for callback in callbacks {
-                // The panic hook has reported it, and the stream's other offloads must go on.
-                if let Err(panic) = catch_unwind(AssertUnwindSafe(|| callback(&outcome))) {
-                    self.0.panic.lock().get_or_insert(panic);
-                }
+                self.keep_panic_of(|| callback(&outcome));
             }
             state = self.0.state.lock();
         }
         state.outcome = Some(outcome);
         self.0.fired.notify_all();
+        let wakers = std::mem::take(&mut state.wakers);
+        // An executor may poll its task from within `wake`.
+        drop(state);
+        for waker in wakers {
+            self.keep_panic_of(|| waker.wake());
+        }
+    }
+
+    /// Runs the user's code. The panic hook reports a panic, and the stream's other offloads must
+    /// go on.
+    fn keep_panic_of(&self, code: impl FnOnce()) {
+        if let Err(panic) = catch_unwind(AssertUnwindSafe(code)) {
+            self.0.panic.lock().get_or_insert(panic);
+        }
     }
 
     /// Whether the offload is over. Its callbacks may still be running.
     pub(crate) fn has_ended(&self) -> bool {
         self.0.state.lock().has_ended
+    }
+
+    /// Whether the offload has let go of its memory. If so, what the calling thread does next
+    /// counts as coming after it. Its callbacks may still be running.
+    pub fn join_if_ended(&self) -> bool {
+        let has_ended = self.has_ended();
+        has_ended.then(|| self.announce());
+        has_ended
+    }
+
+    /// The outcome, if the offload is over. Otherwise `waker` is woken once it is.
+    pub fn poll_or_wake(&self, waker: &Waker) -> Poll<Outcome> {
+        self.release();
+        // Cloning and dropping a waker run the executor's code, so neither is done under the lock.
+        let waker = waker.clone();
+        let mut state = self.0.state.lock();
+        let Some(outcome) = state.outcome.clone() else {
+            if !state.wakers.iter().any(|known| known.will_wake(&waker)) {
+                state.wakers.push(waker);
+            }
+            return Poll::Pending;
+        };
+        drop(state);
+        self.announce();
+        Poll::Ready(outcome)
+    }
+
+    /// Lets the offload run, if the scheduler is holding it back.
+    pub(crate) fn release(&self) {
+        self.ticket().get().inspect(|ticket| ticket.release());
     }
 
     /// The outcome, if the offload is over.
@@ -97,7 +147,7 @@ impl Signal {
 
     /// Waits until the offload is over, and its callbacks have run.
     pub fn wait(&self) -> Outcome {
-        self.ticket().get().inspect(|ticket| ticket.release());
+        self.release();
         let mut state = self.0.state.lock();
         let outcome = loop {
             match &state.outcome {

@@ -19,7 +19,7 @@ use crate::device::Issued;
 use crate::executor::Process;
 use crate::reorder::StreamKey;
 use crate::reservation::Reserved;
-use crate::{Device, Error, Signal};
+use crate::{Device, Error, Outcome, Signal, Traffic};
 
 /// A queue of offloads on one device. Each one's copies and kernel are over before the next
 /// starts, whether it succeeded or not. Dropping the stream waits for them all.
@@ -49,8 +49,12 @@ struct Job<P: CoiPort> {
 
 enum Work<P: CoiPort> {
     Offload(Issued<P>),
+    /// Plans with no call. They need no pipeline, so each may be on any device.
+    Transfers(Vec<(Arc<Device<P>>, Issued<P>)>),
     /// Nothing but a wait for work on another stream.
     Wait(Signal),
+    /// Nothing, so the signal fires as soon as the earlier jobs are over.
+    Mark,
 }
 
 /// A stream's share of its device's threads, for as long as this lives.
@@ -109,6 +113,46 @@ impl<P: CoiPort> Stream<P> {
         signal.ticket().get().filter(|_| is_reserved).inspect(|ticket| ticket.expect_unseen_wait());
     }
 
+    /// Queues plans that their devices have issued, and that have no call.
+    ///
+    /// # Safety
+    /// Each is a [valid plan](crate::executor#a-valid-plan) until the returned signal fires.
+    pub(crate) unsafe fn push_transfers(&self, plans: Vec<(Arc<Device<P>>, Issued<P>)>) -> Signal {
+        let signal = Signal::new();
+        self.send(Work::Transfers(plans), &signal);
+        signal
+    }
+
+    /// A signal that fires once all that was queued so far is over, just after `on_reached` has
+    /// run on the stream's thread.
+    pub fn mark(&self, on_reached: impl FnOnce() + Send + 'static) -> Result<Signal, Error> {
+        self.device.check_owner()?;
+        let signal = self.signal_after(None);
+        signal.on_end(|_| on_reached());
+        self.send(Work::Mark, &signal);
+        Ok(signal)
+    }
+
+    /// Makes later work wait until `other` has fired. Unlike `wait_for`, this never holds up the
+    /// caller, and it gives the order to the observers.
+    pub fn follow(&self, other: &Signal) -> Result<(), Error> {
+        self.device.check_owner()?;
+        // The scheduler runs one job at a time, so `other` must have its turn before the wait does.
+        other.release();
+        self.send(Work::Wait(other.clone()), &self.signal_after(other.clock()));
+        Ok(())
+    }
+
+    /// A signal for a job that has no operation, and comes after `others` too.
+    fn signal_after(&self, others: Option<&Clock>) -> Signal {
+        let (signal, mut order) = (Signal::new(), self.running().order.lock());
+        others.inspect(|others| order.join(others));
+        if self.device.is_observed() {
+            signal.set_order(self.device.observers().clone(), order.clone());
+        }
+        signal
+    }
+
     /// Makes the work that is queued from now on wait until `other` has fired.
     pub(crate) fn wait_for(&self, other: Signal) {
         if self.device.scheduler().is_some() {
@@ -120,14 +164,12 @@ impl<P: CoiPort> Stream<P> {
     }
 
     fn send(&self, work: Work<P>, signal: &Signal) {
-        let Running { jobs, last, order, key, .. } = self.running();
+        let Running { jobs, last, key, .. } = self.running();
         let mut last = last.lock();
-        if let Work::Offload(issued) = &work
-            && let Some(operation) = issued.operation()
-        {
-            let (observers, mut order) = (self.device.observers(), order.lock());
-            observers.queued(operation, &mut order);
-            signal.set_order(observers.clone(), order.clone());
+        match &work {
+            Work::Offload(issued) => self.announce([(&self.device, issued)], signal),
+            Work::Transfers(plans) => self.announce(plans.iter().map(|(a, b)| (a, b)), signal),
+            Work::Wait(_) | Work::Mark => {}
         }
         if let Some((scheduler, key)) = self.device.scheduler().zip(*key) {
             signal.ticket().get_or_init(|| scheduler.hold_on_stream(key));
@@ -135,6 +177,21 @@ impl<P: CoiPort> Stream<P> {
         jobs.send(Job { work, signal: signal.clone() })
             .expect("the thread runs until the stream is dropped");
         *last = Some(signal.clone());
+    }
+
+    /// Tells the observers of each plan that it is queued here.
+    fn announce<'a>(
+        &self,
+        plans: impl IntoIterator<Item = (&'a Arc<Device<P>>, &'a Issued<P>)>,
+        signal: &Signal,
+    ) {
+        let (order, mut told) = (&self.running().order, None);
+        for (device, issued) in plans {
+            if let Some(operation) = issued.operation() {
+                told.insert(device.observers()).queued(operation, &mut order.lock());
+            }
+        }
+        told.inspect(|&observers| signal.set_order(observers.clone(), order.lock().clone()));
     }
 
     /// Whether every offload that was queued so far is over.
@@ -155,7 +212,7 @@ impl<P: CoiPort> Stream<P> {
     /// Waits for every offload that was queued so far, and gives the first failure since the last
     /// such wait.
     pub(crate) fn drain(&self) -> Result<(), Error> {
-        self.device.process().check_owner()?;
+        self.device.check_owner()?;
         self.last().inspect(|last| drop(last.wait()));
         self.running().failure.lock().take().map_or(Ok(()), Err)
     }
@@ -172,7 +229,10 @@ fn work<P: CoiPort>(
         let complete = AssertUnwindSafe(|| match work {
             // SAFETY: `push` requires the plan to be valid until the signal fires, which is below.
             Work::Offload(issued) => unsafe { device.complete(issued, &mut pipeline) },
+            // SAFETY: `push_transfers` requires the same of its plans.
+            Work::Transfers(plans) => unsafe { complete_transfers(plans) },
             Work::Wait(other) => other.wait(),
+            Work::Mark => Ok(Traffic::NONE),
         });
         // After a backend's panic, a copy may still hold the user's memory. Firing the signal would
         // hand that memory back, and not firing it would hang its waiters.
@@ -193,6 +253,27 @@ fn work<P: CoiPort>(
     }
 }
 
+/// Carries out plans that have no call. A later one may copy what an earlier one has fetched, so a
+/// failure cancels the rest.
+///
+/// # Safety
+/// Each is a [valid plan](crate::executor#a-valid-plan).
+unsafe fn complete_transfers<P: CoiPort>(plans: Vec<(Arc<Device<P>>, Issued<P>)>) -> Outcome {
+    let mut outcome = Ok(Traffic::NONE);
+    for (device, issued) in plans {
+        outcome = match outcome {
+            // SAFETY: the plan is valid.
+            Ok(so_far) => unsafe { device.complete(issued, &mut None) }.map(|it| so_far.and(it)),
+            Err(cause) => {
+                let operation = issued.operation().cloned();
+                let notifier = device.notifier(operation.as_ref());
+                notifier.around_operation(|| device.cancel(issued, cause))
+            }
+        };
+    }
+    outcome
+}
+
 impl<P: CoiPort> Drop for Stream<P> {
     fn drop(&mut self) {
         let Some(Running { jobs, last, thread, .. }) = self.running.take() else { return };
@@ -203,7 +284,7 @@ impl<P: CoiPort> Drop for Stream<P> {
             return std::mem::forget(thread);
         }
         let last = last.into_inner();
-        last.as_ref().and_then(|last| last.ticket().get()).inspect(|ticket| ticket.release());
+        last.as_ref().inspect(|last| last.release());
         if thread.thread().id() != std::thread::current().id() {
             let _ = thread.join();
             // This has been a wait, which the observers must hear of.

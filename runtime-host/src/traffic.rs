@@ -14,6 +14,8 @@ pub struct Traffic {
 }
 
 impl Traffic {
+    pub(crate) const NONE: Self = Self { sent: ByteLen::ZERO, received: ByteLen::ZERO };
+
     #[inline]
     pub(crate) fn of(plan: &Plan) -> Self {
         let (sent, received) = plan.traffic();

@@ -31,7 +31,7 @@ pub use self::environment::{BadSetting, Environment};
 pub use self::forwarding::Forwarding;
 pub use self::modifiers::{Home, Interval, Modifiers, Release};
 pub use self::operand::{Extent, Operand, Sides};
-pub use self::parameter::{Parameter, Storage, call};
+pub use self::parameter::{Parameter, Storage, allocate_target, call};
 pub use self::pattern::{CeanDim, Pattern};
 pub use self::planner::{Body, Offload, Rules, SinkAllocations};
 pub use self::pointer_array::{Each, List, Pointee, PointerArray, Range};

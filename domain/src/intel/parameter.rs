@@ -3,11 +3,12 @@
 //! Such a kernel has no variables of its own to fill, so each of these is one value or one
 //! pointer with its length. The [compiler's form](super::VarDesc) is the general one.
 
+use super::motion::UNKNOWN_ADDRESS;
 use super::{CeanDim, Direction, Pattern};
-use crate::plan::{Backing, Call, Layout, Transfer, Var, Word};
+use crate::plan::{Backing, Call, Layout, Transfer, Var, Way, Word};
 use crate::section::Section;
 use crate::table::{Place, Planning, Space};
-use crate::{HostAddr, MapError, Offset, PlanError, Span};
+use crate::{Address, DeviceAddr, HostAddr, MapError, Offset, PlanError, Span};
 
 /// One parameter of a kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,6 +52,15 @@ pub enum Parameter<'a> {
         /// Which way the bytes move.
         direction: Direction,
     },
+    /// Device memory that has no host copy, as behind a `targetptr`.
+    Target {
+        /// Some of the bytes that [`allocate_target`] has made.
+        memory: Span<DeviceAddr>,
+        /// Which way the bytes move, if they do, and the start of as many bytes on the host.
+        copy: Option<(Way, HostAddr)>,
+        /// Whether the whole allocation is freed afterwards.
+        free_if: bool,
+    },
 }
 
 /// Where a parameter's bytes are kept on the device.
@@ -92,6 +102,7 @@ pub fn call(
             Parameter::Packed { section, align, direction } => {
                 packed(planning, section, align, direction)?
             }
+            Parameter::Target { memory, copy, free_if } => target(planning, memory, copy, free_if)?,
         };
         if entry.is_some() {
             planning.plan.vars.push(var);
@@ -99,6 +110,41 @@ pub fn call(
     }
     planning.plan.call = entry.map(|entry| Call::Vars { entry });
     Ok(())
+}
+
+/// Plans the allocation of device memory that has no host copy. Its size is above zero, and its
+/// address is the plan's one answer.
+pub fn allocate_target(planning: &mut Planning<'_>, layout: Layout) -> Result<(), PlanError> {
+    let whole = Span::new(UNKNOWN_ADDRESS, layout.size())?;
+    let place =
+        planning.create_in(Space::Unaddressed, whole, UNKNOWN_ADDRESS, Backing::Fresh(layout));
+    planning.retain(place);
+    planning.plan.answers.push((planning.item, place.translate(UNKNOWN_ADDRESS)));
+    Ok(())
+}
+
+#[inline]
+fn target(
+    planning: &mut Planning<'_>,
+    memory: Span<DeviceAddr>,
+    copy: Option<(Way, HostAddr)>,
+    free_if: bool,
+) -> Result<Var, PlanError> {
+    let len = memory.len();
+    if memory.is_empty() {
+        return Ok(Var::Pointer { address: Word::Literal(0), len });
+    }
+    // The table keeps such memory under its device address.
+    let key = Span::new(HostAddr::new(memory.start().get()), len)?;
+    let place = planning.find(Space::Device, key)?.ok_or(MapError::NotPresent(key))?;
+    if let Some((way, host)) = copy {
+        let host = Span::new(host, len)?.check_not_null()?;
+        planning.copy_between(way, host.into(), place, &key.into());
+    }
+    if free_if {
+        planning.release_at_end(place);
+    }
+    Ok(Var::Pointer { address: place.translate(key.start()), len })
 }
 
 #[inline]

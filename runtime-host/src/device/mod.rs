@@ -125,6 +125,12 @@ impl<P: CoiPort> Device<P> {
         self.cpus.lock().size()
     }
 
+    /// Refuses a device that belongs to the parent of a forked host. Its queued work never ends in
+    /// the child, so the child must not wait for that.
+    pub fn check_owner(&self) -> Result<(), Error> {
+        Ok(self.process().check_owner()?)
+    }
+
     #[inline]
     pub(crate) fn process(&self) -> &Process<P> {
         &self.executor.process

@@ -14,6 +14,7 @@ pub use self::clauses::Clauses;
 pub use self::describe::{describe_parameters, describe_variables};
 pub use self::host::{Host, Options, read_settings};
 pub use self::offload::{Lease, Started};
+pub use self::parameters::Transfer;
 pub use self::report::Reporter;
 pub use self::statics::{HostTables, TablesId};
 pub use self::streams::Streams;
