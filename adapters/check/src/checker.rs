@@ -93,6 +93,11 @@ impl Checker {
         self.with_log(|log| log.findings()).unwrap_or_default()
     }
 
+    /// Logs a finding that a front end has made itself.
+    pub fn add_finding(&self, finding: Finding) {
+        self.with_log(|log| log.add(finding));
+    }
+
     /// What would leak if the program ended now.
     pub fn leaks(&self) -> Vec<Finding> {
         self.leaks_on(|_| true).into_iter().map(Draft::finish).collect()

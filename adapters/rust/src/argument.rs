@@ -1,15 +1,23 @@
 //! What can be passed to a kernel.
 
+use std::panic::Location;
+
 use bytemuck::{Pod, bytes_of_mut};
+use offsim_backend::Port;
 use offsim_domain::intel::{Direction, Parameter};
 use offsim_domain::section::Section;
 use offsim_domain::wire::{VarReader, WireError};
 use offsim_domain::{Address, ByteLen, HostAddr, Span};
+use offsim_runtime_host::Device;
 use smallvec::SmallVec;
 
 use crate::Error;
+use crate::uses::Access;
 
-/// Something that can be passed to a kernel. The [crate's table](crate) lists them all.
+/// An offload with no more variables than this allocates nothing.
+const INLINE_VARS: usize = 32;
+
+/// Something that can be passed to a kernel as it is. The [crate's table](crate) lists them all.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be passed to a kernel",
     note = "a value must be `Pod`; wrap a slice in `input`, `output` or `inout`"
@@ -17,6 +25,10 @@ use crate::Error;
 pub trait Argument: Sealed {
     /// What the kernel gets.
     type Parameter<'device>;
+
+    /// The host's memory that a queued offload goes on using, which must outlive the offload. For a
+    /// value, or for an array on a device, this is `()`.
+    type Borrowed;
 
     #[doc(hidden)]
     fn describe<'a>(&'a mut self, vars: &mut Vars<'a>) -> Result<(), Error>;
@@ -31,18 +43,45 @@ pub trait Argument: Sealed {
 }
 
 /// The variables of an offload.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 #[allow(unreachable_pub, reason = "a public trait's hidden method takes it")]
 pub struct Vars<'a> {
-    pub(crate) list: SmallVec<[Parameter<'a>; 16]>,
+    device: &'a Device<Port>,
+    pub(crate) place: &'static Location<'static>,
+    pub(crate) list: SmallVec<[Parameter<'a>; INLINE_VARS]>,
+    /// What the kernel does with arrays that stay on the device.
+    pub(crate) accesses: SmallVec<[Access<'a>; INLINE_VARS]>,
     /// The number of variables that there were after each argument.
-    ends: SmallVec<[u8; 16]>,
+    ends: SmallVec<[usize; 16]>,
     /// The number of bytes that offsim sends for its own use. They do not count as the user's
     /// traffic.
     pub(crate) overhead: u64,
 }
 
 impl<'a> Vars<'a> {
+    #[inline]
+    pub(crate) fn new(device: &'a Device<Port>, place: &'static Location<'static>) -> Self {
+        Self {
+            device,
+            place,
+            list: SmallVec::new(),
+            accesses: SmallVec::new(),
+            ends: SmallVec::new(),
+            overhead: 0,
+        }
+    }
+
+    /// Whether the offload is to `device`.
+    #[inline]
+    pub(crate) fn is_for(&self, device: &Device<Port>) -> bool {
+        std::ptr::eq(self.device, device)
+    }
+
+    /// The position of the argument that is being described.
+    pub(crate) fn argument(&self) -> usize {
+        self.ends.len()
+    }
+
     #[inline]
     pub(crate) fn push(&mut self, var: Parameter<'a>) {
         self.list.push(var);
@@ -56,14 +95,14 @@ impl<'a> Vars<'a> {
 
     #[inline]
     pub(crate) fn push_argument(&mut self, argument: &'a mut impl Argument) -> Result<(), Error> {
-        argument.describe(self).map_err(|error| error.in_argument(Some(self.ends.len())))?;
-        self.ends.push(self.list.len() as u8);
+        argument.describe(self).map_err(|error| error.in_argument(Some(self.argument())))?;
+        self.ends.push(self.list.len());
         Ok(())
     }
 
     /// The position of the argument that the variable at `position` belongs to.
     pub(crate) fn argument_of(&self, position: usize) -> Option<usize> {
-        self.ends.iter().position(|&end| position < end.into())
+        self.ends.iter().position(|&end| position < end)
     }
 }
 
@@ -80,6 +119,7 @@ impl<T: Pod> Sealed for T {}
 
 impl<T: Pod> Argument for T {
     type Parameter<'device> = T;
+    type Borrowed = ();
 
     #[inline]
     fn describe<'a>(&'a mut self, vars: &mut Vars<'a>) -> Result<(), Error> {
@@ -107,7 +147,8 @@ macro_rules! receive_slice {
         ) -> Result<Self::Parameter<'device>, offsim_domain::wire::WireError> {
             // SAFETY: the array is aligned device memory in which every byte was copied or zeroed,
             // and any bytes are a valid `Pod`. It belongs to this offload alone, or else to a
-            // `Resident`, which the host borrows in the same way for the whole offload.
+            // `Resident` or a `Buffer`. The host has borrowed that in the same way, and lets no
+            // use that conflicts with this one run at the same time.
             $crate::argument::receive_array(vars).map(|array| unsafe { $($borrow)+ *array })
         }
     };

@@ -34,16 +34,7 @@ impl Axis {
 
     /// Takes only the indices in `range`.
     pub fn range(self, range: impl RangeBounds<usize>) -> Self {
-        let start = match range.start_bound() {
-            Bound::Included(&start) => start,
-            Bound::Excluded(&before) => before.saturating_add(1),
-            Bound::Unbounded => 0,
-        };
-        let end = match range.end_bound() {
-            Bound::Included(&last) => last.saturating_add(1),
-            Bound::Excluded(&end) => end,
-            Bound::Unbounded => self.len,
-        };
+        let (start, end) = bounds(&range, self.len);
         Self { start, end, ..self }
     }
 
@@ -56,6 +47,21 @@ impl Axis {
     pub fn step_by(self, step: usize) -> Self {
         Self { step, ..self }
     }
+}
+
+/// The start and the end of `range` among `len` indices. They are not checked.
+pub(crate) fn bounds(range: &impl RangeBounds<usize>, len: usize) -> (usize, usize) {
+    let start = match range.start_bound() {
+        Bound::Included(&start) => start,
+        Bound::Excluded(&before) => before.saturating_add(1),
+        Bound::Unbounded => 0,
+    };
+    let end = match range.end_bound() {
+        Bound::Included(&last) => last.saturating_add(1),
+        Bound::Excluded(&end) => end,
+        Bound::Unbounded => len,
+    };
+    (start, end)
 }
 
 /// The part of an array that moves. An invalid section keeps its error until the offload can report

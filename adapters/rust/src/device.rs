@@ -3,15 +3,19 @@
 use std::panic::Location;
 use std::sync::Arc;
 
-use bytemuck::Pod;
+use bytemuck::{Pod, bytes_of};
 use offsim_backend::Port;
+use offsim_check::Checker;
 use offsim_domain::Span;
 use offsim_domain::intel::Parameter;
+use offsim_domain::operation::Operation;
 use offsim_runtime_host::intel::describe_parameters;
 
-use crate::kernel::describe;
+use crate::kernel::{Launch, launch};
 use crate::traffic::Counters;
-use crate::{Arguments, Capabilities, Error, Traffic};
+use crate::uses::Access;
+use crate::value::Returns;
+use crate::{Arguments, Capabilities, Error, IntoArguments, Traffic};
 
 /// A running device. Clones refer to the same device, and any number of threads may offload at
 /// once.
@@ -20,6 +24,7 @@ pub struct Device {
     pub(crate) inner: Arc<offsim_runtime_host::Device<Port>>,
     pub(crate) counters: Arc<Counters>,
     pub(crate) capabilities: Capabilities,
+    pub(crate) checker: Option<Arc<Checker>>,
 }
 
 impl Device {
@@ -31,27 +36,37 @@ impl Device {
     /// Moves `arguments`, a tuple, to the device, runs `kernel` there, brings the results back and
     /// returns the kernel's value. If the offload is refused, or the kernel fails, the host's data
     /// is unchanged.
+    ///
+    /// The kernel may return any [`Value`](crate::Value). If a queued offload is still using one of
+    /// the buffers or residents, and either of the two writes it, this one waits for that one.
     #[track_caller]
-    pub fn offload<A: Arguments, R: Pod>(
+    pub fn offload<A: Arguments, R>(
         &self,
-        arguments: A,
+        arguments: impl IntoArguments<A, Call: Returns<R, impl Sized>>,
         kernel: A::Kernel<R>,
     ) -> Result<R, Error> {
-        let (place, mut result) = (Location::caller(), R::zeroed());
-        let moved = describe(
-            self.observed_at(place),
-            arguments,
-            kernel,
-            Span::of_mut(&mut result),
-            |operation, entry, vars| {
+        let place = Location::caller();
+        self.run(place, launch(arguments, kernel)).map_err(|error| error.in_offload(place))
+    }
+
+    #[inline]
+    fn run<A: Arguments, R, E: Pod>(
+        &self,
+        place: &'static Location<'static>,
+        launch: Launch<A, R, E>,
+    ) -> Result<R, Error> {
+        let (decode, mut result) = (launch.decode, E::zeroed());
+        let span = Span::of_mut(&mut result);
+        let (moved, overhead) =
+            launch.describe(&self.inner, place, span, |operation, entry, vars| {
+                vars.accesses.iter().try_for_each(|access| access.wait(&self.inner))?;
                 // SAFETY: `describe` pairs these variables with the entry for their types. They are
-                // `result` and what `arguments` borrows, all of which outlive this blocking call.
-                unsafe { self.inner.offload(operation, Some(entry), vars) }
-            },
-        );
-        let (moved, overhead) = moved.map_err(|error| error.in_offload(place))?;
+                // `result` and what the arguments borrow, all of which outlive this blocking call. The
+                // queued uses that conflict with them are over.
+                unsafe { self.inner.offload(operation, Some(entry), &vars.list) }
+            })?;
         self.counters.add(moved, overhead);
-        Ok(result)
+        Ok(decode(bytes_of(&result)))
     }
 
     /// The number of the device's hardware threads.
@@ -64,29 +79,39 @@ impl Device {
         self.counters.read()
     }
 
-    #[inline]
-    pub(crate) fn observed_at<'a>(&self, place: &'a Location<'a>) -> Option<&'a Location<'a>> {
-        self.inner.is_observed().then_some(place)
+    /// Whether both handles refer to one device.
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.inner, &other.inner)
     }
 
-    /// Moves, allocates or frees one variable.
+    /// Describes a transfer of the variable called `name`, if an observer is watching.
+    pub(crate) fn describe_transfer(
+        &self,
+        place: &'static Location<'static>,
+        name: &str,
+        var: Parameter<'_>,
+    ) -> Option<Operation> {
+        let describe = || describe_parameters(place.into(), &[var], |_| Some(name.into()));
+        self.inner.is_observed().then(describe)
+    }
+
+    /// Moves, allocates or frees one variable, once the uses that conflict with `access` are over.
     ///
     /// # Safety
     /// The host's bytes in `var` must be readable if they move in, and writable with any values if
-    /// they move out.
+    /// they move out. If bytes move to or from memory that the device has already, `access` must
+    /// cover them.
     pub(crate) unsafe fn transfer(
         &self,
-        place: &'static Location<'static>,
+        operation: Option<Operation>,
         var: Parameter<'_>,
+        access: Option<Access<'_>>,
     ) -> Result<(), Error> {
-        let name = |_| Some("a resident".into());
-        let operation = self
-            .observed_at(place)
-            .map(|place| Arc::new(describe_parameters(place.into(), &[var], name)));
+        access.iter().try_for_each(|access| access.wait(&self.inner))?;
         // SAFETY: no entry runs, and our caller keeps the variable's bytes valid for their
         // direction until this blocking call returns.
-        let moved = unsafe { self.inner.offload(operation.as_ref(), None, &[var]) };
-        self.counters.add(moved.map_err(|error| Error::from(&error).in_offload(place))?, 0);
+        let moved = unsafe { self.inner.offload(operation.map(Arc::new).as_ref(), None, &[var]) }?;
+        self.counters.add(moved, 0);
         Ok(())
     }
 }

@@ -31,7 +31,7 @@ pub enum ErrorKind {
     NoSuchDevice,
     /// There are no devices, or the reservation of this one was refused.
     Unavailable,
-    /// A resident, or a raw variable's memory, is not on this device. Nothing has moved.
+    /// A buffer, a resident or a raw variable's memory is not on this device. Nothing has moved.
     Unmapped,
     /// A raw variable's memory lies partly outside its allocation, or overlaps another. Nothing
     /// has moved.

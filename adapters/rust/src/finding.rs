@@ -20,7 +20,8 @@ impl Finding {
         self.0.variable.as_ref().map(|variable| variable.expression.as_str())
     }
 
-    /// The file and the line of the offload that is at fault, or that made what has leaked.
+    /// The file and the line of the offload that is at fault, or that made what has leaked. For
+    /// [`StaleHost`](FindingKind::StaleHost), they are those of the host's read.
     pub fn offload(&self) -> Option<(&str, u32)> {
         let place = self.0.during.as_ref().or(self.0.mapped.as_ref())?.location.as_ref()?;
         Some((&place.file, place.line))
@@ -30,8 +31,7 @@ impl Finding {
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: {}", self.kind(), self.0.message(&Names::plain(&self.0)))?;
-        self.offload()
-            .iter()
-            .try_for_each(|(file, line)| write!(f, ", in the offload at {file}:{line}"))
+        let at = if self.kind() == FindingKind::StaleHost { "at" } else { "in the offload at" };
+        self.offload().iter().try_for_each(|(file, line)| write!(f, ", {at} {file}:{line}"))
     }
 }

@@ -143,6 +143,7 @@ impl<T> Sealed for &Array<'_, T> {}
 
 impl<T: Pod> Argument for &Array<'_, T> {
     type Parameter<'device> = &'device [T];
+    type Borrowed = Self;
 
     fn describe<'a>(&'a mut self, vars: &mut Vars<'a>) -> Result<(), Error> {
         vars.push(packed::<T>(&self.section, Direction::In));
@@ -156,6 +157,7 @@ impl<T> Sealed for &mut Array<'_, T> {}
 
 impl<T: Pod> Argument for &mut Array<'_, T> {
     type Parameter<'device> = &'device mut [T];
+    type Borrowed = Self;
 
     fn describe<'a>(&'a mut self, vars: &mut Vars<'a>) -> Result<(), Error> {
         vars.push(packed::<T>(&self.section, Direction::InOut));

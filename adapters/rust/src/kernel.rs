@@ -4,28 +4,59 @@
 //! its result. The device first calls an *entry*, which unpacks them and calls the kernel. The
 //! entry is an instance of [`entry`] for the arguments' types.
 
+use std::marker::PhantomData;
+use std::panic::Location;
 use std::sync::Arc;
 
 use bytemuck::{Pod, bytes_of, bytes_of_mut};
+use offsim_backend::Port;
 use offsim_domain::intel::{Direction, Parameter};
 use offsim_domain::operation::Operation;
 use offsim_domain::wire::{ReplyWriter, VarReader, WireError};
 use offsim_domain::{HostAddr, Span};
 use offsim_runtime_host::intel::describe_parameters;
+use offsim_runtime_host::{Device, Error as RuntimeError};
 use offsim_runtime_sink::Stopwatch;
 
 use crate::argument::Vars;
 use crate::executable::{function_at, offset_of};
-use crate::{Argument, Error};
+use crate::value::Returns;
+use crate::{Argument, Error, IntoArgument};
+
+/// A tuple of up to 14 things that [can be passed](trait@IntoArgument) to a kernel, which is
+/// converted to the [`Arguments`] `A`. One argument is written `(argument,)`.
+#[diagnostic::on_unimplemented(message = "`{Self}` is not a tuple of a kernel's arguments")]
+pub trait IntoArguments<A> {
+    /// A type on which an offload can put the bound that its kernel returns a
+    /// [`Value`](crate::Value).
+    type Call;
+
+    #[doc(hidden)]
+    fn into_arguments(self) -> A;
+}
+
+// With this step between, the compiler has inferred all of `A` before it works out the kernel's type.
+// Without it, a call by path, such as `Device::offload(&device, …)`, does not compile.
+impl<T: sealed::Convert<A>, A> IntoArguments<A> for T {
+    type Call = ();
+
+    #[inline]
+    fn into_arguments(self) -> A {
+        self.convert()
+    }
+}
 
 /// A tuple of up to 14 [`Argument`]s. One argument is written `(argument,)`.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a tuple of a kernel's arguments",
     note = "write one argument as `(argument,)`, and wrap slices in `input`, `output` or `inout`"
 )]
-pub trait Arguments: Sized + sealed::Tuple {
+pub trait Arguments: Sized + sealed::Tuple + sealed::Convert<Self> {
     /// The function that takes these arguments, and returns `R`.
     type Kernel<R>: Copy;
+
+    /// The host's memory that a queued offload [goes on using](Argument::Borrowed).
+    type Borrowed;
 
     #[doc(hidden)]
     fn address_of<R>(kernel: Self::Kernel<R>) -> *const ();
@@ -33,6 +64,15 @@ pub trait Arguments: Sized + sealed::Tuple {
 
 mod sealed {
     use super::{Error, Stopwatch, VarReader, Vars, WireError};
+
+    #[diagnostic::on_unimplemented(
+        message = "`{Self}` is not a tuple of a kernel's arguments",
+        note = "write one argument as `(argument,)`, and a slice as `input(…)`, `output(…)` or \
+            `inout(…)`"
+    )]
+    pub trait Convert<A> {
+        fn convert(self) -> A;
+    }
 
     pub trait Tuple {
         fn describe<'a>(&'a mut self, vars: &mut Vars<'a>) -> Result<(), Error>;
@@ -52,48 +92,68 @@ mod sealed {
 pub(crate) type Entry =
     unsafe fn(&mut VarReader<'_>, &mut ReplyWriter<'_>, &mut Stopwatch) -> Result<(), WireError>;
 
-/// The host's half: calls `offload` with the entry and the variables. `result` is the memory for an
-/// `R`. Returns what `offload` returns, and the number of bytes sent that are not the user's
-/// traffic.
-///
-/// The variables that go in by value live until `offload` returns, and the others for as long as
-/// the arguments' borrows. All are `Pod`, so any bytes that come back are valid.
+/// A kernel and its arguments, ready to be offloaded. It returns an `R`, which travels as an `E`.
+pub(crate) struct Launch<A, R, E> {
+    arguments: A,
+    kernel: *const (),
+    entry: Entry,
+    /// Makes the kernel's value from the bytes of an `E`.
+    pub(crate) decode: fn(&[u8]) -> R,
+    encoded: PhantomData<E>,
+}
+
 #[inline]
-pub(crate) fn describe<A: Arguments, R: Pod, T>(
-    observed_at: Option<&std::panic::Location<'_>>,
-    mut arguments: A,
+pub(crate) fn launch<A: Arguments, R, M, I: IntoArguments<A, Call: Returns<R, M>>>(
+    arguments: I,
     kernel: A::Kernel<R>,
-    result: Span<HostAddr>,
-    offload: impl FnOnce(
-        Option<&Arc<Operation>>,
-        u64,
-        &[Parameter<'_>],
-    ) -> Result<T, offsim_runtime_host::Error>,
-) -> Result<(T, u64), Error> {
-    let entry: Entry = entry::<A, R>;
-    let (entry, kernel) = (offset_of(entry as *const ())?, offset_of(A::address_of(kernel))?);
-    let mut vars = Vars::default();
-    arguments.describe(&mut vars)?;
-    vars.push_overhead(&kernel);
-    vars.push(Parameter::Data { span: result, direction: Direction::Out });
-    let name = |position| vars.argument_of(position).map(|it| format!("argument {it}"));
-    let operation = observed_at.map(|place| {
-        let mut operation = describe_parameters(place.into(), &vars.list, name);
-        operation.overhead = vars.overhead;
-        Arc::new(operation)
-    });
-    offload(operation.as_ref(), entry, &vars.list).map(|value| (value, vars.overhead)).map_err(
-        |error| {
+) -> Launch<A, R, <I::Call as Returns<R, M>>::Encoded> {
+    Launch {
+        arguments: arguments.into_arguments(),
+        kernel: A::address_of(kernel),
+        entry: entry::<A, R, M, I::Call>,
+        decode: I::Call::decode,
+        encoded: PhantomData,
+    }
+}
+
+impl<A: Arguments, R, E: Pod> Launch<A, R, E> {
+    /// The host's half: calls `offload` with the entry and the variables. `result` is the memory for
+    /// an `E`. Returns what `offload` returns, and the number of bytes sent that are not the user's
+    /// traffic.
+    ///
+    /// The variables that go in by value live until `offload` returns, and the host's arrays for as
+    /// long as `A::Borrowed`. All are `Pod`, so any bytes that come back are valid.
+    #[inline]
+    pub(crate) fn describe<T>(
+        mut self,
+        device: &Device<Port>,
+        place: &'static Location<'static>,
+        result: Span<HostAddr>,
+        offload: impl FnOnce(Option<&Arc<Operation>>, u64, &Vars<'_>) -> Result<T, RuntimeError>,
+    ) -> Result<(T, u64), Error> {
+        let (entry, kernel) = (offset_of(self.entry as *const ())?, offset_of(self.kernel)?);
+        let mut vars = Vars::new(device, place);
+        self.arguments.describe(&mut vars)?;
+        vars.push_overhead(&kernel);
+        vars.push(Parameter::Data { span: result, direction: Direction::Out });
+        let name = |position| vars.argument_of(position).map(|it| format!("argument {it}"));
+        let operation = device.is_observed().then(|| {
+            let mut operation = describe_parameters(place.into(), &vars.list, name);
+            operation.overhead = vars.overhead;
+            Arc::new(operation)
+        });
+        let explain = |error: RuntimeError| {
             Error::from(&error).in_argument(error.item().and_then(|item| vars.argument_of(item)))
-        },
-    )
+        };
+        Ok((offload(operation.as_ref(), entry, &vars).map_err(explain)?, vars.overhead))
+    }
 }
 
 /// The device's half.
 ///
 /// # Safety
-/// The variables must come from [`describe`] with the same `A` and `R`.
-unsafe fn entry<A: Arguments, R: Pod>(
+/// The variables must come from a [`Launch`] with the same `A` and `R`.
+unsafe fn entry<A: Arguments, R, M, C: Returns<R, M>>(
     vars: &mut VarReader<'_>,
     reply: &mut ReplyWriter<'_>,
     stopwatch: &mut Stopwatch,
@@ -101,7 +161,7 @@ unsafe fn entry<A: Arguments, R: Pod>(
     // SAFETY: `describe` wrote these variables for an `A`, and then the offset of an
     // `A::Kernel<R>`.
     let result: R = unsafe { A::call(vars, stopwatch) }?;
-    reply.result(bytes_of(&result))
+    reply.result(bytes_of(&C::encode(result)))
 }
 
 #[inline]
@@ -112,9 +172,20 @@ fn next_kernel(vars: &mut VarReader<'_>) -> Result<*const (), WireError> {
 }
 
 macro_rules! tuples {
-    ($($name:ident $position:tt),*) => {
+    ($($given:ident $name:ident $position:tt),*) => {
+        #[allow(clippy::unused_unit, reason = "one of the tuples is empty")]
+        impl<$($given: IntoArgument<$name>, $name),*> sealed::Convert<($($name,)*)>
+            for ($($given,)*)
+        {
+            #[inline]
+            fn convert(self) -> ($($name,)*) {
+                ($(self.$position.into_argument(),)*)
+            }
+        }
+
         impl<$($name: Argument),*> Arguments for ($($name,)*) {
             type Kernel<R> = for<'device> fn($($name::Parameter<'device>),*) -> R;
+            type Borrowed = ($($name::Borrowed,)*);
 
             #[inline]
             fn address_of<R>(kernel: Self::Kernel<R>) -> *const () {
@@ -149,13 +220,4 @@ macro_rules! tuples {
     };
 }
 
-/// Calls [`tuples`] with every prefix of its list.
-macro_rules! all_tuples {
-    ([$($done:tt)*]) => { tuples!($($done)*); };
-    ([$($name:ident $position:tt),*] $next:ident $at:tt $($rest:tt)*) => {
-        tuples!($($name $position),*);
-        all_tuples!([$($name $position,)* $next $at] $($rest)*);
-    };
-}
-
-all_tuples!([] A 0 B 1 C 2 D 3 E 4 F 5 G 6 H 7 I 8 J 9 K 10 L 11 M 12 N 13);
+crate::tuples::for_each_tuple!(tuples);

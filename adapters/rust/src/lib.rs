@@ -21,15 +21,21 @@
 //!
 //! | Argument | Parameter | What moves |
 //! |---|---|---|
-//! | a [`Pod`] value | the same type | the value, to the device |
+//! | a [`Pod`] value or a `bool` | the same type | the value, to the device |
 //! | [`input`] | `&[T]` | the elements, to the device |
 //! | [`output`] | `&mut [T]`, zeroed | the elements, back |
 //! | [`inout`] | `&mut [T]` | the elements, both ways |
+//! | `&` or `&mut` [`Buffer`], a [`View`] or a [`ViewMut`] | `&[T]` or `&mut [T]` | nothing |
 //! | `&`[`Resident`] or `&mut` [`Resident`] | `&[T]` or `&mut [T]` | nothing |
 //! | `&` or `&mut` [`fortran::Array`] | `&[T]` or `&mut [T]`, packed | the elements, in or both ways |
 //! | an `ndarray` view, with that feature | a view of the same shape | the elements, as for slices |
+//! | an `Option`, a `Result` or a tuple of arguments | the same, of their parameters | what it holds |
+//! | a struct that [derives](macro@IntoArgument) `IntoArgument` | the same struct | its fields |
 //!
-//! [`Device::offload`] blocks. To go on meanwhile, queue offloads on a [`Stream`] in a [`scope()`].
+//! A kernel may return any [`Value`].
+//!
+//! [`Device::offload`] blocks. To go on meanwhile, queue offloads on a [`Stream`], in a [`scope()`]
+//! if they borrow the host's memory. Each gives a [`Signal`], which can be waited for or awaited.
 //! Compilers have the [`raw`] level, which takes Intel's variable descriptors.
 //!
 //! This crate follows semantic versioning. A program needs none of the `offsim-*` crates beneath
@@ -59,17 +65,24 @@
 #[cfg(not(any(feature = "sim", feature = "coi", feature = "external")))]
 compile_error!("offsim needs a backend: turn on the feature `sim`, `coi` or `external`");
 
+mod allocation;
 mod argument;
 mod axis;
+mod buffer;
 mod capabilities;
+mod conversion;
 mod device;
 mod error;
+mod event;
 mod executable;
+mod fields;
 mod finding;
 pub mod fortran;
 mod kernel;
 #[cfg(feature = "ndarray")]
 pub mod ndarray;
+mod pending;
+mod queued_copies;
 pub mod raw;
 mod resident;
 mod runtime;
@@ -77,22 +90,86 @@ mod scope;
 mod signal;
 mod sink;
 mod slice;
+mod staleness;
 mod stream;
 mod traffic;
+mod transfer;
+mod tuples;
+mod uses;
+mod value;
+mod view;
 
 pub use argument::Argument;
 pub use axis::Axis;
+pub use buffer::Buffer;
 pub use bytemuck::Pod;
 pub use capabilities::Capabilities;
+pub use conversion::IntoArgument;
 pub use device::Device;
 pub use error::{Error, ErrorKind};
+pub use event::Event;
 pub use finding::{Finding, FindingKind};
-pub use kernel::Arguments;
+pub use kernel::{Arguments, IntoArguments};
+/// Lets a struct of slices and values be passed to a kernel, which gets the same struct.
+///
+/// A `&[T]` field moves as [`input`] does, and a `&mut [T]` as [`inout`] does, or as [`output`] does
+/// if it has `#[offsim(output)]`. Any other field is a [`Value`], or another such struct.
+///
+/// ```
+/// #[derive(offsim::IntoArgument)]
+/// struct Scale<'a> {
+///     factor: f32,
+///     from: &'a [f32],
+///     #[offsim(output)]
+///     to: &'a mut [f32],
+/// }
+///
+/// fn scale(Scale { factor, from, to }: Scale<'_>) {
+///     to.iter_mut().zip(from).for_each(|(to, from)| *to = factor * from);
+/// }
+///
+/// let (device, mut to) = (offsim::Runtime::new()?.device(0)?, [0.0; 2]);
+/// device.offload((Scale { factor: 2.0, from: &[1.0, 2.0], to: &mut to },), scale)?;
+/// assert_eq!(to, [2.0, 4.0]);
+/// # Ok::<(), offsim::Error>(())
+/// ```
+///
+/// A type parameter that has no bounds, and is only used as the whole type of fields, stands for any
+/// argument. The kernel's struct has that argument's parameter in its place. This is how a struct
+/// holds buffers:
+///
+/// ```
+/// #[derive(offsim::IntoArgument)]
+/// struct Matrix<E> {
+///     width: usize,
+///     elements: E,
+/// }
+///
+/// fn trace(matrix: Matrix<&[i32]>) -> i32 {
+///     matrix.elements.iter().step_by(matrix.width + 1).sum()
+/// }
+///
+/// let device = offsim::Runtime::new()?.device(0)?;
+/// let elements = device.buffer_from(&[1, 2, 3, 4])?;
+/// assert_eq!(device.offload((Matrix { width: 2, elements: &elements },), trace)?, 5);
+/// # Ok::<(), offsim::Error>(())
+/// ```
+///
+/// A struct that is [`Pod`] is an argument already, and must not derive this too.
+pub use offsim_derive::IntoArgument;
 pub use offsim_runtime_host::Reservation;
 pub use resident::Resident;
 pub use runtime::{Builder, Runtime};
-pub use scope::{Scope, scope};
+pub use scope::{Scope, scope, try_scope};
 pub use signal::Signal;
 pub use slice::{Input, Output, inout, input, output};
 pub use stream::Stream;
 pub use traffic::Traffic;
+pub use value::Value;
+pub use view::{View, ViewMut};
+
+/// What the derive macro's output names.
+#[doc(hidden)]
+pub mod __derive {
+    pub use crate::fields::{Fields, check_field};
+}

@@ -105,6 +105,7 @@ impl<T, D> Sealed for Input<'_, T, D> {}
 
 impl<T: Pod, D: Dimension> Argument for Input<'_, T, D> {
     type Parameter<'device> = ArrayView<'device, T, D>;
+    type Borrowed = Self;
 
     fn describe<'a>(&'a mut self, vars: &mut Vars<'a>) -> Result<(), Error> {
         self.0.describe::<T>(vars)
@@ -124,6 +125,7 @@ impl<T, D> Sealed for Output<'_, T, D> {}
 
 impl<T: Pod, D: Dimension> Argument for Output<'_, T, D> {
     type Parameter<'device> = ArrayViewMut<'device, T, D>;
+    type Borrowed = Self;
 
     fn describe<'a>(&'a mut self, vars: &mut Vars<'a>) -> Result<(), Error> {
         self.0.describe::<T>(vars)

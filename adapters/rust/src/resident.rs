@@ -2,12 +2,14 @@
 
 use std::panic::Location;
 
-use bytemuck::Pod;
-use offsim_domain::Span;
+use bytemuck::{Pod, cast_slice};
 use offsim_domain::intel::{Direction, Parameter, Storage};
+use offsim_domain::{ByteLen, HostAddr, Span};
 
 use crate::argument::{Sealed, Vars, receive_slice};
 use crate::axis::Selection;
+use crate::staleness::Staleness;
+use crate::uses::{Access, Uses};
 use crate::{Argument, Axis, Device, Error};
 
 const ALLOCATE: Storage = Storage::Associated { alloc_if: true, free_if: false };
@@ -18,7 +20,9 @@ const FREE: Storage = Storage::Associated { alloc_if: false, free_if: true };
 /// upload or download.
 ///
 /// Pass `&resident` or `&mut resident` to [`Device::offload`] to give a kernel the device's copy.
-/// Dropping it frees both.
+/// Dropping it frees both. Its uses on the device keep their order, as those of a
+/// [`Buffer`](crate::Buffer) do. If the runtime [checks](crate::Builder::check), reading one copy
+/// while the other is newer is a finding.
 ///
 /// ```
 /// let device = offsim::Runtime::new()?.device(0)?;
@@ -34,10 +38,13 @@ const FREE: Storage = Storage::Associated { alloc_if: false, free_if: true };
 pub struct Resident<T: Pod> {
     device: Device,
     /// Its address is the key of the association, so it is never reallocated. Since it is owned,
-    /// the borrow rules hold for the device's copy too.
+    /// the borrow rules and `uses` hold for the device's copy too.
     host: Vec<T>,
     /// Where it was made. Findings name this place for the drop too, whose own place is not known.
     origin: &'static Location<'static>,
+    uses: Uses,
+    /// This is there only if the runtime checks.
+    staleness: Option<Box<Staleness>>,
 }
 
 impl Device {
@@ -51,24 +58,37 @@ impl Device {
 impl<T: Pod> Resident<T> {
     #[track_caller]
     fn new(device: Device, mut host: Vec<T>) -> Result<Self, Error> {
-        transfer(
-            Location::caller(),
-            &device,
-            &mut host,
-            &Selection::Whole,
-            Direction::In,
-            ALLOCATE,
-        )?;
-        Ok(Self { device, host, origin: Location::caller() })
+        let origin = Location::caller();
+        transfer(origin, &device, &mut host, &Selection::Whole, Direction::In, ALLOCATE, None)?;
+        let watch = |checker| Box::new(Staleness::new(checker, device.index(), origin));
+        let staleness = device.checker.clone().map(watch);
+        Ok(Self { device, host, origin, uses: Uses::default(), staleness })
+    }
+
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.host.len()
+    }
+
+    /// Whether there are no elements.
+    pub fn is_empty(&self) -> bool {
+        self.host.is_empty()
     }
 
     /// The host's copy.
+    #[track_caller]
     pub fn host(&self) -> &[T] {
+        if let Some(staleness) = &self.staleness {
+            staleness.host_read(Location::caller(), || self.copies_differ() == Ok(true));
+        }
         &self.host
     }
 
     /// The host's copy, to be changed. Kernels see the change once it is uploaded.
     pub fn host_mut(&mut self) -> &mut [T] {
+        if let Some(staleness) = &mut self.staleness {
+            staleness.host_write(cast_slice(&self.host));
+        }
         &mut self.host
     }
 
@@ -98,17 +118,43 @@ impl<T: Pod> Resident<T> {
 
     #[track_caller]
     fn update(&mut self, selection: &Selection, direction: Direction) -> Result<&[T], Error> {
-        transfer(Location::caller(), &self.device, &mut self.host, selection, direction, REUSE)?;
-        Ok(&self.host)
+        let Self { device, host, uses, staleness, .. } = self;
+        let access = Some(access_to(uses, direction.is_in()));
+        transfer(Location::caller(), device, host, selection, direction, REUSE, access)?;
+        match (staleness, direction) {
+            (None, _) => {}
+            (Some(it), Direction::In) => it.upload(matches!(selection, Selection::Whole)),
+            (Some(it), _) => it.download(),
+        }
+        Ok(host)
     }
 
-    fn in_place(&self) -> Parameter<'static> {
-        Parameter::Pointer {
-            span: Span::of(self.host()),
-            direction: Direction::NoCopy,
-            storage: REUSE,
+    fn copies_differ(&self) -> Result<bool, offsim_runtime_host::Error> {
+        let (device, host) = (&self.device.inner, cast_slice::<T, u8>(&self.host));
+        access_to(&self.uses, false).wait(device)?;
+        // An empty array has no copy.
+        let start = if host.is_empty() { None } else { device.locate(HostAddr::of(host))? };
+        let Some(start) = start else { return Ok(false) };
+        Ok(device.peek(Span::new(start, ByteLen::of(host))?)? != host)
+    }
+
+    #[inline]
+    fn lend<'a>(&'a self, vars: &mut Vars<'a>, is_write: bool) {
+        let span = Span::of(self.host.as_slice());
+        vars.push(Parameter::Pointer { span, direction: Direction::NoCopy, storage: REUSE });
+        vars.accesses.push(access_to(&self.uses, is_write));
+        if let Some(staleness) = &self.staleness
+            && vars.is_for(&self.device.inner)
+        {
+            staleness.kernel(vars.place, vars.argument(), cast_slice(&self.host), is_write);
         }
     }
+}
+
+/// A kernel always gets the whole array, so a section's copy counts as one of all its bytes.
+#[inline]
+fn access_to(uses: &Uses, is_write: bool) -> Access<'_> {
+    Access { uses, bytes: 0..u64::MAX, is_write }
 }
 
 fn transfer<T: Pod>(
@@ -118,14 +164,18 @@ fn transfer<T: Pod>(
     selection: &Selection,
     direction: Direction,
     storage: Storage,
+    access: Option<Access<'_>>,
 ) -> Result<(), Error> {
     let var = selection.describe(Span::of_mut(host), direction, storage)?;
+    let operation = device.describe_transfer(place, "a resident", var);
     // SAFETY: `host` is borrowed mutably for this blocking call, and any bytes are a valid `Pod`.
-    unsafe { device.transfer(place, var) }
+    // There is no access only for memory that is new, or that is freed with no copy.
+    unsafe { device.transfer(operation, var, access) }.map_err(|error| error.in_offload(place))
 }
 
 impl<T: Pod> Drop for Resident<T> {
     fn drop(&mut self) {
+        // A queued offload keeps the device's copy until it is over, and never uses the host's.
         // Freeing fails only if the device is lost, and its memory with it.
         let _ = transfer(
             self.origin,
@@ -134,6 +184,7 @@ impl<T: Pod> Drop for Resident<T> {
             &Selection::Whole,
             Direction::NoCopy,
             FREE,
+            None,
         );
     }
 }
@@ -142,10 +193,11 @@ impl<T: Pod> Sealed for &Resident<T> {}
 
 impl<T: Pod> Argument for &Resident<T> {
     type Parameter<'device> = &'device [T];
+    type Borrowed = ();
 
     #[inline]
     fn describe<'a>(&'a mut self, vars: &mut Vars<'a>) -> Result<(), Error> {
-        vars.push(self.in_place());
+        self.lend(vars, false);
         Ok(())
     }
 
@@ -156,10 +208,11 @@ impl<T: Pod> Sealed for &mut Resident<T> {}
 
 impl<T: Pod> Argument for &mut Resident<T> {
     type Parameter<'device> = &'device mut [T];
+    type Borrowed = ();
 
     #[inline]
     fn describe<'a>(&'a mut self, vars: &mut Vars<'a>) -> Result<(), Error> {
-        vars.push(self.in_place());
+        self.lend(vars, true);
         Ok(())
     }
 

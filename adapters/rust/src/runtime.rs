@@ -14,7 +14,7 @@ use crate::traffic::Counters;
 use crate::{Capabilities, Device, Error, ErrorKind, Finding, executable, raw, sink};
 
 /// A set of devices. Each starts at its first use. It stops once the runtime, and every handle to
-/// that device, its streams and its residents, is dropped.
+/// that device, its streams, its buffers and its residents, is dropped.
 ///
 /// Runtimes share nothing, so tests that each make their own cannot disturb one another.
 #[derive(Clone, Debug)]
@@ -195,7 +195,8 @@ impl Runtime {
     pub fn device(&self, index: u32) -> Result<Device, Error> {
         let inner = Arc::clone(self.shared.host.device(index)?);
         let counters = Arc::clone(&self.shared.counters[index as usize]);
-        Ok(Device { inner, counters, capabilities: self.shared.capabilities })
+        let (capabilities, checker) = (self.shared.capabilities, self.shared.checker.clone());
+        Ok(Device { inner, counters, capabilities, checker })
     }
 
     /// The device that `OMP_DEFAULT_DEVICE` names, or else the first.

@@ -3,12 +3,12 @@
 use std::marker::PhantomData;
 use std::panic::{AssertUnwindSafe, Location, catch_unwind, resume_unwind};
 
-use bytemuck::Pod;
 use offsim_linux::sync::Mutex;
 
-use crate::kernel::describe;
-use crate::signal::Unfinished;
-use crate::{Arguments, Error, Signal, Stream};
+use crate::kernel::launch;
+use crate::pending::Pending;
+use crate::value::Returns;
+use crate::{Arguments, Error, IntoArguments, Signal, Stream};
 
 /// Lets `body` queue offloads that borrow from outside it, and waits for them all.
 ///
@@ -57,22 +57,46 @@ use crate::{Arguments, Error, Signal, Stream};
 pub fn scope<'env, T>(
     body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> Result<T, Error>,
 ) -> Result<T, Error> {
+    try_scope(body)
+}
+
+/// Does as [`scope()`], for a `body` that has an error type of its own.
+///
+/// ```
+/// use offsim::{Runtime, input};
+///
+/// fn count_vowels(path: &str) -> Result<usize, Box<dyn std::error::Error>> {
+///     let (stream, vowels) = (Runtime::new()?.device(0)?.stream()?, *b"aeiou");
+///     offsim::try_scope(|scope| {
+///         let text = stream.device().buffer_from(&std::fs::read(path)?)?;
+///         let count = scope.offload(&stream, (&text, input(&vowels)), |text, vowels| {
+///             text.iter().filter(|byte| vowels.contains(byte)).count()
+///         })?;
+///         Ok(count.wait()?)
+///     })
+/// }
+///
+/// assert!(count_vowels("no such file").unwrap_err().is::<std::io::Error>());
+/// ```
+pub fn try_scope<'env, T, E: From<Error>>(
+    body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> Result<T, E>,
+) -> Result<T, E> {
     let scope = Scope { offloads: Mutex::default(), lifetimes: PhantomData };
     let result = catch_unwind(AssertUnwindSafe(|| body(&scope)));
     let offloads = std::mem::take(&mut *scope.offloads.lock());
-    let waited = offloads.iter().map(|(offload, _)| offload.finish()).fold(Ok(()), Result::and);
+    let waited = offloads.finish();
     let result = result.unwrap_or_else(|panic| resume_unwind(panic));
-    for (offload, _) in &offloads {
-        offload.pass_on_panic();
-    }
-    result.and_then(|value| waited.map(|()| value))
+    offloads.pass_on_panic();
+    let value = result?;
+    waited?;
+    Ok(value)
 }
 
-/// The offloads of one call of [`scope()`].
+/// The offloads of one call of [`scope()`] or [`try_scope`].
 #[derive(Debug)]
 pub struct Scope<'scope, 'env: 'scope> {
     /// Each offload keeps its stream alive, since dropping a stream waits for its offloads.
-    offloads: Mutex<Vec<(Unfinished, Stream)>>,
+    offloads: Mutex<Pending<Stream>>,
     /// Both lifetimes are invariant. Otherwise a borrow could be shortened to end before the scope
     /// does.
     lifetimes: PhantomData<(&'scope mut &'scope (), &'env mut &'env ())>,
@@ -84,36 +108,26 @@ impl<'scope> Scope<'scope, '_> {
     ///
     /// A wrong argument and a full device are reported now. The offload's device memory is taken
     /// now too, so wait for earlier signals to bound it.
+    ///
+    /// The host's arrays stay borrowed until the scope ends. A [`Buffer`](crate::Buffer) or a
+    /// [`Resident`](crate::Resident) is borrowed only for this call, so the next offload can have it
+    /// too.
     #[track_caller]
-    pub fn offload<A: Arguments + 'scope, R: Pod + Send>(
+    pub fn offload<A: Arguments<Borrowed: 'scope>, R: 'static>(
         &'scope self,
         stream: &Stream,
-        arguments: A,
+        arguments: impl IntoArguments<A, Call: Returns<R, impl Sized>>,
         kernel: A::Kernel<R>,
     ) -> Result<Signal<R>, Error> {
-        let place = Location::caller();
-        let signal = Signal::new(stream, place, |result| {
-            describe(
-                stream.device.observed_at(place),
-                arguments,
-                kernel,
-                result,
-                |operation, entry, vars| {
-                    // SAFETY: `describe` pairs these variables with the entry for their types. What
-                    // they borrow lives for `'scope`, and the scope keeps the result's memory alive
-                    // and waits for the offload before `'scope` ends.
-                    unsafe { stream.queue.offload(operation, Some(entry), vars) }
-                },
-            )
-        })?;
-        let mut offloads = self.offloads.lock();
-        // Pruning only when the list is full keeps its cost constant for each offload.
-        if offloads.len() == offloads.capacity() {
-            offloads.retain(|(offload, _)| offload.is_needed());
-            let len = offloads.len();
-            offloads.reserve(len);
-        }
-        offloads.push((signal.unfinished(), stream.clone()));
-        Ok(signal)
+        // SAFETY: what the arguments borrow lives for `'scope`, and the scope waits for the offload
+        // before that ends.
+        let signal = unsafe { stream.launch(Location::caller(), launch(arguments, kernel)) }?;
+        Ok(self.add(stream, signal))
+    }
+
+    /// Has the scope wait for an offload.
+    pub(crate) fn add<R: 'static>(&self, stream: &Stream, signal: Signal<R>) -> Signal<R> {
+        self.offloads.lock().push(signal.unfinished(), stream.clone());
+        signal
     }
 }

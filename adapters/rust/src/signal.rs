@@ -1,23 +1,33 @@
 //! The completion of a queued offload.
 
 use std::cell::UnsafeCell;
-use std::marker::PhantomData;
 use std::panic::Location;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::task::{Context, Poll};
 
-use bytemuck::{Pod, pod_read_unaligned};
 use offsim_domain::{HostAddr, Span};
 use offsim_runtime_host::Outcome;
 
-use crate::{Error, Stream};
+use crate::Error;
 
 /// The completion of an offload whose kernel returns `R`. Any thread may wait for it, any number
 /// of times, even after its scope has ended. Dropping it does not stop the offload.
+///
+/// A signal is also a [`Future`], which works on any executor. The offload runs whether or not its
+/// signal is polled.
+///
+/// ```
+/// # use offsim::{Buffer, Error, Stream};
+/// async fn sum(stream: &Stream, values: &Buffer<f64>) -> Result<f64, Error> {
+///     stream.offload((values,), |values| values.iter().sum())?.await
+/// }
+/// ```
 #[derive(Clone, Debug)]
 pub struct Signal<R> {
     offload: Unfinished,
-    result: PhantomData<R>,
+    decode: fn(&[u8]) -> R,
 }
 
 /// An offload, whatever its kernel returns.
@@ -47,32 +57,32 @@ impl Record {
 
     /// # Safety
     /// `outcome` must come from this offload's signal, which proves that the offload is over.
-    unsafe fn value<R: Pod>(&self, outcome: &Outcome) -> Result<R, Error> {
+    unsafe fn value<R>(&self, outcome: &Outcome, decode: fn(&[u8]) -> R) -> Result<R, Error> {
         self.check(outcome)?;
         // SAFETY: the offload is over, so nothing writes the bytes any more.
-        Ok(pod_read_unaligned(unsafe { &*(std::ptr::from_ref(&*self.result) as *const [u8]) }))
+        Ok(decode(unsafe { &*(std::ptr::from_ref(&*self.result) as *const [u8]) }))
     }
 }
 
-impl<R: Pod + Send> Signal<R> {
-    /// `queue` is given the memory for the result, and queues the offload. It also returns the
-    /// number of bytes sent that are not the user's traffic.
-    pub(crate) fn new(
-        stream: &Stream,
+impl<R: 'static> Signal<R> {
+    /// `queue` is given `size` bytes for the result, which last until the offload is over, and
+    /// queues the offload. It also returns what is to be done at the end.
+    pub(crate) fn new<F: FnOnce(&Outcome) + Send + 'static>(
         place: &'static Location<'static>,
-        queue: impl FnOnce(Span<HostAddr>) -> Result<(offsim_runtime_host::Signal, u64), Error>,
+        (size, decode): (usize, fn(&[u8]) -> R),
+        queue: impl FnOnce(Span<HostAddr>) -> Result<(offsim_runtime_host::Signal, F), Error>,
     ) -> Result<Self, Error> {
-        let result = (0..size_of::<R>()).map(|_| UnsafeCell::new(0)).collect();
+        let result = (0..size).map(|_| UnsafeCell::new(0)).collect();
         let record = Arc::new(Record { result, place, is_reported: AtomicBool::new(false) });
-        let (completion, overhead) =
+        let (completion, conclude) =
             queue(Span::of(&*record.result)).map_err(|error| error.in_offload(place))?;
-        let counters = Arc::clone(&stream.device.counters);
+        // The offload writes its result even if every handle to it is gone.
+        let kept = Arc::clone(&record);
         completion.on_end(move |outcome| {
-            if let Ok(moved) = outcome {
-                counters.add(*moved, overhead);
-            }
+            conclude(outcome);
+            drop(kept);
         });
-        Ok(Self { offload: Unfinished { completion, record }, result: PhantomData })
+        Ok(Self { offload: Unfinished { completion, record }, decode })
     }
 
     pub(crate) fn unfinished(&self) -> Unfinished {
@@ -89,24 +99,38 @@ impl<R: Pod + Send> Signal<R> {
         let Unfinished { completion, record } = &self.offload;
         record.is_reported.store(true, Relaxed);
         // SAFETY: the outcome comes from `completion`, the signal of this record's own offload.
-        unsafe { record.value(&completion.wait()) }
+        unsafe { record.value(&completion.wait(), self.decode) }
     }
 
     /// Gives `callback` the outcome once the offload is over, before any wait for it returns.
     ///
     /// The callback runs on the stream's thread, or at once if the offload is over already. It
     /// holds up the stream, so it must not wait for this offload, or for a later one on that
-    /// stream. If it panics there, the scope passes the panic on.
+    /// stream. If it panics there, its scope or [`Stream::wait`](crate::Stream::wait) passes the
+    /// panic on.
     pub fn on_completion(&self, callback: impl FnOnce(Result<R, Error>) + Send + 'static) {
-        let record = Arc::clone(&self.offload.record);
+        let (record, decode) = (Arc::clone(&self.offload.record), self.decode);
         record.is_reported.store(true, Relaxed);
         self.offload.completion.on_completion(move |outcome| {
             // SAFETY: the outcome comes from `completion`, the signal of this record's own offload.
-            callback(unsafe { record.value(outcome) });
+            callback(unsafe { record.value(outcome, decode) });
         });
         if self.is_done() {
             self.offload.pass_on_panic();
         }
+    }
+}
+
+impl<R> Future for Signal<R> {
+    type Output = Result<R, Error>;
+
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        let Unfinished { completion, record } = &self.offload;
+        completion.poll_or_wake(context.waker()).map(|outcome| {
+            record.is_reported.store(true, Relaxed);
+            // SAFETY: the outcome comes from `completion`, the signal of this record's own offload.
+            unsafe { record.value(&outcome, self.decode) }
+        })
     }
 }
 
@@ -117,7 +141,7 @@ impl Unfinished {
         if self.record.is_reported.load(Relaxed) { Ok(()) } else { self.record.check(&outcome) }
     }
 
-    /// Whether the scope still has to wait for this offload, or to report its failure or its panic.
+    /// Whether this offload is still to be waited for, or its failure or its panic to be reported.
     pub(crate) fn is_needed(&self) -> bool {
         self.completion.poll().is_none() || self.finish().is_err() || self.completion.has_panic()
     }

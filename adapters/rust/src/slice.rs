@@ -62,6 +62,7 @@ impl<T> Sealed for Input<'_, T> {}
 
 impl<T: Pod> Argument for Input<'_, T> {
     type Parameter<'device> = &'device [T];
+    type Borrowed = Self;
 
     #[inline]
     fn describe<'a>(&'a mut self, vars: &mut Vars<'a>) -> Result<(), Error> {
@@ -80,6 +81,7 @@ impl<T> Sealed for Output<'_, T> {}
 
 impl<T: Pod> Argument for Output<'_, T> {
     type Parameter<'device> = &'device mut [T];
+    type Borrowed = Self;
 
     #[inline]
     fn describe<'a>(&'a mut self, vars: &mut Vars<'a>) -> Result<(), Error> {

@@ -2,6 +2,9 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use offsim_domain::ByteLen;
+use offsim_domain::plan::Way;
+
 /// The bytes of arguments and results that move.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -31,6 +34,12 @@ impl Counters {
     pub(crate) fn add(&self, moved: offsim_runtime_host::Traffic, overhead: u64) {
         self.sent.fetch_add(moved.sent.get() - overhead, Relaxed);
         self.received.fetch_add(moved.received.get(), Relaxed);
+    }
+
+    /// Counts a copy of `len` bytes.
+    pub(crate) fn add_copy(&self, way: Way, len: ByteLen) {
+        let counter = if way == Way::ToDevice { &self.sent } else { &self.received };
+        counter.fetch_add(len.get(), Relaxed);
     }
 
     pub(crate) fn read(&self) -> Traffic {

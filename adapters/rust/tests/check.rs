@@ -7,7 +7,7 @@
 )]
 
 use offsim::raw::{Host, Kind, Offload, VarDesc};
-use offsim::{ErrorKind, FindingKind, Runtime, inout, input};
+use offsim::{Axis, ErrorKind, FindingKind, Runtime, inout, input};
 
 fn checked() -> Runtime {
     Runtime::builder().check(true).build().unwrap()
@@ -28,6 +28,65 @@ fn correct_offloads_have_no_findings() {
     assert_eq!(summary(&runtime.leaks()), [(FindingKind::Leak, "a resident")]);
     drop(resident);
     assert_eq!(runtime.leaks(), []);
+}
+
+#[test]
+fn reading_the_older_copy_of_a_resident_is_a_finding_at_that_line() {
+    let runtime = checked();
+    let device = runtime.device(0).unwrap();
+    let (stream, mut counts) = (device.stream().unwrap(), device.resident(&[1u32, 2]).unwrap());
+    stream.offload((&mut counts,), |counts| counts[1] = 3).unwrap();
+    let (stale_on_host, host_line) = (counts.host()[1], line!());
+    counts.download().unwrap();
+    counts.host_mut()[0] = 4;
+    let (stale_on_device, line) = (device.offload((0, &counts), |_, counts| counts[0]), line!());
+
+    let findings = runtime.findings();
+    let expected =
+        [(FindingKind::StaleHost, "a resident"), (FindingKind::StaleDevice, "argument 1")];
+    assert_eq!((stale_on_host, stale_on_device, summary(&findings)), (2, Ok(1), expected.into()));
+    assert_eq!(
+        [findings[0].offload(), findings[1].offload()],
+        [host_line, line].map(|it| Some((file!(), it)))
+    );
+    let words = format!("but a kernel has given it a newer value, at {}:{host_line}", file!());
+    assert!(findings[0].to_string().ends_with(&words), "{}", findings[0]);
+}
+
+#[test]
+fn a_resident_that_is_unchanged_or_partly_copied_is_not_stale() {
+    let runtime = checked();
+    let device = runtime.device(0).unwrap();
+    let (mut values, first) = (device.resident(&[1u8, 2]).unwrap(), [Axis::new(2).index(0)]);
+    let read = |values: &offsim::Resident<u8>| device.offload((values,), |it| it[0]).unwrap();
+    device.offload((&mut values,), |values| values[0] = 1).unwrap();
+    assert_eq!(values.host()[0], 1);
+    values.host_mut()[0] = 1;
+    assert_eq!(read(&values), 1);
+
+    device.offload((&mut values,), |values| values.fill(3)).unwrap();
+    assert_eq!(values.len(), 2);
+    values.download_section(&first).unwrap();
+    assert_eq!(values.host()[0], 3);
+    values.host_mut().fill(4);
+    values.upload_section(&first).unwrap();
+    assert_eq!(read(&values), 4);
+
+    device.offload((&mut values,), |values| values.fill(5)).unwrap();
+    values.host_mut().fill(6);
+    assert_eq!((values.host()[0], runtime.findings()), (6, vec![]));
+}
+
+#[test]
+fn a_buffer_is_checked_as_a_resident_is() {
+    let runtime = checked();
+    let device = runtime.device(0).unwrap();
+    let mut buffer = device.buffer::<u8>(3).unwrap();
+    device
+        .offload((&mut buffer,), |bytes| unsafe { bytes.as_mut_ptr().write_bytes(7, 4) })
+        .unwrap();
+    assert_eq!(summary(&runtime.findings()), [(FindingKind::OutOfBounds, "a buffer")]);
+    assert_eq!(summary(&runtime.leaks()), [(FindingKind::Leak, "a buffer")]);
 }
 
 #[test]

@@ -300,6 +300,8 @@ impl Finding {
             Kind::Leak => "release it with `free_if(1)`",
             Kind::OutOfBounds => "pass a longer array, or correct the index",
             Kind::HostCall => "can the kernel take the function's address itself?",
+            Kind::StaleDevice => "should the host's copy be uploaded first?",
+            Kind::StaleHost => "should the device's copy be downloaded first?",
             _ => "",
         }
     }
