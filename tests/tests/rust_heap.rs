@@ -1,4 +1,4 @@
-//! A warm offload from Rust allocates on neither side.
+//! A warm offload from Rust allocates on neither side, and makes no system call.
 
 #![allow(clippy::unwrap_used)]
 
@@ -6,7 +6,8 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
 use offsim::raw::{ArrayDesc, ArrayDim, Kind, Offload, Refusal, Region, Tables, VarDesc};
-use offsim::{Axis, Runtime, inout, input};
+use offsim::{Axis, IntoArgument, Runtime, inout, input};
+use offsim_tests::{plain, run};
 
 thread_local! {
     static ALLOCATIONS: Cell<u64> = const { Cell::new(0) };
@@ -49,6 +50,47 @@ fn a_warm_offload_allocates_nothing() {
     let warm = offload();
     assert!((0..1000).all(|_| offload() == warm));
     assert_eq!(matrix[1], 6 * 1002);
+}
+
+#[test]
+fn buffers_structs_and_compound_values_allocate_nothing_either() {
+    #[derive(IntoArgument)]
+    struct Step<'a, To> {
+        terms: &'a [u32],
+        limit: Option<u32>,
+        to: To,
+    }
+    let device = Runtime::new().unwrap().device(0).unwrap();
+    let (stream, mut buffer) = (device.stream().unwrap(), device.buffer::<u32>(4).unwrap());
+    stream.offload((&mut buffer,), |values| values.fill(1)).unwrap();
+    let mut sum = [0];
+    let mut offload = || {
+        let step = Step { terms: &[2], limit: None, to: buffer.view_mut(1..).unwrap() };
+        let on_device = device.offload((step, true), |step, is_added| {
+            step.to[0] += step.terms[0] * u32::from(is_added);
+            (step.limit, ALLOCATIONS.get())
+        });
+        buffer.view(1..2).unwrap().download(&mut sum).unwrap();
+        (ALLOCATIONS.get(), on_device.unwrap())
+    };
+    offload();
+    let warm = offload();
+    assert!((0..1000).all(|_| offload() == warm));
+    assert_eq!(sum, [1 + 2 * 1002]);
+}
+
+#[test]
+fn a_warm_offload_of_a_buffer_makes_no_system_call() {
+    let folder = tempfile::tempdir().unwrap();
+    let calls = |rounds: &str| {
+        let (log, mut strace) = (folder.path().join(rounds), plain("strace"));
+        // A side that loses its core makes the other sleep, so futexes are not counted.
+        strace.args(["-f", "-qq", "-e", "trace=!futex,sched_yield", "-e", "signal=none", "-o"]);
+        run(strace.arg(&log).args([env!("CARGO_BIN_EXE_rust-program"), "warm", rounds])).success();
+        std::fs::read_to_string(log).unwrap().lines().filter(|it| !it.contains(" resumed>")).count()
+    };
+    let (few, many) = (calls("1"), calls("2000"));
+    assert!(few > 20 && many < few + 20, "{few} calls grew to {many}");
 }
 
 #[test]

@@ -40,6 +40,18 @@ fn main() -> Result<(), Error> {
             }
             std::process::exit(0);
         }
+        "warm" => {
+            let rounds = std::env::args().nth(2).and_then(|it| it.parse().ok()).unwrap_or(0u32);
+            let device = runtime.device(0)?;
+            let mut buffer = device.buffer::<u32>(2)?;
+            for round in 0..rounds {
+                let last = device
+                    .offload((Some(round), buffer.view_mut(1..)?), |round, last| {
+                        round.map(|round| std::mem::replace(&mut last[0], round))
+                    })?;
+                assert_eq!(last, Some(round.saturating_sub(1)));
+            }
+        }
         "read-device-memory" => {
             let address =
                 runtime.device(0)?.offload((inout(&mut [1u8]),), |bytes| bytes.as_ptr().addr())?;
