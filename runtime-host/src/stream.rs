@@ -137,7 +137,7 @@ impl<P: CoiPort> Stream<P> {
     /// caller, and it gives the order to the observers.
     pub fn follow(&self, other: &Signal) -> Result<(), Error> {
         self.device.check_owner()?;
-        // The scheduler runs one job at a time, so `other` must have its turn before the wait does.
+        // The scheduler runs one job at a time, so `other` must have its turn before later work does.
         other.release();
         self.send(Work::Wait(other.clone()), &self.signal_after(other.clock()));
         Ok(())
@@ -171,12 +171,16 @@ impl<P: CoiPort> Stream<P> {
             Work::Transfers(plans) => self.announce(plans.iter().map(|(a, b)| (a, b)), signal),
             Work::Wait(_) | Work::Mark => {}
         }
-        if let Some((scheduler, key)) = self.device.scheduler().zip(*key) {
+        // Whether a wait is needed can depend on timing, so it stays out of a seeded schedule.
+        let is_hidden = key.is_some() && matches!(work, Work::Wait(_));
+        if let Some((scheduler, key)) = self.device.scheduler().zip(*key).filter(|_| !is_hidden) {
             signal.ticket().get_or_init(|| scheduler.hold_on_stream(key));
         }
         jobs.send(Job { work, signal: signal.clone() })
             .expect("the thread runs until the stream is dropped");
-        *last = Some(signal.clone());
+        if !is_hidden {
+            *last = Some(signal.clone());
+        }
     }
 
     /// Tells the observers of each plan that it is queued here.

@@ -105,7 +105,7 @@ impl Device {
         &self,
         operation: Option<Operation>,
         var: Parameter<'_>,
-        access: Option<Access<'_>>,
+        access: Option<&Access<'_>>,
     ) -> Result<(), Error> {
         access.iter().try_for_each(|access| access.wait(&self.inner))?;
         // SAFETY: no entry runs, and our caller keeps the variable's bytes valid for their

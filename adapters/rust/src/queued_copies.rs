@@ -50,7 +50,7 @@ impl<'scope> Scope<'scope, '_> {
         let transfer = Transfer::upload(from, to.into().part)?;
         // SAFETY: `from` is `Pod` and is borrowed for `'scope`, and the scope waits for the copy
         // before that ends.
-        Ok(self.add(stream, unsafe { queue(stream, [transfer], ()) }?))
+        Ok(self.add(stream, unsafe { queue(stream, &[transfer], ()) }?))
     }
 
     /// Queues a copy from a buffer or a view to as many elements on the host.
@@ -64,7 +64,7 @@ impl<'scope> Scope<'scope, '_> {
         let transfer = Transfer::download(from.into().part, to)?;
         // SAFETY: `to` is `Pod` and is borrowed mutably for `'scope`, and the scope waits for the
         // copy before that ends.
-        Ok(self.add(stream, unsafe { queue(stream, [transfer], ()) }?))
+        Ok(self.add(stream, unsafe { queue(stream, &[transfer], ()) }?))
     }
 
     /// Does as [`Stream::copy`], for a copy that the scope waits for.

@@ -119,8 +119,8 @@ impl<T: Pod> Resident<T> {
     #[track_caller]
     fn update(&mut self, selection: &Selection, direction: Direction) -> Result<&[T], Error> {
         let Self { device, host, uses, staleness, .. } = self;
-        let access = Some(access_to(uses, direction.is_in()));
-        transfer(Location::caller(), device, host, selection, direction, REUSE, access)?;
+        let access = access_to(uses, direction.is_in());
+        transfer(Location::caller(), device, host, selection, direction, REUSE, Some(&access))?;
         match (staleness, direction) {
             (None, _) => {}
             (Some(it), Direction::In) => it.upload(matches!(selection, Selection::Whole)),
@@ -164,7 +164,7 @@ fn transfer<T: Pod>(
     selection: &Selection,
     direction: Direction,
     storage: Storage,
-    access: Option<Access<'_>>,
+    access: Option<&Access<'_>>,
 ) -> Result<(), Error> {
     let var = selection.describe(Span::of_mut(host), direction, storage)?;
     let operation = device.describe_transfer(place, "a resident", var);

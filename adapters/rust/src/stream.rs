@@ -152,7 +152,9 @@ impl Stream {
             });
             let ((completion, overhead), counters) = (queued?, Arc::clone(counters));
             let count = move |outcome: &Outcome| {
-                outcome.iter().for_each(|&moved| counters.add(moved, overhead));
+                if let Ok(moved) = outcome {
+                    counters.add(*moved, overhead);
+                }
             };
             Ok((completion, count))
         })

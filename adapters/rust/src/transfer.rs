@@ -65,7 +65,9 @@ impl<'a> Transfer<'a> {
 
     fn describe(&self, place: &'static Location<'static>) -> (Parameter<'a>, Option<Operation>) {
         let (var, mut operation) = self.part.describe_copy(place, self.way, self.host);
-        operation.iter_mut().for_each(|operation| operation.is_staged = self.is_staged);
+        if let Some(operation) = &mut operation {
+            operation.is_staged = self.is_staged;
+        }
         (var, operation)
     }
 
@@ -79,7 +81,7 @@ impl<'a> Transfer<'a> {
         let (var, operation) = self.describe(place);
         // SAFETY: the host has as many bytes as the part, which are valid for their direction, and
         // the access is that of the part.
-        unsafe { self.part.device().transfer(operation, var, Some(self.access())) }
+        unsafe { self.part.device().transfer(operation, var, Some(&self.access())) }
             .map_err(|error| error.in_offload(place))
     }
 }
@@ -110,7 +112,7 @@ pub(crate) fn queue_relay(
     let halves = Transfer::staged(from, &mut staging, to);
     // SAFETY: the staging area is as long as each part, and only these transfers use it. Moving a
     // vector leaves its elements in place, and it is kept until they are over.
-    unsafe { queue(stream, halves, staging) }
+    unsafe { queue(stream, &halves, staging) }
 }
 
 /// Queues `transfers` as one job, and keeps `kept` alive until that is over.
@@ -121,7 +123,7 @@ pub(crate) fn queue_relay(
 #[track_caller]
 pub(crate) unsafe fn queue<const N: usize>(
     stream: &Stream,
-    transfers: [Transfer<'_>; N],
+    transfers: &[Transfer<'_>; N],
     kept: impl Send + 'static,
 ) -> Result<Signal<()>, Error> {
     let (place, transfers) = (Location::caller(), transfers.each_ref());

@@ -43,6 +43,7 @@ impl<P: CoiPort> Device<P> {
     }
 
     /// Allocates the memory for a [`Parameter::Target`]. Its size is above zero.
+    #[expect(clippy::missing_panics_doc, reason = "the planner always asks for the address")]
     pub fn allocate_target(
         &self,
         operation: Option<&Arc<Operation>>,

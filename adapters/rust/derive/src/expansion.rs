@@ -14,13 +14,13 @@ pub(crate) fn expand(item: &DeriveInput) -> syn::Result<TokenStream> {
     if let Some(attribute) = item.attrs.iter().find(|it| it.path().is_ident("offsim")) {
         return Err(Error::new_spanned(attribute, "this attribute belongs on a field"));
     }
-    let (replaced, members) = (replaced(item, fields), Vec::from_iter(fields.members()));
+    let (replaced, members) = (replaced(item, fields), fields.members().collect::<Vec<_>>());
     let sent = fields.iter().zip(&members).map(|(it, member)| Sent::of(it, member, &replaced));
     let sent = sent.collect::<syn::Result<Vec<_>>>()?;
 
     let (name, (_, parameters, clause)) = (&item.ident, item.generics.split_for_impl());
     let this: Type = parse_quote!(#name #parameters);
-    let arguments = Vec::from_iter(replaced.iter().map(argument_of));
+    let arguments: Vec<_> = replaced.iter().map(argument_of).collect();
     let mut generics = item.generics.clone();
     for argument in &arguments {
         generics.params.push(parse_quote!(#argument: ::offsim::Argument));
@@ -34,10 +34,11 @@ pub(crate) fn expand(item: &DeriveInput) -> syn::Result<TokenStream> {
     let sent_type = pairs(sent.iter().map(|it| &it.ty));
     let sent_value = pairs(sent.iter().map(|it| &it.value));
     let received = pairs(fields.iter().map(|field| on_device(&field.ty, &replaced)));
-    let variables = Vec::from_iter((0..members.len()).map(|at| format_ident!("__field{at}")));
+    let variables: Vec<_> = (0..members.len()).map(|at| format_ident!("__field{at}")).collect();
     let pattern = pairs(&variables);
     Ok(quote! {
         #[automatically_derived]
+        #[allow(clippy::unused_unit)]
         impl #generics ::offsim::__derive::Fields<(#(#arguments,)*)> for #this
         where
             #(#own_bounds,)*

@@ -129,7 +129,8 @@ fn a_scope_returns_its_bodys_error_type() {
         scope.offload(&stream, (inout(&mut values),), |values| values[0] = 1)?;
         Err::<(), _>(Failure::Own)
     });
-    let unnoticed = try_scope(|scope| Ok(drop(scope.offload(&stream, (0,), |zero| 1 / zero)?)));
+    let unnoticed =
+        try_scope(|scope| Ok(scope.offload(&stream, (0,), |zero| 1 / zero).map(drop)?));
     assert_eq!((own, values), (Err(Failure::Own), [1]));
     assert_eq!(unnoticed, Err(Failure::Offload(ErrorKind::KernelPanicked)));
 }
@@ -165,7 +166,7 @@ fn generic_code_can_pass_offloads_on() -> Result<(), Error> {
     let stream = device.stream()?;
     assert_eq!(scope(|scope| queue(scope, &stream, (input(&[4]),), |it| it[0])?.wait())?, 4);
     ignore(&device, input(&[1]))?;
-    assert_eq!(echo(&device, 1.5)?, 1.5);
+    assert_eq!(echo(&device, [1, 5])?, [1, 5]);
     assert_eq!(Device::offload(&device, (input(&[7]), 2), |it, two| it[0] * two)?, 14);
     assert_eq!(Device::offload(&device, (Some((input(&[]), 1)),), first_or)?, 1);
     // This `Option` is `Pod`.

@@ -84,7 +84,7 @@ fn only_a_copy_between_devices_passes_through_the_host() -> Result<(), Error> {
     // This is more than one piece of a blocking copy.
     const LEN: usize = (1 << 20) + 3;
     const BYTES: u64 = 4 * LEN as u64;
-    let ([near, far], values) = (two_devices(&builder()), Vec::from_iter((0u32..).take(LEN)));
+    let ([near, far], values) = (two_devices(&builder()), (0u32..).take(LEN).collect::<Vec<_>>());
     let (source, mut beside) = (near.buffer_from(&values)?, near.buffer(LEN)?);
     let (mut blocking, mut queued) = (far.buffer(LEN)?, far.buffer(LEN)?);
     let stream = near.stream()?;
@@ -101,7 +101,7 @@ fn only_a_copy_between_devices_passes_through_the_host() -> Result<(), Error> {
 #[test]
 fn a_copy_from_a_lost_device_leaves_its_destination_alone() -> Result<(), Error> {
     let [lost, sound] = two_devices(&builder().backend("sim"));
-    let (from, mut to) = (lost.buffer_from(&[1u8])?, sound.buffer_from(&[2u8])?);
+    let (mut from, mut to) = (lost.buffer_from(&[1u8])?, sound.buffer_from(&[2u8])?);
     let stream = sound.stream()?;
     stream.offload((), wait_at_gate)?;
     let copy = stream.copy(&from, &mut to)?;
@@ -109,7 +109,6 @@ fn a_copy_from_a_lost_device_leaves_its_destination_alone() -> Result<(), Error>
     open_gate(&sound)?;
     assert_eq!(copy.wait().unwrap_err().kind(), ErrorKind::DeviceLost);
     // This one is refused after its first half has been planned.
-    let mut from = from;
     assert_eq!(stream.copy(&to, &mut from).unwrap_err().kind(), ErrorKind::DeviceLost);
     assert_eq!(to.to_vec()?, [2]);
     drop(to);

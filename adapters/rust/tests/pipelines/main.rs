@@ -5,6 +5,7 @@
 
 mod arguments;
 mod buffers;
+mod capabilities;
 mod futures;
 mod harness;
 mod model;

@@ -197,7 +197,7 @@ impl Real<'_> {
                 match *mode {
                     Mode::Blocking => to.upload(from)?,
                     Mode::Scoped(at) | Mode::Unscoped(at) => {
-                        drop(scope.upload(&streams[at], from, to)?)
+                        drop(scope.upload(&streams[at], from, to)?);
                     }
                 }
             }
@@ -207,7 +207,7 @@ impl Real<'_> {
                 match *mode {
                     Mode::Blocking => from.download(fetched)?,
                     Mode::Scoped(at) | Mode::Unscoped(at) => {
-                        drop(scope.download(&streams[at], from, fetched)?)
+                        drop(scope.download(&streams[at], from, fetched)?);
                     }
                 }
                 return Ok(Started::Download);
@@ -297,7 +297,7 @@ fn compare(devices: &[Device; 2], streams: &[Stream; 3], steps: &[Step]) -> Resu
     let mut fetched = vec![Vec::new(); steps.len()];
     let started = scope(|scope| {
         let steps = steps.iter().zip(&mut fetched);
-        Ok(Vec::from_iter(steps.map(|(step, fetched)| real.perform(scope, step, fetched))))
+        Ok(steps.map(|(step, fetched)| real.perform(scope, step, fetched)).collect::<Vec<_>>())
     })?;
 
     let mut model = Model::default();
@@ -337,7 +337,7 @@ fn check(builder: Builder) {
         let findings = runtime.findings().into_iter().chain(runtime.leaks());
         let mut false_alarms = findings.filter(|it| it.kind() != FindingKind::NotPresent);
         assert_eq!(false_alarms.next().map(|finding| finding.to_string()), None);
-        devices.iter().for_each(|device| drop(device.buffer::<u8>(MEMORY).unwrap()));
+        assert!(devices.iter().all(|device| device.buffer::<u8>(MEMORY).is_ok()));
         Ok(())
     });
     outcome.unwrap_or_else(|failure| panic!("{failure}"));

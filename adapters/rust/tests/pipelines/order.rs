@@ -1,9 +1,10 @@
 //! What waits for what. A kernel that must not finish yet waits at a gate.
 
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::sync::mpsc::channel;
 use std::time::Duration;
 
-use offsim::{Error, ErrorKind, ViewMut, scope};
+use offsim::{Error, ErrorKind, Signal, ViewMut, scope};
 
 use crate::harness::{builder, device, open_gate, two_devices, wait_at_gate};
 
@@ -57,6 +58,28 @@ fn a_forgotten_signal_still_orders_later_uses() -> Result<(), Error> {
         device.offload((5u32, &mut digits), append)?;
         assert_eq!((read.wait()?, digits.to_vec()?), (1234, vec![12345]));
     }
+    Ok(())
+}
+
+#[test]
+fn a_seed_gives_one_order_although_streams_wait_for_each_other() -> Result<(), Error> {
+    static TURN: AtomicU32 = AtomicU32::new(0);
+    let turns = |pause| -> Result<Vec<u32>, Error> {
+        let device = builder().backend("sim").reorder(3).build()?.device(0)?;
+        let streams = [device.stream()?, device.stream()?, device.stream()?];
+        let (mut buffer, mut signals) = (device.buffer::<u8>(1)?, Vec::new());
+        for round in 0..4 {
+            signals.push(streams[0].offload((&mut buffer,), |_| TURN.fetch_add(1, SeqCst))?);
+            for stream in &streams[1..] {
+                signals.push(stream.offload((&buffer,), |_| TURN.fetch_add(1, SeqCst))?);
+                // With a pause, the writer is over before the next reader would wait for it.
+                std::thread::sleep(pause);
+            }
+            signals.push(streams[round % 3].offload((), || TURN.fetch_add(1, SeqCst))?);
+        }
+        signals.iter().map(Signal::wait).collect()
+    };
+    assert_eq!(turns(Duration::ZERO)?, turns(Duration::from_millis(5))?);
     Ok(())
 }
 
