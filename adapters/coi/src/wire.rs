@@ -10,6 +10,8 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, TryFromBytes};
 pub(crate) const RUN_FUNCTION: &CStr = c"offsim_coi_run";
 /// The exit status of a sink that does not export [`RUN_FUNCTION`].
 pub(crate) const NOT_EXPORTED: i32 = 86;
+/// The signal of which a sink dies after a stack overflow. Linux itself never sends it.
+pub(crate) const STACK_OVERFLOW: i32 = offsim_linux::signal::SIGSTKFLT;
 /// The variable that gives a sink its [`Identity`].
 pub(crate) const SINK_VARIABLE: &str = "OFFSIM_COI_SINK";
 

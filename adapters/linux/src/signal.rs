@@ -4,7 +4,7 @@ use std::ffi::c_int;
 use std::fmt;
 use std::mem::MaybeUninit;
 
-pub use libc::{SIGABRT, SIGBUS, SIGKILL, SIGSEGV};
+pub use libc::{SIGABRT, SIGBUS, SIGKILL, SIGSEGV, SIGSTKFLT};
 
 use crate::process::exit_immediately;
 

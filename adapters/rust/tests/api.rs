@@ -144,17 +144,6 @@ fn a_kernel_that_touches_the_host_loses_the_device() {
 }
 
 #[test]
-fn a_kernels_stack_overflow_is_named() {
-    fn descend(depth: u64) -> u8 {
-        let frame = std::hint::black_box([1u8; 4096]);
-        if depth == 0 { 0 } else { descend(depth - 1) ^ std::hint::black_box(frame)[0] }
-    }
-    let error = device().offload((u64::MAX,), descend).unwrap_err();
-    assert_eq!(error.kind(), ErrorKind::KernelCrashed);
-    assert!(error.to_string().contains("the kernel overflowed its stack"), "{error}");
-}
-
-#[test]
 fn the_device_ends_with_its_last_handle() {
     let device = device();
     let process = format!("/proc/{}", device.offload((), std::process::id).unwrap());

@@ -13,6 +13,8 @@ use offsim_linux::thread::spawn_quiet;
 use offsim_ports::{Cause, SinkProgram};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
+use crate::wire::STACK_OVERFLOW;
+
 /// Starts `program`, and returns a pidfd for it. `at_end` is called once it is reaped.
 pub(super) fn spawn(
     program: &SinkProgram,
@@ -32,13 +34,17 @@ pub(super) fn spawn(
             // The wait fails if the program has reaped our child itself.
             let status = child.wait().ok();
             let cause = status.and_then(|status| {
-                status.code().map(Cause::Exit).or(status.signal().map(Cause::Signal))
+                status.code().map(Cause::Exit).or(status.signal().map(cause_of))
             });
             at_end(cause.unwrap_or(Cause::Unknown));
         }
         Err(error) => report(Err(error)),
     })?;
     started.wait().lock().take().expect("only this thread takes the outcome")
+}
+
+fn cause_of(signal: i32) -> Cause {
+    if signal == STACK_OVERFLOW { Cause::StackOverflow } else { Cause::Signal(signal) }
 }
 
 fn command(program: &SinkProgram, environment: Environment) -> Command {

@@ -1,6 +1,7 @@
 //! The device's process.
 
 mod memory;
+mod overflow;
 mod serve;
 
 use offsim_ports::{RunFunction, SinkPort};

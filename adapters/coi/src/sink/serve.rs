@@ -11,11 +11,11 @@ use std::{io, ptr, slice};
 use offsim_domain::plan::Way;
 use offsim_linux::library::{Binding, Libraries, Library, Symbol};
 use offsim_linux::modules::library_paths;
-use offsim_linux::thread;
+use offsim_linux::{signal_stack, thread};
 use offsim_ports::{CoiError, RunFunction};
 use zerocopy::{IntoBytes, TryFromBytes};
 
-use super::memory;
+use super::{memory, overflow};
 use crate::checked::{DeviceApi, Failure};
 use crate::wire::{self, Operation, ReplyHeader, RequestHeader};
 
@@ -39,6 +39,7 @@ pub(super) fn serve(api: DeviceApi, functions: &[RunFunction<'_>]) -> ! {
     // SAFETY: this function neither returns nor unwinds, so the borrow never ends.
     let functions = unsafe { slice::from_raw_parts(functions.as_ptr().cast(), functions.len()) };
     let server = SERVER.get_or_init(|| Server { api, functions, libraries: Libraries::default() });
+    overflow::watch();
     let Err(failure) = server.api.serve() else { std::process::exit(0) };
     if Symbol::global(wire::RUN_FUNCTION).is_none() {
         std::process::exit(wire::NOT_EXPORTED);
@@ -116,6 +117,7 @@ impl Server {
         }
         if header.operation == Operation::Call {
             let function = self.functions.get(header.operand as usize).ok_or(MALFORMED)?;
+            signal_stack::install();
             let len = (function.body)(bytes, output);
             self.api.flush_output();
             return Ok(len);

@@ -80,7 +80,7 @@ fn mistakes_are_errors_that_name_their_cause() -> Result<(), Error> {
 }
 
 #[test]
-fn only_a_copy_between_devices_passes_through_the_host() -> Result<(), Error> {
+fn only_a_copy_that_involves_two_devices_passes_through_the_host() -> Result<(), Error> {
     // This is more than one piece of a blocking copy.
     const LEN: usize = (1 << 20) + 3;
     const BYTES: u64 = 4 * LEN as u64;
@@ -94,6 +94,8 @@ fn only_a_copy_between_devices_passes_through_the_host() -> Result<(), Error> {
     blocking.copy_from(&beside)?;
     stream.copy(&beside, &mut queued)?.wait()?;
     assert_eq!([traffic(&near), traffic(&far)], [(BYTES, 2 * BYTES), (2 * BYTES, 0)]);
+    stream.copy(blocking.view(..1)?, queued.view_mut(..1)?)?.wait()?;
+    assert_eq!(traffic(&far), (2 * BYTES + 4, 4));
     assert!(blocking.to_vec()? == values && queued.to_vec()? == values);
     Ok(())
 }

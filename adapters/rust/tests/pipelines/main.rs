@@ -4,8 +4,8 @@
 #![allow(clippy::unwrap_used)]
 
 mod arguments;
+mod backends;
 mod buffers;
-mod capabilities;
 mod futures;
 mod harness;
 mod model;
