@@ -4,8 +4,8 @@
 
 use std::process::Command;
 
-use offsim_benches::{Comparison, on_llvm, output};
-use offsim_tests::{Program, fixture, llvm_libdir, offsim, plain, run};
+use offsim_benches::{Comparison, archer_flags, archer_settings, on_llvm, output};
+use offsim_tests::{Program, fixture, offsim, plain, run};
 
 /// The processor time in seconds, and the peak memory of the host and of the device in MiB.
 fn usage(mut command: Command, workload: &str, count: u32) -> [f64; 3] {
@@ -19,17 +19,7 @@ fn main() {
     let build = |flags: &[&str]| {
         Program::build("../benches/order-bench.c", &[&["-O2", "-g", "-w"], flags].concat())
     };
-    let runtime =
-        run(plain("clang-19").arg("-print-file-name=libclang_rt.tsan-x86_64.so")).success().stdout;
-    let runtime = runtime.trim();
-    let (folder, name) = runtime.rsplit_once('/').unwrap();
-    let sanitized = build(&[
-        "-fsanitize=thread",
-        "-fno-sanitize-link-runtime",
-        "-L",
-        folder,
-        &format!("-l:{name}"),
-    ]);
+    let sanitized = build(&archer_flags().each_ref().map(String::as_str));
     let (for_races, for_waits) = (build(&["--check=races"]), build(&["--check"]));
 
     let checked = |program: &Program| {
@@ -37,15 +27,9 @@ fn main() {
         command.arg(&program.path);
         command
     };
-    // Archer runs on LLVM's runtime, as it does for its users. Its threads sleep, as ours do.
     let archer = || {
         let mut command = on_llvm(&sanitized.path);
-        command
-            .env("LD_PRELOAD", runtime)
-            .env("OMP_TOOL_LIBRARIES", format!("{}/libarcher.so", llvm_libdir()));
-        command
-            .env("TSAN_OPTIONS", "ignore_noninstrumented_modules=1")
-            .env("OMP_WAIT_POLICY", "passive");
+        command.envs(archer_settings());
         command
     };
 

@@ -27,6 +27,35 @@ pub fn on_llvm(program: impl AsRef<OsStr>) -> Command {
     command
 }
 
+/// The path of ThreadSanitizer's runtime.
+fn thread_sanitizer() -> &'static str {
+    static PATH: LazyLock<String> = LazyLock::new(|| {
+        output(plain("clang-19").arg("-print-file-name=libclang_rt.tsan-x86_64.so"))
+    });
+    PATH.trim()
+}
+
+/// The flags that build a program for Archer, which is ThreadSanitizer with libomp's tool.
+pub fn archer_flags() -> [String; 4] {
+    let (folder, name) = thread_sanitizer().rsplit_once('/').unwrap();
+    [
+        "-fsanitize=thread".into(),
+        "-fno-sanitize-link-runtime".into(),
+        format!("-L{folder}"),
+        format!("-l:{name}"),
+    ]
+}
+
+/// The variables with which such a program runs on LLVM's runtime. Its threads sleep, as ours do.
+pub fn archer_settings() -> [(&'static str, String); 4] {
+    [
+        ("LD_PRELOAD", thread_sanitizer().into()),
+        ("OMP_TOOL_LIBRARIES", format!("{}/libarcher.so", llvm_libdir())),
+        ("TSAN_OPTIONS", "ignore_noninstrumented_modules=1".into()),
+        ("OMP_WAIT_POLICY", "passive".into()),
+    ]
+}
+
 /// Runs a command that must succeed, and returns what it printed.
 pub fn output(command: &mut Command) -> String {
     let output = command.output().unwrap();

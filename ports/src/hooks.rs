@@ -5,7 +5,7 @@
 
 use std::sync::atomic::AtomicU64;
 
-use offsim_domain::check::shadow::{AccessHook, Mode};
+use offsim_domain::check::shadow::{AccessHook, Intent, Mode};
 use offsim_domain::order::Ranges;
 
 /// Hears of an access: its first address, its length, the return address of its hook, and its mode.
@@ -46,7 +46,7 @@ pub struct Listener {
     /// Hears of each buffer that MPI keeps after a call has returned.
     pub lent: extern "C" fn(&Loan<'_>),
     /// Hears of each use by MPI of memory that may be a device's.
-    pub used_by_mpi: Watcher,
+    pub used_by_mpi: extern "C" fn(&Message<'_>),
     /// Gives the address that MPI gets in place of one that may be a device's.
     pub reach: extern "C" fn(u64) -> u64,
     /// Hears of all else.
@@ -96,6 +96,18 @@ pub enum Event {
     AsksForThread,
     /// The program asks for its team's number.
     AsksForTeam,
+}
+
+/// One buffer of one of MPI's operations.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct Message<'a> {
+    /// The memory, which is not empty.
+    pub bytes: &'a Ranges,
+    /// What MPI does with it.
+    pub intent: Intent,
+    /// The return address of the call.
+    pub caller: u64,
 }
 
 /// Memory of the program's that MPI may use until a request is over.

@@ -80,6 +80,14 @@ MPI_CASE(only_a_part_is_received) {
   EXPECT(sum == 7);
 }
 
+// case send_of_nothing: uninitialized u
+// options: --gpu-aware-mpi
+MPI_CASE(send_of_nothing) {
+  double u[N] = {0};
+#pragma omp target data map(BUG(alloc) FIX(to) : u)
+  MPI_Bcast(on_device(u), N, MPI_DOUBLE, 0, WORLD); // <- here
+}
+
 // case send_past_the_section: out-of-bounds u
 // options: --gpu-aware-mpi
 // plain: seen

@@ -1,5 +1,7 @@
 // build: --check
 #include "case.h"
+#include <signal.h>
+#include <sys/random.h>
 
 double sum_of(const double *values, long count);
 void fill(double *values, long count);
@@ -43,4 +45,18 @@ CASE(stale_pages_that_are_not_read) {
   EXPECT(save(file, filled, N * sizeof *filled) == N * sizeof *filled);
   EXPECT(load(file, loaded, N * sizeof *loaded) == N * sizeof *loaded && sum_of(loaded, N) == N);
   free(filled), free(loaded), free(realloc(moved, 2 * N * sizeof *moved));
+}
+
+// case system_calls_and_signals: clean
+// options: --protect-pages
+CASE(system_calls_and_signals) {
+  sigset_t all;
+  sigfillset(&all), sigprocmask(SIG_BLOCK, &all, 0);
+  CHANGE(blocked);
+  fill(blocked, N);
+  CHANGE(random);
+  EXPECT(getrandom(&random[N - 1024], 256, 0) == 256);
+  CHANGE(handled);
+  signal(SIGSEGV, exit);
+  fill(handled, N);
 }

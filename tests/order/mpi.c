@@ -123,6 +123,57 @@ MPI_CASE(send_before_the_update_is_over) {
   }
 }
 
+// case short_message: stale-host u
+// message: `u[2]`
+MPI_CASE(short_message) {
+  double u[N] = {0}, sent[2] = {0, 5}, sum = 0;
+  MPI_Request request;
+#pragma omp target data map(to : u)
+  {
+    fill_on_device(u, 0, N);
+    MPI_Sendrecv(sent, 1, MPI_DOUBLE, 0, 0, u, N, MPI_DOUBLE, 0, 0, WORLD, MPI_STATUS_IGNORE);
+    MPI_Irecv(u + 1, N - 1, MPI_DOUBLE, 0, 0, WORLD, &request);
+    MPI_Send(sent + 1, 1, MPI_DOUBLE, 0, 0, WORLD);
+    MPI_Waitall(1, &request, MPI_STATUSES_IGNORE);
+    volatile double seen = u[0] + u[1] BUG(+u[2]); // <- here
+#pragma omp target update to(u[0:2])
+#pragma omp target map(sum)
+    for (int i = 0; i < N; i++) sum += u[i];
+  }
+  EXPECT(sum == 38);
+}
+
+// case unpacking_of_old_bytes: stale-host u
+MPI_CASE(unpacking_of_old_bytes) {
+  double u[N] = {0}, got[N];
+  int position = 0;
+#pragma omp target data map(to : u)
+  {
+    fill_on_device(u, 0, N);
+    FIX(PRAGMA(omp target update from(u)))
+    MPI_Unpack(u, sizeof u, &position, got, N, MPI_DOUBLE, WORLD); // <- here
+  }
+}
+
+// case packing_of_unwritten_values: uninitialized u
+// note: its copy is used here
+MPI_CASE(packing_of_unwritten_values) {
+  double u[N] = {0}, packed[N];
+#pragma omp target teams distribute parallel for map(BUG(alloc) FIX(to) : u) map(from : packed)
+  for (int i = 0; i < N; i++) packed[i] = u[i]; // <- here
+  MPI_Bcast(packed, N, MPI_DOUBLE, 0, WORLD);
+}
+
+// case lock_within_the_allocator: clean
+MPI_CASE(lock_within_the_allocator) {
+  double u[N];
+#pragma omp target map(from : u) nowait
+  u[0] = 1;
+#pragma omp taskwait
+  // MPI's transport takes its locks whenever the heap grows.
+  for (int i = 0; i < 1000; i++) *(char *volatile *)u = malloc(100000);
+}
+
 // case buffers_that_are_not_used: clean
 MPI_CASE(buffers_that_are_not_used) {
   double u[N] = {0}, got[N], seen;

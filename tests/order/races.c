@@ -689,3 +689,16 @@ CASE(scan) {
   EXPECT(u[N - 1] == N);
 #endif
 }
+
+// case scratch_that_keeps_its_value: warning last
+// help: `private(last)`
+CASE(scratch_that_keeps_its_value) {
+  static int u[4 * N], v[4 * N];
+  int last = 0;
+#pragma omp target teams distribute parallel for map(u, v) BUG(map(last)) FIX(private(last)) nowait
+  for (int i = 0; i < 4 * N; i++) {
+    last = u[i * 7 % (4 * N)]; // <- here
+    v[i] = u[i * 5 % (4 * N)] + *(volatile int *)&last;
+  }
+#pragma omp taskwait
+}

@@ -12,12 +12,14 @@
 
 #![allow(clippy::missing_panics_doc, clippy::unwrap_used, reason = "a failure here fails a test")]
 
+mod browser;
 mod command;
 mod files;
 mod process;
 mod program;
 mod socket;
 
+pub use browser::document;
 pub use command::{llvm_libdir, offsim, plain};
 pub use files::{fixture, fixtures, header, is_full, marked_line, sample, test_each};
 pub use process::{Outcome, eventually, finish, members_of, run, start};

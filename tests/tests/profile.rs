@@ -64,20 +64,7 @@ impl Profiled {
 
     /// The page, as Chromium has it once it has loaded.
     fn document(&self) -> String {
-        let mut command = plain("chromium");
-        command.args([
-            "--headless",
-            "--disable-gpu",
-            "--disable-quic",
-            "--no-first-run",
-            "--disable-sync",
-        ]);
-        command.args(["--disable-background-networking", "--disable-component-update"]);
-        command.args(rustix::process::geteuid().is_root().then_some("--no-sandbox"));
-        command
-            .args(["--user-data-dir=browser", "--dump-dom"])
-            .arg(self.folder.path().join("page.html"));
-        run(command.current_dir(&self.folder)).success().stdout
+        offsim_tests::document(&self.folder.path().join("page.html"))
     }
 
     #[track_caller]
@@ -284,6 +271,21 @@ fn the_page_loads_in_a_browser_and_markup_stays_text() {
     );
     assert_eq!(run.figures["rows"][0]["location"]["file"], MARKED_UP_FILE);
     assert!(!run.outcome.stderr.contains('\x1b'), "a terminal would obey it");
+}
+
+#[test]
+fn waste_is_grouped_by_its_cause_and_the_dearest_comes_first() {
+    let run = Profiled::of(&Program::build("helpers/every-waste.c", &["-g"]).path, &[], &[]);
+    let heads: Vec<_> = run.outcome.stderr.lines().filter(|it| it.starts_with("waste[")).collect();
+    assert!(heads[0].contains("`constant`, `result` and `unchanged` are allocated"), "{heads:?}");
+    assert!(heads.len() == 5 && heads[4].starts_with("waste[fetched-again]"), "{heads:?}");
+    assert_eq!(list(&run.figures["waste"]).count(), 8, "tools still get each variable");
+
+    let document = run.document();
+    let at = |text: &str| document.find(text).unwrap();
+    assert!(at("<h2>Waste") < at("<h2>Directives") && at("<h2>Directives") < at("<h2>Timeline"));
+    // The line that only allocates costs least, although it is the second in the source.
+    assert!(at(">every-waste.c:15</td>") < at(">every-waste.c:10</td>"));
 }
 
 /// The run, once it is shown to take no more memory than one that has just filled its timeline.

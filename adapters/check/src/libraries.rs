@@ -17,6 +17,8 @@ use crate::state::State;
 
 /// The length of the longest instruction.
 const MAX_INSTRUCTION: u64 = 15;
+/// A wider load counts only as far as this, since vector code may load more than it uses.
+const MAX_SCALAR: u64 = 8;
 
 thread_local!(static RETRIED: Cell<u64> = const { Cell::new(u64::MAX) });
 
@@ -30,7 +32,7 @@ pub fn recover_from_fault(address: HostAddr, access: Access, instruction: HostAd
     }
     RETRIED.set(u64::MAX);
     if access == Access::Read {
-        let bytes = start..start + size_of_access(instruction).unwrap_or(1);
+        let bytes = start..start + size_of_access(instruction).unwrap_or(1).min(MAX_SCALAR);
         for checker in Checker::all() {
             checker
                 .host_use(bytes.clone(), Usage::Copy, instruction, || Stack::of_fault(instruction));
@@ -53,8 +55,8 @@ impl Checker {
         self.with_state(|State { coherence, operations, running_copies, loans, .. }| {
             let is_idle = operations.is_empty() && running_copies.is_empty() && loans.is_empty();
             let pages = coherence.as_mut().filter(|_| is_idle)?.stale_pages();
-            // SAFETY: the pages are of mapped data that a kernel has written, and of no stack. The front end that
-            // has connected the hooks passes each fault to `recover_from_fault`.
+            // SAFETY: the pages are of mapped data that a kernel has written, and of no stack. The front end passes
+            // each fault to `recover_from_fault`, and the hooks end the protection before another handler comes.
             unsafe { protection::set(pages) };
             Some(())
         });

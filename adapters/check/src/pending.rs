@@ -6,7 +6,7 @@ use std::sync::Arc;
 use offsim_domain::check::shadow::Mode;
 use offsim_domain::check::{Act, Remark};
 use offsim_domain::operation::Operation;
-use offsim_domain::order::Clock;
+use offsim_domain::order::{Clock, Ranges};
 use offsim_domain::source::{Directive, Verb};
 use offsim_domain::{Address, DeviceAddr};
 use offsim_linux::process::thread_id;
@@ -155,18 +155,14 @@ impl Checker {
     pub(crate) fn order_mpi_use(
         &self,
         buffer: &Arc<Buffer>,
-        bytes: &Range<u64>,
+        bytes: &Ranges,
         mode: Mode,
-        stack: Stack,
+        stack: &Stack,
     ) -> bool {
         let Some((issue, clock)) = waits::has_history().then(issue).flatten() else { return false };
         conclude(issue.stamp);
-        let new = Use::by_mpi(
-            &Author::new(issue, None, Some(stack)),
-            mode,
-            bytes.clone().into(),
-            Some(buffer),
-        );
+        let new =
+            Use::by_mpi(&Author::new(issue, None, Some(*stack)), mode, bytes.clone(), Some(buffer));
         let draft = self.with_state(|state| state.history.check(&[new], &clock)).flatten();
         draft.map(|draft| self.report(draft)).is_some()
     }

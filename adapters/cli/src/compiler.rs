@@ -90,8 +90,11 @@ impl Language {
     pub(crate) fn find(self, model: Model) -> Result<Compiler, Error> {
         let (variable, (usual, packages)) = (self.variable(), self.usual(model));
         let chosen = std::env::var_os(variable).filter(|name| !name.is_empty());
-        // Given its own name, the command would start itself for ever.
-        let chosen = chosen.filter(|name| !Path::new(name).ends_with(self.command_name()));
+        // Given one of its own names, the command would start itself for ever.
+        let is_ours = |name: &OsString| {
+            Self::ALL.iter().any(|it| Path::new(name).ends_with(it.command_name()))
+        };
+        let chosen = chosen.filter(|name| !is_ours(name));
         let names = chosen.map_or(usual, |name| vec![name]);
         let present: Vec<_> = names.iter().filter_map(|name| which::which(name).ok()).collect();
         let is_complete =

@@ -1,6 +1,7 @@
 //! Taking a project's flags for a GPU out of its commands, so that it builds for the simulator as it is.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 use std::process::Command;
 
@@ -36,13 +37,33 @@ const WITH_VALUE: [&str; 3] = ["--offload-arch", "-Xcuda-ptxas", "-Xcuda-fatbina
 /// The options that may name a target or a processor.
 const CHOOSING: [&str; 4] = ["-fopenmp-targets=", "--offload-targets=", "-march=", "-mcpu="];
 /// The options that pass the next word on, and may name a target or a processor for it.
-const PASSING: [&str; 4] = ["-Xopenmp-target", "-Xarch", "-Xoffload-linker", "-Xoffload-compiler"];
+const PASSING: [&str; 5] =
+    ["-Xclang", "-Xopenmp-target", "-Xarch", "-Xoffload-linker", "-Xoffload-compiler"];
 
 /// The libraries of GPUs, which projects often link without calling them.
 const LIBRARIES: [&str; 5] = ["cuda", "cudart", "cudart_static", "amdhip64", "hsa-runtime64"];
 
 /// `arguments` without those that are for a GPU. NVIDIA's spellings of the two models become the usual ones.
 pub(crate) fn retarget(arguments: &[OsString]) -> Vec<OsString> {
+    let open = |word: &OsString| telling_response_file(word).unwrap_or_else(|| vec![word.clone()]);
+    without_gpu(&arguments.iter().flat_map(open).collect::<Vec<_>>())
+}
+
+/// The words of the file that `@FILE` names, if any of them matters to us. Other such files stay closed, since they
+/// may have more than fits in a command.
+fn telling_response_file(word: &OsString) -> Option<Vec<OsString>> {
+    let text = std::fs::read(OsStr::from_bytes(word.as_bytes().strip_prefix(b"@")?)).ok()?;
+    let words: Vec<_> = shlex::bytes::split(&text)?.into_iter().map(OsString::from_vec).collect();
+    let tells = |word: &str| {
+        word == "-fopenacc"
+            || word.starts_with("--check")
+            || word.strip_prefix("-l").is_some_and(|name| LIBRARIES.contains(&name))
+    };
+    (without_gpu(&words) != words || words.iter().filter_map(|it| it.to_str()).any(tells))
+        .then_some(words)
+}
+
+fn without_gpu(arguments: &[OsString]) -> Vec<OsString> {
     let (mut kept, mut words) = (Vec::new(), arguments.iter().peekable());
     while let Some(word) = words.next() {
         let text = word.to_string_lossy();
@@ -82,11 +103,18 @@ pub(crate) fn drop_missing_libraries(arguments: &mut Vec<OsString>, compiler: &P
         answer.is_ok_and(|it| it.stdout.starts_with(b"/"))
             || folders.iter().any(|folder| folder.join(&file).exists())
     };
-    arguments.retain(|word| {
-        let name = word.to_str().and_then(|it| it.strip_prefix("-l"));
+    let is_missing = |word: &OsString| {
+        let name = word.to_str().and_then(|it| it.trim_start_matches("-Wl,").strip_prefix("-l"));
         name.filter(|name| LIBRARIES.contains(name))
-            .is_none_or(|name| exists(format!("lib{name}.so")) || exists(format!("lib{name}.a")))
-    });
+            .is_some_and(|name| !exists(format!("lib{name}.so")) && !exists(format!("lib{name}.a")))
+    };
+    for word in std::mem::take(arguments) {
+        if is_missing(&word) {
+            arguments.pop_if(|before| before == "-Xlinker");
+        } else {
+            arguments.push(word);
+        }
+    }
 }
 
 #[cfg(test)]
@@ -110,6 +138,7 @@ mod tests {
                 "-fopenmp-targets=x86_64-unknown-linux-gnu",
                 "-fopenmp-targets=x86_64-unknown-linux-gnu",
             ),
+            ("-Xclang -fcuda-is-device -Xclang -O1", "-Xclang -O1"),
             ("-o gfx.o gfx.c -Xopenmp-target -O1", "-o gfx.o gfx.c -Xopenmp-target -O1"),
         ] {
             assert_eq!(retarget(&words(given)), words(kept), "{given}");
@@ -117,11 +146,21 @@ mod tests {
     }
 
     #[test]
+    fn a_response_file_is_opened_only_if_it_has_a_flag_for_us() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let given = words(&format!("-g @{}", file.path().display()));
+        std::fs::write(&file, "a.o\nb.o").unwrap();
+        assert_eq!(retarget(&given), given);
+        std::fs::write(&file, "--offload-arch=sm_80 \"a.c\"").unwrap();
+        assert_eq!(retarget(&given), words("-g a.c"));
+    }
+
+    #[test]
     fn a_gpu_s_library_is_kept_if_it_is_there() {
         let folder = tempfile::tempdir().unwrap();
         std::fs::write(folder.path().join("libcudart.a"), "").unwrap();
         let kept = format!("-L {} -lcudart -lmissing", folder.path().display());
-        let mut arguments = words(&format!("{kept} -lcuda"));
+        let mut arguments = words(&format!("{kept} -lcuda -Xlinker -lamdhip64 -Wl,-lcuda"));
         drop_missing_libraries(&mut arguments, Path::new("true"));
         assert_eq!(arguments, words(&kept));
     }

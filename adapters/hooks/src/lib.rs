@@ -32,6 +32,7 @@ mod locked;
 mod marks;
 mod mpi;
 mod next;
+mod protection;
 mod readers;
 mod replace;
 mod shadow;

@@ -1,10 +1,9 @@
 //! MPI's reads and writes of the host's buffers count as the host's own, and the runtime hears of the rest.
 
-use std::ops::Range;
-
-use offsim_domain::check::shadow::Mode;
+use offsim_domain::check::shadow::Intent;
+use offsim_domain::order::Ranges;
 use offsim_linux::stack::Call;
-use offsim_ports::hooks::{Event, Loan};
+use offsim_ports::hooks::{Event, Loan, Message};
 
 use crate::checker::{self, listeners};
 use crate::libraries;
@@ -20,14 +19,16 @@ impl offsim_mpi::Monitor for Monitor {
         listeners().fold(address, |address, listener| (listener.reach)(address))
     }
 
-    fn use_host(&self, bytes: &Range<u64>, mode: Mode, call: &Call) {
-        if mode.is_write() { libraries::write(bytes, call) } else { libraries::read(bytes, call) }
+    fn use_host(&self, bytes: &Ranges, intent: Intent, call: &Call) {
+        match intent {
+            Intent::Read => libraries::send(bytes.runs(), call),
+            Intent::Reserve => bytes.runs().iter().for_each(|run| libraries::reserve(run, call)),
+            Intent::Write => bytes.runs().iter().for_each(|run| libraries::write(run, call)),
+        }
     }
 
-    fn use_device(&self, bytes: &Range<u64>, mode: Mode, call: &Call) {
-        for listener in listeners() {
-            (listener.used_by_mpi)(bytes.start, bytes.end - bytes.start, call.caller(), mode);
-        }
+    fn use_device(&self, message: &Message<'_>) {
+        listeners().for_each(|listener| (listener.used_by_mpi)(message));
     }
 
     fn lend(&self, loan: &Loan<'_>) {

@@ -10,8 +10,8 @@ use offsim_linux::modules::Module;
 use offsim_linux::stack::Call;
 use offsim_linux::{wrap, wrappers};
 
-use crate::libraries;
 use crate::shadow::{self, bytes_at};
+use crate::{libraries, protection};
 
 /// A module that defines one of these is one of our runtimes, or has these hooks.
 const OURS: [&CStr; 3] = [c"offsim_check_connect", c"offsim_check_connect_gomp", c"__asan_init"];
@@ -20,6 +20,10 @@ type Text = *const c_char;
 
 fn read(start: u64, len: u64) {
     libraries::read(&bytes_at(start, len), &Call::default());
+}
+
+fn send(start: u64, len: u64) {
+    libraries::send(&[bytes_at(start, len)], &Call::default());
 }
 
 /// Reads a string with its terminator, but no more than `most` bytes.
@@ -57,7 +61,7 @@ pub(crate) unsafe fn wrap() {
     let output = wrappers! { |call, original|
         // The arguments that some of these lack are in registers, so passing them on does no harm.
         [write pwrite pwrite64 send sendto] (file: c_int, from: u64, len: u64, a: u64, b: u64, c: u64) -> isize {
-            read(from, len);
+            send(from, len);
             call()
         }
         [writev pwritev pwritev64] (file: c_int, list: *const libc::iovec, count: c_int, at: u64) -> isize {
@@ -69,7 +73,7 @@ pub(crate) unsafe fn wrap() {
             call()
         }
         [fwrite fwrite_unlocked] (from: u64, size: u64, count: u64, file: u64) -> usize {
-            read(from, size.saturating_mul(count));
+            send(from, size.saturating_mul(count));
             call()
         }
     };
@@ -115,6 +119,7 @@ pub(crate) unsafe fn wrap() {
         _ = wrap::install_in(&output, |it| {
             runs_instrumented_code(it) || (protects && !is_ours(it))
         });
+        _ = wrap::install_in(&protection::wrappers(), |it| protects && !is_ours(it));
         _ = wrap::install_in(&others, runs_instrumented_code);
     }
 }

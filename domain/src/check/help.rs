@@ -126,6 +126,10 @@ impl Finding {
         let region = spelling.model.region();
         let help = match self.kind {
             Kind::HostAccess => "is the target of each pointer that the kernel follows mapped?",
+            Kind::DeviceAccess if self.is_by_mpi && self.is_declared() => {
+                "`--gpu-aware-mpi` reaches only mapped and allocated memory, and not a declared global; can \
+                 the data go through a buffer that is mapped?"
+            }
             Kind::DeviceAccess if self.is_by_mpi => {
                 "is the program meant for a GPU-aware MPI, which `--gpu-aware-mpi` simulates, or should \
                  the data go through a buffer on the host?"

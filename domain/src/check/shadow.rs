@@ -26,6 +26,25 @@ pub enum Usage {
     Move,
 }
 
+/// What MPI does with a buffer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Intent {
+    /// It reads all of it.
+    Read,
+    /// It may write any of it. How much it has written is told afterwards.
+    Reserve,
+    /// It writes all of it.
+    Write,
+}
+
+impl Intent {
+    /// How the use can conflict with another.
+    pub fn mode(self) -> Mode {
+        if self == Self::Read { Mode::Read } else { Mode::Write }
+    }
+}
+
 /// How an access can conflict with another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[repr(u8)]

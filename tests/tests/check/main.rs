@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod cases;
+mod coverage;
 mod generated;
 mod help;
 mod reports;

@@ -143,7 +143,11 @@ fn protected_pages_show_the_reads_of_a_library_that_is_not_instrumented() {
     let flags = ["-O2", "-shared", "-fPIC"];
     let library = offsim_tests::Program::build_with_gcc("order/uninstrumented.c", &flags);
     for compiler in [Compiler::Clang, Compiler::Gcc] {
-        with_flags("libraries.c", compiler, library.path.to_str().unwrap());
+        with_flags(
+            "libraries.c",
+            compiler,
+            &format!("-Wl,--no-as-needed {}", library.path.display()),
+        );
     }
 }
 

@@ -46,6 +46,14 @@ pub(crate) fn load(buffer: &Buffer, bytes: Span<DeviceAddr>) -> Option<Draft> {
     Some(draft)
 }
 
+/// The finding for `bytes` that leave the process, if nothing wrote any of them.
+pub(crate) fn message(buffer: &Buffer, bytes: Span<DeviceAddr>) -> Option<Draft> {
+    let (view, at) = (buffer.view.as_ref()?, addresses(bytes));
+    let is_unwritten = view.shadow().poisoned(&at).has_all(0..count(&at))
+        && view.read(&at)?.iter().all(|&byte| byte == FILLER);
+    is_unwritten.then(|| buffer.draft(Kind::Uninitialized, bytes.start()))
+}
+
 /// Poisons the copies of unwritten values that a `kernel` has made, so that their use is a finding too. No hook
 /// has seen those stores, but they have left the filler.
 pub(crate) fn follow_copies(kernel: &Kernel) {

@@ -227,8 +227,16 @@ impl Search {
         self.blocks.insert(bytes.start, (bytes.end, self.strands.position));
     }
 
+    /// Looks at the last racing store. The fuel was held at zero for that, and has not been spent.
+    fn see_store(&mut self) {
+        if self.races.has_pending_store() {
+            self.races.see_store();
+            self.fuel = if self.needs_each_access() { 0 } else { FUEL };
+        }
+    }
+
     pub(super) fn forget(&mut self, bytes: &Range<u64>) {
-        self.races.see_store();
+        self.see_store();
         self.cells.forget(bytes);
         self.blocks.remove(&bytes.start);
     }
@@ -405,7 +413,7 @@ impl Search {
 
     /// Puts the current thread last among those that can run, and gives the first, if there is another.
     pub(super) fn give_way(&mut self) -> Option<Seat> {
-        self.races.see_store();
+        self.see_store();
         self.schedule.give_way(self.strands.current.seat)
     }
 }

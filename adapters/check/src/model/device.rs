@@ -79,9 +79,16 @@ impl Device {
         let names = || file.dynamic_symbols().filter_map(|it| Some((it.name().ok()?, it)));
         // Linking with `--check` is enough to give an image the hooks' constructor, but no checks.
         let is_check = |name: &str| {
-            ["__asan_report", "__asan_mem", "__asan_load", "__asan_store", "__tsan_atomic"]
-                .iter()
-                .any(|it| name.starts_with(it))
+            [
+                "__asan_report",
+                "__asan_mem",
+                "__asan_load",
+                "__asan_store",
+                "__offsim_",
+                "__tsan_atomic",
+            ]
+            .iter()
+            .any(|it| name.starts_with(it))
         };
         let has_checks = names().any(|(name, _)| is_check(name));
         // An image may be linked from objects of both sorts. `offsim cc --check` marks its functions.

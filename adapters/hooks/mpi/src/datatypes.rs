@@ -50,17 +50,21 @@ impl Elements {
 }
 
 fn runs_of(mpi: &Mpi, datatype: Handle) -> Option<Arc<[Range<u64>]>> {
+    const EMPTY: [u8; 256] = [0; 256];
     let key = mpi.plain(datatype);
     if let Some(runs) = RUNS.lock().get(&key) {
         return Some(Arc::clone(runs));
     }
-    let (mask, mut end) = (mpi.mask(datatype)?, 0);
-    let with_data = |part: &[u8]| {
-        end += part.len() as u64;
-        (part[0] != 0).then(|| end - part.len() as u64..end)
-    };
-    let runs: Arc<[_]> =
-        mask.chunk_by(|a, b| (*a == 0) == (*b == 0)).filter_map(with_data).collect();
+    let mask = mpi.mask(datatype)?;
+    // A face of a grid spans all of the grid, and has data in little of it.
+    let blocks = mask.chunks(EMPTY.len()).zip((0..).step_by(EMPTY.len()));
+    let runs = blocks.filter(|(block, _)| **block != EMPTY).flat_map(|(block, mut end)| {
+        block.chunk_by(|a, b| (*a == 0) == (*b == 0)).filter_map(move |part| {
+            end += part.len() as u64;
+            (part[0] != 0).then(|| end - part.len() as u64..end)
+        })
+    });
+    let runs: Arc<[_]> = Vec::from(runs.collect::<Ranges>()).into();
     RUNS.lock().insert(key, Arc::clone(&runs));
     Some(runs)
 }

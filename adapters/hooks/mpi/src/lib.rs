@@ -17,6 +17,7 @@ mod monitor;
 mod operations;
 mod reach;
 mod requests;
+mod statuses;
 
 use std::ffi::{CStr, CString};
 use std::sync::atomic::AtomicU64;
@@ -29,7 +30,7 @@ use offsim_ports::hooks::Event;
 pub use crate::monitor::Monitor;
 
 /// Parts of the names of the functions that take a buffer, and whose use of it is not described.
-const UNSEEN: [&str; 13] = [
+const UNSEEN: [&str; 14] = [
     "mpi_rput",
     "mpi_rget",
     "mpi_raccumulate",
@@ -43,6 +44,7 @@ const UNSEEN: [&str; 13] = [
     "mpi_file_iwrite",
     "neighbor_all",
     "_pready",
+    "pack_external",
 ];
 
 /// Wraps MPI's functions, if the process has them and that is not done. It tells `monitor` if the program
@@ -90,8 +92,12 @@ fn calls_unseen_function() -> bool {
         name.starts_with("mpi_")
             && (name.ends_with("_c") || UNSEEN.iter().any(|it| name.contains(it)))
     };
+    // These are of MPI itself, and of its bindings. An executable may have a copy of the last.
     let is_mpis = |it: Module<'_>| {
-        [c"PMPI_Send", c"pmpi_send_", c"pmpi_send_f08_"].iter().any(|name| defines(it, name))
+        [c"PMPI_Send", c"pmpi_send_", c"pmpi_send_f08_", c"_ZN3MPI10COMM_WORLDE"]
+            .iter()
+            .any(|name| defines(it, name))
+            && !it.name().is_empty()
     };
     modules::find_map(|module| (!is_mpis(module) && calls_any(module, is_unseen)).then_some(()))
         .is_some()

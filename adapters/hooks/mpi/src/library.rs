@@ -21,6 +21,7 @@ pub(crate) struct Mpi {
     handle_size: u64,
     pub(crate) in_place: u64,
     pub(crate) no_process: c_int,
+    pub(crate) no_status: u64,
     comm_self: Handle,
     comm: [Count; 3],
     type_size: Size,
@@ -61,6 +62,7 @@ impl Mpi {
                 handle_size,
                 in_place,
                 no_process,
+                no_status: u64::from(handle_size == 4),
                 comm_self: Handle(comm_self),
                 comm: [
                     count(c"PMPI_Comm_test_inter")?,
@@ -75,6 +77,10 @@ impl Mpi {
                 unpack: Symbol::global(c"PMPI_Unpack")?.function(),
             })
         }
+    }
+
+    pub(crate) fn is_open_mpi(&self) -> bool {
+        self.handle_size == 8
     }
 
     /// `handle` without the bits that its register may have beyond an `int`.

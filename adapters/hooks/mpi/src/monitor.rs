@@ -1,11 +1,11 @@
 //! Whoever wants to know what MPI does with the program's buffers.
 
-use std::ops::Range;
 use std::sync::OnceLock;
 
-use offsim_domain::check::shadow::Mode;
+use offsim_domain::check::shadow::Intent;
+use offsim_domain::order::Ranges;
 use offsim_linux::stack::Call;
-use offsim_ports::hooks::{Event, Loan};
+use offsim_ports::hooks::{Event, Loan, Message};
 
 static MONITOR: OnceLock<&dyn Monitor> = OnceLock::new();
 
@@ -18,10 +18,10 @@ pub trait Monitor: Sync {
     fn reach(&self, address: u64) -> u64;
 
     /// Takes in that `call` is about to use the host's `bytes`, or has finished an operation that wrote them.
-    fn use_host(&self, bytes: &Range<u64>, mode: Mode, call: &Call);
+    fn use_host(&self, bytes: &Ranges, intent: Intent, call: &Call);
 
     /// Does the same for bytes that may be a device's.
-    fn use_device(&self, bytes: &Range<u64>, mode: Mode, call: &Call);
+    fn use_device(&self, message: &Message<'_>);
 
     /// Takes in that MPI keeps a buffer after its call has returned.
     fn lend(&self, loan: &Loan<'_>);

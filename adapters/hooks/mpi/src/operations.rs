@@ -1,6 +1,7 @@
 //! Which of its buffers each of MPI's operations reads and writes.
 
 use std::ffi::c_int;
+use std::ops::Range;
 use std::sync::Arc;
 
 use offsim_linux::stack::Call;
@@ -12,6 +13,7 @@ use crate::library::{self, Handle, Mpi};
 use crate::monitor::monitor;
 use crate::reach::reaching;
 use crate::requests::{self, Usage};
+use crate::statuses::Statuses;
 
 /// A list with a number for each rank.
 type Ints = *const c_int;
@@ -22,14 +24,20 @@ struct Buffers<'a> {
     mpi: &'a Mpi,
     read: Buffer,
     written: Buffer,
+    /// Whether what is written is a message that may be shorter.
+    may_be_short: bool,
+    /// Bytes that have no datatype, which are read and which are written.
+    packed: [Range<u64>; 2],
     /// Whether the description has given up.
     is_unseen: bool,
 }
 
 /// When an operation uses its buffers.
 #[derive(Clone, Copy)]
-enum Form {
+enum Form<'a> {
     Blocking,
+    /// Until the call returns, and has filled this status.
+    Receiving(&'a Statuses),
     /// Until the request at this address is over.
     Immediate(u64),
     /// Each time that the request at this address is started.
@@ -69,8 +77,20 @@ impl Buffers<'_> {
         self.read.extend(buffer.into_iter().filter(|_| peer != self.mpi.no_process));
     }
 
-    fn receive(&mut self, peer: c_int, buffer: Buffer) {
+    fn get(&mut self, peer: c_int, buffer: Buffer) {
         self.written.extend(buffer.into_iter().filter(|_| peer != self.mpi.no_process));
+    }
+
+    fn receive(&mut self, peer: c_int, buffer: Buffer) {
+        self.get(peer, buffer);
+        self.may_be_short = true;
+    }
+
+    /// The bytes that `count` elements take in a packed `buffer`, from the offset that is stored at `position`.
+    fn packed(&self, buffer: u64, position: Ints, count: c_int, datatype: Handle) -> Range<u64> {
+        let start = buffer.wrapping_add_signed(of_rank(position, 0));
+        let len = if count > 0 { self.mpi.measure(datatype).size * i64::from(count) } else { 0 };
+        start..start.wrapping_add_signed(len)
     }
 
     /// Has `describe` list the buffers of a collective, given this process's rank and the number of ranks.
@@ -134,22 +154,32 @@ fn parts(start: u64, count: c_int, datatype: Handle, ranks: c_int) -> Buffer {
 
 /// Runs the `call` of an operation whose buffers `describe` lists.
 fn operate(
-    form: Form,
+    form: Form<'_>,
     call: impl FnOnce() -> c_int,
     describe: impl FnOnce(&mut Buffers<'_>),
 ) -> c_int {
     let Some(mpi) = library::find().filter(|_| monitor().is_checking()) else { return call() };
-    let mut buffers = Buffers { mpi, read: Vec::new(), written: Vec::new(), is_unseen: false };
+    let (read, written, packed) = Default::default();
+    let mut buffers = Buffers { mpi, read, written, may_be_short: false, packed, is_unseen: false };
     describe(&mut buffers);
-    let [read, written] = [buffers.read, buffers.written].map(|all| {
-        let bytes =
-            all.into_iter().map(|it| it.bytes(mpi)).inspect(|it| buffers.is_unseen |= it.is_none());
-        bytes.flatten().flat_map(Vec::from).collect()
-    });
+    let [packed_read, packed_written] = buffers.packed;
+    let [read, written] =
+        [(buffers.read, packed_read), (buffers.written, packed_written)].map(|(all, packed)| {
+            let bytes = all
+                .into_iter()
+                .map(|it| it.bytes(mpi))
+                .inspect(|it| buffers.is_unseen |= it.is_none());
+            bytes
+                .flatten()
+                .flat_map(Vec::from)
+                .chain(Some(packed).filter(|it| !it.is_empty()))
+                .collect()
+        });
     if buffers.is_unseen {
         monitor().announce(&Event::UnseenMpi);
     }
-    let (usage, site) = (Usage { read, written }, Call::default());
+    let (usage, site) =
+        (Usage { read, written, may_be_short: buffers.may_be_short }, Call::default());
     if !matches!(form, Form::Persistent(_)) {
         usage.announce(&site);
     }
@@ -159,6 +189,10 @@ fn operate(
     match form {
         _ if status != 0 => {}
         Form::Blocking => {}
+        // SAFETY: MPI has filled the status, since the call has succeeded.
+        Form::Receiving(status) => {
+            usage.conclude(|| Some(unsafe { status.arrived(mpi, 0) }), &site)
+        }
         Form::Immediate(address) => requests::lend(request(address), Arc::new(usage), &site),
         Form::Persistent(address) => requests::prepare(request(address), usage),
         Form::InEpoch(window) => requests::lend(mpi.plain(window), Arc::new(usage), &site),
@@ -204,8 +238,9 @@ fn point_to_point() -> impl Iterator<Item = Wrapper> {
     };
     // The last parameter of each is its status, or its request.
     let others = reaching! { |call|
-        [PMPI_Recv] (to: u64, count: c_int, datatype: Handle, peer: c_int, tag: c_int, comm: Handle, last: u64) {
-            operate(Form::Blocking, call, |it| it.receive(peer, block(to, count, datatype)))
+        [PMPI_Recv] (to: u64, count: c_int, datatype: Handle, peer: c_int, tag: c_int, comm: Handle, last: u64)
+        [let status = Statuses::new(last, 1); let last = status.address();] {
+            operate(Form::Receiving(&status), call, |it| it.receive(peer, block(to, count, datatype)))
         }
         [PMPI_Irecv] (to: u64, count: c_int, datatype: Handle, peer: c_int, tag: c_int, comm: Handle, last: u64) {
             operate(Form::Immediate(last), call, |it| it.receive(peer, block(to, count, datatype)))
@@ -213,17 +248,18 @@ fn point_to_point() -> impl Iterator<Item = Wrapper> {
         [PMPI_Recv_init] (to: u64, count: c_int, datatype: Handle, peer: c_int, tag: c_int, comm: Handle, last: u64) {
             operate(Form::Persistent(last), call, |it| it.receive(peer, block(to, count, datatype)))
         }
-        [PMPI_Mrecv] (to: u64, count: c_int, datatype: Handle, message: u64, last: u64) {
-            operate(Form::Blocking, call, |it| it.written = block(to, count, datatype))
+        [PMPI_Mrecv] (to: u64, count: c_int, datatype: Handle, message: u64, last: u64)
+        [let status = Statuses::new(last, 1); let last = status.address();] {
+            operate(Form::Receiving(&status), call, |it| it.receive(0, block(to, count, datatype)))
         }
         [PMPI_Imrecv] (to: u64, count: c_int, datatype: Handle, message: u64, last: u64) {
-            operate(Form::Immediate(last), call, |it| it.written = block(to, count, datatype))
+            operate(Form::Immediate(last), call, |it| it.receive(0, block(to, count, datatype)))
         }
         [PMPI_Sendrecv] (
             from: u64, sent: c_int, from_type: Handle, receiver: c_int, from_tag: c_int,
             to: u64, got: c_int, to_type: Handle, sender: c_int, to_tag: c_int, comm: Handle, last: u64
-        ) {
-            operate(Form::Blocking, call, |it| {
+        ) [let status = Statuses::new(last, 1); let last = status.address();] {
+            operate(Form::Receiving(&status), call, |it| {
                 it.send(receiver, block(from, sent, from_type));
                 it.receive(sender, block(to, got, to_type));
             })
@@ -231,17 +267,27 @@ fn point_to_point() -> impl Iterator<Item = Wrapper> {
         [PMPI_Sendrecv_replace] (
             both: u64, count: c_int, datatype: Handle, receiver: c_int, from_tag: c_int,
             sender: c_int, to_tag: c_int, comm: Handle, last: u64
-        ) {
-            operate(Form::Blocking, call, |it| {
+        ) [let status = Statuses::new(last, 1); let last = status.address();] {
+            operate(Form::Receiving(&status), call, |it| {
                 it.send(receiver, block(both, count, datatype));
                 it.receive(sender, block(both, count, datatype));
             })
         }
-        [PMPI_Pack] (from: u64, count: c_int, datatype: Handle, to: u64, size: c_int, position: u64, comm: Handle) {
-            operate(Form::Blocking, call, |it| it.read = block(from, count, datatype))
+        [PMPI_Pack] (from: u64, count: c_int, datatype: Handle, to: u64, size: c_int, position: Ints, comm: Handle) {
+            operate(Form::Blocking, call, |it| {
+                (it.read, it.packed[1]) = (block(from, count, datatype), it.packed(to, position, count, datatype));
+            })
         }
-        [PMPI_Unpack] (from: u64, size: c_int, position: u64, to: u64, count: c_int, datatype: Handle, comm: Handle) {
-            operate(Form::Blocking, call, |it| it.written = block(to, count, datatype))
+        [PMPI_Unpack] (from: u64, size: c_int, position: Ints, to: u64, count: c_int, datatype: Handle, comm: Handle) {
+            operate(Form::Blocking, call, |it| {
+                (it.packed[0], it.written) = (it.packed(from, position, count, datatype), block(to, count, datatype));
+            })
+        }
+        [PMPI_Reduce_local] (from: u64, both: u64, count: c_int, datatype: Handle, operator: Handle) {
+            operate(Form::Blocking, call, |it| {
+                it.written = block(both, count, datatype);
+                it.read = [block(from, count, datatype), it.written.clone()].concat();
+            })
         }
     };
     sends.chain(others)
@@ -370,7 +416,7 @@ fn one_sided() -> impl Iterator<Item = Wrapper> {
         [PMPI_Get] (
             to: u64, count: c_int, datatype: Handle, peer: c_int, at: i64, there: c_int, of: Handle, window: Handle
         ) {
-            operate(Form::InEpoch(window), call, |it| it.receive(peer, block(to, count, datatype)))
+            operate(Form::InEpoch(window), call, |it| it.get(peer, block(to, count, datatype)))
         }
         [PMPI_Accumulate] (
             from: u64, count: c_int, datatype: Handle, peer: c_int, at: i64, there: c_int, of: Handle,

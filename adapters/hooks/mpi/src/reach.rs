@@ -33,11 +33,12 @@ pub(crate) fn may_be_on_device(address: u64) -> bool {
 }
 
 /// Does as [`offsim_linux::wrappers`] for functions of MPI's, and `$call()` passes each address on as
-/// [`Argument::reached`] has it.
+/// [`Argument::reached`] has it. Statements in brackets before a body may give parameters other values.
 macro_rules! reaching {
-    (|$call:ident| $($names:tt ($($parameter:ident: $type:ty),* $(,)?) $body:block)*) => {
+    (|$call:ident| $($names:tt ($($parameter:ident: $type:ty),* $(,)?) $([$($before:tt)*])? $body:block)*) => {
         offsim_linux::wrappers! { |as_given, original| $(
             $names ($($parameter: $type),*) -> c_int {
+                $($($before)*)?
                 // SAFETY: each argument is the program's, or another address of the same memory.
                 let $call = || unsafe { original($($crate::reach::Argument::reached($parameter)),*) };
                 $body
@@ -55,7 +56,15 @@ pub(crate) use reaching;
 pub(crate) fn wrappers() -> impl Iterator<Item = Wrapper> {
     let wrappers = reaching! { |call|
         [
-            PMPI_Get_address PMPI_Reduce_local PMPI_Isendrecv PMPI_Isendrecv_replace
+            PMPI_Get_address PMPI_Isendrecv PMPI_Isendrecv_replace PMPI_Psend_init PMPI_Precv_init
+            PMPI_Pack_external PMPI_Unpack_external
+            PMPI_Send_c PMPI_Ssend_c PMPI_Isend_c PMPI_Issend_c PMPI_Send_init_c PMPI_Recv_c PMPI_Irecv_c
+            PMPI_Recv_init_c PMPI_Sendrecv_c PMPI_Sendrecv_replace_c PMPI_Bcast_c PMPI_Ibcast_c PMPI_Reduce_c
+            PMPI_Allreduce_c PMPI_Iallreduce_c PMPI_Gather_c PMPI_Gatherv_c PMPI_Scatter_c PMPI_Scatterv_c
+            PMPI_Allgather_c PMPI_Allgatherv_c PMPI_Alltoall_c PMPI_Alltoallv_c PMPI_Put_c PMPI_Get_c
+            PMPI_File_read PMPI_File_read_all PMPI_File_read_at PMPI_File_read_at_all PMPI_File_iread
+            PMPI_File_iread_at PMPI_File_write PMPI_File_write_all PMPI_File_write_at PMPI_File_write_at_all
+            PMPI_File_iwrite PMPI_File_iwrite_at
             PMPI_Win_create PMPI_Win_attach PMPI_Win_detach PMPI_Rput PMPI_Rget PMPI_Raccumulate
             PMPI_Get_accumulate PMPI_Rget_accumulate PMPI_Fetch_and_op PMPI_Compare_and_swap
             PMPI_Neighbor_allgather PMPI_Neighbor_allgatherv PMPI_Ineighbor_allgather PMPI_Ineighbor_allgatherv

@@ -7,10 +7,10 @@ use std::time::Duration;
 use offsim_backend::simulator::HostFault;
 use offsim_check::Checker;
 use offsim_domain::Address;
-use offsim_linux::stdio;
+use offsim_linux::{modules, stdio};
 
-use crate::activity;
 use crate::problem::Problem;
+use crate::{activity, mpi};
 
 /// A front end's state in the host's process.
 pub trait Host {
@@ -75,8 +75,12 @@ pub fn report_fault<H: Host>(fault: HostFault) {
         (Some(place), Some(_)) => (place, "a device pointer stands where a host pointer belongs"),
         (None, Some(_)) => (
             format!("outside any target region, in the host's code at {}", code_of(&fault)),
-            "copy the data with omp_target_memcpy or `target update`, or use it in a region; \
-             if MPI is meant to take it, run with --gpu-aware-mpi",
+            if modules::has_library("libmpi") && !*mpi::IS_GPU_AWARE {
+                "if MPI is meant to take a device's addresses, run with --gpu-aware-mpi; or else copy the \
+                 data with `target update`"
+            } else {
+                "copy the data with omp_target_memcpy or `target update`, or use it in a region"
+            },
         ),
     };
     report::<H>(&Problem::new(fault).at(place).help(help));
@@ -84,7 +88,7 @@ pub fn report_fault<H: Host>(fault: HostFault) {
 
 /// The faulting instruction, as a file and an address that `addr2line` takes.
 fn code_of(fault: &HostFault) -> String {
-    let Some((file, address)) = offsim_linux::modules::file_at(fault.instruction.get()) else {
+    let Some((file, address)) = modules::file_at(fault.instruction.get()) else {
         return fault.instruction.to_string();
     };
     let is_executable = file.as_os_str().is_empty();

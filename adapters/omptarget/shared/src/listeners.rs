@@ -6,7 +6,7 @@ use offsim_backend::simulator::recover_from_host_faults;
 use offsim_check::{Checker, device, recover_from_fault};
 use offsim_domain::check::shadow::{Mode, Usage};
 use offsim_linux::asan::ShadowMemory;
-use offsim_ports::hooks::{Event, Listener, Loan, Slot};
+use offsim_ports::hooks::{Event, Listener, Loan, Message, Slot};
 
 use crate::{kernel_accesses, mpi, tasking};
 
@@ -14,8 +14,6 @@ use crate::{kernel_accesses, mpi, tasking};
 static CHECKER: OnceLock<&Checker> = OnceLock::new();
 /// The shadow memory of a device whose hooks have connected.
 static DEVICE_MEMORY: OnceLock<ShadowMemory> = OnceLock::new();
-
-extern "C" fn never_wanted(_: u64, _: u64, _: u64, _: Mode) {}
 
 extern "C" fn reach(address: u64) -> u64 {
     mpi::reach(address)
@@ -41,10 +39,10 @@ pub fn connect_host(checker: &'static Checker, sees_free: bool) -> &'static List
     extern "C" fn lent(loan: &Loan<'_>) {
         CHECKER.get().inspect(|checker| checker.lend(loan));
     }
-    extern "C" fn used_by_mpi(start: u64, len: u64, caller: u64, mode: Mode) {
-        let bytes = start..start.saturating_add(len);
-        CHECKER.get().inspect(|checker| mpi::use_device(checker, &bytes, mode, caller));
+    extern "C" fn used_by_mpi(message: &Message<'_>) {
+        CHECKER.get().inspect(|checker| mpi::use_device(checker, message));
     }
+    extern "C" fn never_wanted(_: u64, _: u64, _: u64, _: Mode) {}
     extern "C" fn never_watched(_: u64, _: Option<&Slot>, _: u64) {}
 
     checker.connect_hooks(sees_free);
@@ -77,6 +75,7 @@ pub fn connect_device() -> &'static Listener {
         kernel_accesses::ask_host(start, len, usage, caller)
     }
     extern "C" fn lent(_: &Loan<'_>) {}
+    extern "C" fn used_by_mpi(_: &Message<'_>) {}
 
     ShadowMemory::find().inspect(|&memory| _ = DEVICE_MEMORY.set(memory));
     &Listener {
@@ -85,7 +84,7 @@ pub fn connect_device() -> &'static Listener {
         watched: device::watched,
         watched_by_size: device::WATCHED_BY_SIZE,
         lent,
-        used_by_mpi: never_wanted,
+        used_by_mpi,
         reach,
         event: device::event,
     }

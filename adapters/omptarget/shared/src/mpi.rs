@@ -6,17 +6,17 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use offsim_backend::simulator::{HostView, host_view};
 use offsim_check::Checker;
-use offsim_domain::check::shadow::Mode;
+use offsim_domain::check::shadow::Intent;
 use offsim_domain::order::Ranges;
 use offsim_domain::variables::GPU_AWARE_MPI;
 use offsim_domain::{Address, DeviceAddr, read_switch};
 use offsim_linux::signal::{SIGSEGV, die_of};
 use offsim_linux::stack::Call;
-use offsim_ports::hooks::{Event, Loan};
+use offsim_ports::hooks::{Event, Loan, Message};
 
 use crate::diagnostics;
 
-static IS_GPU_AWARE: LazyLock<bool> = LazyLock::new(|| {
+pub(crate) static IS_GPU_AWARE: LazyLock<bool> = LazyLock::new(|| {
     let read = |name| diagnostics::setting(name, "on or off", |it| read_switch(name, it).ok());
     GPU_AWARE_MPI.into_iter().find_map(read).unwrap_or(false)
 });
@@ -40,14 +40,15 @@ pub(crate) fn reach(address: u64) -> u64 {
     view.map_or(address, |view| view.address.get())
 }
 
-/// Takes in that the call of MPI's which returns to `caller` uses `bytes`, if they are a device's.
-pub(crate) fn use_device(checker: &Checker, bytes: &Range<u64>, mode: Mode, caller: u64) {
-    let Some(HostView { device, .. }) = host_view(DeviceAddr::new(bytes.start)) else { return };
+/// Takes in a `message`, if that is in a device's memory.
+pub(crate) fn use_device(checker: &Checker, message: &Message<'_>) {
+    let start = DeviceAddr::new(message.bytes.hull().start);
+    let Some(HostView { device, .. }) = host_view(start) else { return };
     if *IS_GPU_AWARE {
-        return checker.mpi_access(device, bytes, mode, caller);
+        return checker.mpi_access(device, message);
     }
     // MPI would crash too, but perhaps in a later call or in another rank.
-    checker.refuse_mpi_access(device, bytes, mode, caller);
+    checker.refuse_mpi_access(device, message);
     if checker.abandon() {
         die_of(SIGSEGV);
     }
@@ -62,10 +63,10 @@ impl offsim_mpi::Monitor for Monitor {
         reach(address)
     }
 
-    fn use_host(&self, _: &Range<u64>, _: Mode, _: &Call) {}
+    fn use_host(&self, _: &Ranges, _: Intent, _: &Call) {}
 
-    fn use_device(&self, bytes: &Range<u64>, mode: Mode, call: &Call) {
-        self.0.inspect(|checker| use_device(checker, bytes, mode, call.caller()));
+    fn use_device(&self, message: &Message<'_>) {
+        self.0.inspect(|checker| use_device(checker, message));
     }
 
     fn lend(&self, loan: &Loan<'_>) {

@@ -57,6 +57,7 @@ pub(super) struct Note {
 pub(super) struct Identity {
     kind: Kind,
     variable: Option<String>,
+    variables: Vec<String>,
     place: Place,
 }
 
@@ -89,6 +90,11 @@ impl Finding {
             Some(location) => Place::Line(location.file.clone(), location.line),
             None => Place::Unknown(self.notes.clone()),
         };
-        Identity { kind: self.kind, variable: self.variable.clone(), place }
+        Identity {
+            kind: self.kind,
+            variable: self.variable.clone(),
+            variables: self.variables.clone(),
+            place,
+        }
     }
 }

@@ -29,7 +29,9 @@ fn around_item(finding: &Finding) -> Option<(&str, &str)> {
     Some(start.map_or((help, ""), |start| (&help[..start], &help[start + item.len()..])))
 }
 
-fn joined(group: Vec<Finding>) -> Option<Finding> {
+fn joined(mut group: Vec<Finding>) -> Option<Finding> {
+    // The compilers map the items of a clause in different orders.
+    group.sort_by(|one, other| one.variable.cmp(&other.variable));
     let variables: Vec<_> = group.iter().filter_map(|it| it.variable.clone()).collect();
     let items: Vec<_> = group.iter().filter_map(|it| it.item.clone()).collect();
     let mut group = group.into_iter();
