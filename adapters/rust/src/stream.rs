@@ -2,7 +2,8 @@
 
 use std::panic::Location;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use bytemuck::Pod;
 use offsim_backend::Port;
@@ -11,7 +12,7 @@ use offsim_runtime_host::{Error as RuntimeError, Outcome, Signal as Completion};
 
 use crate::kernel::{Launch, launch};
 use crate::pending::Pending;
-use crate::uses::{Access, StreamNumber};
+use crate::uses::{Access, StreamNumber, Turn};
 use crate::value::Returns;
 use crate::{Arguments, Device, Error, ErrorKind, Event, IntoArguments, Signal};
 
@@ -30,6 +31,8 @@ pub struct Stream {
 struct Shared {
     queue: offsim_runtime_host::Stream<Port>,
     number: StreamNumber,
+    /// The number of offloads and copies that have been queued.
+    count: AtomicU64,
     /// The offloads that belong to no scope.
     offloads: Mutex<Pending<()>>,
 }
@@ -59,7 +62,8 @@ impl Stream {
         static COUNT: AtomicU64 = AtomicU64::new(0);
         let queue = offsim_runtime_host::Stream::new(&device.inner, cpus)?;
         let number = StreamNumber(COUNT.fetch_add(1, Relaxed));
-        let shared = Arc::new(Shared { queue, number, offloads: Mutex::default() });
+        let (count, offloads) = (AtomicU64::new(0), Mutex::default());
+        let shared = Arc::new(Shared { queue, number, count, offloads });
         Ok(Self { shared, device: device.clone() })
     }
 
@@ -167,12 +171,14 @@ impl Stream {
         accesses: &[Access<'_>],
         push: impl FnOnce(&offsim_runtime_host::Stream<Port>) -> Result<Completion, RuntimeError>,
     ) -> Result<Completion, RuntimeError> {
-        let Shared { queue, number, .. } = &*self.shared;
+        let Shared { queue, number, count, .. } = &*self.shared;
         self.device.inner.check_owner()?;
         accesses.iter().try_for_each(|access| access.follow(queue, *number))?;
+        let before = count.load(Acquire);
         let completion = push(queue)?;
+        let turn = Turn { stream: *number, before, after: count.fetch_add(1, Release) + 1 };
         for access in accesses {
-            access.record(*number, &completion);
+            access.record(turn, &completion);
         }
         Ok(completion)
     }

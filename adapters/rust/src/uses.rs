@@ -28,13 +28,31 @@ pub(crate) struct Uses {
 struct Use {
     bytes: Range<u64>,
     is_write: bool,
-    stream: StreamNumber,
+    turn: Turn,
     signal: Signal,
 }
 
 /// Tells a stream from all others that the process has had.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct StreamNumber(pub(crate) u64);
+
+/// When a job was queued on a stream, by the stream's count of the jobs that it has been given.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Turn {
+    pub(crate) stream: StreamNumber,
+    /// The count before the job was queued.
+    pub(crate) before: u64,
+    /// The count once the job was added to it.
+    pub(crate) after: u64,
+}
+
+impl Turn {
+    /// Whether this job is sure to run before `other`. Jobs that two threads queue at once may be
+    /// recorded in either order, so the order of the records does not tell.
+    fn precedes(self, other: Self) -> bool {
+        self.stream == other.stream && self.after <= other.before
+    }
+}
 
 /// What a new offload or copy does with an array.
 #[derive(Debug)]
@@ -62,17 +80,17 @@ impl Access<'_> {
     }
 
     /// Notes that this use is queued, behind those that it [follows](Self::follow).
-    pub(crate) fn record(&self, stream: StreamNumber, signal: &Signal) {
+    pub(crate) fn record(&self, turn: Turn, signal: &Signal) {
         let Self { uses, bytes, is_write } = self;
         let mut list = uses.list.lock();
         // Whatever conflicts with such a use conflicts with this one too, which comes after it.
         list.retain(|earlier| {
             let is_covered = bytes.start <= earlier.bytes.start && earlier.bytes.end <= bytes.end;
-            !(is_covered && (*is_write || (!earlier.is_write && earlier.stream == stream)))
+            !(is_covered && (*is_write || (!earlier.is_write && earlier.turn.precedes(turn))))
         });
         if !bytes.is_empty() {
             let (bytes, signal) = (bytes.clone(), signal.clone());
-            list.push(Use { bytes, is_write: *is_write, stream, signal });
+            list.push(Use { bytes, is_write: *is_write, turn, signal });
             uses.has_any.store(true, Release);
         }
     }
@@ -85,8 +103,31 @@ impl Access<'_> {
         let conflicts = |earlier: &&Use| {
             self.bytes.start.max(earlier.bytes.start) < self.bytes.end.min(earlier.bytes.end)
                 && (self.is_write || earlier.is_write)
-                && Some(earlier.stream) != own_stream
+                && Some(earlier.turn.stream) != own_stream
         };
         list.iter().filter(conflicts).map(|earlier| earlier.signal.clone()).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Runtime;
+
+    #[test]
+    fn a_read_that_is_recorded_late_keeps_the_one_behind_it() {
+        let stream = Runtime::new().unwrap().device(0).unwrap().stream().unwrap();
+        let uses = Uses::default();
+        let read = [Access { uses: &uses, bytes: 0..1, is_write: false }];
+        let queue_first = |queue: &Stream<Port>| {
+            let first = queue.mark(|| ())?;
+            // Another thread could do this at this moment.
+            stream.in_order(&read, |queue| queue.mark(|| ()))?;
+            Ok(first)
+        };
+        stream.in_order(&read, queue_first).unwrap();
+        assert_eq!(uses.list.lock().len(), 2);
+        stream.in_order(&read, |queue| queue.mark(|| ())).unwrap();
+        assert_eq!(uses.list.lock().len(), 1);
     }
 }
