@@ -8,8 +8,9 @@ use std::sync::Arc;
 use offsim_domain::intel::{CeanDim, Direction, Parameter, Storage};
 use offsim_domain::openmp::{Base, Kernel, MapItem, Mapping, Modifiers, Role};
 use offsim_domain::plan::Way;
+use offsim_domain::section::Section;
 use offsim_domain::wire::Reply;
-use offsim_domain::{Address, ByteLen, DeviceAddr, HostAddr, Span};
+use offsim_domain::{Address, ByteLen, DeviceAddr, HostAddr, Offset, Span};
 use offsim_linux::sync::Mutex;
 use offsim_ports::{Capabilities, CoiError, EngineInfo, MAX_MESSAGE, MockCoiPort, SinkProgram};
 use offsim_runtime_host::{Code, Device, Error, Image, Platform, Stream, Symbol, SymbolKind};
@@ -23,7 +24,8 @@ struct Ledger {
     unawaited_events: BTreeSet<u32>,
     libraries: BTreeSet<u32>,
     pipelines: BTreeSet<u32>,
-    copies: u32,
+    /// Each copy's direction, its offset in its buffer, and its bytes on the host.
+    copies: Vec<(Way, u64, Span<HostAddr>)>,
 }
 
 fn injected() -> CoiError {
@@ -46,9 +48,17 @@ impl Ledger {
         self.call().inspect(|&event| _ = self.unawaited_events.insert(event))
     }
 
-    fn copy(&mut self, buffer: u32) -> Result<u32, CoiError> {
+    fn copy(
+        &mut self,
+        buffer: u32,
+        way: Way,
+        device: &Section<Offset>,
+        host: &Section<HostAddr>,
+    ) -> Result<u32, CoiError> {
         assert!(self.buffers.contains_key(&buffer), "a copy uses a destroyed buffer");
-        self.copies += 1;
+        assert!(device.shape().is_contiguous() && host.shape().is_contiguous());
+        assert_eq!(device.extent().len(), host.extent().len());
+        self.copies.push((way, device.start().get(), host.extent()));
         self.event()
     }
 }
@@ -108,13 +118,13 @@ fn platform() -> (Platform<MockCoiPort>, Arc<Mutex<Ledger>>) {
         assert!(book.buffers.remove(&buffer).is_some(), "a buffer is destroyed twice");
     });
     expect!(expect_write, |book, _, buffer, to, from, after| {
-        assert!(to.shape().is_contiguous() && from.shape().is_contiguous() && after.is_empty());
-        book.copy(*buffer)
+        assert!(after.is_empty());
+        book.copy(*buffer, Way::ToDevice, to, from)
     });
-    expect!(expect_read, |book, _, buffer, _, to, _| {
+    expect!(expect_read, |book, _, buffer, from, to, _| {
         // The only read that is looked at is a forwarded reply.
         reply_with_success(to.extent());
-        book.copy(*buffer)
+        book.copy(*buffer, Way::ToHost, from, to)
     });
     expect!(expect_run, |book, _, _, _, input, output, _| {
         assert!(book.unawaited_events.is_empty() && input.len() <= MAX_MESSAGE);
@@ -349,5 +359,22 @@ fn a_backend_without_strided_copies_gets_one_copy_for_each_run() {
     };
     // SAFETY: the array is leaked.
     let traffic = unsafe { platform.device(0).unwrap().offload(None, None, &[var]) }.unwrap();
-    assert_eq!((ledger.lock().copies, traffic.sent.get()), (1000, 4000));
+    assert_eq!((ledger.lock().copies.len(), traffic.sent.get()), (1000, 4000));
+}
+
+#[test]
+fn each_run_of_a_strided_section_goes_to_its_own_place_and_back() {
+    let (platform, ledger) = platform();
+    // Columns 1 and 2 of rows 1 and 3, in an array of 4 by 4 elements of 16 bytes.
+    let dims = [
+        CeanDim { size: 64, start: 1, length: 2, stride: 2 },
+        CeanDim { size: 16, start: 1, length: 2, stride: 1 },
+    ];
+    let (array, direction, storage) = (array(256), Direction::InOut, Storage::Automatic);
+    let var = Parameter::Cean { array, dims: &dims, direction, storage };
+    // SAFETY: the array is leaked.
+    unsafe { platform.device(0).unwrap().offload(None, None, &[var]) }.unwrap();
+    let on_host = |at| Span::new(array.start().wrapping_offset(at), ByteLen::new(32)).unwrap();
+    let runs = |way| [(way, 80, on_host(80)), (way, 208, on_host(208))];
+    assert_eq!(ledger.lock().copies, [runs(Way::ToDevice), runs(Way::ToHost)].concat());
 }
