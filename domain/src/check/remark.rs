@@ -13,7 +13,8 @@ pub enum Remark {
     NotIsolated,
     /// The program was not built for checking.
     NotInstrumented,
-    /// The program offloads in Intel's model or from Rust, which have no instrumented build.
+    /// The program offloads in Intel's model or from Rust, which have no instrumented build. The
+    /// Rust API watches its residents itself.
     NotOpenMp,
     /// The host's code is instrumented, but a kernel came from an image that is not.
     KernelsNotInstrumented,
@@ -135,8 +136,8 @@ impl Remark {
                  `--check=races` to find races too"
             }
             Self::NotOpenMp => {
-                "stale and uninitialized data, oversized sections and races are found only in OpenMP \
-                 and OpenACC programs"
+                "these are found in OpenMP and OpenACC programs; elsewhere, the only stale data that \
+                 is found is that of a `Resident` of the Rust API"
             }
             Self::KernelsNotInstrumented => {
                 "some kernels were not built with `--check`, so their reads were not checked"
