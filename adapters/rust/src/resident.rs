@@ -60,7 +60,8 @@ impl<T: Pod> Resident<T> {
     fn new(device: Device, mut host: Vec<T>) -> Result<Self, Error> {
         let origin = Location::caller();
         transfer(origin, &device, &mut host, &Selection::Whole, Direction::In, ALLOCATE, None)?;
-        let watch = |checker| Box::new(Staleness::new(checker, device.index(), origin));
+        let bytes = cast_slice(&host);
+        let watch = |checker| Box::new(Staleness::new(checker, device.index(), origin, bytes));
         let staleness = device.checker.clone().map(watch);
         Ok(Self { device, host, origin, uses: Uses::default(), staleness })
     }
@@ -75,11 +76,12 @@ impl<T: Pod> Resident<T> {
         self.host.is_empty()
     }
 
-    /// The host's copy.
+    /// The host's copy. The [check](crate::Builder::check) takes this call as reading all of it, so
+    /// ask for the length with [`len`](Self::len).
     #[track_caller]
     pub fn host(&self) -> &[T] {
         if let Some(staleness) = &self.staleness {
-            staleness.host_read(Location::caller(), || self.copies_differ() == Ok(true));
+            staleness.host_read(Location::caller(), cast_slice(&self.host), || self.fetch());
         }
         &self.host
     }
@@ -121,21 +123,15 @@ impl<T: Pod> Resident<T> {
         let Self { device, host, uses, staleness, .. } = self;
         let access = access_to(uses, direction.is_in());
         transfer(Location::caller(), device, host, selection, direction, REUSE, Some(&access))?;
-        match (staleness, direction) {
-            (None, _) => {}
-            (Some(it), Direction::In) => it.upload(matches!(selection, Selection::Whole)),
-            (Some(it), _) => it.download(),
+        if let Some(staleness) = staleness {
+            let is_section_upload = direction.is_in() && !matches!(selection, Selection::Whole);
+            staleness.copy(is_section_upload, || fetch(device, cast_slice(host), uses));
         }
         Ok(host)
     }
 
-    fn copies_differ(&self) -> Result<bool, offsim_runtime_host::Error> {
-        let (device, host) = (&self.device.inner, cast_slice::<T, u8>(&self.host));
-        access_to(&self.uses, false).wait(device)?;
-        // An empty array has no copy.
-        let start = if host.is_empty() { None } else { device.locate(HostAddr::of(host))? };
-        let Some(start) = start else { return Ok(false) };
-        Ok(device.peek(Span::new(start, ByteLen::of(host))?)? != host)
+    fn fetch(&self) -> Vec<u8> {
+        fetch(&self.device, cast_slice(&self.host), &self.uses)
     }
 
     #[inline]
@@ -146,9 +142,26 @@ impl<T: Pod> Resident<T> {
         if let Some(staleness) = &self.staleness
             && vars.is_for(&self.device.inner)
         {
-            staleness.kernel(vars.place, vars.argument(), cast_slice(&self.host), is_write);
+            if is_write {
+                staleness.kernel_write(vars.place);
+            } else {
+                let host = cast_slice(&self.host);
+                staleness.kernel_read(vars.place, vars.argument(), host, || self.fetch());
+            }
         }
     }
+}
+
+/// The device's copy of `host`, once its queued writes are over. A lost device has no bytes.
+fn fetch(Device { inner: device, .. }: &Device, host: &[u8], uses: &Uses) -> Vec<u8> {
+    let peek = || {
+        access_to(uses, false).wait(device).ok()?;
+        // An empty array has no copy.
+        host.first()?;
+        let start = device.locate(HostAddr::of(host)).ok()??;
+        device.peek(Span::new(start, ByteLen::of(host)).ok()?).ok()
+    };
+    peek().unwrap_or_default()
 }
 
 /// A kernel always gets the whole array, so a section's copy counts as one of all its bytes.

@@ -2,7 +2,8 @@
 //!
 //! A read borrows the whole array, so which elements it uses is not known. A false alarm costs more
 //! than a miss. So a copy counts as newer only if its values have really changed, and only until
-//! some of them are sent across or the other copy is written.
+//! some of them are sent across or the other copy is written. A kernel that may write the array may
+//! also just overwrite it, so it does not count as reading.
 
 use std::panic::Location;
 use std::sync::Arc;
@@ -21,6 +22,8 @@ pub(crate) struct Staleness {
     device: u32,
     origin: Place,
     newer: Mutex<Newer>,
+    /// The device's bytes after the last upload or download.
+    copied: Vec<u8>,
 }
 
 #[derive(Debug)]
@@ -37,8 +40,8 @@ enum Newer {
 }
 
 impl Staleness {
-    pub(crate) fn new(checker: Arc<Checker>, device: u32, origin: Place) -> Self {
-        Self { checker, device, origin, newer: Mutex::new(Newer::Neither) }
+    pub(crate) fn new(checker: Arc<Checker>, device: u32, origin: Place, bytes: &[u8]) -> Self {
+        Self { checker, device, origin, newer: Mutex::new(Newer::Neither), copied: bytes.into() }
     }
 
     /// Takes in that the host may change its copy, which has the bytes `host` now.
@@ -49,24 +52,22 @@ impl Staleness {
         }
     }
 
-    /// Takes in an upload, of the whole array or of a section.
-    pub(crate) fn upload(&mut self, is_whole: bool) {
-        let newer = self.newer.get_mut();
-        if is_whole || matches!(newer, Newer::Host(_)) {
-            *newer = Newer::Neither;
+    /// Takes in an upload or a download, after which the device has the bytes that `fetch` gives.
+    pub(crate) fn copy(&mut self, is_section_upload: bool, fetch: impl FnOnce() -> Vec<u8>) {
+        match self.newer.get_mut() {
+            // The host has still not got what a kernel wrote outside the section.
+            Newer::Device { is_known, .. } if is_section_upload => *is_known = false,
+            newer => (*newer, self.copied) = (Newer::Neither, fetch()),
         }
     }
 
-    /// Takes in a download.
-    pub(crate) fn download(&mut self) {
-        *self.newer.get_mut() = Newer::Neither;
-    }
-
-    /// Takes in that the host reads its copy. `differs` compares that with the device's.
-    pub(crate) fn host_read(&self, place: Place, differs: impl FnOnce() -> bool) {
+    /// Takes in that the host reads its copy. `fetch` gives the device's.
+    pub(crate) fn host_read(&self, place: Place, host: &[u8], fetch: impl FnOnce() -> Vec<u8>) {
         let Newer::Device { kernel, is_known } = *self.newer.lock() else { return };
-        // Comparing may wait for a stream, whose callback may read this resident too.
-        let is_stale = is_known || differs();
+        let is_news = |(now, (copied, host)): (u8, (&u8, &u8))| now != *copied && now != *host;
+        // Fetching may wait for a stream, whose callback may read this resident too.
+        let is_stale =
+            is_known || fetch().into_iter().zip(self.copied.iter().zip(host)).any(is_news);
         *self.newer.lock() =
             if is_stale { Newer::Device { kernel, is_known: true } } else { Newer::Neither };
         if is_stale {
@@ -76,15 +77,23 @@ impl Staleness {
         }
     }
 
-    /// Takes in that a kernel gets the device's copy as its argument at `position`.
-    pub(crate) fn kernel(&self, place: Place, position: usize, host: &[u8], is_write: bool) {
-        let mut newer = self.newer.lock();
-        let is_stale = matches!(&*newer, Newer::Host(before) if **before != *host);
-        if is_write {
-            *newer = Newer::Device { kernel: place, is_known: false };
-        }
-        drop(newer);
-        if is_stale {
+    /// Takes in that a kernel may write the device's copy.
+    pub(crate) fn kernel_write(&self, place: Place) {
+        *self.newer.lock() = Newer::Device { kernel: place, is_known: false };
+    }
+
+    /// Takes in that a kernel reads the device's copy, which `fetch` gives, as its argument at
+    /// `position`.
+    pub(crate) fn kernel_read(
+        &self,
+        place: Place,
+        position: usize,
+        host: &[u8],
+        fetch: impl FnOnce() -> Vec<u8>,
+    ) {
+        let has_changed = matches!(&*self.newer.lock(), Newer::Host(before) if **before != *host);
+        // The host may have made the same change as an earlier kernel.
+        if has_changed && fetch().iter().zip(host).any(|(device, host)| device != host) {
             let name = format!("argument {position}");
             self.checker.add_finding(self.finding(Kind::StaleDevice, name, place));
         }

@@ -78,6 +78,42 @@ fn a_resident_that_is_unchanged_or_partly_copied_is_not_stale() {
 }
 
 #[test]
+fn a_kernel_may_overwrite_a_resident_that_the_host_has_changed() {
+    let runtime = checked();
+    let device = runtime.device(0).unwrap();
+    let mut values = device.resident(&[1u8, 2]).unwrap();
+    values.host_mut().fill(3);
+    device.offload((&mut values,), |values| values.fill(4)).unwrap();
+    assert_eq!((values.download().unwrap(), runtime.findings()), (&[4, 4][..], vec![]));
+}
+
+#[test]
+fn a_change_that_both_sides_make_is_not_stale() {
+    let runtime = checked();
+    let device = runtime.device(0).unwrap();
+    let mut values = device.resident(&[1u8, 2]).unwrap();
+    device.offload((&mut values,), |values| values.reverse()).unwrap();
+    values.host_mut().reverse();
+    let first = device.offload((&values,), |values| values[0]);
+    assert_eq!((first, runtime.findings()), (Ok(2), vec![]));
+}
+
+#[test]
+fn what_the_host_has_not_uploaded_is_not_taken_for_a_kernels_change() {
+    let runtime = checked();
+    let device = runtime.device(0).unwrap();
+    let mut values = device.resident(&[1u8, 2]).unwrap();
+    values.host_mut().fill(3);
+    values.upload_section(&[Axis::new(2).index(0)]).unwrap();
+    device.offload((&mut values,), |values| values[0] = 3).unwrap();
+    assert_eq!((values.host(), runtime.findings()), (&[3, 3][..], vec![]));
+
+    device.offload((&mut values,), |values| values[0] = 4).unwrap();
+    assert_eq!(values.host(), [3, 3]);
+    assert_eq!(summary(&runtime.findings()), [(FindingKind::StaleHost, "a resident")]);
+}
+
+#[test]
 fn a_buffer_is_checked_as_a_resident_is() {
     let runtime = checked();
     let device = runtime.device(0).unwrap();
