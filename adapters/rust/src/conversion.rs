@@ -18,7 +18,8 @@ use crate::{Argument, Error};
     message = "`{Self}` cannot be passed to a kernel",
     note = "for a slice or a `Vec`, say which way it moves: write `input(…)`, `output(…)` or \
             `inout(…)`",
-    note = "a struct must be `Pod`, or have `#[derive(offsim::IntoArgument)]`"
+    note = "a struct must be `Pod`, or have `#[derive(offsim::IntoArgument)]`",
+    note = "an enum must have `#[derive(offsim::Value)]`"
 )]
 pub trait IntoArgument<A> {
     #[doc(hidden)]

@@ -37,8 +37,26 @@ impl Device {
     /// returns the kernel's value. If the offload is refused, or the kernel fails, the host's data
     /// is unchanged.
     ///
-    /// The kernel may return any [`Value`](crate::Value). If a queued offload is still using one of
-    /// the buffers or residents, and either of the two writes it, this one waits for that one.
+    /// If a queued offload is still using one of the buffers or residents, and either of the two
+    /// writes it, this one waits for that one.
+    ///
+    /// # Reading the signature
+    /// `arguments` is a tuple of the things in the [crate's table](crate), and `kernel` is a function
+    /// with a parameter for each. The bound on `Call` says only that the kernel's result `R` is a
+    /// [`Value`](trait@crate::Value). The compiler infers all of it. A function that passes an
+    /// offload on can say the same more simply:
+    ///
+    /// ```
+    /// use offsim::{Arguments, Device, Error, IntoArguments, Value};
+    ///
+    /// fn run<A: Arguments, R: Value<M>, M>(
+    ///     device: &Device,
+    ///     arguments: impl IntoArguments<A>,
+    ///     kernel: A::Kernel<R>,
+    /// ) -> Result<R, Error> {
+    ///     device.offload(arguments, kernel)
+    /// }
+    /// ```
     #[track_caller]
     pub fn offload<A: Arguments, R>(
         &self,

@@ -1,4 +1,4 @@
-//! Arguments that are the user's own structs.
+//! Arguments that are the user's own structs and enums.
 
 use std::marker::PhantomData;
 
@@ -7,7 +7,7 @@ use offsim_domain::wire::{VarReader, WireError};
 use crate::argument::{Sealed, Vars};
 use crate::{Argument, Error, IntoArgument};
 
-/// A struct that travels as its fields. The derive macro implements this, with `G` as the arguments
+/// A type that travels as its fields. The derive macros implement this, with `G` as the arguments
 /// that the struct's type parameters stand for.
 ///
 /// No implementation can be unsound, since the kernel gets only what safe code makes of arguments.

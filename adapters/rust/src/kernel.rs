@@ -28,7 +28,7 @@ use crate::{Argument, Error, IntoArgument};
 #[diagnostic::on_unimplemented(message = "`{Self}` is not a tuple of a kernel's arguments")]
 pub trait IntoArguments<A> {
     /// A type on which an offload can put the bound that its kernel returns a
-    /// [`Value`](crate::Value).
+    /// [`Value`](trait@crate::Value).
     type Call;
 
     #[doc(hidden)]

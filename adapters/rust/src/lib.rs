@@ -21,7 +21,7 @@
 //!
 //! | Argument | Parameter | What moves |
 //! |---|---|---|
-//! | a [`Pod`] value or a `bool` | the same type | the value, to the device |
+//! | a [`Pod`] value, a `bool`, or a type that [derives](macro@Value) `Value` | the same type | the value, to the device |
 //! | [`input`] | `&[T]` | the elements, to the device |
 //! | [`output`] | `&mut [T]`, zeroed | the elements, back |
 //! | [`inout`] | `&mut [T]` | the elements, both ways |
@@ -32,7 +32,7 @@
 //! | an `Option`, a `Result` or a tuple of arguments | the same, of their parameters | what it holds |
 //! | a struct that [derives](macro@IntoArgument) `IntoArgument` | the same struct | its fields |
 //!
-//! A kernel may return any [`Value`].
+//! A kernel may return any [`Value`](trait@Value).
 //!
 //! [`Device::offload`] blocks. To go on meanwhile, queue offloads on a [`Stream`], in a [`scope()`]
 //! if they borrow the host's memory. Each gives a [`Signal`], which can be waited for or awaited.
@@ -110,10 +110,10 @@ pub use error::{Error, ErrorKind};
 pub use event::Event;
 pub use finding::{Finding, FindingKind};
 pub use kernel::{Arguments, IntoArguments};
-/// Lets a struct of slices and values be passed to a kernel, which gets the same struct.
+/// The kernel gets the same struct, whose fields may be slices and values.
 ///
 /// A `&[T]` field moves as [`input`] does, and a `&mut [T]` as [`inout`] does, or as [`output`] does
-/// if it has `#[offsim(output)]`. Any other field is a [`Value`], or another such struct.
+/// if it has `#[offsim(output)]`. Any other field is a [`Value`](trait@Value), or another such struct.
 ///
 /// ```
 /// #[derive(offsim::IntoArgument)]
@@ -157,6 +157,33 @@ pub use kernel::{Arguments, IntoArguments};
 ///
 /// A struct that is [`Pod`] is an argument already, and must not derive this too.
 pub use offsim_derive::IntoArgument;
+/// Each field must be a [`Value`](trait@Value), whose type is at least as visible as the one that
+/// holds it. A result takes as many bytes as all of an enum's variants together, and whatever bytes
+/// a device sends are one of those variants.
+///
+/// ```
+/// #[derive(Debug, PartialEq, offsim::Value)]
+/// enum Failure {
+///     Empty,
+///     Negative { at: usize },
+/// }
+///
+/// fn first_root(values: &[f64]) -> Result<f64, Failure> {
+///     match values.iter().position(|value| *value < 0.0) {
+///         Some(at) => Err(Failure::Negative { at }),
+///         None => values.first().map(|value| value.sqrt()).ok_or(Failure::Empty),
+///     }
+/// }
+///
+/// let device = offsim::Runtime::new()?.device(0)?;
+/// let root = device.offload((offsim::input(&[4.0, -1.0]),), first_root)?;
+/// assert_eq!(root, Err(Failure::Negative { at: 1 }));
+/// # Ok::<(), offsim::Error>(())
+/// ```
+///
+/// A type that is [`Pod`], or that derives [`IntoArgument`](macro@IntoArgument), must not derive
+/// this too.
+pub use offsim_derive::Value;
 pub use offsim_runtime_host::Reservation;
 pub use resident::Resident;
 pub use runtime::{Builder, Runtime};
@@ -168,7 +195,7 @@ pub use traffic::Traffic;
 pub use value::Value;
 pub use view::{View, ViewMut};
 
-/// What the derive macro's output names.
+/// What the derive macros' output names.
 #[doc(hidden)]
 pub mod __derive {
     pub use crate::fields::{Fields, check_field};

@@ -106,8 +106,9 @@ impl<R: 'static> Signal<R> {
     ///
     /// The callback runs on the stream's thread, or at once if the offload is over already. It
     /// holds up the stream, so it must not wait for this offload, or for a later one on that
-    /// stream. If it panics there, its scope or [`Stream::wait`](crate::Stream::wait) passes the
-    /// panic on.
+    /// stream. A blocking use of a buffer or a resident waits for the queued ones that conflict with
+    /// it. If the callback panics on the stream's thread, its scope or
+    /// [`Stream::wait`](crate::Stream::wait) passes the panic on.
     pub fn on_completion(&self, callback: impl FnOnce(Result<R, Error>) + Send + 'static) {
         let (record, decode) = (Arc::clone(&self.offload.record), self.decode);
         record.is_reported.store(true, Relaxed);

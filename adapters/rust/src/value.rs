@@ -5,13 +5,14 @@
 
 use bytemuck::{Pod, Zeroable};
 
-/// Something that a kernel can return: a [`Pod`] value, a `bool`, or an `Option`, a `Result` or a
-/// tuple of values.
+/// Something that a kernel can return: a [`Pod`] value, a `bool`, an enum or a struct that
+/// [derives](macro@crate::Value) this, or an `Option`, a `Result` or a tuple of values.
 ///
 /// `M` only keeps the implementations apart. The compiler infers it.
 #[diagnostic::on_unimplemented(
     message = "a kernel cannot return `{Self}`",
     note = "it can return a `Pod` value, a `bool`, or an `Option`, a `Result` or a tuple of those",
+    note = "an enum or a struct of your own needs `#[derive(offsim::Value)]`",
     note = "to bring an array back, pass it as `output(…)`"
 )]
 pub trait Value<M>: 'static {

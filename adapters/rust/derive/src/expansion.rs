@@ -1,15 +1,17 @@
-//! The implementation that the macro writes for a struct.
+//! The implementation that the macro `IntoArgument` writes for a struct.
 
 use proc_macro2::TokenStream;
-use quote::{ToTokens, format_ident, quote};
+use quote::{format_ident, quote};
 use syn::{Data, DataStruct, DeriveInput, Error, Type, parse_quote};
 
 use crate::field::Sent;
 use crate::generics::{argument_of, device_lifetime, on_device, replaced};
+use crate::pairs::pairs;
 
 pub(crate) fn expand(item: &DeriveInput) -> syn::Result<TokenStream> {
     let Data::Struct(DataStruct { fields, .. }) = &item.data else {
-        return Err(Error::new_spanned(&item.ident, "only a struct can derive `IntoArgument`"));
+        let help = "only a struct can derive `IntoArgument`; an enum can derive `offsim::Value`";
+        return Err(Error::new_spanned(&item.ident, help));
     };
     if let Some(attribute) = item.attrs.iter().find(|it| it.path().is_ident("offsim")) {
         return Err(Error::new_spanned(attribute, "this attribute belongs on a field"));
@@ -61,21 +63,4 @@ pub(crate) fn expand(item: &DeriveInput) -> syn::Result<TokenStream> {
             }
         }
     })
-}
-
-/// Nests the items in pairs, since a struct may have more fields than a tuple of arguments. The tree
-/// is balanced, to stay far below the compiler's limit on recursion.
-fn pairs(items: impl IntoIterator<Item: ToTokens>) -> TokenStream {
-    fn nest(items: &[impl ToTokens]) -> TokenStream {
-        match items {
-            [] => quote!(()),
-            [only] => quote!(#only),
-            _ => {
-                let (left, right) = items.split_at(items.len() / 2);
-                let (left, right) = (nest(left), nest(right));
-                quote!((#left, #right))
-            }
-        }
-    }
-    nest(&Vec::from_iter(items))
 }

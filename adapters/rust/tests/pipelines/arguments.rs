@@ -36,6 +36,53 @@ fn a_kernels_own_error_is_a_value_on_a_stream_too() -> Result<(), Error> {
     Ok(())
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Value)]
+enum Trouble<T> {
+    Empty,
+    Far(Place),
+    Odd { value: T, is_last: bool },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Value)]
+struct Place(u8, Option<u64>);
+
+#[test]
+fn enums_and_structs_of_values_go_both_ways() -> Result<(), Error> {
+    let stream = device().stream()?;
+    let odd = Trouble::Odd { value: 3i16, is_last: true };
+    for trouble in [Trouble::Empty, Trouble::Far(Place(1, Some(2))), odd] {
+        let signal = stream.offload((trouble,), Err::<f32, Trouble<i16>>)?;
+        assert_eq!(signal.wait()?, Err(trouble));
+    }
+    Ok(())
+}
+
+#[test]
+fn a_variant_may_have_any_name() {
+    #[derive(Debug, PartialEq, Value)]
+    enum Letter {
+        Encoded,
+        Sent,
+        Received,
+        Parameter,
+        Ok,
+    }
+    assert_eq!(
+        device().offload((Letter::Sent,), |it| (it, Letter::Ok)),
+        Ok((Letter::Sent, Letter::Ok))
+    );
+}
+
+#[test]
+fn any_bytes_from_a_device_are_a_variant() {
+    fn decode<R: Value<M>, M>(byte: u8) -> R {
+        R::decode(bytemuck::pod_read_unaligned(&vec![byte; size_of::<R::Encoded>()]))
+    }
+    let odd = Trouble::Odd { value: 0u8, is_last: false };
+    assert_eq!([decode(0), decode::<Trouble<u8>, _>(0xfe)], [odd, Trouble::Empty]);
+    assert_eq!(decode::<(bool, Place), _>(0xff), (true, Place(0xff, Some(u64::MAX))));
+}
+
 #[test]
 fn options_and_tuples_hold_arrays() -> Result<(), Error> {
     fn add(mask: Option<&[u8]>, (from, to): (&[u8], &mut [u8])) {
