@@ -92,7 +92,7 @@ fn a_change_that_both_sides_make_is_not_stale() {
     let runtime = checked();
     let device = runtime.device(0).unwrap();
     let mut values = device.resident(&[1u8, 2]).unwrap();
-    device.offload((&mut values,), |values| values.reverse()).unwrap();
+    device.offload((&mut values,), <[u8]>::reverse).unwrap();
     values.host_mut().reverse();
     let first = device.offload((&values,), |values| values[0]);
     assert_eq!((first, runtime.findings()), (Ok(2), vec![]));
