@@ -109,7 +109,9 @@ fn main() {
     let [buggy, fixed] = ["buggy", "fixed"].map(|name| folder.path().join(name));
     let mut rows = BTreeMap::<usize, [usize; TOOLS.len() + 1]>::new();
     for (source, bugs) in sources() {
-        bugs.iter().for_each(|&(_, row)| rows.entry(row).or_default()[0] += 1);
+        for &(_, row) in &bugs {
+            rows.entry(row).or_default()[0] += 1;
+        }
         for (column, tool) in (1..).zip(TOOLS) {
             let fails = |(case, _): &&(String, usize)| !tool.succeeds(&buggy, case);
             let failing: Vec<_> = if tool.build(&source, "-DBUGGY", &buggy) {

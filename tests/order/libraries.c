@@ -9,16 +9,16 @@ long save(int file, const void *bytes, long len), load(int file, void *bytes, lo
 
 enum { N = 4096 };
 
-// Leaves the host with old values in the second half of `u`, unless it is a correct program.
-#define CHANGE(u, ...)                                  \
-  double *u = calloc(N, sizeof *u);                     \
-  PRAGMA(omp target map(to : u[0:N]) __VA_ARGS__)       \
+// Leaves the host with old values in the second half of `u`, unless the map's type is `tofrom`.
+#define CHANGE(u, type)                  \
+  double *u = calloc(N, sizeof *u);      \
+  PRAGMA(omp target map(type : u[0:N]))  \
   for (int i = N / 2; i < N; i++) u[i] = 2
 
 // case summed: stale-host u
 // options: --protect-pages
 CASE(summed) {
-  CHANGE(u, FIX(map(from : u[0:N])));
+  CHANGE(u, BUG(to) FIX(tofrom));
   volatile double sum = sum_of(u, N); // <- here
   EXPECT(sum == N);
   free(u);
@@ -27,7 +27,7 @@ CASE(summed) {
 // case saved: stale-host u
 // options: --protect-pages
 CASE(saved) {
-  CHANGE(u, FIX(map(from : u[0:N])));
+  CHANGE(u, BUG(to) FIX(tofrom));
   volatile long len = save(fileno(tmpfile()), u, N * sizeof *u); // <- here
   EXPECT(len == N * sizeof *u);
   free(u);
@@ -36,9 +36,9 @@ CASE(saved) {
 // case stale_pages_that_are_not_read: clean
 // options: --protect-pages
 CASE(stale_pages_that_are_not_read) {
-  CHANGE(filled);
-  CHANGE(loaded);
-  CHANGE(moved);
+  CHANGE(filled, to);
+  CHANGE(loaded, to);
+  CHANGE(moved, to);
   int file = fileno(tmpfile());
   EXPECT(sum_of(filled, N / 2) == 0 && save(file, moved, N / 2 * sizeof *moved) == N / 2 * sizeof *moved);
   fill(filled, N);
@@ -52,11 +52,11 @@ CASE(stale_pages_that_are_not_read) {
 CASE(system_calls_and_signals) {
   sigset_t all;
   sigfillset(&all), sigprocmask(SIG_BLOCK, &all, 0);
-  CHANGE(blocked);
+  CHANGE(blocked, to);
   fill(blocked, N);
-  CHANGE(random);
+  CHANGE(random, to);
   EXPECT(getrandom(&random[N - 1024], 256, 0) == 256);
-  CHANGE(handled);
+  CHANGE(handled, to);
   signal(SIGSEGV, exit);
   fill(handled, N);
 }

@@ -131,7 +131,7 @@ fn replay(session: &str, folder: &Path) {
     path.extend(std::env::split_paths(&std::env::var_os("PATH").unwrap()));
     let mut shell = plain("sh");
     shell.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
-    shell.env("PATH", std::env::join_paths(path).unwrap());
+    shell.env("PATH", std::env::join_paths(path).unwrap()).env("SOURCE", fixture(".."));
 
     let printed = run(shell.args(["-c", &script]).current_dir(folder)).stdout;
     assert!(printed == expected, "the tutorial shows:\n{session}\nbut the output is:\n{printed}");
@@ -221,7 +221,7 @@ fn the_backend_guide_works_in_an_empty_folder() {
     assert!(folder.path().join("sum").exists());
 }
 
-/// Each `text` block is the finding that the last two commands before it give.
+/// Each `text` block is the finding of the instrumented build in the block, or in the script, before it.
 #[test]
 fn the_readme_shows_real_findings() {
     let (blocks, folder) =
@@ -231,8 +231,11 @@ fn the_readme_shows_real_findings() {
         blocks.array_windows().filter(|[_, (words, _)]| words == "text").collect();
     assert_eq!(examples.len(), 2);
     for [(_, commands), (_, finding)] in examples {
-        let build = commands.lines().nth_back(1).unwrap().strip_suffix(" app").unwrap();
-        run(offsim(build.split(' ').skip(1)).arg(&app).current_dir(fixture(".."))).success();
+        let script = std::fs::read_to_string(fixture("..").join(commands.trim()));
+        let commands = script.as_ref().unwrap_or(commands);
+        let build = commands.lines().find(|line| line.contains(" --check ")).unwrap();
+        let words = build.split(' ').skip(1).take_while(|&word| word != "-o");
+        run(offsim(words).arg("-o").arg(&app).current_dir(fixture(".."))).success();
         let stderr = run(offsim(["check", "--"]).arg(&app).current_dir(fixture(".."))).stderr;
         assert!(stderr.contains(finding), "{stderr}");
     }

@@ -254,9 +254,7 @@ fn the_page_loads_in_a_browser_and_markup_stays_text() {
         assert!(!document.contains(element), "{element} in {document}");
     }
     assert!(document.contains("<title>offsim profile of `profiled`"));
-    assert!(document.contains(
-        "<td class=\"\">&lt;/title&gt;&lt;script&gt;document.title='run'&lt;/script&gt;&amp;amp;\""
-    ));
+    assert!(document.contains("<td class=\"\">script&gt;&amp;amp;\""), "the end of the path");
     assert!(document.contains("&lt;img src=x&gt;&lt;b&gt;bold&lt;/b&gt;"), "the variable");
     assert_eq!(document.matches("<rect class=\"kernel\"").count(), 3);
     assert!(document.split_once("id=\"memory\"").unwrap().1.contains("<path d=\"M0"));

@@ -40,6 +40,9 @@ impl Checker {
             && let Some(finding) = self.take_pending_load(Some(device), &bytes)
             && let Some(store) = access.frames.first()
         {
+            self.with_state(|it| {
+                it.device(device).kernels.iter_mut().for_each(|it| it.has_rewritten = true)
+            });
             self.with_log(|log| log.add_rewrite(finding, store));
         }
         // This looks at the host's modules, so it cannot wait until the state is locked.

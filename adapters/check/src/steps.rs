@@ -361,7 +361,7 @@ impl Checker {
             state.running_copies.push(RunningCopy { device, operation, item, host });
             let buffer = state.buffer_at(device, address);
             let deed = if way == Way::ToDevice { Deed::Sent } else { Deed::Fetched };
-            buffer.iter().for_each(|buffer| buffer.note(deed, Place::Directive(&directive)));
+            buffer.as_ref().inspect(|buffer| buffer.note(deed, Place::Directive(&directive)));
             let mapping = buffer.as_ref().filter(|it| it.on_host(address) == Some(section.start()));
             let freed =
                 mapping.and_then(|buffer| lifetimes::use_of_freed(buffer, &addresses(host)));

@@ -159,7 +159,7 @@ impl Checker {
             Event::AfterAtomic(atomic) if atomic.loads => meetings::acquire(atomic.address),
             Event::Returned(key) => self.take_back(*key),
             Event::Exposed { start, len } => {
-                _ = protection::lift(&(*start..start.saturating_add(*len)))
+                protection::lift(&(*start..start.saturating_add(*len)));
             }
             Event::UnseenMpi => self.remark(Remark::UsesMpi),
             _ => {}

@@ -22,12 +22,13 @@ pub(crate) fn hooks() -> String {
 fn inline_hook(access: &str, len: u32) -> String {
     let (size, next, end) = (size_of::<Slot>(), offset_of!(Slot, next), offset_of!(Slot, end));
     let (align, shadow) = (align_of::<Slot>(), SHADOW.start);
+    // It follows the instruction, because a change of section drops the line that the next one was to get.
     let slot = format!(".pushsection .bss; .balign {align}; 7: .zero {size}; .popsection");
     format!(
         r#"
 declare void @__offsim_{access}{len}(i64, ptr) nomerge nounwind
 define weak_odr hidden void @__asan_{access}{len}_noabort(i64 %address) alwaysinline nounwind {{
-  %slot = call ptr asm sideeffect "{slot}; leaq 7b(%rip), $0", "=r"() nomerge nounwind
+  %slot = call ptr asm sideeffect "leaq 7f(%rip), $0; {slot}", "=r"() nomerge nounwind
   %next.at = getelementptr i8, ptr %slot, i64 {next}
   %end.at = getelementptr i8, ptr %slot, i64 {end}
   %next = load i64, ptr %next.at

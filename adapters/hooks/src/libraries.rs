@@ -32,7 +32,9 @@ pub(crate) fn read(bytes: &Range<u64>, call: &Call) {
 /// Does as [`read`] for data that leaves the process, where no later use of it can be seen. If nothing has written
 /// any of it, that counts as its use.
 pub(crate) fn send(runs: &[Range<u64>], call: &Call) {
-    runs.iter().for_each(|run| read(run, call));
+    for run in runs {
+        read(run, call);
+    }
     let is_unwritten = |run: &Range<u64>| {
         // SAFETY: the call is about to read these bytes, and they are all poisoned, so they are mapped data.
         let is_filler = |address| unsafe { (address as *const u8).read_volatile() } == FILLER;

@@ -37,7 +37,7 @@ contains
   ! Gives the neighbours the band's first and last rows, and gets theirs.
   subroutine exchange(above, below)
     integer, intent(in) :: above, below
-    integer :: requests(4), x
+    integer :: requests(4), side, peer, x
 
     !$acc parallel loop async
     do x = 1, width
@@ -46,10 +46,11 @@ contains
     end do
     !$acc update self(edges) async
     !$acc wait
-    call MPI_Irecv(halos(1, 1), width, MPI_REAL8, above, 0, MPI_COMM_WORLD, requests(1), status)
-    call MPI_Irecv(halos(1, 2), width, MPI_REAL8, below, 1, MPI_COMM_WORLD, requests(2), status)
-    call MPI_Isend(edges(1, 1), width, MPI_REAL8, above, 1, MPI_COMM_WORLD, requests(3), status)
-    call MPI_Isend(edges(1, 2), width, MPI_REAL8, below, 0, MPI_COMM_WORLD, requests(4), status)
+    do side = 1, 2
+      peer = merge(above, below, side == 1)
+      call MPI_Irecv(halos(1, side), width, MPI_REAL8, peer, side, MPI_COMM_WORLD, requests(side), status)
+      call MPI_Isend(edges(1, side), width, MPI_REAL8, peer, 3 - side, MPI_COMM_WORLD, requests(2 + side), status)
+    end do
     call MPI_Waitall(4, requests, MPI_STATUSES_IGNORE, status)
     !$acc update device(halos) async
     !$acc parallel loop async

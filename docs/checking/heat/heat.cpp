@@ -18,10 +18,11 @@ static void exchange(double *u, double *edges, double *halos, int above, int bel
 #pragma omp taskwait
 #pragma omp target update from(edges[0:2 * WIDTH])
   MPI_Request requests[4];
-  MPI_Irecv(halos, WIDTH, MPI_DOUBLE, above, 0, MPI_COMM_WORLD, &requests[0]);
-  MPI_Irecv(halos + WIDTH, WIDTH, MPI_DOUBLE, below, 1, MPI_COMM_WORLD, &requests[1]);
-  MPI_Isend(edges, WIDTH, MPI_DOUBLE, above, 1, MPI_COMM_WORLD, &requests[2]);
-  MPI_Isend(edges + WIDTH, WIDTH, MPI_DOUBLE, below, 0, MPI_COMM_WORLD, &requests[3]);
+  for (int side = 0; side < 2; side++) {
+    int peer = side == 0 ? above : below;
+    MPI_Irecv(&halos[side * WIDTH], WIDTH, MPI_DOUBLE, peer, side, MPI_COMM_WORLD, &requests[side]);
+    MPI_Isend(&edges[side * WIDTH], WIDTH, MPI_DOUBLE, peer, 1 - side, MPI_COMM_WORLD, &requests[2 + side]);
+  }
   MPI_Waitall(4, requests, MPI_STATUSES_IGNORE);
 #pragma omp target update to(halos[0:2 * WIDTH])
 #pragma omp target teams distribute parallel for nowait depend(inout: u[0])

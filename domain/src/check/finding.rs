@@ -72,6 +72,7 @@ pub enum Callee {
 /// have the innermost frame first.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
 pub struct Finding {
     /// What is wrong.
     pub kind: Kind,

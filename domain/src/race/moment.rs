@@ -38,7 +38,7 @@ impl Moment {
 
     /// How many of the first `stamps` come before the present accesses, as far as a glance tells.
     pub(super) fn count_clearly_over(&self, stamps: &[u32]) -> usize {
-        let is_over = |&stamp: &u32| (stamp < self.known_below) | (stamp == self.stamp);
+        let is_over = |&stamp: &u32| stamp < self.known_below || stamp == self.stamp;
         // A loop that cannot end early is vectorised.
         if stamps.iter().fold(true, |all, stamp| all & is_over(stamp)) {
             return stamps.len();

@@ -64,7 +64,7 @@ fn the_page_has_the_source_and_the_history_and_markup_stays_text() {
     let history =
         history.map(|it| (it["message"].as_str().unwrap(), it["location"]["line"].clone()));
     assert_eq!(
-        Vec::from_iter(history),
+        history.collect::<Vec<_>>(),
         expected.map(|(words, mark)| (words, marked_line(SOURCE, mark).into()))
     );
 

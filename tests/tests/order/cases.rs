@@ -125,7 +125,7 @@ fn a_plain_build_can_give_a_gpu_aware_mpi_a_device_s_addresses() {
     let (source, mpi) = (fixture("order/gpu-aware.c"), flags_of(["mpicc.mpich", "-show"]));
     for compiler in [Compiler::Clang, Compiler::Gcc] {
         let build =
-            |switch| compiler.build(&source, &Vec::from_iter(mpi.split(' ').chain([switch])));
+            |switch| compiler.build(&source, &mpi.split(' ').chain([switch]).collect::<Vec<_>>());
         let (buggy, fixed) = (build("-DBUGGY"), build("-DFIXED"));
         each_case("gpu-aware.c", compiler, |case| {
             let mut command = offsim_tests::offsim(["run", "--"]);

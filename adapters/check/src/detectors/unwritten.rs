@@ -55,7 +55,7 @@ pub(crate) fn message(buffer: &Buffer, bytes: Span<DeviceAddr>) -> Option<Draft>
 }
 
 /// Poisons the copies of unwritten values that a `kernel` has made, so that their use is a finding too. No hook
-/// has seen those stores, but they have left the filler.
+/// has seen those stores, but they have left the filler. So may a correct assignment to a bit-field.
 pub(crate) fn follow_copies(kernel: &Kernel) {
     let is_source = |buffer: &&Arc<Buffer>| {
         kernel
@@ -63,7 +63,10 @@ pub(crate) fn follow_copies(kernel: &Kernel) {
             .iter()
             .any(|(kind, _, id)| (*kind, *id) == (Kind::Uninitialized, Some(buffer.id)))
     };
-    let Some(source) = kernel.buffers.iter().find(is_source) else { return };
+    let Some(source) = kernel.buffers.iter().find(is_source).filter(|_| !kernel.has_rewritten)
+    else {
+        return;
+    };
     let name =
         Names::plain(&source.draft(Kind::Uninitialized, source.span.start()).finding).variable;
     for buffer in &kernel.buffers {

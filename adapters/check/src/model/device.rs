@@ -56,6 +56,8 @@ pub(crate) struct Kernel {
     pub(crate) snapshots: Vec<(Arc<Buffer>, Vec<u8>)>,
     /// Whether another kernel has run beside it.
     pub(crate) has_overlapped: bool,
+    /// Whether it has stored unwritten bytes back where it loaded them, as an assignment to a bit-field does.
+    pub(crate) has_rewritten: bool,
     /// The findings of this run, each by its kind, its innermost frames and its buffer's id.
     pub(crate) found: HashSet<(Kind, Vec<Frame>, Option<u64>)>,
 }
@@ -167,6 +169,7 @@ impl Device {
             inquiry: Inquiry::empty(),
             snapshots: Vec::new(),
             has_overlapped,
+            has_rewritten: false,
             found: HashSet::new(),
         })
     }

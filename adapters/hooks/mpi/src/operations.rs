@@ -189,9 +189,9 @@ fn operate(
     match form {
         _ if status != 0 => {}
         Form::Blocking => {}
-        // SAFETY: MPI has filled the status, since the call has succeeded.
         Form::Receiving(status) => {
-            usage.conclude(|| Some(unsafe { status.arrived(mpi, 0) }), &site)
+            // SAFETY: MPI has filled the status, since the call has succeeded.
+            usage.conclude(|| Some(unsafe { status.arrived(mpi, 0) }), &site);
         }
         Form::Immediate(address) => requests::lend(request(address), Arc::new(usage), &site),
         Form::Persistent(address) => requests::prepare(request(address), usage),

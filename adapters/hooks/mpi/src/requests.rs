@@ -138,7 +138,9 @@ unsafe fn finish<I: IntoIterator<Item = (c_int, c_int)>>(
     let (horizon, status) = (KEYS.load(Relaxed), call());
     if status != 0 {
         // After a failure, the program cannot count on any of them.
-        requests.iter().for_each(|&request| complete(request, horizon, || None));
+        for &request in requests {
+            complete(request, horizon, || None);
+        }
         return status;
     }
     for (at, position) in finished() {

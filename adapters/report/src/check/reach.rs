@@ -47,7 +47,7 @@ pub(super) fn combine(directives: impl IntoIterator<Item = Directive>) -> Vec<Di
         known
             .and_modify(|it| {
                 (it.is_region, it.has_run) =
-                    (it.is_region | next.is_region, it.has_run | next.has_run)
+                    (it.is_region | next.is_region, it.has_run | next.has_run);
             })
             .or_insert(next);
     }

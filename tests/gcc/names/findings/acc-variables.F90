@@ -1,8 +1,8 @@
 ! Data of every sort is left on the device, so that each item is named in a finding.
-! says: `!$acc exit data delete(table) finalize`
-! says: delete(grid(:,0:1))
-! says: delete(local(3:5))
-! says: delete(shared)
+! says: `grid`, `local`, `shared` and `table` are still mapped
+! says: `!$acc exit data delete(grid(:,0:1),
+! says: local(3:5),
+! says: shared, table) finalize`
 ! says: delete(cell%u)
 ! says: delete(column(2:3))
 ! says: delete(hosts)

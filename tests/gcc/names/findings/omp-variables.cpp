@@ -1,7 +1,7 @@
 // Data of every sort is left on the device, so that each item is named in a finding.
-// says: `#pragma omp target exit data map(delete: table[0:10])`
-// says: delete: heap[2:6])
-// says: delete: matrix[1:2])
+// says: `#pragma omp target exit data map(delete: heap[2:6],
+// says: matrix[1:2],
+// says: table[0:10])`
 // says: delete: part[1:3])
 // says: delete: this->values[0:4])
 // says: delete: list->next->values[0:4])

@@ -32,8 +32,8 @@ pub(crate) fn follow(lines: &mut Vec<String>, finding: &Value, original: &[Strin
         lines.insert(at, code.into());
     } else if before.ends_with("add ") {
         let name = item_of(code).split('[').next()?;
-        lines[kernel] +=
-            &format!(" {}", code.replace(":N]", &format!(":{}]", length_of(name, original)?)));
+        let clause = code.replace(":N]", &format!(":{}]", length_of(name, original)?));
+        lines[kernel].extend([" ", &clause]);
     } else {
         let at = if finding["kind"] == "race" { kernel } else { noted("mapped here") };
         lines[at] =

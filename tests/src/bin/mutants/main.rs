@@ -87,7 +87,7 @@ impl Application {
 
 fn main() -> ExitCode {
     let Ok([source, build, command, label]) =
-        <[_; 4]>::try_from(Vec::from_iter(std::env::args().skip(1)))
+        <[_; 4]>::try_from(std::env::args().skip(1).collect::<Vec<_>>())
     else {
         eprintln!("usage: mutants SOURCE BUILD RUN LABEL");
         return ExitCode::from(2);
