@@ -7,8 +7,6 @@
 set(CMAKE_C_COMPILER "${CMAKE_CURRENT_LIST_DIR}/offsim-cc")
 set(CMAKE_CXX_COMPILER "${CMAKE_CURRENT_LIST_DIR}/offsim-c++")
 set(CMAKE_Fortran_COMPILER "${CMAKE_CURRENT_LIST_DIR}/offsim-fc")
-set(CMAKE_AR "${CMAKE_CURRENT_LIST_DIR}/offsim-ar" CACHE FILEPATH "")
-set(CMAKE_RANLIB "${CMAKE_CURRENT_LIST_DIR}/offsim-ranlib" CACHE FILEPATH "")
 
 set(OFFSIM_BUILD "$ENV{OFFSIM_BUILD}" CACHE STRING "How offsim builds: plain, check or races")
 option(OFFSIM_OPENACC "Build for OpenACC, which needs GCC" OFF)

@@ -98,7 +98,7 @@ fn the_toolchain_file_builds_a_project_for_a_gpu_as_it_is() {
 
 #[test]
 fn meson_builds_with_the_compilers_of_one_word_and_through_ccache() {
-    let setup = r#"export OFFSIM_BUILD=races CC="ccache offsim-cc" AR=offsim-ar; meson setup build "$PROJECT""#;
+    let setup = r#"export OFFSIM_BUILD=races CC="ccache offsim-cc"; meson setup build "$PROJECT""#;
     let build = "ninja -C build && ninja -C build clean && ninja -C build && ccache --print-stats | grep -q 'direct_cache_hit.2'";
     assert_race_in_library(&format!("{setup} && {build}"), "meson test --no-rebuild -C build");
 }
@@ -112,13 +112,21 @@ fn a_build_for_this_processor_links_in_silence() {
 }
 
 #[test]
-fn a_library_that_was_not_indexed_is_named_with_its_cure() {
-    let folder = tempfile::tempdir().unwrap();
-    let line = r#"export OFFSIM_BUILD=check; offsim cc -c "$PROJECT/library/sum.c" && ar rcS libsum.a sum.o &&
-        offsim cc "$PROJECT/library/main.c" -L. -lsum"#;
-    let failed = shell(line, folder.path());
-    let is_named = ["`./libsum.a`", "AR=offsim-ar"].iter().all(|it| failed.stderr.contains(it));
-    assert!(is_named && !failed.status.success(), "{}", failed.stderr);
+fn instrumented_objects_are_ordinary_ones_for_the_archiver() {
+    let build = r#"export OFFSIM_BUILD=races; offsim cc -g -O2 -Werror -c "$PROJECT/sum.c" && readelf -h sum.o &&
+        ar rc libsum.a sum.o && offsim cc -g "$PROJECT/main.c" -L. -lsum"#;
+    assert_race_in_library(build, "./a.out");
+}
+
+#[test]
+fn an_argument_that_clang_cannot_print_on_one_line_is_refused() {
+    let refused =
+        run(offsim(["cc", "--check", "-c", "-DA=1\n2", "-xc", "/dev/null", "-o", "/dev/null"]));
+    assert!(
+        refused.status.code() == Some(125) && refused.stderr.contains("line break"),
+        "{}",
+        refused.stderr
+    );
 }
 
 #[test]

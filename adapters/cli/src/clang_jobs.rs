@@ -1,18 +1,25 @@
-//! Running clang's steps one by one, so that a device's code can be marked between two of them.
+//! Running clang's steps one by one, so that an instrumented build can put steps of its own between them.
 //!
-//! clang's driver prints the commands that it would run. The one that compiles for the device is split in
-//! three. The first part stops at LLVM's assembly, the second instruments the marked text, and the third inlines
-//! the hooks that the second has called.
+//! clang's driver prints the commands that it would run. One that compiles for the device first stops at LLVM's assembly,
+//! to which the hooks and the marks are added. Each one that instruments is split in two. The first part only inserts the
+//! checks, because the optimiser removes and invents accesses. The second part optimises the result.
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::path::Path;
 use std::process::Command;
 
+use crate::error::Error;
+
 /// The options by which a job is known to compile for a device. The second is that of release 16.
 const FOR_DEVICE: [&str; 2] = ["-fopenmp-is-target-device", "-fopenmp-is-device"];
 /// The options that make a job produce code of any form.
 const ACTIONS: [&str; 4] = ["-emit-llvm-bc", "-emit-llvm", "-emit-obj", "-S"];
+/// The option that makes a job stop before LLVM's passes.
+const NO_PASSES: &str = "-disable-llvm-passes";
+/// The starts of the options that add something to the code each time that they are given.
+const ONLY_ONCE: [&str; 4] =
+    ["-fembed-", "-coverage-", "-fprofile-arcs", "-fprofile-instrument=llvm"];
 
 /// One of the driver's commands.
 #[derive(Clone, Debug)]
@@ -26,27 +33,27 @@ pub(crate) struct Jobs {
     pub(crate) warnings: Vec<String>,
 }
 
-/// What `driver` would do, if that succeeds and compiles for a device. Its files would go in `folder`.
-pub(crate) fn list(driver: &Command, folder: &Path) -> Option<Jobs> {
+/// What `driver` would do, if that succeeds and compiles anything. Its files would go in `folder`.
+pub(crate) fn list(driver: &Command, folder: &Path) -> Result<Option<Jobs>, Error> {
     let asks_only = driver.get_args().any(|argument| argument == "-###");
     let mut asking = Command::new(driver.get_program());
-    let printed = asking.arg("-###").args(driver.get_args()).env("TMPDIR", folder).output().ok()?;
+    let printed = asking.arg("-###").args(driver.get_args()).env("TMPDIR", folder).output();
+    let printed =
+        printed.map_err(|cause| Error::Exec { program: driver.get_program().into(), cause })?;
     let mut all = Jobs::default();
     for line in printed.stderr.split(|&byte| byte == b'\n') {
         let text = String::from_utf8_lossy(line);
         if line.starts_with(b" \"") {
-            all.jobs.push(Job(shlex::bytes::split(line)?
-                .into_iter()
-                .map(OsString::from_vec)
-                .collect()));
+            let words = shlex::bytes::split(line).ok_or(Error::BrokenLine)?;
+            all.jobs.push(Job(words.into_iter().map(OsString::from_vec).collect()));
         } else if text.contains(": error: ") {
-            return None;
+            return Ok(None);
         } else if text.contains(": warning: ") {
             all.warnings.push(text.into());
         }
     }
-    (printed.status.success() && !asks_only && all.jobs.iter().any(Job::compiles_for_device))
-        .then_some(all)
+    Ok((printed.status.success() && !asks_only && all.jobs.iter().any(Job::compiles))
+        .then_some(all))
 }
 
 impl Job {
@@ -65,19 +72,39 @@ impl Job {
         self.0.iter().any(|word| options.iter().any(|option| word == option))
     }
 
-    fn compiles_for_device(&self) -> bool {
-        let is_from_source = self.value_of("-x").is_some_and(|at| self.0[at] != "ir");
-        self.has_any(&FOR_DEVICE) && self.has_any(&ACTIONS) && is_from_source
+    fn compiles(&self) -> bool {
+        self.has_any(&["-cc1"]) && self.has_any(&ACTIONS)
     }
 
-    /// The parts of a job that compiles for a device, which meet at the files `assembly` and `bitcode`.
-    pub(crate) fn split(&self, assembly: &Path, bitcode: &Path) -> Option<[Self; 3]> {
+    /// The parts of a job that compiles source for a device, which meet at the file `assembly`.
+    pub(crate) fn split_at_assembly(&self, assembly: &Path) -> Option<[Self; 2]> {
+        let is_from_source = self.value_of("-x").is_some_and(|at| self.0[at] != "ir");
         // The marks are placed by the names of blocks, and findings name variables on the stack.
         let whole = self.clone().without(|word| word == "-discard-value-names");
-        let first = whole.clone().writing(assembly, &["-emit-llvm", "-disable-llvm-passes"])?;
-        let second = whole.clone().reading(assembly)?.writing(bitcode, &["-emit-llvm-bc"])?;
-        let third = whole.reading(bitcode)?.without(|word| word.starts_with("-fsanitize"));
-        self.compiles_for_device().then_some([first, second, third])
+        let first = whole.clone().writing(assembly, &["-emit-llvm", NO_PASSES])?;
+        (self.compiles() && self.has_any(&FOR_DEVICE) && is_from_source)
+            .then_some([first, whole.reading(assembly)?])
+    }
+
+    /// The parts of a job that instruments and optimises, which meet at the file `bitcode`.
+    pub(crate) fn split_after_checks(&self, bitcode: &Path) -> Option<Vec<Self>> {
+        let is_for_last = |word: &str| ONLY_ONCE.iter().any(|it| word.starts_with(it));
+        let checks =
+            |job: Self| job.without(is_for_last).writing(bitcode, &["-emit-llvm-bc", "-O0"]);
+        if !self.compiles() || self.has_any(&[NO_PASSES]) {
+            return None;
+        }
+        let mut last =
+            self.clone().reading(bitcode)?.without(|word| word.starts_with("-fsanitize"));
+        // The checks keep loops from being vectorised, which is no fault of the user's.
+        last.0.push("-Wno-pass-failed".into());
+        if self.value_of("-x").is_some_and(|at| self.0[at] == "ir") {
+            return Some(vec![checks(self.clone())?, last]);
+        }
+        // The level of optimisation also decides what the source means, so that is read with the user's level.
+        let first =
+            self.clone().without(is_for_last).writing(bitcode, &["-emit-llvm-bc", NO_PASSES])?;
+        Some(vec![first, checks(self.clone().reading(bitcode)?)?, last])
     }
 
     fn without(mut self, is_unwanted: impl Fn(&str) -> bool) -> Self {

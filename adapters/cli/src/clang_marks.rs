@@ -6,8 +6,6 @@
 use std::collections::{BTreeMap, HashMap};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use crate::clang_accesses;
-
 const DECLARATIONS: &str = "
 declare void @__offsim_iteration(i32, i32, i32, i32, i32, i32) nounwind
 declare void @__offsim_end_of_loop(i32) nounwind
@@ -56,7 +54,7 @@ pub(crate) fn mark(text: &str) -> String {
     let changed: Vec<_> = changed.collect();
     let functions = changed.split_inclusive(|&line| line == "}");
     let functions = functions.map(|function| module.with_source_names(function));
-    functions.chain([DECLARATIONS.into()]).chain([clang_accesses::hooks()]).collect()
+    functions.chain([DECLARATIONS.into()]).collect()
 }
 
 /// The name of the block that `line` starts, without the number that makes it unique.

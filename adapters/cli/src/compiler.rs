@@ -15,7 +15,8 @@ use crate::error::Error;
 use crate::family::Family;
 use crate::installation::Installation;
 use crate::{
-    archives, clang_marks, environment, gcc, gpu_flags, instrument, instrument_gcc, llvm, supervise,
+    clang_accesses, clang_marks, environment, gcc, gpu_flags, instrument, instrument_gcc, llvm,
+    supervise,
 };
 
 const CHECK: &str = "--check";
@@ -132,13 +133,7 @@ impl Language {
         match compiler.family {
             Family::Clang => {
                 instrument::add_flags(&mut command, build)?;
-                let status = run_clang(command.args(&arguments), build)?;
-                if !status.success()
-                    && let Some(archive) = archives::find_unindexed(&arguments)
-                {
-                    eprintln!("{}", archives::advice(&archive));
-                }
-                Ok(supervise::end_as(status))
+                run_clang(command.args(&arguments), build).map(supervise::end_as)
             }
             Family::Gcc(_) => {
                 let is_fortran = self == Self::Fortran;
@@ -196,32 +191,36 @@ fn build_in_environment() -> Result<Build, Error> {
     }
 }
 
-/// Runs clang's `driver`. In a build for races it runs the driver's jobs, and marks the device's loops.
+/// Runs the jobs of clang's `driver`, with the steps of an instrumented build between them.
 fn run_clang(driver: &mut Command, build: Build) -> Result<ExitStatus, Error> {
-    let run = |command: &mut Command| run_without(command, instrument::is_noise);
-    if build != Build::Races {
-        return run(driver);
-    }
+    let run = |command: &mut Command| {
+        command
+            .status()
+            .map_err(|cause| Error::Exec { program: command.get_program().into(), cause })
+    };
     let failed = |cause| Error::Write { file: std::env::temp_dir(), cause };
     let folder = tempfile::tempdir().map_err(failed)?;
-    let Some(Jobs { jobs, warnings }) = clang_jobs::list(driver, folder.path()) else {
+    let Some(Jobs { jobs, warnings }) = clang_jobs::list(driver, folder.path())? else {
         return run(driver);
     };
     for warning in warnings {
         eprintln!("{warning}");
     }
-    let [assembly, bitcode] = ["device.ll", "device.bc"].map(|name| folder.path().join(name));
+    let [assembly, bitcode] = ["device.ll", "checked.bc"].map(|name| folder.path().join(name));
+    let run_passes = |job: &Job| match job.split_after_checks(&bitcode) {
+        Some(parts) => until_failure(parts.iter().map(|part| run(&mut part.command()))),
+        None => run(&mut job.command()),
+    };
     let run_job = |job: &Job| {
-        let Some([first, rest @ ..]) = job.split(&assembly, &bitcode) else {
-            return run(&mut job.command());
-        };
+        let Some([first, rest]) = job.split_at_assembly(&assembly) else { return run_passes(job) };
         let status = run(&mut first.command())?;
         if !status.success() {
             return Ok(status);
         }
         let text = std::fs::read_to_string(&assembly).map_err(failed)?;
-        std::fs::write(&assembly, clang_marks::mark(&text)).map_err(failed)?;
-        until_failure(rest.iter().map(|job| run(&mut job.command())))
+        let text = if build == Build::Races { clang_marks::mark(&text) } else { text };
+        std::fs::write(&assembly, text + &clang_accesses::hooks(build)).map_err(failed)?;
+        run_passes(&rest)
     };
     until_failure(jobs.iter().map(run_job))
 }

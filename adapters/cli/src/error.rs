@@ -29,6 +29,8 @@ pub(crate) enum Error {
         .0.display()
     )]
     CannotInstrument(PathBuf),
+    #[error("an instrumented build with clang cannot take an argument that has a line break in it")]
+    BrokenLine,
     #[error(
         "cannot unpack the runtime library ({0}); set XDG_CACHE_HOME to a folder where programs may be written and run"
     )]

@@ -2,10 +2,8 @@
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
-
-use crate::archives::library_folders;
 
 /// How the names of GPUs and of their targets start.
 const GPUS: [&str; 5] = ["nvptx", "amdgcn", "spir", "sm_", "gfx"];
@@ -92,6 +90,14 @@ fn is_for_gpu(word: &str) -> bool {
 fn names_gpu(list: &str) -> bool {
     let mut names = list.trim_start_matches(['=', '_', '-']).split(',');
     names.any(|name| GPUS.iter().any(|gpu| name.starts_with(gpu)))
+}
+
+/// The folders that the `-L` options among `arguments` name.
+fn library_folders(arguments: &[OsString]) -> Vec<PathBuf> {
+    let apart =
+        arguments.array_windows().filter(|[option, _]| option == "-L").map(|[_, it]| it.into());
+    let joined = arguments.iter().filter_map(|it| Some(it.to_str()?.strip_prefix("-L")?.into()));
+    apart.chain(joined).collect()
 }
 
 /// Drops the libraries of GPUs that `compiler` would not find. If the program does call one, the linker

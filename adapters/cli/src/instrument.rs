@@ -6,7 +6,7 @@ use std::process::Command;
 use offsim_domain::operation::Build;
 
 use crate::error::Error;
-use crate::installation::{DEVICE_TARGET, Installation};
+use crate::installation::DEVICE_TARGET;
 use crate::libdir;
 
 /// Options that go past clang's driver, straight to the compiler. If the driver knew of the
@@ -21,10 +21,8 @@ const SANITIZER_OPTIONS: [&str; 6] = [
     "-fno-assume-sane-operator-new",
 ];
 
-/// The optimiser must not run before the checks are inserted, because it removes and invents
-/// accesses. These options skip all of its passes at compile time, and it runs at link time instead.
-const PASS_OPTIONS: [&str; 8] = [
-    "-opt-bisect-limit=0",
+/// These keep every check of AddressSanitizer's, and none of ThreadSanitizer's.
+const PASS_OPTIONS: [&str; 7] = [
     "-asan-opt=0",
     "-asan-use-stack-safety=0",
     "-asan-globals=0",
@@ -40,15 +38,12 @@ const DEVICE_PASS_OPTIONS: &[&str] = &[
     "-asan-stack=0",
     // Only the device's globals need them, since the symbol table has the sizes of the host's.
     "-asan-globals=1",
+    // The calls are of functions that `clang_accesses` adds to the module.
+    "-asan-instrumentation-with-call-threshold=0",
 ];
 
-/// Further options for the device's code in a build for races.
-const RACE_PASS_OPTIONS: &[&str] = &[
-    // The search needs a call for each access, poisoned or not.
-    "-asan-instrumentation-with-call-threshold=0",
-    // A frame with red zones has the names of its variables.
-    "-asan-stack=1",
-];
+/// A further option for the device's code in a build for races. A frame with red zones has the names of its variables.
+const RACE_PASS_OPTIONS: &[&str] = &["-asan-stack=1"];
 
 /// Adds the flags that instrument a program to `compiler`.
 pub(crate) fn add_flags(compiler: &mut Command, build: Build) -> Result<(), Error> {
@@ -67,13 +62,6 @@ pub(crate) fn add_flags(compiler: &mut Command, build: Build) -> Result<(), Erro
     compiler
         .arg(format!("-Xopenmp-target={DEVICE_TARGET}"))
         .arg(format!("-Xclang=-fpatchable-function-entry={}", build as u8));
-    // Where the linker cannot optimise, the program is slower but has the same checks.
-    if Installation::of(compiler.get_program().as_ref()).is_none_or(|it| it.links_bitcode()) {
-        compiler.args(["-flto", "-foffload-lto"]);
-    } else {
-        // At other levels, release 17 skips even the functions that must be inlined to link.
-        compiler.args(["-Xclang", "-O0"]);
-    }
     // The run path lets a build system run what it has built, even without `offsim run`.
     compiler
         .arg("-L")
@@ -83,13 +71,4 @@ pub(crate) fn add_flags(compiler: &mut Command, build: Build) -> Result<(), Erro
     compiler.args(["-Wl,--push-state,--no-as-needed", "-loffsim-hooks", "-Wl,--pop-state"]);
     compiler.arg("--end-no-unused-arguments");
     Ok(())
-}
-
-/// Whether `line` is one that only our own flags make clang print: for a pass that it skips, for a loop whose
-/// checks keep it from being vectorised, or for `-march=native`, which each function has already resolved.
-pub(crate) fn is_noise(line: &[u8]) -> bool {
-    let text = String::from_utf8_lossy(line);
-    text.contains(": loop not vectorized")
-        || text.starts_with("'native' is not a recognized processor")
-        || line.starts_with(b"BISECT: ")
 }

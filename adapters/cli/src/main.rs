@@ -3,7 +3,6 @@
 //! It reads arguments, starts programs and writes files. `offsim-report` makes all that the files
 //! contain.
 
-mod archives;
 mod bindir;
 mod check;
 mod clang_accesses;
@@ -68,7 +67,7 @@ enum Command {
     Fc(CompilerArguments),
     /// Print a folder that, first in `LD_LIBRARY_PATH`, does the job of `run`
     Libdir,
-    /// Print a folder with offsim-cc, offsim-c++, offsim-fc, offsim-ar, offsim-ranlib and offsim.cmake
+    /// Print a folder with offsim-cc, offsim-c++, offsim-fc and offsim.cmake
     Bindir,
     /// Run one recorded kernel again, time it, and compare its output with the recorded one
     Replay {
