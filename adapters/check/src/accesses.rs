@@ -41,7 +41,7 @@ impl Checker {
             && let Some(store) = access.frames.first()
         {
             self.with_state(|it| {
-                it.device(device).kernels.iter_mut().for_each(|it| it.has_rewritten = true)
+                it.device(device).kernels.iter_mut().for_each(|it| it.has_rewritten = true);
             });
             self.with_log(|log| log.add_rewrite(finding, store));
         }

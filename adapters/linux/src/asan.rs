@@ -258,15 +258,43 @@ impl ShadowMemory {
     /// step for each byte. The result says whether shadow bytes or masks lie there.
     pub fn update_bits(self, address: u64, clear: &[u8], set: &[u8]) -> bool {
         let Some((plane, first)) = locate(address, clear.len()) else { return false };
-        for (granule, (&clear, &set)) in (first..).zip(clear.iter().zip(set)) {
-            let byte = self.byte_in(&plane, granule);
-            match (clear, set) {
-                (0, 0) => {}
-                (u8::MAX, _) => byte.store(set, Release),
-                _ => _ = byte.update(SeqCst, Relaxed, |old| old & !clear | set),
-            }
+        let (mut at, len) = (0, clear.len().min(set.len()));
+        while at < len {
+            let granule = first + at as u64;
+            let word = |bytes: &[u8]| bytes[at..].first_chunk().map(|&it| u64::from_ne_bytes(it));
+            at += match (granule.is_multiple_of(8), word(clear), word(set)) {
+                (true, Some(0), Some(0)) => 8,
+                (true, Some(u64::MAX), Some(set)) => {
+                    self.store_word(&plane, granule, set);
+                    8
+                }
+                _ => {
+                    let (byte, clear, set) = (self.byte_in(&plane, granule), clear[at], set[at]);
+                    match (clear, set) {
+                        (0, 0) => {}
+                        (u8::MAX, _) => byte.store(set, Release),
+                        _ => _ = byte.update(SeqCst, Relaxed, |old| old & !clear | set),
+                    }
+                    1
+                }
+            };
         }
         true
+    }
+
+    /// The reverse of [`Self::word_in`].
+    #[inline]
+    fn store_word(self, plane: &Range<u64>, first: u64, word: u64) {
+        // SAFETY: the word lies in mapped memory, as it does for a load. This instruction is the same as eight
+        // releasing stores of a byte.
+        unsafe {
+            asm!(
+                "mov [{address}], {word}",
+                word = in(reg) word,
+                address = in(reg) self.byte_in(plane, first & !7).as_ptr(),
+                options(nostack, preserves_flags),
+            );
+        }
     }
 }
 

@@ -35,9 +35,12 @@ impl Bits {
         if is_in {
             self.0.resize(self.0.len().max(range.end.div_ceil(WORD)), 0);
         }
-        for (index, share) in shares(range) {
+        let (len, fill) = (self.0.len(), if is_in { u64::MAX } else { 0 });
+        let whole = range.start.div_ceil(WORD).min(len)..(range.end / WORD).min(len);
+        self.0.get_mut(whole).unwrap_or_default().fill(fill);
+        for (index, share) in shares(range.clone()).take(1).chain(shares(range).next_back()) {
             if let Some(word) = self.0.get_mut(index) {
-                *word = if is_in { *word | share } else { *word & !share };
+                *word = *word & !share | fill & share;
             }
         }
         self.trim();
@@ -106,6 +109,11 @@ impl Bits {
     /// The set with `distance` added to each position. Those that fall outside `0..len` are lost.
     #[must_use]
     pub fn moved(&self, distance: i64, len: usize) -> Self {
+        if distance == 0 || self.is_empty() {
+            let mut same = self.clone();
+            same.set(len..len.max(WORD * self.0.len()), false);
+            return same;
+        }
         let (words, bits) = (distance.div_euclid(64) as isize, distance.rem_euclid(64));
         let word = |index: usize, back| {
             index.checked_add_signed(-words - back).map_or(0, |it| self.word(it))
@@ -138,7 +146,7 @@ impl FromIterator<u64> for Bits {
 }
 
 /// The index of each word that has some of `range`, and the bits that `range` has in that word.
-fn shares(range: Range<usize>) -> impl Iterator<Item = (usize, u64)> {
+fn shares(range: Range<usize>) -> impl DoubleEndedIterator<Item = (usize, u64)> {
     (range.start / WORD..range.end.div_ceil(WORD)).map(move |index| {
         let below = |at: usize| ((1u128 << at.saturating_sub(index * WORD).min(WORD)) - 1) as u64;
         (index, below(range.end) & !below(range.start))

@@ -248,6 +248,9 @@ fn differences(at: usize, a: &[u8], b: &[u8]) -> u64 {
     let (Ok(a), Ok(b)) = (<&[u8; WORD]>::try_from(a), <&[u8; WORD]>::try_from(b)) else {
         return a.iter().zip(b).rev().fold(0, |bits, (a, b)| bits << 1 | u64::from(a != b));
     };
+    if a == b {
+        return 0;
+    }
     a.as_chunks().0.iter().zip(b.as_chunks().0).rev().fold(0, |bits, (a, b)| {
         const LOW: u64 = 0x7F7F_7F7F_7F7F_7F7F;
         let unequal = u64::from_le_bytes(*a) ^ u64::from_le_bytes(*b);

@@ -38,6 +38,62 @@ struct Change {
     set: Vec<u8>,
 }
 
+/// How one side's poison changes.
+#[derive(Clone, Copy)]
+struct Rules {
+    /// A kernel that waits for a store to a watched byte must not lose it to another's change.
+    never_lowers: bool,
+    /// The shadow byte of a granule that has no poison.
+    clean: u8,
+}
+
+impl Rules {
+    /// The changes to the masks and to the shadow bytes. For each granule it is given the old shadow byte and mask, the
+    /// wanted ones, and the bytes that are to be left as they are.
+    fn changes(self, planes: [&[u8]; 5]) -> [Change; 2] {
+        let new = || Change { clear: vec![0; planes[0].len()], set: vec![0; planes[0].len()] };
+        let [mut masks, mut shadows] = [new(), new()];
+        self.fill(planes, &mut masks.clear, &mut masks.set, &mut shadows.clear, &mut shadows.set);
+        [masks, shadows]
+    }
+
+    /// The loop is vectorised only if it has no branch, and if its results are parameters, which cannot overlap.
+    #[inline(never)]
+    #[expect(clippy::needless_bitwise_bool, reason = "the lazy operators are branches")]
+    fn fill(
+        self,
+        planes: [&[u8]; 5],
+        mask_clear: &mut [u8],
+        mask_set: &mut [u8],
+        shadow_clear: &mut [u8],
+        shadow_set: &mut [u8],
+    ) {
+        let count = planes[0].len();
+        let [old_shadows, old_masks, shadows, wanted, kept] = planes.map(|plane| &plane[..count]);
+        let [mask_clear, mask_set, shadow_clear, shadow_set] =
+            [mask_clear, mask_set, shadow_clear, shadow_set].map(|plane| &mut plane[..count]);
+        for at in 0..count {
+            let (old_shadow, old_mask) = (old_shadows[at], old_masks[at]);
+            let (added, staying) = (wanted[at] & !kept[at], wanted[at] & kept[at] & old_mask);
+            let is_poisoned = added | staying != 0;
+            let is_ours = !is_outside_variables(old_shadow) & (is_poisoned | has_mask(old_shadow));
+            let least = old_shadow & only_if(self.never_lowers & (staying != 0));
+            let shadow =
+                shadows[at].max(least) & only_if(is_poisoned) | self.clean & only_if(!is_poisoned);
+            let of_mask = only_if(is_ours & (added | staying != old_mask));
+            (mask_clear[at], mask_set[at]) = (!staying & of_mask, added & of_mask);
+            let of_shadow = only_if(is_ours & ((shadow != old_shadow) | (added & !old_mask != 0)));
+            (shadow_clear[at], shadow_set[at]) = (of_shadow, shadow & of_shadow);
+        }
+    }
+}
+
+/// A byte that keeps all of another's bits if `condition` holds, and none otherwise.
+#[inline]
+fn only_if(condition: bool) -> u8 {
+    u8::from(condition).wrapping_neg()
+}
+
 impl Shadow<'_> {
     /// The shadow bytes of the granules that have any of `bytes`.
     pub(crate) fn bytes(self, bytes: &Range<u64>) -> Vec<u8> {
@@ -81,11 +137,11 @@ impl Shadow<'_> {
         let ((old_shadows, old_masks), granules) = (self.bytes_and_masks(bytes), granules(bytes));
         let (lead, count) = ((bytes.start % GRANULE) as u32, old_shadows.len());
         let (mut wanted, mut shadows) = (vec![0; count], vec![0; count]);
-        for (bits, shadow) in layers.iter().filter(|(bits, _)| !bits.is_empty()) {
+        for &(ref bits, shadow) in layers.iter().filter(|(bits, _)| !bits.is_empty()) {
             for ((all, worst), bits) in
                 wanted.iter_mut().zip(&mut shadows).zip(bits.masks(lead, count))
             {
-                (*all, *worst) = (*all | bits, (*worst).max(if bits == 0 { 0 } else { *shadow }));
+                (*all, *worst) = (*all | bits, (*worst).max(shadow & only_if(bits != 0)));
             }
         }
         let mut kept = kept.masks(lead, count);
@@ -99,29 +155,13 @@ impl Shadow<'_> {
             }
         }
 
-        let [mut of_masks, mut of_shadows] =
-            [(); 2].map(|()| Change { clear: vec![0; count], set: vec![0; count] });
-        // A kernel that waits for a store to a watched byte must not lose it to another's change.
-        let never_lowers = !matches!(self, Self::Host(_));
         let is_traced = matches!(self, Self::BusyDevice(_, true) | Self::IdleDevice(_, true));
-        let clean = if is_traced { TRACED } else { 0 };
-        for at in 0..count {
-            let (old_shadow, old_mask) = (old_shadows[at], old_masks[at]);
-            let (added, staying) = (wanted[at] & !kept[at], wanted[at] & kept[at] & old_mask);
-            let shadow = match added | staying {
-                _ if is_outside_variables(old_shadow) => continue,
-                0 if !has_mask(old_shadow) => continue,
-                0 => clean,
-                _ if never_lowers && staying != 0 => shadows[at].max(old_shadow),
-                _ => shadows[at],
-            };
-            if added | staying != old_mask {
-                (of_masks.clear[at], of_masks.set[at]) = (!staying, added);
-            }
-            if shadow != old_shadow || added & !old_mask != 0 {
-                (of_shadows.clear[at], of_shadows.set[at]) = (u8::MAX, shadow);
-            }
-        }
+        let rules = Rules {
+            never_lowers: !matches!(self, Self::Host(_)),
+            clean: if is_traced { TRACED } else { 0 },
+        };
+        let [of_masks, of_shadows] =
+            rules.changes([&old_shadows, &old_masks, &shadows, &wanted, &kept]);
         // A hook looks at a mask only after it has seen the shadow byte.
         self.apply(BYTE_MASKS.start + granules.start, &of_masks, old_masks);
         let old_shadows = if is_traced { self.load(&SHADOW, &granules) } else { old_shadows };
@@ -168,6 +208,9 @@ impl Shadow<'_> {
 
     /// Makes a change to the bytes at `address`, which were last seen as `old`.
     fn apply(self, address: u64, Change { clear, set }: &Change, mut old: Vec<u8>) {
+        if clear.iter().zip(set).fold(0, |any, (clear, set)| any | clear | set) == 0 {
+            return;
+        }
         let is_change = |at: &usize| clear[*at] | set[*at] != 0;
         let Some(first) = (0..old.len()).find(is_change) else { return };
         let end = (first..old.len()).rfind(is_change).unwrap_or(first) + 1;
