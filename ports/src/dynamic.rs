@@ -3,6 +3,7 @@
 use std::any::{Any, type_name};
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use offsim_domain::plan::Layout;
 use offsim_domain::section::Section;
@@ -241,6 +242,15 @@ impl<P: CoiPort> CoiPort for Erased<P> {
         self.0.poll(process.get(), event.get())
     }
 
+    fn wait_briefly(
+        &self,
+        process: &DynHandle,
+        event: &DynHandle,
+        limit: Duration,
+    ) -> Option<Result<(), CoiError>> {
+        self.0.wait_briefly(process.get(), event.get(), limit)
+    }
+
     fn was_immediate(&self, event: &DynHandle) -> bool {
         self.0.was_immediate(event.get())
     }
@@ -336,6 +346,8 @@ impl CoiPort for DynPort {
         fn destroy_pipeline(process: &DynHandle, pipeline: DynPipeline);
         fn wait(process: &DynHandle, event: &DynHandle) -> Result<(), CoiError>;
         fn poll(process: &DynHandle, event: &DynHandle) -> Option<Result<(), CoiError>>;
+        fn wait_briefly(process: &DynHandle, event: &DynHandle, limit: Duration)
+            -> Option<Result<(), CoiError>>;
         fn was_immediate(event: &DynHandle) -> bool;
         fn reordering_seed() -> Option<u64>;
         fn admit_launch(process: &DynHandle) -> Result<(), CoiError>;

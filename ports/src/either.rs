@@ -1,6 +1,7 @@
 //! One of two backends, chosen at run time.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use offsim_domain::plan::Layout;
 use offsim_domain::section::Section;
@@ -259,6 +260,16 @@ impl<A: CoiPort, B: CoiPort> CoiPort for Either<A, B> {
     #[inline]
     fn poll(&self, process: &Self::Process, event: &Self::Event) -> Option<Result<(), CoiError>> {
         on_one_side!(self as port, process, event => { port.poll(process, event) })
+    }
+
+    #[inline]
+    fn wait_briefly(
+        &self,
+        process: &Self::Process,
+        event: &Self::Event,
+        limit: Duration,
+    ) -> Option<Result<(), CoiError>> {
+        on_one_side!(self as port, process, event => { port.wait_briefly(process, event, limit) })
     }
 
     #[inline]

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use offsim_domain::intel::Environment;
 use offsim_domain::plan::Layout;
@@ -309,6 +310,18 @@ pub trait CoiPort: Send + Sync + 'static {
 
     /// The outcome of an event's work, if the event has fired.
     fn poll(&self, process: &Self::Process, event: &Self::Event) -> Option<Result<(), CoiError>>;
+
+    /// The outcome of an event's work, if the event fires within `limit`. It saves the runtime a thread for each short
+    /// `nowait` kernel. This is only an optimisation, and `None` at once is always a correct answer.
+    fn wait_briefly(
+        &self,
+        process: &Self::Process,
+        event: &Self::Event,
+        limit: Duration,
+    ) -> Option<Result<(), CoiError>> {
+        let _ = (process, event, limit);
+        None
+    }
 
     /// Whether the event's work had already succeeded when the event was made, so that the caller
     /// can skip the wait. This is only an optimisation, and `false` is always a correct answer.

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use offsim_domain::plan::Layout;
 use offsim_domain::section::Section;
@@ -82,6 +83,7 @@ impl CoiPort for Overriding {
     record! {
         fn extensions() -> Extensions<'_, ()> = Extensions::none();
         fn create_shared_buffer(&(), ByteLen) -> Outcome = Ok(());
+        fn wait_briefly(&(), &(), Duration) -> Option<Outcome> = None;
         fn was_immediate(&()) -> bool = true;
         fn reordering_seed() -> Option<u64> = Some(7);
         fn admit_launch(&()) -> Outcome = Err(CoiError::Forked);
@@ -179,6 +181,7 @@ fn assert_forwards_every_method<P: CoiPort>(wrap: impl FnOnce(Overriding) -> P) 
     };
     assert!(call!(was_immediate(&event)));
     call!(poll(process, &event));
+    call!(wait_briefly(process, &event, Duration::ZERO));
     call!(wait(process, &event)).unwrap();
     call!(destroy_pipeline(process, pipeline));
     call!(destroy_buffer(process, buffer));

@@ -27,7 +27,7 @@ int main(int argc, char **argv) {
   int value = 1;
   if (argc > 2) {
 #pragma omp target map(value)
-    usleep(20000), value += 1;
+    usleep(200000), value += 1;
   }
   void *kernel = __start_omp_offloading_entries[0], *pointers[] = {NULL, &value};
   int64_t sizes[] = {8, 4}, types[] = {0x120, 0x23};
@@ -44,6 +44,9 @@ int main(int argc, char **argv) {
 #pragma omp parallel num_threads(2)
 #pragma omp single
     {
+      // Target tasks go to libomp's helpers from now on.
+#pragma omp task depend(out : seen)
+      {}
       // A target task, whose body stays on the host.
 #pragma omp target if (0) nowait depend(out : value) map(was_pending, new)
       was_pending = launch(kernel, &new);

@@ -1,4 +1,4 @@
-// A long `nowait` transfer goes on in the background, and its dependants still wait for it.
+// The dependants of a long `nowait` transfer wait for it.
 #include "check.h"
 
 enum { N = 1 << 20 };

@@ -47,6 +47,26 @@ fn hand_written_calls_work_or_are_refused() {
 }
 
 #[test]
+fn a_nowait_kernel_may_wait_for_the_host() {
+    let program = Program::build("helpers/nowait.c", &["-g", "-O2"]);
+    let call = |way| run(program.under(&[]).arg(way));
+    for way in ["copies", "chain", "in-team", "host-task"] {
+        assert_eq!(call(way).success().stderr, "");
+    }
+    call("crash").stopped_with(&["in the target region at ", "nowait.c"]);
+}
+
+#[test]
+fn only_a_loop_that_cannot_tell_loses_its_team() {
+    let program = Program::build("helpers/short-loops.c", &["-O2"]);
+    let alone = |command: &mut Command| run(command).success().stdout;
+    let has_one_core = std::thread::available_parallelism().unwrap().get() == 1;
+    let expected = if has_one_core { "plain reduction asking shaped " } else { "plain " };
+    assert_eq!(alone(program.under(&[]).env_remove("OMP_NUM_THREADS")), expected);
+    assert_eq!(alone(&mut program.under(&["--threads", "2"])), "");
+}
+
+#[test]
 fn random_maps_do_what_they_do_on_llvm() {
     let program = Program::build("helpers/random-maps.c", &["-O1", "-fopenmp-extensions"]);
     let seeds =

@@ -28,7 +28,7 @@ use crate::{names, undeclared};
 #[inline]
 pub(crate) fn launch(kernel: Kernel, [teams, thread_limit]: [u32; 2]) -> Action {
     let id = HostAddr::of(kernel as *const ());
-    Action::Launch(Launch { id, teams, thread_limit, passing: Passing::InArray })
+    Action::Launch(Launch { id, teams, thread_limit, passing: Passing::InArray, loop_scale: 0 })
 }
 
 /// A directive whose items are read. Any failure ends the program.

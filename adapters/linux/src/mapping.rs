@@ -218,6 +218,29 @@ impl Mapping {
         Ok(())
     }
 
+    /// Makes the pages at `offsets` change places with as many at the offset `other`. They keep their protection, and
+    /// need not be faulted in again. After a failure, both are where they were.
+    ///
+    /// # Safety
+    /// The two ranges do not overlap, and nothing uses either meanwhile. No Rust reference points into them.
+    pub unsafe fn swap(&self, offsets: Range<u64>, other: u64) -> io::Result<()> {
+        let (first, len) = self.part(&offsets)?;
+        let (second, _) = self.part(&(other..other.saturating_add(len as u64)))?;
+        // SAFETY: each move goes to a range that is this function's own, or that the move before has left empty. Linux puts
+        // nothing else there, since it chooses addresses far from those that a `Mapping` asks for.
+        unsafe {
+            let flags = MapFlags::PRIVATE | MapFlags::NORESERVE;
+            let spare = mm::mmap_anonymous(std::ptr::null_mut(), len, ProtFlags::empty(), flags)?;
+            let shift =
+                |from, to| mm::mremap_fixed(from, len, len, MremapFlags::MAYMOVE, to).map(drop);
+            shift(first, spare).inspect_err(|_| _ = mm::munmap(spare, len))?;
+            shift(second, first).inspect_err(|_| _ = shift(spare, first))?;
+            shift(spare, second)
+                .inspect_err(|_| _ = shift(first, second).and_then(|()| shift(spare, first)))?;
+        }
+        Ok(())
+    }
+
     /// Makes the pages at `offsets` [reserved](Self::reserved), whatever they were.
     ///
     /// # Safety

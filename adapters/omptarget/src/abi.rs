@@ -74,6 +74,12 @@ impl FlaggedKernelArguments {
     pub(crate) fn is_nowait(&self) -> bool {
         self.flags & 1 != 0
     }
+
+    /// The number of bits in the trip count, which is zero unless the region is one distributed loop.
+    #[inline]
+    pub(crate) fn loop_scale(&self) -> u8 {
+        (u64::BITS - self.trip_count.leading_zeros()) as u8
+    }
 }
 
 /// A construct's items, as parallel arrays. `names` and `mappers` may be null, and so may their

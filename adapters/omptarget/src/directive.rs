@@ -6,6 +6,7 @@ use offsim_domain::operation::{Clause, Operation};
 use offsim_domain::plan::Passing;
 use offsim_domain::source::Location;
 use offsim_domain::{Address, DeviceAddr, HostAddr};
+use offsim_openmp_shared::tasking;
 use offsim_runtime_host::openmp::{Action, Construct, HostSettings, Launch, Memory};
 use offsim_runtime_sink::stdio;
 
@@ -13,8 +14,9 @@ use crate::abi::{Ident, MapArrays, MapType};
 use crate::convention::BY_ADDRESS;
 use crate::items::Items;
 use crate::library::Library;
+use crate::nowait::{self, Waiting};
 use crate::problem::Problem;
-use crate::runtime::{Device, Runtime};
+use crate::runtime::{Device, RunningRegion, Runtime};
 use crate::{activity, fatal, flang_source, source, start};
 
 /// The device number that stands for the default device.
@@ -50,12 +52,12 @@ pub(crate) fn launch(id: HostAddr, version: u32, teams: i32, thread_limit: i32) 
     };
     let thread_limit = thread_limit.and_then(|limit| limit.try_into().ok()).unwrap_or(0);
     let passing = if version == BY_ADDRESS { Passing::ByAddress } else { Passing::ByValue };
-    Launch { id, teams: teams.try_into().unwrap_or(1), thread_limit, passing }
+    Launch { id, teams: teams.try_into().unwrap_or(1), thread_limit, passing, loop_scale: 0 }
 }
 
 /// The number of the device that a directive means by `device`.
 #[inline]
-pub(crate) fn device_number(runtime: &Runtime, device: i64) -> i64 {
+fn device_number(runtime: &Runtime, device: i64) -> i64 {
     if device == DEFAULT_DEVICE { runtime.settings().default_device() } else { device }
 }
 
@@ -69,6 +71,21 @@ pub(crate) fn find_device(library: &Library, device: i64) -> Result<Option<&Devi
     }
     let device = library.runtime.device_for_construct(device_number(&library.runtime, device))?;
     Ok(device.map(Arc::as_ref))
+}
+
+/// Whether a region may end on another thread than its task's, on which a tool or a monitor must hear of it.
+#[inline]
+pub(crate) fn is_unwatched(library: &Library) -> bool {
+    !library.runtime.platform().is_observed() && tasking::monitor().is_none()
+}
+
+/// Makes the end of the `region` at `place` the last part of this thread's task.
+#[cold]
+fn finish_later(region: RunningRegion, place: String) {
+    nowait::finish_later(move || {
+        let outcome = activity::during(&|| place.clone(), || region.finish());
+        outcome.unwrap_or_else(|error| fatal::abort(&Problem::from(error).at(place)));
+    });
 }
 
 impl<'a> Directive<'a> {
@@ -87,29 +104,33 @@ impl<'a> Directive<'a> {
     /// Carries out the directive, and says whether a device did. A failure ends the program.
     ///
     /// # Safety
-    /// This is a [valid directive](Directive).
+    /// This is a [valid directive](Directive). Unless the program is `waiting`, its data lasts until this thread's task
+    /// is over.
     #[inline]
-    pub(crate) unsafe fn run(&self) -> bool {
+    pub(crate) unsafe fn run(&self, waiting: Waiting) -> bool {
         let Some(library) = start::library() else { return false };
         // Ask libomp now. If the program exits meanwhile, libomp is gone when the directive fails.
         let number = device_number(&library.runtime, self.device);
         let place = || self.place(&library.runtime, number);
         let outcome = find_device(library, number).and_then(|device| {
-            // SAFETY: this directive is valid, and `items` is an empty list to read it into.
-            let run = |device| Items::with(|items| unsafe { self.run_on(library, device, items) });
+            let run = |device| {
+                // SAFETY: this directive is valid, and `items` is an empty list to read it into.
+                Items::with(|items| unsafe { self.run_on(library, device, items, waiting) })
+            };
             activity::during(&place, || device.map(run).transpose())
         });
         outcome.unwrap_or_else(|problem| fatal::abort(&problem.at(place()))).is_some()
     }
 
     /// # Safety
-    /// This is a [valid directive](Directive), and `items` is empty.
+    /// The conditions of [`Self::run`] hold, and `items` is empty.
     #[inline]
     unsafe fn run_on(
         &self,
         library: &Library,
-        device: &Device,
+        device: &'static Device,
         items: &mut Items,
+        waiting: Waiting,
     ) -> Result<(), Problem> {
         if let Action::Launch(launch) = self.action {
             if library.binaries.conventions.needs_environment(launch.id, self.version)? {
@@ -128,6 +149,17 @@ impl<'a> Directive<'a> {
                 _ => items.read_maps(&self.arrays, self.count, memory)?,
             }
         }
+        if let (Action::Launch(launch), Waiting::Nowait) = (self.action, waiting)
+            && is_unwatched(library)
+        {
+            // SAFETY: the items are those of a valid directive, and last until the task is over, which is not before
+            // the region is finished.
+            let running = unsafe { device.start_target(launch, &items.maps, nowait::PATIENCE) };
+            if let Some(region) = running.map_err(|error| items.explain(error))? {
+                finish_later(region, self.place(&library.runtime, device.index().into()));
+            }
+            return Ok(());
+        }
         let construct =
             Construct { action: self.action, maps: &items.maps, motions: &items.motions };
         // SAFETY: the construct has the items of a valid directive, so it is valid too. The runtime
@@ -142,10 +174,7 @@ impl<'a> Directive<'a> {
                 self.answer(library, items.index_in_arrays(position), address);
             })
         };
-        if let Err(error) = outcome {
-            let variable = error.item().and_then(|position| items.variable(position));
-            return Err(Problem::from(error).about(variable.map(|it| it.expression)));
-        }
+        outcome.map_err(|error| items.explain(error))?;
         if matches!(self.action, Action::Enter) && !self.arrays.names.is_null() {
             device.label(items.labels());
         }

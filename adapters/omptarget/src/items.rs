@@ -6,6 +6,7 @@ use std::ffi::c_char;
 use offsim_domain::openmp::{Base, MapItem, Mapping, Modifiers, Motion, MotionData, Role};
 use offsim_domain::source::Variable;
 use offsim_domain::{Address, ByteLen, HostAddr, MapError, Span};
+use offsim_runtime_host::Error;
 use offsim_runtime_host::openmp::Memory;
 
 use crate::abi::{MapArrays, MapType, RawItem, USE_KNOWN_CLANG, c_text};
@@ -82,6 +83,13 @@ impl Items {
             };
             earlier.iter().rev().map(Origin::name).take_while(is_sibling).find_map(source::variable)
         })
+    }
+
+    /// The problem that `error` is, with the name of the item that it is about.
+    #[cold]
+    pub(crate) fn explain(&self, error: Error) -> Problem {
+        let variable = error.item().and_then(|position| self.variable(position));
+        Problem::from(error).about(variable.map(|it| it.expression))
     }
 
     /// The names that flang has given the items. There are none if clang has built the directive.

@@ -51,10 +51,8 @@ impl Kernels for OpenMpKernels {
         // image and passes the arguments that the compiler listed for it, in that compiler's way.
         let kernel = || listeners::run_kernel(libomp::wrap, || unsafe { call_kernel(&call) });
         match &self.threads {
-            Some(threads) if call.thread_limit != 0 => {
-                threads.with_limit(call.thread_limit, kernel);
-            }
-            _ => kernel(),
+            Some(threads) => threads.run(&call, kernel),
+            None => kernel(),
         }
         stdio::flush_pending();
         Ok(())

@@ -1,27 +1,24 @@
 //! Letting a `nowait` directive outlive the call that starts it.
 //!
-//! The compiler wraps such a call in a task, so blocking is correct, and is the quickest way for
-//! little work. Longer work goes to a thread of its own and leaves a handle in the task. libomp
-//! then runs other tasks, and [queries](query) the handle until the work is over.
+//! The compiler wraps such a call in a task, so blocking is correct, and is the quickest way for copies and for short
+//! kernels. A longer kernel may be waiting for the host. It gets a thread of its own, and leaves a handle in its task.
+//! libomp then runs other tasks, and [queries](query) the handle until the region is over.
 
 use std::cell::Cell;
-use std::ffi::{c_char, c_void};
-use std::ptr::null;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 use std::thread::{Builder, JoinHandle};
+use std::time::Duration;
 
-use offsim_openmp_shared::tasking;
-use offsim_runtime_host::openmp::Action;
+use offsim_linux::sync::Mutex;
 
-use crate::abi::{Ident, MapArrays, MapType, Mapper, c_array};
 use crate::diagnostics::setting;
-use crate::directive::{Directive, device_number, find_device};
+use crate::fatal;
 use crate::libomp::TaskHandles;
+use crate::libomp::target_tasks::{self, Pending};
 use crate::problem::Problem;
-use crate::{fatal, start};
 
-/// Copying fewer bytes takes less time than starting a thread.
-const LEAST_BYTES: i64 = 1 << 20;
+/// How long a task waits for its kernel. It is more than a turn on a core that another process shares.
+pub(crate) const PATIENCE: Duration = Duration::from_millis(10);
 
 /// A task's handle. To libomp it is a pointer, which is null while nothing is pending.
 pub(crate) type Handle = Option<Box<JoinHandle<()>>>;
@@ -35,48 +32,29 @@ pub(crate) enum Waiting {
     Nowait,
 }
 
-/// Starts the directive in the background if that is worth while, and says whether it has.
-///
-/// # Safety
-/// `directive` is a [valid directive](Directive).
-pub(crate) unsafe fn defer(directive: &Directive<'_>) -> bool {
-    let Some(library) = start::library() else { return false };
-    let has_device = || matches!(find_device(library, directive.device), Ok(Some(_)));
-    let runtime = &library.runtime;
-    // SAFETY: the directive is valid, so its arrays have `count` items.
-    let is_worth_a_thread = unsafe { can_detach(directive) };
-    // A tool or a monitor must hear of a construct on the thread of the construct's task.
-    let is_followed = library.observers.are_on() || tasking::monitor().is_some();
-    if !is_worth_a_thread || is_followed || !has_device() {
-        return false;
-    }
-    let Some(handle) = TaskHandles::get().and_then(TaskHandles::of_current_task) else {
-        return false;
-    };
-    // The default device is a setting of this task, which the other thread does not have.
-    let device = device_number(runtime, directive.device);
-    // SAFETY: the directive is valid, and the program keeps its data until the task has ended.
-    let detached = unsafe { Detached::new(&Directive { device, ..*directive }) };
-    let Ok(thread) = Builder::new().name("offsim-nowait".into()).spawn(|| detached.run()) else {
-        return false;
-    };
-    // SAFETY: the task is running on this thread, and its handle is null, so nothing is lost.
-    unsafe { handle.cast::<Handle>().write(Some(Box::new(thread))) };
-    true
+/// Makes `rest` the last part of this thread's task, without holding the thread up if libomp allows that.
+pub(crate) fn finish_later(rest: impl FnOnce() + Send + 'static) {
+    let pending = Pending::new();
+    target_tasks::leave_behind(|| {
+        run_beside_task(|| {
+            rest();
+            drop(pending);
+        });
+    });
 }
 
-/// Whether the directive takes long enough for a thread of its own, and can run on one.
-///
-/// # Safety
-/// The directive's arrays have `count` items.
-unsafe fn can_detach(&Directive { action, count, arrays, .. }: &Directive<'_>) -> bool {
-    // SAFETY: both arrays have `count` items.
-    let (sizes, types) = unsafe { (c_array(arrays.sizes, count), c_array(arrays.types, count)) };
-    let is_long = matches!(action, Action::Launch(_))
-        || sizes.iter().fold(0, |sum: i64, &size| sum.saturating_add(size)) >= LEAST_BYTES;
-    // Items of these kinds point into the caller's stack frame, or are answered there.
-    let transient = MapType::PRIVATE | MapType::NON_CONTIG | MapType::RETURN_PARAM;
-    is_long && !types.iter().any(|map_type| map_type.intersects(transient))
+fn run_beside_task(work: impl FnOnce() + Send + 'static) {
+    let Some(handle) = TaskHandles::get().and_then(TaskHandles::of_current_task) else {
+        return work();
+    };
+    // A thread that cannot start drops its closure, so the work is kept outside that.
+    let work = Arc::new(Mutex::new(Some(work)));
+    let run = move || _ = work.lock().take().map(|work| work());
+    match Builder::new().name("offsim-nowait".into()).spawn(run.clone()) {
+        // SAFETY: the task is running on this thread, and its handle is null, so nothing is lost.
+        Ok(thread) => unsafe { handle.cast::<Handle>().write(Some(Box::new(thread))) },
+        Err(_) => run(),
+    }
 }
 
 /// Clears `handle` if its work is over. A thread that has asked in vain too often waits for that.
@@ -124,61 +102,6 @@ impl Backoff {
         } else {
             misses.saturating_add(1).min(self.max)
         }
-    }
-}
-
-/// A directive with copies of its arrays, which can outlive the call that it came from.
-struct Detached {
-    ident: Option<Ident>,
-    device: i64,
-    action: Action,
-    version: u32,
-    bases: Vec<*mut c_void>,
-    begins: Vec<*mut c_void>,
-    sizes: Vec<i64>,
-    types: Vec<MapType>,
-    names: Vec<*const c_char>,
-    mappers: Vec<Option<Mapper>>,
-}
-
-// SAFETY: the pointers are to constants, and to data that the program keeps until its task ends.
-unsafe impl Send for Detached {}
-
-impl Detached {
-    /// # Safety
-    /// `directive` is a [valid directive](Directive), and its data lasts until the result has run.
-    unsafe fn new(directive: &Directive<'_>) -> Self {
-        let Directive { action, version, ident, device, count, arrays } = *directive;
-        // SAFETY: each array that is not null has `count` elements.
-        unsafe {
-            Self {
-                ident: ident.copied(),
-                device,
-                action,
-                version,
-                bases: c_array(arrays.bases, count).to_vec(),
-                begins: c_array(arrays.begins, count).to_vec(),
-                sizes: c_array(arrays.sizes, count).to_vec(),
-                types: c_array(arrays.types, count).to_vec(),
-                names: c_array(arrays.names, count).to_vec(),
-                mappers: c_array(arrays.mappers, count).to_vec(),
-            }
-        }
-    }
-
-    fn run(mut self) {
-        let arrays = MapArrays {
-            bases: self.bases.as_mut_ptr(),
-            begins: self.begins.as_ptr(),
-            sizes: self.sizes.as_ptr(),
-            types: self.types.as_ptr(),
-            names: self.names.first().map_or(null(), |_| self.names.as_ptr()),
-            mappers: self.mappers.first().map_or(null(), |_| self.mappers.as_ptr()),
-        };
-        let (ident, count) = (self.ident.as_ref(), self.types.len());
-        let Self { action, version, device, .. } = self;
-        // SAFETY: this is a copy of a valid directive, whose data `new` requires to last until now.
-        unsafe { Directive { action, version, ident, device, count, arrays }.run() };
     }
 }
 

@@ -72,7 +72,15 @@ unsafe fn replay(file: &[u8]) -> Result<c_int, Failure> {
     let passing = if is_by_address { Passing::ByAddress } else { Passing::ByValue };
     let start = Instant::now();
     // SAFETY: the kernel gets its recorded arguments, and its memory is back as it was recorded.
-    unsafe { kernels.run_words(Words { function, thread_limit, passing, arguments: &arguments }) }?;
+    unsafe {
+        kernels.run_words(Words {
+            function,
+            thread_limit,
+            passing,
+            loop_scale: 0,
+            arguments: &arguments,
+        })
+    }?;
     let time = start.elapsed();
 
     let mut differences = String::new();

@@ -8,3 +8,4 @@ use crate::libomp::Settings;
 pub(crate) type Runtime = openmp::Runtime<Port, Settings>;
 pub(crate) type Caller = openmp::Caller<'static, Port, Settings>;
 pub(crate) type Device = offsim_runtime_host::Device<Port>;
+pub(crate) type RunningRegion = openmp::RunningRegion<'static, Port>;

@@ -14,6 +14,9 @@ pub struct Kernel {
     pub thread_limit: u32,
     /// How the function takes its arguments.
     pub passing: Passing,
+    /// The number of bits in the trip count of the kernel's loop, if the device may
+    /// [choose its threads](super::LoopTimes), and otherwise zero.
+    pub loop_scale: u8,
 }
 
 impl Kernel {
@@ -26,7 +29,7 @@ impl Kernel {
 
     /// A function that takes its arguments by value, and may use any number of threads.
     pub const fn new(function: DeviceAddr) -> Self {
-        Self { function, thread_limit: 0, passing: Passing::ByValue }
+        Self { function, thread_limit: 0, passing: Passing::ByValue, loop_scale: 0 }
     }
 }
 
@@ -38,9 +41,9 @@ pub fn launch(
     memory: &impl HostMemory,
     items: &[MapItem],
     resolved: &mut Resolved,
-    Kernel { function, thread_limit, passing }: Kernel,
+    Kernel { function, thread_limit, passing, loop_scale }: Kernel,
 ) -> Result<(), PlanError> {
-    planning.plan.call = Some(Call::Words { function, thread_limit, passing });
+    planning.plan.call = Some(Call::Words { function, thread_limit, passing, loop_scale });
     enter(planning, memory, items, resolved)
 }
 

@@ -25,6 +25,8 @@ pub enum Call {
         thread_limit: u32,
         /// How the function takes its arguments.
         passing: Passing,
+        /// See [`Kernel::loop_scale`](crate::openmp::Kernel::loop_scale).
+        loop_scale: u8,
     },
     /// An *entry* (a function on the sink) that takes each variable as a parameter, as Rust kernels
     /// do.

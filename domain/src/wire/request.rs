@@ -21,13 +21,21 @@ pub fn write_request(
     let (timed, detail) = (if plan.is_timed { TIMED } else { 0 }, plan.vars.len() as u32);
     match plan.call {
         None => {}
-        Some(Call::Words { function, thread_limit, passing }) => {
+        Some(Call::Words { function, thread_limit, passing, loop_scale }) => {
             let convention = match passing {
                 Passing::ByValue => WORDS,
                 Passing::ByAddress => WORDS_BY_ADDRESS,
                 Passing::InArray => WORDS_IN_ARRAY,
             };
-            put(message, &Header { convention, detail: thread_limit, kernel: function.get() });
+            put(
+                message,
+                &Header {
+                    convention,
+                    loop_scale: loop_scale.into(),
+                    detail: thread_limit,
+                    kernel: function.get(),
+                },
+            );
             for word in &plan.words {
                 put(message, &word.resolve(addresses));
             }
@@ -39,13 +47,16 @@ pub fn write_request(
             }
         }
         Some(Call::Vars { entry }) => {
-            put(message, &Header { convention: VARS | timed, detail, kernel: entry });
+            put(
+                message,
+                &Header { convention: VARS | timed, loop_scale: 0, detail, kernel: entry },
+            );
             for var in &plan.vars {
                 write_var(plan, var, addresses, memory, message);
             }
         }
         Some(Call::Entry) => {
-            put(message, &Header { convention: ENTRY | timed, detail, kernel: 0 });
+            put(message, &Header { convention: ENTRY | timed, loop_scale: 0, detail, kernel: 0 });
             put_name(message, &plan.entry);
             for (cell, var) in plan.cells.iter().zip(&plan.vars) {
                 write_cell(cell, message);
@@ -122,6 +133,8 @@ pub struct Words<'a> {
     pub thread_limit: u32,
     /// How the function takes its arguments.
     pub passing: Passing,
+    /// See [`Kernel::loop_scale`](crate::openmp::Kernel::loop_scale).
+    pub loop_scale: u8,
     /// The arguments, in native byte order.
     pub arguments: &'a [[u8; 8]],
 }
@@ -149,7 +162,7 @@ impl<'a> Request<'a> {
     /// Reads the head of `message`.
     #[inline]
     pub fn read(mut message: &'a [u8]) -> Result<Self, WireError> {
-        let Header { convention, detail, kernel } = take(&mut message)?;
+        let Header { convention, loop_scale, detail, kernel } = take(&mut message)?;
         let (count, is_timed) = (detail as usize, convention & TIMED != 0);
         match (convention & !TIMED, message.as_chunks()) {
             (tag @ (WORDS | WORDS_BY_ADDRESS | WORDS_IN_ARRAY), (arguments, [])) => {
@@ -159,7 +172,13 @@ impl<'a> Request<'a> {
                     _ => Passing::InArray,
                 };
                 let function = DeviceAddr::new(kernel);
-                Ok(Self::Words(Words { function, thread_limit: detail, passing, arguments }))
+                Ok(Self::Words(Words {
+                    function,
+                    thread_limit: detail,
+                    passing,
+                    loop_scale: loop_scale as u8,
+                    arguments,
+                }))
             }
             (WORDS | WORDS_BY_ADDRESS | WORDS_IN_ARRAY, _) => Err(WireError::Short),
             (VARS, _) => {

@@ -40,7 +40,7 @@ pub struct Device<P: CoiPort> {
     allocations: Mutex<BTreeMap<DeviceAddr, (ByteLen, P::Buffer)>>,
     images: LoadedImages<P>,
     pub(crate) cpus: Mutex<CpuPool>,
-    workspaces: Workspaces<P>,
+    pub(crate) workspaces: Workspaces<P>,
     // The handles above belong to the executor's process, so it is dropped last.
     pub(crate) executor: Executor<P>,
 }

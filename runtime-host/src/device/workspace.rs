@@ -29,7 +29,7 @@ impl<P: CoiPort> Workspace<P> {
 ///
 /// They are pooled rather than tied to threads. So their number is that of the threads that
 /// offload *at once*, and exit handlers can offload after thread-local storage is gone.
-pub(super) struct Workspaces<P: CoiPort> {
+pub(crate) struct Workspaces<P: CoiPort> {
     /// A program with one thread needs only this one, and takes it with half the locking.
     first: Mutex<Workspace<P>>,
     pool: Mutex<Pool<P>>,
@@ -65,10 +65,22 @@ impl<P: CoiPort> Workspaces<P> {
             None => &mut **other.insert(self.take()),
         });
         if let Some(workspace) = other {
-            self.pool.lock().idle.push(workspace);
-            self.returned.notify_all();
+            self.put_back(workspace);
         }
         result
+    }
+
+    /// Takes a workspace away from the `body` that it was lent to, which gets an idle one in its place.
+    /// The result must be [put back](Self::put_back).
+    pub(crate) fn keep(&self, lent: &mut Workspace<P>) -> Box<Workspace<P>> {
+        let mut kept = self.take();
+        std::mem::swap(&mut *kept, lent);
+        kept
+    }
+
+    pub(crate) fn put_back(&self, workspace: Box<Workspace<P>>) {
+        self.pool.lock().idle.push(workspace);
+        self.returned.notify_all();
     }
 
     fn take(&self) -> Box<Workspace<P>> {

@@ -41,16 +41,43 @@ impl Messages {
         pipeline: &mut Option<P::Pipeline>,
         plan: &Plan,
     ) -> Result<SinkTimes, Error> {
+        // SAFETY: the conditions are the same, and the wait comes between the two halves.
+        unsafe {
+            process.wait(self.start_call(process, pipeline, plan)?.as_ref())?;
+            self.store_results(plan)
+        }
+    }
+
+    /// Starts the call that was marshalled. It is over once the returned event has fired, or at once if there is none.
+    ///
+    /// # Safety
+    /// The plan's kernel is sound to run with its arguments. These messages are neither used nor dropped until a wait
+    /// has seen the event fire.
+    #[inline]
+    pub(super) unsafe fn start_call<P: CoiPort>(
+        &mut self,
+        process: &Process<P>,
+        pipeline: &mut Option<P::Pipeline>,
+        plan: &Plan,
+    ) -> Result<Option<P::Event>, Error> {
         query::admit_launch(&*process.port, &process.handle)?;
-        // SAFETY: the request names only the plan's kernel and arguments, which are sound to run.
-        let reply = unsafe { self.send(process, pipeline, reply_capacity(plan)) }?;
+        // SAFETY: the request names only the plan's kernel and arguments, and the caller waits.
+        unsafe { self.send(process, pipeline, reply_capacity(plan)) }
+    }
+
+    /// Stores the results that have come back by value from a call that is over.
+    ///
+    /// # Safety
+    /// The variables that come back by value are writable.
+    #[inline]
+    pub(super) unsafe fn store_results(&self, plan: &Plan) -> Result<SinkTimes, Error> {
         let store = |to: &Section<HostAddr>, value: &[u8]| {
             let packed = Shape::contiguous(ByteLen::of(value));
             // SAFETY: `to` is a variable that comes back by value, so it is writable, and `packed`
             // covers exactly the bytes of `value`.
             unsafe { copy_shaped(value.as_ptr(), &packed, to.start().as_ptr(), to.shape()) };
         };
-        Ok(read_reply(plan, reply, store)?)
+        Ok(read_reply(plan, &self.reply, store)?)
     }
 
     /// Sends the request that `write` makes, and returns the `count` words of the reply.
@@ -66,23 +93,23 @@ impl Messages {
         write: impl FnOnce(&mut Vec<u8>),
     ) -> Result<Vec<u64>, Error> {
         write(&mut self.request);
-        // SAFETY: such a request names nothing that the sink could misuse.
-        let reply = unsafe { self.send(process, pipeline, words_capacity(count)) }?;
-        Ok(read_words(reply, count)?)
+        // SAFETY: such a request names nothing that the sink could misuse, and the wait follows at once.
+        process.wait(unsafe { self.send(process, pipeline, words_capacity(count)) }?.as_ref())?;
+        Ok(read_words(&self.reply, count)?)
     }
 
-    /// Sends the request, and returns a reply of `capacity` bytes. The first call makes the
+    /// Sends the request, for a reply of `capacity` bytes. The first call makes the
     /// pipeline, so that plans which only move data never need one.
     ///
     /// # Safety
-    /// The request names only memory and code that the sink may use in the way that it says.
+    /// The conditions of [`Process::send`] hold for these messages.
     #[inline]
     unsafe fn send<P: CoiPort>(
         &mut self,
         process: &Process<P>,
         pipeline: &mut Option<P::Pipeline>,
         capacity: usize,
-    ) -> Result<&[u8], Error> {
+    ) -> Result<Option<P::Event>, Error> {
         let create = || process.port.create_pipeline(&process.handle, &PipelineOptions::default());
         let pipeline = match pipeline {
             Some(pipeline) => pipeline,
@@ -90,8 +117,7 @@ impl Messages {
         };
         self.reply.clear();
         self.reply.resize(capacity, 0);
-        // SAFETY: this is the request of which the caller says that the sink may run it.
-        unsafe { process.exchange(pipeline, &self.request, &mut self.reply) }?;
-        Ok(&self.reply)
+        // SAFETY: the conditions are the caller's.
+        unsafe { process.send(pipeline, &self.request, &mut self.reply) }
     }
 }

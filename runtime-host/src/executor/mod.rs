@@ -10,7 +10,8 @@
 //!    needs any more are released.
 //!
 //! [`Executor::execute`] does all three at once. A queued offload is [issued](Executor::issue) on
-//! the caller's thread, and [completed](Executor::complete) on the thread of its stream.
+//! the caller's thread, and [completed](Executor::complete) on the thread of its stream. A plan can also be
+//! [started](Executor::start) on one thread, and [finished](Executor::finish) on another once its kernel has ended.
 //!
 //! Observers do not change the order of the steps, so what they see is what happens without them.
 //!
@@ -23,6 +24,7 @@
 mod call;
 mod copies;
 mod execution;
+mod halves;
 mod mappings;
 mod process;
 mod timers;
@@ -75,11 +77,28 @@ impl<P: CoiPort> Executor<P> {
         planner: impl Planner,
     ) -> Result<(), Error> {
         // SAFETY: the plan is valid from now until it is concluded below.
-        let outcome = unsafe {
+        unsafe {
             self.prepare(notifier, execution, true, planner)?;
-            self.carry_out(notifier, execution, pipeline)
-                .inspect_err(|_| execution.restore_host_pointers())
-        };
+            let outcome = self.carry_out(notifier, execution, pipeline);
+            self.keep_or_undo(notifier, execution, outcome)
+        }
+    }
+
+    /// Concludes a plan whose changes stand only if it has succeeded, and passes its outcome on.
+    ///
+    /// # Safety
+    /// The host pointers that the plan changes are still writable.
+    #[inline]
+    unsafe fn keep_or_undo(
+        &self,
+        notifier: &Notifier<'_>,
+        execution: &mut Execution<P>,
+        outcome: Result<(), Error>,
+    ) -> Result<(), Error> {
+        if outcome.is_err() {
+            // SAFETY: those pointers are writable.
+            unsafe { execution.restore_host_pointers() };
+        }
         self.conclude(notifier, execution, outcome.is_ok());
         announce(notifier, execution, outcome)
     }
@@ -301,15 +320,9 @@ impl<P: CoiPort> Executor<P> {
         execution: &mut Execution<P>,
         pipeline: &mut Option<P::Pipeline>,
     ) -> Result<(), Error> {
-        execution.timers.lap(Phase::Queue);
         // SAFETY: the sources of a valid plan's copies are readable.
         unsafe { self.copy_in(notifier, execution) }?;
-        execution.timers.lap(Phase::Send);
         if execution.plan.call().is_some() {
-            // Other threads may use the new mappings while the kernel runs.
-            if execution.plan.has_mappings_in_flight() {
-                self.publish(execution, Table::settle);
-            }
             let Execution { plan, bindings: Bindings { addresses, .. }, messages, timers, .. } =
                 execution;
             // A workspace or a stream keeps its pipeline at one address, which therefore names it.
@@ -321,9 +334,21 @@ impl<P: CoiPort> Executor<P> {
             )?;
             timers.lap(Phase::Call);
         }
+        // SAFETY: the destinations of a valid plan's copies are writable.
+        unsafe { self.copy_out(notifier, execution) }
+    }
+
+    /// # Safety
+    /// The destinations of the plan's copies to the host are writable.
+    #[inline]
+    unsafe fn copy_out(
+        &self,
+        notifier: &Notifier<'_>,
+        execution: &mut Execution<P>,
+    ) -> Result<(), Error> {
         let Execution { plan, bindings, pending_copies, timers, .. } = execution;
         Copies::batch(&self.process, notifier, plan, pending_copies, |copies| {
-            // SAFETY: the destinations of a valid plan's copies are writable.
+            // SAFETY: the destination is writable, and the batch is over before this function returns.
             let copy_out = |copy| unsafe { copies.transfer(bindings, Way::ToHost, copy) };
             plan.copies_out().iter().try_for_each(copy_out)
         })?;
@@ -331,7 +356,8 @@ impl<P: CoiPort> Executor<P> {
         Ok(())
     }
 
-    /// Makes the copies to the device that [`Self::bind`] has left, and then attaches pointers.
+    /// Makes the copies to the device that [`Self::bind`] has left, and then attaches pointers. If a kernel follows,
+    /// other threads may use the new mappings while it runs.
     ///
     /// # Safety
     /// The sources of the plan's copies to the device are readable.
@@ -341,6 +367,7 @@ impl<P: CoiPort> Executor<P> {
         notifier: &Notifier<'_>,
         execution: &mut Execution<P>,
     ) -> Result<(), Error> {
+        execution.timers.lap(Phase::Queue);
         let Execution { plan, bindings, pointer_values, pending_copies, .. } = execution;
         let is_left =
             |copy: &&Transfer| !(execution.are_new_buffers_filled && fills_new_buffer(plan, copy));
@@ -353,10 +380,15 @@ impl<P: CoiPort> Executor<P> {
         pointer_values
             .extend(plan.pointers().iter().map(|it| it.value.resolve(&bindings.addresses)));
         // This is a batch of its own, since a pointer overwrites bytes that were copied above.
-        Ok(Copies::batch(&self.process, notifier, plan, pending_copies, |copies| {
+        Copies::batch(&self.process, notifier, plan, pending_copies, |copies| {
             let mut pointers = plan.pointers().iter().zip(&*pointer_values);
             pointers.try_for_each(|(pointer, value)| copies.attach(bindings, pointer, value))
-        })?)
+        })?;
+        execution.timers.lap(Phase::Send);
+        if execution.plan.call().is_some() && execution.plan.has_mappings_in_flight() {
+            self.publish(execution, Table::settle);
+        }
+        Ok(())
     }
 
     /// Gives the table the plan's new buffers, lets `advance` open its mappings to other plans,

@@ -79,27 +79,35 @@ impl<P: CoiPort> Process<P> {
         notifier.step(Edge::End, || Step::Release { address });
     }
 
-    /// Sends a request of any length to the sink, and waits for the reply.
+    /// Sends a request of any length to the sink. The reply is there once the returned event has fired, or at once
+    /// if there is no event.
     ///
     /// # Safety
-    /// The request names only memory and code that the sink may use in the way that it says.
+    /// The request names only memory and code that the sink may use in the way that it says. Nothing else uses or
+    /// frees `reply` until a wait has seen the event fire.
     #[inline]
-    pub(super) unsafe fn exchange(
+    pub(super) unsafe fn send(
         &self,
         pipeline: &mut P::Pipeline,
         request: &[u8],
         reply: &mut [u8],
-    ) -> Result<(), Error> {
+    ) -> Result<Option<P::Event>, Error> {
         if request.len().max(reply.len()) > MAX_MESSAGE {
             // SAFETY: the request is passed on unchanged, so it names what the caller allows.
-            return unsafe { self.exchange_through_buffer(pipeline, request, reply) };
+            return unsafe { self.exchange_through_buffer(pipeline, request, reply) }
+                .map(|()| None);
         }
         let Self { port, handle, run_function } = self;
-        // SAFETY: `reply` is borrowed until the wait below is over, and the run function's one
-        // condition on its input is the one that this function's caller meets.
-        let event =
-            unsafe { port.run(handle, pipeline, run_function, request, Span::of_mut(reply), &[]) }?;
-        Ok(port.wait(handle, &event)?)
+        // SAFETY: the caller keeps `reply` for the event, and meets the run function's one condition on its input.
+        Ok(Some(unsafe {
+            port.run(handle, pipeline, run_function, request, Span::of_mut(reply), &[])
+        }?))
+    }
+
+    /// Waits for the reply to a request that was [sent](Self::send).
+    #[inline]
+    pub(crate) fn wait(&self, event: Option<&P::Event>) -> Result<(), CoiError> {
+        event.map_or(Ok(()), |event| self.port.wait(&self.handle, event))
     }
 
     /// Exchanges messages that are too long for the port, by way of a buffer on the device.
@@ -128,8 +136,8 @@ impl<P: CoiPort> Process<P> {
             // SAFETY: the request is borrowed until the wait is over.
             let sent = unsafe { port.write(handle, &buffer, &request_at.into(), &request, &[]) }?;
             port.wait(handle, &sent)?;
-            // SAFETY: `forward` names only our own buffer, which holds the caller's request.
-            unsafe { self.exchange(pipeline, &forward, &mut []) }?;
+            // SAFETY: `forward` names only our own buffer, which holds the caller's request. It has no reply.
+            self.wait(unsafe { self.send(pipeline, &forward, &mut []) }?.as_ref())?;
             // SAFETY: the reply is borrowed exclusively until the wait is over.
             let received = unsafe { port.read(handle, &buffer, &reply_at.into(), &reply, &[]) }?;
             Ok(port.wait(handle, &received)?)

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use offsim_domain::openmp::{self, Kernel, Resolved};
+use offsim_domain::openmp::{self, Resolved};
 use offsim_domain::operation::Operation;
 use offsim_domain::plan::Way;
 use offsim_domain::section::Section;
@@ -13,7 +13,7 @@ use offsim_linux::sync::Mutex;
 use offsim_ports::CoiPort;
 
 use crate::executor::Planner;
-use crate::openmp::{Action, Construct, Launch};
+use crate::openmp::{Action, Construct};
 use crate::{Device, Error, RawMemory, Signal, Stream};
 
 /// A program may use a number for each block of its data. Past this many on one device, queues
@@ -81,8 +81,8 @@ impl<P: CoiPort> Queues<P> {
                 Action::Enter => issue.plan(|it| openmp::enter(it, &memory, maps, resolved)),
                 Action::Exit => issue.plan(|it| openmp::exit(it, maps, resolved)),
                 Action::Update => issue.plan(|it| openmp::update(it, motions)),
-                Action::Launch(Launch { id, thread_limit, passing, .. }) => {
-                    let kernel = Kernel { function: device.kernel(id)?, thread_limit, passing };
+                Action::Launch(launch) => {
+                    let kernel = launch.kernel_on(device)?;
                     issue.plan(|it| openmp::launch(it, &memory, maps, resolved, kernel))?;
                     issue.plan(|it| openmp::leave(it, maps, resolved))
                 }

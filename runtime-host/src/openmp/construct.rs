@@ -35,6 +35,18 @@ pub struct Launch {
     pub thread_limit: u32,
     /// How the kernel takes its arguments.
     pub passing: Passing,
+    /// See [`Kernel::loop_scale`].
+    pub loop_scale: u8,
+}
+
+impl Launch {
+    /// The kernel, as `device` has it. An observed one keeps its threads, so that reports do not depend on timing.
+    #[inline]
+    pub(crate) fn kernel_on<P: CoiPort>(self, device: &Device<P>) -> Result<Kernel, Error> {
+        let Self { id, thread_limit, passing, loop_scale, .. } = self;
+        let loop_scale = if loop_scale == 0 || device.is_observed() { 0 } else { loop_scale };
+        Ok(Kernel { function: device.kernel(id)?, thread_limit, passing, loop_scale })
+    }
 }
 
 /// A directive and its items.
@@ -71,9 +83,8 @@ impl Construct<'_> {
                 Action::Enter => device.enter_data(operation, self.maps, answer),
                 Action::Exit => device.exit_data(operation, self.maps),
                 Action::Update => device.update(operation, self.motions),
-                Action::Launch(Launch { id, thread_limit, passing, .. }) => {
-                    let kernel = Kernel { function: device.kernel(id)?, thread_limit, passing };
-                    device.target(operation, kernel, self.maps)
+                Action::Launch(launch) => {
+                    device.target(operation, launch.kernel_on(device)?, self.maps)
                 }
             }
         }

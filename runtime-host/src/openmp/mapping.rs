@@ -26,28 +26,46 @@ impl<P: CoiPort> Device<P> {
         kernel: Kernel,
         items: &[MapItem],
     ) -> Result<(), Error> {
-        self.construct(operation, |notifier, Workspace { execution, pipeline, resolved }| {
-            // SAFETY: the planner reads only the items' pointers. The three plans name only the
-            // items' memory, in the ways that their map types say, and the kernel.
+        self.construct(operation, |notifier, workspace| {
+            let Workspace { execution, pipeline, resolved } = workspace;
+            // SAFETY: the planner reads only the items' pointers. The plans name only the items'
+            // memory, in the ways that their map types say, and the kernel.
             unsafe {
-                let (executor, memory) = (&self.executor, RawMemory::new());
-                executor.execute(notifier, execution, pipeline, |planning| {
+                let memory = RawMemory::new();
+                self.executor.execute(notifier, execution, pipeline, |planning| {
                     openmp::launch(planning, &memory, items, resolved, kernel)
                 })?;
-                if execution.plan.slots().is_empty() {
-                    return Ok(());
-                }
-                let left = executor.execute(notifier, execution, pipeline, |planning| {
-                    openmp::leave(planning, items, resolved)
-                });
-                // A failed plan keeps its references, and nobody else would drop the region's.
-                left.inspect_err(|_| {
-                    let _ = executor.execute(notifier, execution, pipeline, |planning| {
-                        openmp::discard(planning, items, resolved)
-                    });
-                })
+                self.leave_target(notifier, workspace, items)
             }
         })
+    }
+
+    /// Carries out the second plan of the target region whose first is in `workspace`.
+    ///
+    /// # Safety
+    /// The items are the region's, and each one's memory is valid for its map type.
+    #[inline]
+    pub(super) unsafe fn leave_target(
+        &self,
+        notifier: &Notifier<'_>,
+        Workspace { execution, pipeline, resolved }: &mut Workspace<P>,
+        items: &[MapItem],
+    ) -> Result<(), Error> {
+        if execution.plan.slots().is_empty() {
+            return Ok(());
+        }
+        // SAFETY: the plans have no kernel, and write only to the items that say `from`.
+        unsafe {
+            let left = self.executor.execute(notifier, execution, pipeline, |planning| {
+                openmp::leave(planning, items, resolved)
+            });
+            // A failed plan keeps its references, and nobody else would drop the region's.
+            left.inspect_err(|_| {
+                let _ = self.executor.execute(notifier, execution, pipeline, |planning| {
+                    openmp::discard(planning, items, resolved)
+                });
+            })
+        }
     }
 
     /// Enters a data environment. `answer` is given the position and the device address of each

@@ -15,6 +15,7 @@ mod host_library;
 mod mapping;
 mod requirements;
 mod routines;
+mod running;
 mod runtime;
 
 pub use self::construct::{Action, Construct, Launch};
@@ -22,4 +23,5 @@ pub use self::copies::{Array, Pointer};
 pub use self::host_library::{HostSettings, Policy};
 pub use self::requirements::{Memory, Requirements, Requires};
 pub use self::routines::{Caller, DeviceIdentity, MemoryKind};
+pub use self::running::RunningRegion;
 pub use self::runtime::Runtime;

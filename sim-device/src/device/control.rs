@@ -69,7 +69,7 @@ impl<'a> Controller<'a> {
                 Ok(0)
             }
             Operation::ConfinePipeline => done(self.confine_pipeline(operand, bytes.as_chunks().0)),
-            Operation::Protect => done(memory::protect(operand == 1, words)),
+            Operation::Protect => done(memory::protect(bytes)),
             Operation::Discard => done(memory::discard(
                 operand,
                 words.first().map_or(0, |it| u64::from_ne_bytes(*it)),

@@ -8,6 +8,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use offsim_linux::mapping::{Mapping, PAGE, discard_private_pages};
 use offsim_linux::memory::{copy_own, is_bad_address, read_own};
 
+use crate::shared::GuardChange;
+
 /// The most guard pages that kernels may run into before the host next changes the guards. Each
 /// opened page costs one of the process's limited mappings, and a kernel past this has run wild.
 const MAX_OPENED: u32 = 1 << 14;
@@ -34,15 +36,27 @@ pub(super) fn open_guard_page(address: u64) -> bool {
         && unsafe { arena.set_accessible(page..page.wrapping_add(PAGE), true) }.is_ok()
 }
 
-/// Opens or closes ranges of the arena. `words` has the start and the end of each, as offsets.
-pub(super) fn protect(is_open: bool, words: &[[u8; 8]]) -> io::Result<()> {
+/// Makes the [`GuardChange`]s that `bytes` list.
+pub(super) fn protect(bytes: &[u8]) -> io::Result<()> {
     let arena = ARENA.get().ok_or(io::ErrorKind::Unsupported)?;
     OPENED.store(0, Relaxed);
-    words.as_chunks::<2>().0.iter().try_for_each(|range| {
-        let [start, end] = range.map(u64::from_ne_bytes);
-        // SAFETY: the host closes only ranges that hold no live buffer, so no kernel may have a
-        // reference into them.
-        unsafe { arena.set_accessible(start..end, is_open) }
+    bytes.as_chunks::<{ size_of::<GuardChange>() }>().0.iter().try_for_each(|&change| {
+        let GuardChange { start, end, action } = zerocopy::transmute!(change);
+        // SAFETY: the host closes and moves only pages of which no kernel has been given a live buffer, so none may use
+        // them. It moves pages only between the heap and a guarded region.
+        unsafe {
+            match action {
+                GuardChange::CLOSE | GuardChange::OPEN => {
+                    arena.set_accessible(start..end, action == GuardChange::OPEN)
+                }
+                // Linux moves only pages that are all alike, and a wild kernel may have opened some. The host closes
+                // and opens a buffer's pages afterwards.
+                other => {
+                    arena.set_accessible(start..end, true)?;
+                    arena.swap(start..end, other)
+                }
+            }
+        }
     })
 }
 

@@ -12,7 +12,11 @@ use zerocopy::IntoBytes;
 
 use super::control::Controller;
 use super::crash::running;
-use crate::shared::{Answer, CONTROL_CHANNEL, Header, INSPECTION_CHANNEL, Request, SpinBudget};
+use super::memory;
+use crate::shared::{
+    Answer, CONTROL_CHANNEL, Header, INSPECTION_CHANNEL, Operation, PROTECT_ON_PIPELINE, Request,
+    SpinBudget,
+};
 
 /// Serves the control channel on this thread, and each other channel on a new one.
 pub(super) fn serve(header: &Header, functions: &[RunFunction<'_>]) -> ! {
@@ -58,7 +62,13 @@ pub(super) fn serve(header: &Header, functions: &[RunFunction<'_>]) -> ! {
 /// Runs the calls of one pipeline on this thread.
 pub(crate) fn serve_pipeline(header: &Header, index: u16, functions: &[RunFunction<'_>]) -> ! {
     serve_channel(header, index, |function, input, output| {
-        (functions[usize::from(function)].body)(input, output)
+        if function != PROTECT_ON_PIPELINE {
+            return (functions[usize::from(function)].body)(input, output);
+        }
+        let request = Request::decode(Operation::Protect as u16, input);
+        let outcome = request.map_or(Ok(()), |it| memory::protect(it.bytes));
+        let answer = Answer::from(outcome.map(|()| 0).map_err(|cause| cause.to_string()));
+        answer.write_to(output).map_or(0, |()| output.len())
     })
 }
 

@@ -16,8 +16,8 @@ use offsim_ports::{CoiError, RedZones};
 use super::buffer::{Allocation, ArenaId, Buffer, Slots};
 use super::guards::Guards;
 use super::heap::Heap;
-use crate::shared::ARENA_OFFSET;
 use crate::shared::addresses::{DEVICE_ARENAS, HOST_VIEWS, first_free};
+use crate::shared::{ARENA_OFFSET, GuardChange};
 
 #[derive(Debug)]
 pub(super) struct Arena {
@@ -218,23 +218,45 @@ impl Arena {
         layout: Layout,
     ) -> Result<(u64, Allocation), CoiError> {
         let place = |heap: &mut Heap| {
-            guards.take(layout).or_else(|| {
-                let lead = layout.align() + layout.phase();
-                let len = lead + layout.size().get() + Layout::new(ByteLen::ZERO).align();
-                let block = heap.take_block(Layout::aligned(ByteLen::new(len), layout.align()))?;
-                guards.padded.insert(block + lead, block..block + len);
-                Some(block + lead)
-            })
+            let start = guards.take(layout);
+            start.inspect(|&start| guards.lend(start, |pages| self.borrow(heap, pages))).or_else(
+                || {
+                    let lead = layout.align() + layout.phase();
+                    let len = lead + layout.size().get() + Layout::new(ByteLen::ZERO).align();
+                    let block =
+                        heap.take_block(Layout::aligned(ByteLen::new(len), layout.align()))?;
+                    guards.padded.insert(block + lead, block..block + len);
+                    Some(block + lead)
+                },
+            )
         };
         self.allocate_with(|heap| heap.charge(layout, place))
+    }
+
+    /// Swaps the `pages` of a new buffer for those of a block of the heap, and gives the block's position.
+    fn borrow(&self, heap: &mut Heap, pages: Range<u64>) -> Option<u64> {
+        let len = ByteLen::new(pages.end - pages.start);
+        let block = heap.take_block(Layout::aligned(len, PAGE))?;
+        // SAFETY: the block and the buffer have just been allocated, apart from each other, and nobody has been given either.
+        let swapped = unsafe { self.view.swap(pages, block) };
+        swapped
+            .inspect_err(|_| heap.give_back(block, len, |pages| self.discard(pages)))
+            .ok()
+            .map(|()| block)
     }
 
     /// Undoes [`allocate_guarded`](Self::allocate_guarded).
     #[cold]
     fn release_guarded(&self, guards: &mut Guards, position: u64, len: ByteLen) {
         let heap = &mut self.allocator.lock().heap;
-        if let Some(region) = guards.give_back(position) {
-            self.discard(region);
+        guards.end_loan(position, |pages, block| {
+            let len = ByteLen::new(pages.end - pages.start);
+            // SAFETY: the buffer has just been retired, and the block was allocated only to be swapped with it.
+            let swapped = unsafe { self.view.swap(pages, block) };
+            swapped.map(|()| heap.give_back(block, len, |pages| self.discard(pages))).is_ok()
+        });
+        if let Some(pages) = guards.give_back(position) {
+            self.discard(pages);
         } else if let Some(Range { start, end }) = guards.padded.remove(&position) {
             heap.give_back(start, ByteLen::new(end - start), |pages| self.discard(pages));
         }
@@ -250,10 +272,8 @@ impl Arena {
         Some(RedZones { span: self.span_at(start, ByteLen::new(end - start)), is_guarded })
     }
 
-    /// The first and the end position of each range that the device must close, and then of each
-    /// that it must open.
-    pub(super) fn take_guard_changes(&self) -> [Vec<[u64; 2]>; 2] {
-        let changes = self.guards.as_ref().map(|guards| guards.lock().take_changes());
-        changes.unwrap_or_default().map(|set| set.iter().map(|it| [it.start, it.end]).collect())
+    /// What the device must do to its view before its next call.
+    pub(super) fn take_guard_changes(&self) -> Vec<GuardChange> {
+        self.guards.as_ref().map(|guards| guards.lock().take_changes()).unwrap_or_default()
     }
 }

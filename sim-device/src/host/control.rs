@@ -9,7 +9,10 @@ use zerocopy::IntoBytes;
 
 use super::link::Link;
 use super::unified::UnifiedDevice;
-use crate::shared::{FIRST_PIPELINE, MAX_PAYLOAD, MAX_PIPELINES, Operation, Request};
+use crate::shared::{
+    FIRST_PIPELINE, GuardChange, MAX_PAYLOAD, MAX_PIPELINES, Operation, PROTECT_ON_PIPELINE,
+    Request,
+};
 
 /// Makes requests of a device, from any number of threads. A lock is taken only where a series of
 /// requests must stay together, and never while this process's loader runs.
@@ -46,16 +49,22 @@ impl Control {
         self.ask(load)?.map_err(CoiError::BadImage)
     }
 
-    /// Has the device close the guarded buffers that were released, and open the new ones.
+    /// Has the device close the guarded buffers that were released, and open the new ones, before a call on the
+    /// `pipeline` that has this channel.
     #[cold]
-    pub(super) fn update_guards(&self) -> Result<(), CoiError> {
-        self.link.check()?;
+    pub(super) fn update_guards(&self, pipeline: u16) -> Result<(), CoiError> {
+        let link = &self.link;
+        link.check()?;
         let _alone = self.updating_guards.lock();
-        for (is_open, ranges) in (0..).zip(self.link.arena.take_guard_changes()) {
-            for part in ranges.chunks(MAX_PAYLOAD / size_of::<[u64; 2]>()) {
-                let protect = Request::new(Operation::Protect, is_open, part.as_bytes());
-                self.order(protect, "guard the device's buffers")?;
-            }
+        for part in link.arena.take_guard_changes().chunks(MAX_PAYLOAD / size_of::<GuardChange>()) {
+            let protect = Request::new(Operation::Protect, 0, part.as_bytes());
+            let answer = match link.last_pending(pipeline) {
+                None => link.ask_on(pipeline, (PROTECT_ON_PIPELINE, protect.encode().1), &mut []),
+                Some(_) => link.ask(protect, &mut []),
+            };
+            answer?.map_err(|cause| {
+                CoiError::system("guard the device's buffers", io::Error::other(cause))
+            })?;
         }
         Ok(())
     }

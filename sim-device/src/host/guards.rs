@@ -2,21 +2,34 @@
 //!
 //! Each buffer gets a *region* of address space to itself, in which all pages but its own are guard
 //! pages. Regions are used in turn, so one that was released stays closed for as long as can be.
-//! That quarantine catches a late use of the buffer, and holds no memory.
+//! That quarantine catches a late use of the buffer, and holds next to no memory.
 //!
 //! Regions are cut from two *zones*: a few very wide ones are used first, and then many narrow
 //! ones.
+//!
+//! Fresh pages cost far more than copying does. So a large buffer *borrows* those of a block of the heap: on both sides
+//! the two change places until the buffer is released.
 
 use std::collections::BTreeMap;
+use std::mem::take;
 use std::ops::Range;
 
 use offsim_domain::plan::Layout;
 use offsim_linux::mapping::{PAGE, max_count};
 use rangemap::RangeSet;
 
+use crate::shared::GuardChange;
+
 /// For each zone: the size of its units, their number, and the most that are in use at once. A
 /// region is one or more neighbouring units.
 const ZONES: [(u64, usize, usize); 2] = [(1 << 30, 512, 256), (2 << 20, 1 << 15, 1 << 14)];
+
+/// A wide region keeps this many bytes of pages for its next buffer, which is likely to have the same size.
+const MOST_KEPT: u64 = 4 * PAGE;
+/// Fewer bytes of fresh pages cost less than moving a block's.
+const LEAST_BORROWED: u64 = 128 << 10;
+/// Each buffer that borrows costs both sides a few more of the mappings that Linux allows them.
+const MOST_BORROWERS: usize = 1024;
 
 /// Which parts of the arena the device may touch. All numbers are offsets in the arena.
 #[derive(Debug)]
@@ -29,8 +42,12 @@ pub(super) struct Guards {
     /// The most buffers with a region. Each costs the device two of the mappings that Linux allows
     /// it.
     most: usize,
-    /// The changes that the device has not been told of yet. It closes before it opens.
+    /// The number of buffers that have borrowed their pages.
+    borrowers: usize,
+    /// The changes that the device has not been told of yet, in the order in which it must make them.
+    to_return: Vec<GuardChange>,
     to_close: RangeSet<u64>,
+    to_borrow: BTreeMap<u64, GuardChange>,
     to_open: RangeSet<u64>,
 }
 
@@ -39,6 +56,8 @@ struct Region {
     zone: usize,
     units: Range<usize>,
     pages: Range<u64>,
+    /// The position of the block whose pages the buffer has borrowed.
+    block: Option<u64>,
 }
 
 #[derive(Debug)]
@@ -100,6 +119,9 @@ impl Guards {
             regions: BTreeMap::new(),
             padded: BTreeMap::new(),
             most: max_count().map_or(usize::MAX, |limit| limit / 4),
+            borrowers: 0,
+            to_return: Vec::new(),
+            to_borrow: BTreeMap::new(),
             to_close: std::iter::once(heap_len..heap_len + Self::LEN).collect(),
             to_open: RangeSet::new(),
         }
@@ -120,7 +142,7 @@ impl Guards {
         let start = end - len - (end - len - layout.phase() % align) % align;
         let pages = start / PAGE * PAGE..(start + len).next_multiple_of(PAGE);
         self.to_open.insert(pages.clone());
-        self.regions.insert(start, Region { zone, units, pages });
+        self.regions.insert(start, Region { zone, units, pages, block: None });
         Some(start)
     }
 
@@ -129,20 +151,52 @@ impl Guards {
         self.regions.get(&start).map(|region| region.pages.clone())
     }
 
-    /// Releases the buffer at `start`, if it has guards, and gives its whole region.
+    /// Lets the new buffer at `start` borrow its pages, if that is worth while. `borrow` swaps them on the host for those
+    /// of a block, and gives the block's position.
+    pub(super) fn lend(&mut self, start: u64, borrow: impl FnOnce(Range<u64>) -> Option<u64>) {
+        let Some(Region { pages, block, .. }) = self.regions.get_mut(&start) else { return };
+        if pages.end - pages.start >= LEAST_BORROWED && self.borrowers < MOST_BORROWERS {
+            *block = borrow(pages.clone());
+            self.borrowers += usize::from(block.is_some());
+            self.to_borrow
+                .extend(block.map(|block| (start, GuardChange::new(pages.clone(), block))));
+        }
+    }
+
+    /// Undoes [`Self::lend`]. `swap_back` does that on the host, and says whether it could. If not, the pages stay where
+    /// they are on both sides.
+    pub(super) fn end_loan(&mut self, start: u64, swap_back: impl FnOnce(Range<u64>, u64) -> bool) {
+        let Some(Region { pages, block, .. }) = self.regions.get_mut(&start) else { return };
+        if let Some(block) = block.take().filter(|&block| swap_back(pages.clone(), block)) {
+            self.borrowers -= 1;
+            if self.to_borrow.remove(&start).is_none() {
+                self.to_return.push(GuardChange::new(pages.clone(), block));
+            }
+        }
+    }
+
+    /// Releases the buffer at `start`, if it has guards. It gives the pages that should go back to the system.
     pub(super) fn give_back(&mut self, start: u64) -> Option<Range<u64>> {
-        let Region { zone, units, pages } = self.regions.remove(&start)?;
+        let Region { zone, units, pages, .. } = self.regions.remove(&start)?;
+        let is_kept = zone == 0 && pages.end - pages.start <= MOST_KEPT;
         let zone = &mut self.zones[zone];
         zone.is_taken[units.clone()].fill(false);
         zone.spare += units.len();
         self.to_open.remove(pages);
         self.to_close.insert(zone.addresses(&units));
-        Some(zone.addresses(&units))
+        Some(if is_kept { 0..0 } else { zone.addresses(&units) })
     }
 
-    /// What the device must close, and then open, before its next call.
-    pub(super) fn take_changes(&mut self) -> [RangeSet<u64>; 2] {
-        [&mut self.to_close, &mut self.to_open].map(std::mem::take)
+    /// What the device must do before its next call.
+    pub(super) fn take_changes(&mut self) -> Vec<GuardChange> {
+        let each = |set: &mut RangeSet<u64>, action| {
+            take(set).into_iter().map(move |pages| GuardChange::new(pages, action))
+        };
+        let mut changes = take(&mut self.to_return);
+        changes.extend(each(&mut self.to_close, GuardChange::CLOSE));
+        changes.extend(take(&mut self.to_borrow).into_values());
+        changes.extend(each(&mut self.to_open, GuardChange::OPEN));
+        changes
     }
 }
 
@@ -162,10 +216,35 @@ mod tests {
                 Layout::mirroring(Span::new(HostAddr::new(address), ByteLen::new(len)).unwrap());
             let start = guards.take(layout).unwrap();
             assert_eq!(start % layout.align(), layout.phase());
-            let (pages, region) = (guards.pages(start).unwrap(), guards.give_back(start).unwrap());
+            let Region { units, pages, .. } = guards.regions[&start].clone();
+            let region = guards.zones[0].addresses(&units);
             assert!(pages.end - (start + len) < layout.align());
             assert!(pages.start - region.start >= 1 << 28 && region.end - pages.end >= 1 << 28);
         }
+    }
+
+    #[test]
+    fn a_block_is_returned_before_it_is_borrowed_again_and_an_untold_loan_is_forgotten() {
+        let mut guards = Guards::new(0);
+        let borrow = |guards: &mut Guards| {
+            let start = guards.take(Layout::new(ByteLen::new(LEAST_BORROWED))).unwrap();
+            guards.lend(start, |_| Some(0));
+            start
+        };
+        let actions = |guards: &mut Guards| {
+            guards.take_changes().iter().map(|it| it.action).collect::<Vec<_>>()
+        };
+        let release = |guards: &mut Guards, start| {
+            guards.end_loan(start, |_, _| true);
+            guards.give_back(start);
+        };
+        let first = borrow(&mut guards);
+        assert_eq!(actions(&mut guards), [GuardChange::CLOSE, 0, GuardChange::OPEN]);
+        release(&mut guards, first);
+        let untold = borrow(&mut guards);
+        release(&mut guards, untold);
+        borrow(&mut guards);
+        assert_eq!(actions(&mut guards), [0, GuardChange::CLOSE, 0, GuardChange::OPEN]);
     }
 
     #[test]

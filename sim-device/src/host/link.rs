@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use offsim_domain::Span;
 use offsim_linux::process::Owner;
@@ -138,7 +139,16 @@ impl Link {
     ) -> Result<Result<u64, String>, CoiError> {
         let is_inspection = request.operation.is_about_memory() && self.arena.is_guarded();
         let channel = if is_inspection { INSPECTION_CHANNEL } else { CONTROL_CHANNEL };
-        let (function, input) = request.encode();
+        self.ask_on(channel, request.encode(), payload)
+    }
+
+    /// Does as [`ask`](Self::ask) with a request that is encoded as a function of this channel's, and its input.
+    pub(super) fn ask_on(
+        &self,
+        channel: u16,
+        (function, input): (u16, Vec<u8>),
+        payload: &mut [u8],
+    ) -> Result<Result<u64, String>, CoiError> {
         let mut output = vec![0u8; size_of::<Answer>() + payload.len()];
         let call = Call::new(function, &input, Span::of_mut(&mut *output), &[])?;
         // SAFETY: `output` is left alone until the wait has given the call's outcome.
@@ -152,13 +162,18 @@ impl Link {
     pub(super) fn wait_for(&self, call: Ticket) -> Result<(), CoiError> {
         let (queue, channel) = self.ends(call.channel);
         loop {
-            channel.progress_doorbell.wait(&queue.budget, || {
-                channel.is_answered(call.number) || queue.is_retired(call.number) || self.is_dead()
-            });
+            channel.progress_doorbell.wait(&queue.budget, self.end_of(call));
             if let Some(outcome) = self.outcome_of(call) {
                 return outcome;
             }
         }
+    }
+
+    /// The condition that ends a wait for `call`.
+    #[inline]
+    fn end_of(&self, call: Ticket) -> impl Fn() -> bool {
+        let (queue, channel) = self.ends(call.channel);
+        move || channel.is_answered(call.number) || queue.is_retired(call.number) || self.is_dead()
     }
 
     #[inline]
@@ -182,6 +197,19 @@ impl Link {
             Work::Call(call) => self.check_owner().and_then(|()| self.wait_for(*call)),
             Work::Copy(_, outcome) => self.check_owner().and_then(|()| outcome.wait().clone()),
         }
+    }
+
+    #[inline]
+    pub(super) fn wait_briefly(
+        &self,
+        event: &Event,
+        limit: Duration,
+    ) -> Option<Result<(), CoiError>> {
+        if let Work::Call(call) = event.0 {
+            let (queue, channel) = self.ends(call.channel);
+            channel.progress_doorbell.wait_briefly(&queue.budget, limit, self.end_of(call));
+        }
+        self.poll(event)
     }
 
     pub(super) fn poll(&self, event: &Event) -> Option<Result<(), CoiError>> {

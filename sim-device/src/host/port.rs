@@ -1,6 +1,7 @@
 //! The simulator as a [`CoiPort`].
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use offsim_domain::plan::{Layout, Way};
 use offsim_domain::section::Section;
@@ -231,7 +232,7 @@ impl CoiPort for Simulator {
     ) -> Result<Event, CoiError> {
         let link = &process.link;
         if link.arena.is_guarded() {
-            process.control.update_guards()?;
+            process.control.update_guards(pipeline.channel)?;
         }
         let after: SmallVec<[Dependency; 4]> =
             after.iter().filter_map(|event| link.dependency(event)).collect();
@@ -248,6 +249,16 @@ impl CoiPort for Simulator {
 
     fn poll(&self, process: &Process, event: &Event) -> Option<Result<(), CoiError>> {
         process.link.poll(event)
+    }
+
+    #[inline]
+    fn wait_briefly(
+        &self,
+        process: &Process,
+        event: &Event,
+        limit: Duration,
+    ) -> Option<Result<(), CoiError>> {
+        process.link.wait_briefly(event, limit)
     }
 
     #[inline]

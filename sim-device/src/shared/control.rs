@@ -1,5 +1,7 @@
 //! What the host asks of a device besides running kernels.
 
+use std::ops::Range;
+
 use offsim_ports::MAX_MESSAGE;
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout, TryFromBytes};
 
@@ -28,8 +30,7 @@ pub(crate) enum Operation {
     /// Confines the thread of the channel whose index is the operand. The bytes are 4-byte
     /// positions among the cores that the device may use. With no bytes, it may use all of those.
     ConfinePipeline,
-    /// Opens ranges of the arena if the operand is 1, and otherwise closes them. The bytes are the
-    /// start and the end of each, as offsets in the arena.
+    /// Makes the [`GuardChange`]s that the bytes list, in order.
     Protect,
     /// Gives back the private pages at the operand. The bytes are their length.
     Discard,
@@ -48,6 +49,28 @@ impl Operation {
     /// Whether it only touches the device's memory, and so never waits for the device's loader.
     pub(crate) fn is_about_memory(self) -> bool {
         matches!(self, Self::Protect | Self::Discard | Self::Read | Self::Write | Self::UpdateBits)
+    }
+}
+
+/// The function by which a pipeline's own thread takes an [`Operation::Protect`], which saves waking another.
+pub(crate) const PROTECT_ON_PIPELINE: u16 = u16::MAX;
+
+/// A change to the device's view of some pages of a guarded arena. All numbers are offsets in the arena.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub(crate) struct GuardChange {
+    pub(crate) start: u64,
+    pub(crate) end: u64,
+    /// [`Self::CLOSE`], [`Self::OPEN`], or the start of the pages with which these change places.
+    pub(crate) action: u64,
+}
+
+impl GuardChange {
+    pub(crate) const CLOSE: u64 = u64::MAX;
+    pub(crate) const OPEN: u64 = u64::MAX - 1;
+
+    pub(crate) fn new(Range { start, end }: Range<u64>, action: u64) -> Self {
+        Self { start, end, action }
     }
 }
 

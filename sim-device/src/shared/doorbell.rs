@@ -10,6 +10,7 @@
 //! makes Linux move one of the two to a core of its own.
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::time::{Duration, Instant};
 
 use super::spin_budget::SpinBudget;
 use super::sync::{
@@ -57,8 +58,31 @@ impl Doorbell {
     /// Returns once `condition` holds.
     #[inline]
     pub(crate) fn wait(&self, budget: &SpinBudget, condition: impl Fn() -> bool) {
+        if !self.holds_soon(budget, &condition) {
+            while !self.sleep(budget.longest_sleep, &condition) {}
+        }
+    }
+
+    /// Returns once `condition` holds, or after about `limit`.
+    #[inline]
+    pub(crate) fn wait_briefly(
+        &self,
+        budget: &SpinBudget,
+        limit: Duration,
+        condition: impl Fn() -> bool,
+    ) {
+        if !self.holds_soon(budget, &condition) {
+            let start = Instant::now();
+            let left = || limit.checked_sub(start.elapsed());
+            while left().is_some_and(|left| !self.sleep(Some(left), &condition)) {}
+        }
+    }
+
+    /// Spins or yields for a moment if that pays, and says whether `condition` holds.
+    #[inline]
+    fn holds_soon(&self, budget: &SpinBudget, condition: impl Fn() -> bool) -> bool {
         if condition() {
-            return;
+            return true;
         }
         if self.ringer.load(Relaxed) == current_core() {
             if has_one_core() && budget.allows_yielding() {
@@ -67,20 +91,17 @@ impl Doorbell {
         } else if budget.allows_spinning() {
             budget.learn(spin(&condition));
         }
-        if condition() {
-            return;
-        }
-        loop {
-            let state = self.state.fetch_or(SLEEPERS, SeqCst) | SLEEPERS;
-            // HANDSHAKE: pairs with the fence in `ring`.
-            fence(SeqCst);
-            if condition() {
-                return;
-            }
-            sleep_on(&self.state, state, budget.longest_sleep);
-            if condition() {
-                return;
-            }
+        condition()
+    }
+
+    /// Sleeps until the next ring, or for `limit`, and says whether `condition` holds.
+    fn sleep(&self, limit: Option<Duration>, condition: impl Fn() -> bool) -> bool {
+        let state = self.state.fetch_or(SLEEPERS, SeqCst) | SLEEPERS;
+        // HANDSHAKE: pairs with the fence in `ring`.
+        fence(SeqCst);
+        condition() || {
+            sleep_on(&self.state, state, limit);
+            condition()
         }
     }
 }

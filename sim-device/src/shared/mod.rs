@@ -14,7 +14,9 @@ mod spin_budget;
 mod sync;
 
 pub(crate) use self::channel::{Channel, Corrupted, DEPTH, Dependency, MAX_DEPENDENCIES, Ticket};
-pub(crate) use self::control::{Answer, MAX_PAYLOAD, Operation, Request};
+pub(crate) use self::control::{
+    Answer, GuardChange, MAX_PAYLOAD, Operation, PROTECT_ON_PIPELINE, Request,
+};
 pub(crate) use self::header::{
     ARENA_OFFSET, CHANNELS, CONTROL_CHANNEL, CrashRecord, FIRST_PIPELINE, Header, HeaderView,
     INSPECTION_CHANNEL, MAX_PIPELINES, SINK_VARIABLE,

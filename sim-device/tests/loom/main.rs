@@ -33,7 +33,12 @@ fn request(channel: &Channel, number: u64, input: u8, after: &[Dependency]) {
 }
 
 fn collect(channel: &Channel, number: u64) -> u8 {
-    channel.progress_doorbell.wait(&SpinBudget::with_sleep_limit(), || channel.is_answered(number));
+    let (budget, is_answered) = (SpinBudget::with_sleep_limit(), || channel.is_answered(number));
+    if number.is_multiple_of(2) {
+        channel.progress_doorbell.wait_briefly(&budget, std::time::Duration::MAX, is_answered);
+    } else {
+        channel.progress_doorbell.wait(&budget, is_answered);
+    }
     assert_eq!(channel.check_reply(number), Ok(true));
     let mut output = 0;
     // SAFETY: `output` is one writable byte.

@@ -54,6 +54,11 @@ pub fn cannot_wrap(cause: &std::io::Error) -> ! {
     offsim_linux::signal::abort()
 }
 
+/// Whether this process has a monitor, for which OpenMP's library is wrapped.
+pub fn has_monitor() -> bool {
+    MONITOR.get().is_some()
+}
+
 /// The monitor, if there is one that follows the calling thread.
 #[inline]
 pub fn monitor() -> Option<&'static dyn Monitor> {

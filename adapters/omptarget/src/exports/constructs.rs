@@ -15,10 +15,8 @@ use crate::nowait::{self, Waiting};
 /// `directive` is a [valid directive](Directive).
 #[inline]
 pub(super) unsafe fn run(directive: &Directive<'_>, waiting: Waiting) -> c_int {
-    // SAFETY: the directive is valid, and only one of the two calls runs it.
-    let is_offloaded =
-        unsafe { (waiting == Waiting::Nowait && nowait::defer(directive)) || directive.run() };
-    if is_offloaded { 0 } else { -1 }
+    // SAFETY: the directive is valid.
+    if unsafe { directive.run(waiting) } { 0 } else { -1 }
 }
 
 macro_rules! kernel_entry_points {
@@ -33,12 +31,17 @@ macro_rules! kernel_entry_points {
             arguments: *const KernelArguments,
         ) -> c_int {
             // SAFETY: the compiler passes a whole record, and the version says which fields follow.
-            let (KernelArguments { version, count, arrays }, is_flagged) = unsafe {
+            let (KernelArguments { version, count, arrays }, flagged) = unsafe {
                 let common = arguments.read();
                 let has_flags = matches!(common.version, 2 | 3 | 5);
-                (common, has_flags && (*arguments.cast::<FlaggedKernelArguments>()).is_nowait())
+                (common, has_flags.then(|| &*arguments.cast::<FlaggedKernelArguments>()))
             };
-            let action = Action::Launch(launch(HostAddr::of(id), version, teams, thread_limit));
+            let mut launch = launch(HostAddr::of(id), version, teams, thread_limit);
+            // A region that asks for a shape keeps it.
+            if let (Some(flagged), 0, 0) = (flagged, teams, thread_limit) {
+                launch.loop_scale = flagged.loop_scale();
+            }
+            let (action, is_flagged) = (Action::Launch(launch), flagged.is_some_and(FlaggedKernelArguments::is_nowait));
             let directive = Directive { action, version, ident, device, count: count as usize, arrays };
             // SAFETY: the compiler has emitted this call, so the directive is valid.
             unsafe { run(&directive, if is_flagged { Waiting::Nowait } else { Waiting::$waiting }) }
@@ -49,9 +52,9 @@ macro_rules! kernel_entry_points {
 kernel_entry_points!(__tgt_target_kernel: Wait, __tgt_target_kernel_nowait: Nowait);
 
 /// A `_nowait` form has four more arguments, with dependences that libomp has waited for already.
-/// The calling convention lets a function ignore its last arguments.
+/// The calling convention lets a function ignore its last arguments. Its task makes the copies itself.
 macro_rules! data_entry_points {
-    ($($action:ident: $($name:ident $waiting:ident),+;)*) => {$($(
+    ($($action:ident: $($name:ident),+;)*) => {$($(
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name(
             ident: Option<&Ident>,
@@ -67,15 +70,15 @@ macro_rules! data_entry_points {
             let arrays = MapArrays { bases, begins, sizes, types, names, mappers };
             let directive = Directive::data(Action::$action, ident, device, count, arrays);
             // SAFETY: the compiler has emitted this call, so the directive is valid.
-            unsafe { run(&directive, Waiting::$waiting) };
+            unsafe { run(&directive, Waiting::Wait) };
         }
     )+)*};
 }
 
 data_entry_points! {
-    Enter: __tgt_target_data_begin_mapper Wait, __tgt_target_data_begin_nowait_mapper Nowait;
-    Exit: __tgt_target_data_end_mapper Wait, __tgt_target_data_end_nowait_mapper Nowait;
-    Update: __tgt_target_data_update_mapper Wait, __tgt_target_data_update_nowait_mapper Nowait;
+    Enter: __tgt_target_data_begin_mapper, __tgt_target_data_begin_nowait_mapper;
+    Exit: __tgt_target_data_end_mapper, __tgt_target_data_end_nowait_mapper;
+    Update: __tgt_target_data_update_mapper, __tgt_target_data_update_nowait_mapper;
 }
 
 /// libomp calls this in place of a task's body until the task's handle is null again.

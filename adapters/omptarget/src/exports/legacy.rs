@@ -19,7 +19,7 @@ use crate::nowait::Waiting;
 const VERSION: u32 = 1;
 
 macro_rules! short_data_entry_points {
-    ($($action:ident: $($name:ident $waiting:ident),+;)*) => {$($(
+    ($($action:ident: $($name:ident),+;)*) => {$($(
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name(
             device: i64,
@@ -32,15 +32,15 @@ macro_rules! short_data_entry_points {
             let arrays = MapArrays { bases, begins, sizes, types, names: null(), mappers: null() };
             let directive = Directive::data(Action::$action, None, device, count, arrays);
             // SAFETY: LLVM's interface requires the arrays to be as a compiler would emit them.
-            unsafe { run(&directive, Waiting::$waiting) };
+            unsafe { run(&directive, Waiting::Wait) };
         }
     )+)*};
 }
 
 short_data_entry_points! {
-    Enter: __tgt_target_data_begin Wait, __tgt_target_data_begin_nowait Nowait;
-    Exit: __tgt_target_data_end Wait, __tgt_target_data_end_nowait Nowait;
-    Update: __tgt_target_data_update Wait, __tgt_target_data_update_nowait Nowait;
+    Enter: __tgt_target_data_begin, __tgt_target_data_begin_nowait;
+    Exit: __tgt_target_data_end, __tgt_target_data_end_nowait;
+    Update: __tgt_target_data_update, __tgt_target_data_update_nowait;
 }
 
 /// Each form is given by its parameters before the device and after the types, and by the values

@@ -3,9 +3,12 @@
 use std::ffi::{c_char, c_void};
 
 use offsim_domain::HostAddr;
+use offsim_openmp_shared::tasking;
 
 use super::routine::routine;
 use crate::abi::{BinaryDescriptor, MapType, RawItem};
+use crate::directive::is_unwatched;
+use crate::libomp::target_tasks;
 use crate::mapper::Components;
 use crate::{fatal, image, start};
 
@@ -14,7 +17,19 @@ unsafe extern "C" fn __tgt_register_lib(descriptor: Option<&BinaryDescriptor>) {
     if let Some((library, descriptor)) = start::library().zip(descriptor) {
         // SAFETY: a binary passes its compiler's descriptor, and unregisters before it is unloaded.
         unsafe { library.register(descriptor) }.unwrap_or_else(|problem| fatal::abort(&problem));
+        if !tasking::has_monitor() {
+            // SAFETY: a binary registers from a constructor, which is where all other redirecting is done too.
+            unsafe { target_tasks::take_over(HostAddr::of(descriptor), can_leave_kernels_running) };
+        }
     }
+}
+
+fn can_leave_kernels_running() -> bool {
+    start::library().is_some_and(|library| {
+        // A tool would otherwise appear only once the first construct has begun.
+        library.observers.connect_tool();
+        library.runtime.device_count() > 0 && is_unwatched(library)
+    })
 }
 
 #[unsafe(no_mangle)]

@@ -20,7 +20,7 @@ type TaskStep = unsafe extern "C" fn(&Ident, i32, *mut c_void);
 /// The functions that run code at once, as a task of its own.
 pub(super) struct UndeferredTasks {
     pub(super) thread_number: extern "C" fn(&Ident) -> i32,
-    new: unsafe extern "C" fn(&Ident, i32, i32, usize, usize, TaskEntry) -> *mut c_void,
+    pub(super) new: unsafe extern "C" fn(&Ident, i32, i32, usize, usize, TaskEntry) -> *mut c_void,
     begin: TaskStep,
     complete: TaskStep,
 }
@@ -48,11 +48,27 @@ impl UndeferredTasks {
             0
         }
         let thread = (self.thread_number)(NOWHERE);
-        // SAFETY: this is the sequence that a compiler emits for `task if(0)`, on this thread.
+        // SAFETY: the task is allocated on this thread, and its routine is never called.
         unsafe {
             let task = (self.new)(NOWHERE, thread, flags.into(), TASK_SIZE, 0, never_called);
+            self.run_as(thread, task, || body(thread))
+        }
+    }
+
+    /// Runs `body` as `task`, and frees the task.
+    ///
+    /// # Safety
+    /// This `thread` has allocated the task, and has not submitted it.
+    pub(super) unsafe fn run_as<T>(
+        &self,
+        thread: i32,
+        task: *mut c_void,
+        body: impl FnOnce() -> T,
+    ) -> T {
+        // SAFETY: this is the sequence that a compiler emits for `task if(0)`, on the task's thread.
+        unsafe {
             (self.begin)(NOWHERE, thread, task);
-            let result = body(thread);
+            let result = body();
             (self.complete)(NOWHERE, thread, task);
             result
         }

@@ -10,6 +10,13 @@ pub(super) const SONAME: &str = "libomp.so.5";
 /// The body of a task. It is given the thread's number and the task.
 pub(super) type TaskEntry = extern "C" fn(i32, *mut c_void) -> i32;
 
+/// The start of `kmp_task_t`.
+#[repr(C)]
+pub(super) struct TaskStart {
+    shared: u64,
+    pub(super) routine: TaskEntry,
+}
+
 /// At least the size of `kmp_task_t`.
 pub(super) const TASK_SIZE: usize = 64;
 

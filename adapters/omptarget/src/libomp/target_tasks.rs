@@ -1,0 +1,164 @@
+//! Running the task of a `nowait` construct on the thread that creates it.
+//!
+//! libomp gives such tasks to eight helper threads, which spin while any is pending and take the cores from the device.
+//! So a task that has nothing to wait for runs at once. If it leaves [work behind](leave_behind), a helper's task with
+//! the same dependences takes its place. Later tasks go to the helpers too, until they have no more to do.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::ffi::{c_int, c_void};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+
+use offsim_domain::{Address, HostAddr};
+use offsim_linux::sync::Mutex;
+use offsim_linux::wrap::{self, Wrapper};
+use offsim_linux::{interpose, modules, wrappers};
+use offsim_runtime_host::get_or_race;
+
+use super::current_task::UndeferredTasks;
+use super::symbols::{TaskEntry, TaskStart};
+use super::tasks::{Dependence, Tasks};
+use crate::abi::{Ident, c_array};
+
+type Task = *mut c_void;
+type Work = Box<dyn FnOnce() + Send>;
+
+struct Library {
+    undeferred: UndeferredTasks,
+    tasks: &'static Tasks,
+    /// Whether the runtime would take a kernel off the hands of a thread that ran a task now.
+    can_leave_behind: fn() -> bool,
+}
+
+static LIBRARY: OnceLock<Library> = OnceLock::new();
+/// The number of [`Pending`] values.
+static PENDING: AtomicUsize = AtomicUsize::new(0);
+/// Whether a task of the host's has had dependences. A target task might have to wait for such a task.
+static HOST_HAS_DEPENDENCES: AtomicBool = AtomicBool::new(false);
+/// The routine of each task that is allocated for the helpers, and has not started.
+static ROUTINES: Mutex<BTreeMap<usize, (TaskEntry, Pending)>> = Mutex::new(BTreeMap::new());
+
+thread_local! {
+    /// The task that this thread has allocated to run at once.
+    static NEXT: Cell<Task> = const { Cell::new(std::ptr::null_mut()) };
+    /// Where the task that this thread is running at once may leave work.
+    static LEFT: Cell<Option<*mut Option<Work>>> = const { Cell::new(None) };
+}
+
+/// Stands for work in the background, which later tasks might have to wait for. That only decides where they run:
+/// libomp keeps them in order wherever they do.
+pub(crate) struct Pending(());
+
+impl Pending {
+    pub(crate) fn new() -> Self {
+        PENDING.fetch_add(1, Relaxed);
+        Self(())
+    }
+}
+
+impl Drop for Pending {
+    fn drop(&mut self) {
+        PENDING.fetch_sub(1, Relaxed);
+    }
+}
+
+/// Takes over the target tasks of the binary that contains `address`. If it cannot, they stay with the helpers.
+///
+/// # Safety
+/// No other thread is redirecting functions.
+pub(crate) unsafe fn take_over(address: HostAddr, can_leave_behind: fn() -> bool) {
+    let has_tasks =
+        |module: modules::Module<'_>| interpose::calls(module, c"__kmpc_omp_target_task_alloc");
+    if modules::with_module_at(address.get(), has_tasks) != Some(true) {
+        return;
+    }
+    let Some((undeferred, tasks)) = UndeferredTasks::find().zip(Tasks::get()) else { return };
+    get_or_race(&LIBRARY, || Library { undeferred, tasks, can_leave_behind });
+    // SAFETY: each wrapper has the type and the meaning of its function, even without the others. This library is never
+    // unloaded, and the caller rules out other threads.
+    let _ = unsafe { wrap::install_in(&all(), |module| module.contains(address.get())) };
+}
+
+/// Has a helper do `work` as the rest of the task that this thread is running at once. Without such a task, it does
+/// the work itself.
+pub(crate) fn leave_behind(work: impl FnOnce() + Send + 'static) {
+    match LEFT.take() {
+        // SAFETY: `run_at_once` takes the pointer back before its variable goes, and uses that only afterwards.
+        Some(left) => unsafe { *left = Some(Box::new(work)) },
+        None => work(),
+    }
+}
+
+fn all() -> [Wrapper; 3] {
+    wrappers! { |call, original|
+        [__kmpc_omp_target_task_alloc] (
+            place: *const Ident, thread: c_int, flags: i32, size: usize, shared: usize, routine: TaskEntry, device: i64
+        ) -> Task {
+            let library = LIBRARY.wait();
+            let is_free = PENDING.load(Relaxed) == 0 && !HOST_HAS_DEPENDENCES.load(Relaxed);
+            if is_free && (library.can_leave_behind)() {
+                // SAFETY: an ordinary task takes the same arguments, but for the device.
+                NEXT.set(unsafe { (library.undeferred.new)(&Ident::NOWHERE, thread, flags, size, shared, routine) });
+                return NEXT.get();
+            }
+            // SAFETY: only the routine differs from the program's own call, and ours runs that one.
+            let task = unsafe { original(place, thread, flags, size, shared, run_on_helper, device) };
+            ROUTINES.lock().insert(task.addr(), (routine, Pending::new()));
+            task
+        }
+        [__kmpc_omp_task] (place: u64, thread: c_int, task: Task) -> c_int {
+            // SAFETY: the program has allocated and filled the task on this thread.
+            if take_if_next(task) { unsafe { run_at_once(thread, task, [&[], &[]]) } } else { call() }
+        }
+        [__kmpc_omp_task_with_deps] (
+            place: u64, thread: c_int, task: Task, count: c_int, list: *const Dependence, others: c_int,
+            rest: *const Dependence
+        ) -> c_int {
+            if take_if_next(task) {
+                let lists = [(count, list), (others, rest)];
+                // SAFETY: the program has allocated and filled the task on this thread, and each list has its count.
+                return unsafe {
+                    for (count, list) in lists.into_iter().filter(|it| it.0 > 0) {
+                        LIBRARY.wait().tasks.wait_for(count, list);
+                    }
+                    run_at_once(thread, task, lists.map(|(count, list)| c_array(list, count.try_into().unwrap_or(0))))
+                };
+            }
+            if !HOST_HAS_DEPENDENCES.load(Relaxed) && !ROUTINES.lock().contains_key(&task.addr()) {
+                HOST_HAS_DEPENDENCES.store(true, Relaxed);
+            }
+            call()
+        }
+    }
+}
+
+fn take_if_next(task: Task) -> bool {
+    NEXT.replace(std::ptr::null_mut()) == task
+}
+
+/// Runs a task in place of submitting it, and returns what libomp does for that.
+///
+/// # Safety
+/// The program has allocated and filled `task` on this `thread`, and the tasks that it depends on are over.
+unsafe fn run_at_once(thread: c_int, task: Task, dependences: [&[Dependence]; 2]) -> c_int {
+    let (library, mut left) = (LIBRARY.wait(), None);
+    let outer = LEFT.replace(Some(&raw mut left));
+    // SAFETY: the task is new, and a task's record starts with its routine, which libomp would call in this way.
+    unsafe {
+        library
+            .undeferred
+            .run_as(thread, task, || ((*task.cast::<TaskStart>()).routine)(thread, task))
+    };
+    LEFT.set(outer);
+    if let Some(work) = left {
+        // SAFETY: the work borrows nothing, and may run on any thread.
+        unsafe { library.tasks.spawn(&dependences.concat(), work) };
+    }
+    0
+}
+
+extern "C" fn run_on_helper(thread: c_int, task: Task) -> c_int {
+    let found = ROUTINES.lock().remove(&task.addr());
+    found.map_or(0, |(routine, _pending)| routine(thread, task))
+}
