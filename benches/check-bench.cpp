@@ -70,6 +70,34 @@ static double transfers(int rounds) {
   return (omp_get_wtime() - start) / rounds;
 }
 
+// A region that changes one scalar.
+static double launch(int rounds) {
+  int count = 0;
+  double start = omp_get_wtime();
+  for (int round = 0; round < rounds; round++) {
+#pragma omp target map(tofrom : count)
+    count++;
+  }
+  require(count == rounds);
+  return (omp_get_wtime() - start) / rounds;
+}
+
+// The host changes one element of a resident array, and sends it.
+static double update(int rounds) {
+  std::vector<double> storage(W * W);
+  double *u = storage.data(), seconds;
+#pragma omp target data map(to : u[0:W * W])
+  {
+    double start = omp_get_wtime();
+    for (int round = 0; round < rounds; round++) {
+      u[round] = round;
+#pragma omp target update to(u[round:1])
+    }
+    seconds = omp_get_wtime() - start;
+  }
+  return seconds / rounds;
+}
+
 // The KiB that both sides take for 256 MiB that a kernel has changed and the host has read.
 static double footprint() {
   long n = 32 << 20, on_device = 0, total = 0;
@@ -98,5 +126,7 @@ int main(int, char **argv) {
   printf("%g\n", name == "stencil"       ? stencil(sweep_in_c, rounds)
                  : name == "stencil-c++" ? stencil(sweep_in_cxx, rounds)
                  : name == "transfers"   ? transfers(rounds / 5)
+                 : name == "launch"      ? launch(100 * rounds)
+                 : name == "update"      ? update(100 * rounds)
                                          : footprint());
 }

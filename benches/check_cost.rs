@@ -4,7 +4,7 @@
 
 use std::process::Command;
 
-use offsim_benches::{figure, median, on_llvm};
+use offsim_benches::{Sanitizer, figure, median, on_llvm};
 use offsim_tests::{Program, fixture, offsim, plain, run};
 
 const ROUNDS: usize = 5;
@@ -14,18 +14,11 @@ fn main() {
     let build = |flags: &[&str]| {
         Program::build("../benches/check-bench.cpp", &[&["-O2", "-gdwarf-4", "-w"], flags].concat())
     };
-    let runtime =
-        run(plain("clang-19").arg("-print-file-name=libclang_rt.asan-x86_64.so")).success().stdout;
-    let runtime = runtime.trim();
     let (ordinary, instrumented) = (build(&[]), build(&["--check"]));
-    let (folder, name) = runtime.rsplit_once('/').unwrap();
-    let sanitized = build(&[
-        "-fsanitize=address",
-        "-fno-sanitize-link-runtime",
-        "-L",
-        folder,
-        &format!("-l:{name}"),
-    ]);
+    let (sanitized, runtime) = (
+        build(&Sanitizer::Address.flags().each_ref().map(String::as_str)),
+        &Sanitizer::Address.runtime(),
+    );
 
     let checked = |program: &Program| {
         let mut command = offsim(["check", "--"]);
@@ -46,11 +39,11 @@ fn main() {
         ]
     };
 
-    let heads = ["run (ms, MiB)", "check", "instrumented", "ASan", "Valgrind"];
+    let heads = ["run (µs, MiB)", "check", "instrumented", "ASan", "Valgrind"];
     println!("\n{:12}{}", "workload", heads.map(|head| format!("{head:>14}")).concat());
-    for workload in ["stencil", "stencil-c++", "transfers", "memory"] {
+    for workload in ["stencil", "stencil-c++", "transfers", "launch", "update", "memory"] {
         // Memory is measured only on offsim, where the host and the device are separate processes.
-        let (count, unit) = if workload == "memory" { (3, 1.0 / 1024.0) } else { (5, 1e3) };
+        let (count, unit) = if workload == "memory" { (3, 1.0 / 1024.0) } else { (5, 1e6) };
         let measure =
             |(mut command, rounds): (Command, &str)| figure(command.args([workload, rounds]));
         let rounds =
@@ -62,4 +55,40 @@ fn main() {
         });
         println!("{workload:12}{}", medians.collect::<String>());
     }
+    fortran();
+}
+
+/// AddressSanitizer runs on GCC's host fallback.
+fn fortran() {
+    let folder = tempfile::tempdir().unwrap();
+    let build = |mut compiler: Command, name| {
+        let program = folder.path().join(name);
+        compiler
+            .args(["-g", "-O2", "-fopenmp", "-o"])
+            .arg(&program)
+            .arg(fixture("../benches/check-bench.F90"));
+        run(&mut compiler).success();
+        program
+    };
+    let mut with_asan = plain("gfortran");
+    with_asan.args(["-fsanitize=address", "-foffload=disable"]);
+    let (ordinary, instrumented) =
+        (build(offsim(["fc"]), "plain"), build(offsim(["fc", "--check"]), "checked"));
+    let sanitized = build(with_asan, "sanitized");
+    let under = |subcommand, program| figure(offsim([subcommand, "--"]).arg(program));
+    let rounds = [(); ROUNDS].map(|()| {
+        let (time, asan) = (
+            under("run", &ordinary),
+            figure(plain(&sanitized).env("ASAN_OPTIONS", "detect_leaks=0")),
+        );
+        [
+            1e6 * time,
+            under("check", &ordinary) / time,
+            under("check", &instrumented) / time,
+            asan / time,
+        ]
+    });
+    let medians =
+        [0, 1, 2, 3].map(|column| format!("{:14.2}", median(rounds.map(|it| it[column]))));
+    println!("{:12}{}", "Fortran", medians.concat());
 }

@@ -4,7 +4,7 @@
 
 use std::process::Command;
 
-use offsim_benches::{Comparison, archer_flags, archer_settings, on_llvm, output};
+use offsim_benches::{Comparison, Sanitizer, archer_settings, on_llvm, output};
 use offsim_tests::{Program, fixture, offsim, plain, run};
 
 /// The processor time in seconds, and the peak memory of the host and of the device in MiB.
@@ -19,7 +19,7 @@ fn main() {
     let build = |flags: &[&str]| {
         Program::build("../benches/order-bench.c", &[&["-O2", "-g", "-w"], flags].concat())
     };
-    let sanitized = build(&archer_flags().each_ref().map(String::as_str));
+    let sanitized = build(&Sanitizer::Thread.flags().each_ref().map(String::as_str));
     let (for_races, for_waits) = (build(&["--check=races"]), build(&["--check"]));
 
     let checked = |program: &Program| {

@@ -7,10 +7,9 @@
 
 #![allow(clippy::unwrap_used)]
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 
-use offsim_benches::{Comparison, figure, is_chosen, on_llvm};
+use offsim_benches::{Comparison, figure, is_chosen, on_busy_cores, on_llvm};
 use offsim_tests::Program;
 use rustix::thread::{CpuSet, sched_getcpu, sched_setaffinity};
 
@@ -55,15 +54,7 @@ impl Bench {
                 compare("one core", 1);
             });
         });
-        let is_over = AtomicBool::new(false);
-        thread::scope(|scope| {
-            for _ in 0..thread::available_parallelism().unwrap().get() {
-                scope.spawn(|| while !std::hint::black_box(&is_over).load(Relaxed) {});
-            }
-            let outcome = scope.spawn(|| compare("all cores busy", 1)).join();
-            is_over.store(true, Relaxed);
-            outcome.unwrap();
-        });
+        on_busy_cores(|| compare("all cores busy", 1));
     }
 
     fn growth(&self) {

@@ -7,8 +7,19 @@ use std::process::Command;
 use offsim_benches::{Comparison, figure, is_chosen, on_llvm, whole_run};
 use offsim_tests::{Program, offsim, run};
 
-const WORKLOADS: [&str; 8] =
-    ["start-up", "launch", "small-maps", "big-map", "strided", "deep-copy", "many-maps", "stencil"];
+const WORKLOADS: [&str; 11] = [
+    "start-up",
+    "launch",
+    "small-maps",
+    "big-map",
+    "strided",
+    "deep-copy",
+    "many-maps",
+    "stencil",
+    "nowait-chain",
+    "nowait-many",
+    "small-loop",
+];
 
 /// The time of one operation. Start-up is timed from outside, and the rest by the program.
 fn seconds(mut command: Command, workload: &str) -> f64 {

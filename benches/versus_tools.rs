@@ -1,13 +1,14 @@
 //! Counts which of the bugs in `tests/cases` and `tests/order` each tool makes a failing run of.
 //!
 //! A tool catches a bug if the program fails with it and succeeds without it. It need not say what the bug is.
+//! Arguments choose tools.
 
 #![allow(clippy::unwrap_used)]
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use offsim_benches::{archer_flags, archer_settings, on_llvm};
+use offsim_benches::{Sanitizer, archer_settings, is_chosen, on_llvm};
 use offsim_tests::{fixture, fixtures, header, offsim, plain, run};
 
 #[derive(Clone, Copy, Debug)]
@@ -35,7 +36,7 @@ const GROUPS: [(&str, &[&str]); 6] = [
 ];
 
 impl Tool {
-    /// Builds `source`, unless the tool's compiler cannot. All but GCC's have LLVM's device that runs on the host.
+    /// Builds `source`, unless GCC cannot. All but GCC's have LLVM's device that runs on the host.
     fn build(self, source: &Path, switch: &str, program: &Path) -> bool {
         let language = usize::from(source.extension().unwrap() == "cpp");
         let mut command = match self {
@@ -51,13 +52,13 @@ impl Tool {
             command.arg("-fopenmp-targets=x86_64-pc-linux-gnu");
         }
         match self {
-            AddressSanitizer => {
-                command.args(["-fsanitize=address", "-shared-libsan", "-frtlib-add-rpath"])
-            }
-            Archer => command.args(archer_flags()),
+            AddressSanitizer => command.args(Sanitizer::Address.flags()),
+            Archer => command.args(Sanitizer::Thread.flags()),
             _ => &mut command,
         };
-        run(command.arg("-o").arg(program)).status.success()
+        let outcome = run(command.arg("-o").arg(program));
+        assert!(outcome.status.success() || matches!(self, Gcc), "{self:?}: {}", outcome.stderr);
+        outcome.status.success()
     }
 
     /// Whether a run succeeds. One that hangs has failed.
@@ -76,13 +77,14 @@ impl Tool {
             "OMP_WAIT_POLICY=passive",
         ]);
         match self {
+            AddressSanitizer => command.arg(format!("LD_PRELOAD={}", Sanitizer::Address.runtime())),
             Valgrind => command.args(["valgrind", "-q", "--error-exitcode=1"]),
             Archer => {
                 command.args(archer_settings().map(|(name, value)| format!("{name}={value}")))
             }
             _ => &mut command,
         };
-        command.arg(program).arg(case).output().unwrap().status.success()
+        command.arg(program).args(case.split_whitespace()).output().unwrap().status.success()
     }
 }
 
@@ -112,7 +114,7 @@ fn main() {
         for &(_, row) in &bugs {
             rows.entry(row).or_default()[0] += 1;
         }
-        for (column, tool) in (1..).zip(TOOLS) {
+        for (column, tool) in (1..).zip(TOOLS).filter(|(_, tool)| is_chosen(&format!("{tool:?}"))) {
             let fails = |(case, _): &&(String, usize)| !tool.succeeds(&buggy, case);
             let failing: Vec<_> = if tool.build(&source, "-DBUGGY", &buggy) {
                 bugs.iter().filter(fails).collect()

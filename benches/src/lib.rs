@@ -9,6 +9,8 @@
 use std::ffi::OsStr;
 use std::process::Command;
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::thread;
 use std::time::Instant;
 
 use offsim_tests::{llvm_libdir, plain};
@@ -27,29 +29,41 @@ pub fn on_llvm(program: impl AsRef<OsStr>) -> Command {
     command
 }
 
-/// The path of ThreadSanitizer's runtime.
-fn thread_sanitizer() -> &'static str {
-    static PATH: LazyLock<String> = LazyLock::new(|| {
-        output(plain("clang-19").arg("-print-file-name=libclang_rt.tsan-x86_64.so"))
-    });
-    PATH.trim()
+/// One of clang's sanitizers. Its runtime is a shared library here, because a device's image cannot have the static one.
+#[derive(Clone, Copy, Debug)]
+pub enum Sanitizer {
+    /// AddressSanitizer.
+    Address,
+    /// ThreadSanitizer, which is Archer when it has libomp's tool.
+    Thread,
 }
 
-/// The flags that build a program for Archer, which is ThreadSanitizer with libomp's tool.
-pub fn archer_flags() -> [String; 4] {
-    let (folder, name) = thread_sanitizer().rsplit_once('/').unwrap();
-    [
-        "-fsanitize=thread".into(),
-        "-fno-sanitize-link-runtime".into(),
-        format!("-L{folder}"),
-        format!("-l:{name}"),
-    ]
+impl Sanitizer {
+    /// The path of its runtime, which a program must preload.
+    pub fn runtime(self) -> String {
+        let name = ["asan", "tsan"][self as usize];
+        output(plain("clang-19").arg(format!("-print-file-name=libclang_rt.{name}-x86_64.so")))
+            .trim()
+            .into()
+    }
+
+    /// The flags that build a program for it.
+    pub fn flags(self) -> [String; 4] {
+        let (runtime, kind) = (self.runtime(), ["address", "thread"][self as usize]);
+        let (folder, name) = runtime.rsplit_once('/').unwrap();
+        [
+            format!("-fsanitize={kind}"),
+            "-fno-sanitize-link-runtime".into(),
+            format!("-L{folder}"),
+            format!("-l:{name}"),
+        ]
+    }
 }
 
-/// The variables with which such a program runs on LLVM's runtime. Its threads sleep, as ours do.
+/// The variables with which Archer runs a program on LLVM's runtime. Its threads sleep, as ours do.
 pub fn archer_settings() -> [(&'static str, String); 4] {
     [
-        ("LD_PRELOAD", thread_sanitizer().into()),
+        ("LD_PRELOAD", Sanitizer::Thread.runtime()),
         ("OMP_TOOL_LIBRARIES", format!("{}/libarcher.so", llvm_libdir())),
         ("TSAN_OPTIONS", "ignore_noninstrumented_modules=1".into()),
         ("OMP_WAIT_POLICY", "passive".into()),
@@ -73,6 +87,19 @@ pub fn whole_run(command: &mut Command) -> f64 {
     let start = Instant::now();
     output(command);
     start.elapsed().as_secs_f64()
+}
+
+/// Runs `body` while a loop spins on each core.
+pub fn on_busy_cores(body: impl FnOnce() + Send) {
+    let is_over = AtomicBool::new(false);
+    thread::scope(|scope| {
+        for _ in 0..thread::available_parallelism().unwrap().get() {
+            scope.spawn(|| while !std::hint::black_box(&is_over).load(Relaxed) {});
+        }
+        let outcome = scope.spawn(body).join();
+        is_over.store(true, Relaxed);
+        outcome.unwrap();
+    });
 }
 
 /// The lower quartile, the median and the upper quartile.
