@@ -120,8 +120,16 @@ fn instrumented_objects_are_ordinary_ones_for_the_archiver() {
 
 #[test]
 fn an_argument_that_clang_cannot_print_on_one_line_is_refused() {
-    let refused =
-        run(offsim(["cc", "--check", "-c", "-DA=1\n2", "-xc", "/dev/null", "-o", "/dev/null"]));
+    let refused = run(&mut offsim([
+        "cc",
+        "--check",
+        "-c",
+        "-DA=1\n2",
+        "-xc",
+        "/dev/null",
+        "-o",
+        "/dev/null",
+    ]));
     assert!(
         refused.status.code() == Some(125) && refused.stderr.contains("line break"),
         "{}",
