@@ -1,5 +1,6 @@
 // Each way in which a program relies on a `nowait` kernel to go on in the background.
 #include <dirent.h>
+#include <unistd.h>
 
 #include "check.h"
 
@@ -78,6 +79,20 @@ int main(int argc, char **argv) {
     seen += 1, omp_fulfill_event(event);
 #pragma omp taskwait
     CHECK(seen == 12);
+  } else if (!strcmp(argv[1], "cancelled")) {
+    int value = 0;
+#pragma omp parallel num_threads(2)
+#pragma omp single
+#pragma omp taskgroup
+    {
+#pragma omp task if (0)
+      {
+#pragma omp cancel taskgroup
+      }
+#pragma omp target map(value) nowait
+      usleep(50000), value = 1;
+    }
+    CHECK(!PRESENT(&value));
   } else {
 #pragma omp target map(alloc : go) nowait
     {

@@ -54,6 +54,11 @@ fn a_nowait_kernel_may_wait_for_the_host() {
         assert_eq!(call(way).success().stderr, "");
     }
     call("crash").stopped_with(&["in the target region at ", "nowait.c"]);
+    run(program.under(&[]).arg("cancelled").env("OMP_CANCELLATION", "true")).success();
+
+    let library = Program::build("helpers/host-task.c", &["-DKERNEL", "-shared", "-fPIC"]);
+    run(&mut Program::build("helpers/host-task.c", &[library.path.to_str().unwrap()]).under(&[]))
+        .success();
 }
 
 #[test]

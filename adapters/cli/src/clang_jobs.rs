@@ -1,8 +1,4 @@
-//! Running clang's steps one by one, so that an instrumented build can put steps of its own between them.
-//!
-//! clang's driver prints the commands that it would run. One that compiles for the device first stops at LLVM's assembly,
-//! to which the hooks and the marks are added. Each one that instruments is split in two. The first part only inserts the
-//! checks, because the optimiser removes and invents accesses. The second part optimises the result.
+//! The commands that clang's driver would run, and their parts.
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
@@ -20,6 +16,10 @@ const NO_PASSES: &str = "-disable-llvm-passes";
 /// The starts of the options that add something to the code each time that they are given.
 const ONLY_ONCE: [&str; 4] =
     ["-fembed-", "-coverage-", "-fprofile-arcs", "-fprofile-instrument=llvm"];
+
+/// The options for optimising code that has its checks. Those keep loops from being vectorised, which is no fault of the
+/// user's. An access that loses its line takes that of the instruction before it, which is its check.
+const OF_CHECKED_CODE: [&str; 3] = ["-Wno-pass-failed", "-mllvm", "-use-unknown-locations=Disable"];
 
 /// One of the driver's commands.
 #[derive(Clone, Debug)]
@@ -76,35 +76,35 @@ impl Job {
         self.has_any(&["-cc1"]) && self.has_any(&ACTIONS)
     }
 
-    /// The parts of a job that compiles source for a device, which meet at the file `assembly`.
-    pub(crate) fn split_at_assembly(&self, assembly: &Path) -> Option<[Self; 2]> {
-        let is_from_source = self.value_of("-x").is_some_and(|at| self.0[at] != "ir");
-        // The marks are placed by the names of blocks, and findings name variables on the stack.
-        let whole = self.clone().without(|word| word == "-discard-value-names");
-        let first = whole.clone().writing(assembly, &["-emit-llvm", NO_PASSES])?;
-        (self.compiles() && self.has_any(&FOR_DEVICE) && is_from_source)
-            .then_some([first, whole.reading(assembly)?])
+    pub(crate) fn is_for_device(&self) -> bool {
+        self.has_any(&FOR_DEVICE)
     }
 
-    /// The parts of a job that instruments and optimises, which meet at the file `bitcode`.
-    pub(crate) fn split_after_checks(&self, bitcode: &Path) -> Option<Vec<Self>> {
-        let is_for_last = |word: &str| ONLY_ONCE.iter().any(|it| word.starts_with(it));
-        let checks =
-            |job: Self| job.without(is_for_last).writing(bitcode, &["-emit-llvm-bc", "-O0"]);
-        if !self.compiles() || self.has_any(&[NO_PASSES]) {
-            return None;
-        }
-        let mut last =
-            self.clone().reading(bitcode)?.without(|word| word.starts_with("-fsanitize"));
-        // The checks keep loops from being vectorised, which is no fault of the user's.
-        last.0.push("-Wno-pass-failed".into());
-        if self.value_of("-x").is_some_and(|at| self.0[at] == "ir") {
-            return Some(vec![checks(self.clone())?, last]);
-        }
-        // The level of optimisation also decides what the source means, so that is read with the user's level.
-        let first =
-            self.clone().without(is_for_last).writing(bitcode, &["-emit-llvm-bc", NO_PASSES])?;
-        Some(vec![first, checks(self.clone().reading(bitcode)?)?, last])
+    /// The job, such that LLVM's values keep their names.
+    pub(crate) fn keeping_names(self) -> Self {
+        self.without(|word| word == "-discard-value-names")
+    }
+
+    /// The parts of a job that runs LLVM's passes, which meet at the files `source` and `checked`. The first stops before
+    /// the passes, the second only inserts the checks, and the third optimises.
+    pub(crate) fn split(&self, source: &Path, checked: &Path) -> Option<[Self; 3]> {
+        let early = || self.clone().without(|word| ONLY_ONCE.iter().any(|it| word.starts_with(it)));
+        let first = early().writing(source, &["-emit-llvm", NO_PASSES])?;
+        let second = early().reading(source)?.writing(checked, &["-emit-llvm-bc", "-O0"])?;
+        let mut third =
+            self.clone().reading(checked)?.without(|word| word.starts_with("-fsanitize"));
+        third.0.extend(OF_CHECKED_CODE.map(Into::into));
+        (self.compiles() && !self.has_any(&[NO_PASSES])).then_some([first, second, third])
+    }
+
+    /// The job, with LLVM's assembly as its result in place of bitcode.
+    pub(crate) fn writing_assembly(self) -> Self {
+        Self(
+            self.0
+                .into_iter()
+                .map(|word| if word == "-emit-llvm-bc" { "-emit-llvm".into() } else { word })
+                .collect(),
+        )
     }
 
     fn without(mut self, is_unwanted: impl Fn(&str) -> bool) -> Self {

@@ -10,13 +10,11 @@ use std::process::{Command, ExitCode, ExitStatus, Stdio};
 
 use offsim_domain::operation::Build;
 
-use crate::clang_jobs::{self, Job, Jobs};
 use crate::error::Error;
 use crate::family::Family;
 use crate::installation::Installation;
 use crate::{
-    clang_accesses, clang_marks, environment, gcc, gpu_flags, instrument, instrument_gcc, llvm,
-    supervise,
+    clang_build, environment, gcc, gpu_flags, instrument, instrument_gcc, llvm, supervise,
 };
 
 const CHECK: &str = "--check";
@@ -133,7 +131,7 @@ impl Language {
         match compiler.family {
             Family::Clang => {
                 instrument::add_flags(&mut command, build)?;
-                run_clang(command.args(&arguments), build).map(supervise::end_as)
+                clang_build::run(command.args(&arguments), build).map(supervise::end_as)
             }
             Family::Gcc(_) => {
                 let is_fortran = self == Self::Fortran;
@@ -189,48 +187,6 @@ fn build_in_environment() -> Result<Build, Error> {
         "races" | "race" | "check=races" => Ok(Build::Races),
         _ => Err(Error::UnknownBuild(value.display().to_string())),
     }
-}
-
-/// Runs the jobs of clang's `driver`, with the steps of an instrumented build between them.
-fn run_clang(driver: &mut Command, build: Build) -> Result<ExitStatus, Error> {
-    let run = |command: &mut Command| {
-        command
-            .status()
-            .map_err(|cause| Error::Exec { program: command.get_program().into(), cause })
-    };
-    let failed = |cause| Error::Write { file: std::env::temp_dir(), cause };
-    let folder = tempfile::tempdir().map_err(failed)?;
-    let Some(Jobs { jobs, warnings }) = clang_jobs::list(driver, folder.path())? else {
-        return run(driver);
-    };
-    for warning in warnings {
-        eprintln!("{warning}");
-    }
-    let [assembly, bitcode] = ["device.ll", "checked.bc"].map(|name| folder.path().join(name));
-    let run_passes = |job: &Job| match job.split_after_checks(&bitcode) {
-        Some(parts) => until_failure(parts.iter().map(|part| run(&mut part.command()))),
-        None => run(&mut job.command()),
-    };
-    let run_job = |job: &Job| {
-        let Some([first, rest]) = job.split_at_assembly(&assembly) else { return run_passes(job) };
-        let status = run(&mut first.command())?;
-        if !status.success() {
-            return Ok(status);
-        }
-        let text = std::fs::read_to_string(&assembly).map_err(failed)?;
-        let text = if build == Build::Races { clang_marks::mark(&text) } else { text };
-        std::fs::write(&assembly, text + &clang_accesses::hooks(build)).map_err(failed)?;
-        run_passes(&rest)
-    };
-    until_failure(jobs.iter().map(run_job))
-}
-
-/// Takes `outcomes` one by one as far as the first failure, and gives that if there is one.
-fn until_failure(
-    mut outcomes: impl Iterator<Item = Result<ExitStatus, Error>>,
-) -> Result<ExitStatus, Error> {
-    let failure = outcomes.find(|outcome| !outcome.as_ref().is_ok_and(ExitStatus::success));
-    failure.unwrap_or(Ok(ExitStatus::default()))
 }
 
 /// Runs `compiler`, and drops the lines that only our own flags make it print.

@@ -6,6 +6,7 @@
 mod bindir;
 mod check;
 mod clang_accesses;
+mod clang_build;
 mod clang_jobs;
 mod clang_marks;
 mod compiler;
@@ -65,7 +66,7 @@ enum Command {
     /// Run gfortran, or flang, with the offload flags
     #[command(disable_help_flag = true)]
     Fc(CompilerArguments),
-    /// Print a folder that, first in `LD_LIBRARY_PATH`, does the job of `run`
+    /// Print a folder that, first in `LD_LIBRARY_PATH`, does the job of `run` for clang's and Intel's programs
     Libdir,
     /// Print a folder with offsim-cc, offsim-c++, offsim-fc and offsim.cmake
     Bindir,

@@ -152,9 +152,11 @@ impl<'a> Directive<'a> {
         if let (Action::Launch(launch), Waiting::Nowait) = (self.action, waiting)
             && is_unwatched(library)
         {
-            // SAFETY: the items are those of a valid directive, and last until the task is over, which is not before
-            // the region is finished.
-            let running = unsafe { device.start_target(launch, &items.maps, nowait::PATIENCE) };
+            let running = nowait::with_patience(launch.loop_scale != 0, |patience| {
+                // SAFETY: the items are those of a valid directive. The program keeps their data until it has waited for
+                // this task, and so for the one that finishes the region in its place.
+                unsafe { device.start_target(launch, &items.maps, patience) }
+            });
             if let Some(region) = running.map_err(|error| items.explain(error))? {
                 finish_later(region, self.place(&library.runtime, device.index().into()));
             }

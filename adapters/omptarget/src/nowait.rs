@@ -5,9 +5,10 @@
 //! libomp then runs other tasks, and [queries](query) the handle until the region is over.
 
 use std::cell::Cell;
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
 use std::thread::{Builder, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use offsim_linux::sync::Mutex;
 
@@ -18,7 +19,9 @@ use crate::libomp::target_tasks::{self, Pending};
 use crate::problem::Problem;
 
 /// How long a task waits for its kernel. It is more than a turn on a core that another process shares.
-pub(crate) const PATIENCE: Duration = Duration::from_millis(10);
+const PATIENCE: Duration = Duration::from_millis(10);
+/// A kernel that leaves cores free is worth running beside other work if it takes this long.
+const WORTH_OVERLAP: Duration = Duration::from_micros(300);
 
 /// A task's handle. To libomp it is a pointer, which is null while nothing is pending.
 pub(crate) type Handle = Option<Box<JoinHandle<()>>>;
@@ -30,6 +33,23 @@ pub(crate) enum Waiting {
     Wait,
     /// The directive has the clause.
     Nowait,
+}
+
+/// Calls `start`, which starts a kernel and waits for it as long as it is told to. A loop that is spread over all cores
+/// gains nothing from the background. Any other kernel may, so it gets little time if the last two were long.
+#[inline]
+pub(crate) fn with_patience<T>(is_loop: bool, start: impl FnOnce(Duration) -> T) -> T {
+    static LONG_IN_A_ROW: AtomicU8 = AtomicU8::new(0);
+    if is_loop {
+        return start(PATIENCE);
+    }
+    let (long_ones, began) = (LONG_IN_A_ROW.load(Relaxed), Instant::now());
+    let result = start(if long_ones < 2 { PATIENCE } else { WORTH_OVERLAP });
+    LONG_IN_A_ROW.store(
+        if began.elapsed() < WORTH_OVERLAP { 0 } else { long_ones.saturating_add(1) },
+        Relaxed,
+    );
+    result
 }
 
 /// Makes `rest` the last part of this thread's task, without holding the thread up if libomp allows that.

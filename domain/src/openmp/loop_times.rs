@@ -27,6 +27,8 @@ pub struct LoopTimes {
     way: Threads,
     /// A running mean of the times of `way`, once it has one.
     time: Option<Duration>,
+    /// What that mean was after the latest trial.
+    time_at_trial: Duration,
     runs_since_trial: u32,
     period: u32,
     team_size: u32,
@@ -38,6 +40,7 @@ impl LoopTimes {
         Self {
             way: Threads::Team,
             time: None,
+            time_at_trial: Duration::MAX,
             runs_since_trial: 0,
             period: TRIAL_PERIODS[0],
             team_size,
@@ -47,7 +50,10 @@ impl LoopTimes {
     /// The threads for the next run.
     #[inline]
     pub fn next(&self) -> Threads {
-        let is_due = self.runs_since_trial >= self.period.saturating_mul(self.team_size);
+        let has_grown =
+            self.way == Threads::One && self.time.is_some_and(|time| time / 2 > self.time_at_trial);
+        let is_due =
+            has_grown || self.runs_since_trial >= self.period.saturating_mul(self.team_size);
         match (self.way, self.time.filter(|_| is_due)) {
             (Threads::Team, Some(time)) if time < LONG => Threads::One,
             (Threads::One, Some(time)) if time > WAKING_THE_HOST => Threads::Team,
@@ -59,6 +65,12 @@ impl LoopTimes {
     #[inline]
     pub fn record(&mut self, time: Duration) {
         let way = self.next();
+        if way == Threads::One && time >= LONG {
+            // A trial that takes so long is not repeated soon.
+            let period = if self.way == way { TRIAL_PERIODS[0] } else { TRIAL_PERIODS[1] };
+            *self = Self { period, ..Self::new(self.team_size) };
+            return;
+        }
         let time = if way == Threads::Team { time + WAKING_THE_HOST } else { time };
         if way == self.way {
             // A run that has lost its core says little about the next.
@@ -70,6 +82,7 @@ impl LoopTimes {
         if self.time.is_some_and(|mean| time < mean) {
             (self.way, self.time) = (way, Some(time));
         }
+        self.time_at_trial = self.time.unwrap_or(time);
     }
 }
 
@@ -94,6 +107,16 @@ mod tests {
         assert!(count([300, 2000]) > 9_950);
         assert!((1..50).contains(&count([800, 400])));
         assert_eq!(count([40_000, 20_000]), 0);
+    }
+
+    #[test]
+    fn a_loop_that_grows_soon_gets_its_team_back_however_large_that_is() {
+        for (micros, most) in [([64_000, 1000], 10), ([6400, 100], 25)] {
+            let mut times = LoopTimes::new(64);
+            runs_alone(&mut times, [2, 5]);
+            assert!(runs_alone(&mut times, micros) <= most);
+            assert_eq!(times.next(), Threads::Team);
+        }
     }
 
     #[test]

@@ -58,6 +58,9 @@ pub fn pipelines_run_side_by_side<P: CoiPort>(subject: &Subject<P>) {
     assert_eq!(device.count(&mut device.pipeline()), 0);
     assert_eq!(device.read(&device.buffer_of(&[4]), 0, 1).unwrap(), [4]);
     assert_eq!(device.port.poll(&device.process, &blocked), None);
+    let briefly =
+        || device.port.wait_briefly(&device.process, &blocked, std::time::Duration::from_millis(1));
+    assert_eq!(briefly(), None);
     device.open_gate();
     std::thread::scope(|scope| {
         for _ in 0..3 {
@@ -65,6 +68,7 @@ pub fn pipelines_run_side_by_side<P: CoiPort>(subject: &Subject<P>) {
         }
     });
     assert_eq!(device.port.poll(&device.process, &blocked), Some(Ok(())));
+    assert!(briefly().is_none_or(|outcome| outcome.is_ok()));
 }
 
 /// A chain of a call, a write, calls on two more pipelines and a read runs in that order.

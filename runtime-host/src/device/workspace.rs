@@ -46,6 +46,19 @@ struct Pool<P: CoiPort> {
     total: usize,
 }
 
+impl<P: CoiPort> Pool<P> {
+    fn is_exhausted(&self) -> bool {
+        self.idle.is_empty() && self.total == MAX_POOLED
+    }
+
+    fn take(&mut self) -> Box<Workspace<P>> {
+        self.idle.pop().unwrap_or_else(|| {
+            self.total += 1;
+            Box::new(Workspace::new())
+        })
+    }
+}
+
 impl<P: CoiPort> Workspaces<P> {
     pub(super) fn new() -> Self {
         Self {
@@ -70,12 +83,13 @@ impl<P: CoiPort> Workspaces<P> {
         result
     }
 
-    /// Takes a workspace away from the `body` that it was lent to, which gets an idle one in its place.
-    /// The result must be [put back](Self::put_back).
-    pub(crate) fn keep(&self, lent: &mut Workspace<P>) -> Box<Workspace<P>> {
-        let mut kept = self.take();
+    /// Takes a workspace away from the `body` that it was lent to, which gets an idle one in its place, unless all are in
+    /// use. The result must be [put back](Self::put_back).
+    pub(crate) fn keep(&self, lent: &mut Workspace<P>) -> Option<Box<Workspace<P>>> {
+        let mut pool = self.pool.lock();
+        let mut kept = (!pool.is_exhausted()).then(|| pool.take())?;
         std::mem::swap(&mut *kept, lent);
-        kept
+        Some(kept)
     }
 
     pub(crate) fn put_back(&self, workspace: Box<Workspace<P>>) {
@@ -84,12 +98,7 @@ impl<P: CoiPort> Workspaces<P> {
     }
 
     fn take(&self) -> Box<Workspace<P>> {
-        let is_exhausted = |pool: &mut Pool<P>| pool.idle.is_empty() && pool.total == MAX_POOLED;
-        let mut pool = self.returned.wait_while(self.pool.lock(), is_exhausted);
-        pool.idle.pop().unwrap_or_else(|| {
-            pool.total += 1;
-            Box::new(Workspace::new())
-        })
+        self.returned.wait_while(self.pool.lock(), |pool| pool.is_exhausted()).take()
     }
 
     pub(super) fn take_execution(&self) -> Box<Execution<P>> {

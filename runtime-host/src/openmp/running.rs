@@ -22,7 +22,7 @@ pub struct RunningRegion<'a, P: CoiPort> {
 
 impl<P: CoiPort> Device<P> {
     /// Runs a target region as [`target`](Self::target) does, but with no word to observers. If the kernel takes more
-    /// than `patience`, the region is returned unfinished.
+    /// than `patience`, the region is returned unfinished, unless the device has no pipeline to spare.
     ///
     /// # Safety
     /// The kernel is sound to run on the items. A region that is returned gets [finished](RunningRegion::finish),
@@ -50,10 +50,17 @@ impl<P: CoiPort> Device<P> {
                 match call.map(|call| port.wait_briefly(handle, &call, patience).ok_or(call)) {
                     None => Ok(()),
                     Some(Ok(outcome)) => outcome,
-                    Some(Err(call)) => {
-                        let (workspace, items) = (self.workspaces.keep(workspace), items.to_vec());
-                        return Ok(Some(RunningRegion { device: self, workspace, call, items }));
-                    }
+                    Some(Err(call)) => match self.workspaces.keep(workspace) {
+                        Some(workspace) => {
+                            return Ok(Some(RunningRegion {
+                                device: self,
+                                workspace,
+                                call,
+                                items: items.to_vec(),
+                            }));
+                        }
+                        None => port.wait(handle, &call),
+                    },
                 };
             // SAFETY: the wait is over, and the items are the region's.
             unsafe { self.finish_target(workspace, items, outcome) }.map(|()| None)

@@ -29,7 +29,7 @@ pub(crate) struct Incident {
 pub(crate) enum IncidentKind {
     /// Instrumented code is about to use poisoned bytes. The thread goes on afterwards.
     Poisoned = 1,
-    /// The thread touched a guard page of the arena. It goes on, and finds zeros there.
+    /// The thread touched a guard page of the arena. The page is opened, and the thread goes on.
     GuardPage,
     /// The thread read or wrote an address that the device lacks. This and the rest end the device.
     BadAccess,

@@ -36,6 +36,20 @@ fn a_plain_main_with_an_instrumented_library_is_checked_in_full() {
 }
 
 #[test]
+fn a_function_that_is_only_there_to_be_inlined_is_checked_too() {
+    let build = |flags: &[&str]| {
+        Program::build("helpers/inlined.c", &[&["--check", "-g", "-O2"], flags].concat())
+    };
+    let (definition, database) =
+        (build(&["-DDEFINITION", "-c"]), tempfile::NamedTempFile::new().unwrap());
+    let object = definition.path.with_extension("o");
+    std::fs::rename(&definition.path, &object).unwrap();
+    let program = build(&[object.to_str().unwrap(), "-MJ", database.path().to_str().unwrap()]);
+    assert_eq!(check(&[], &[&program.path]).kinds(), ["uninitialized", "stale-host"]);
+    assert!(std::fs::read_to_string(database).unwrap().contains("inlined.c"));
+}
+
+#[test]
 fn a_library_that_python_loads_is_checked_in_full() {
     let script = "import ctypes, sys; ctypes.CDLL(sys.argv[1]).work()";
     assert_in_full(&check(&[], &[&"/usr/bin/python3", &"-c", &script, &LIBRARY.path]));

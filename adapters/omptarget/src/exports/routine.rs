@@ -7,6 +7,7 @@ use offsim_runtime_host::Error;
 
 use crate::abi::c_array;
 use crate::fatal::Llvm;
+use crate::libomp::target_tasks::Pending;
 use crate::libomp::{Dependence, Settings, Tasks};
 use crate::runtime::Caller;
 use crate::start;
@@ -30,6 +31,11 @@ impl FrontEnd for Llvm {
         };
         // A program that has no libomp has no tasks either.
         let Some(tasks) = Tasks::get() else { return work() };
+        let pending = Pending::new();
+        let work = || {
+            work();
+            drop(pending);
+        };
         // SAFETY: `work` may run on another thread, and what it uses outlasts the task.
         unsafe { tasks.spawn(&after, work) };
     }

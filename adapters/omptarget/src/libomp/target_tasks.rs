@@ -11,15 +11,19 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use offsim_domain::{Address, HostAddr};
+use offsim_linux::modules::Module;
 use offsim_linux::sync::Mutex;
 use offsim_linux::wrap::{self, Wrapper};
 use offsim_linux::{interpose, modules, wrappers};
 use offsim_runtime_host::get_or_race;
 
 use super::current_task::UndeferredTasks;
-use super::symbols::{TaskEntry, TaskStart};
+use super::symbols::{TaskEntry, TaskStart, function};
 use super::tasks::{Dependence, Tasks};
 use crate::abi::{Ident, c_array};
+
+/// The flag of a task whose private objects may own what it maps. They must last until its region is over.
+const HAS_DESTRUCTORS: i32 = 8;
 
 type Task = *mut c_void;
 type Work = Box<dyn FnOnce() + Send>;
@@ -27,6 +31,8 @@ type Work = Box<dyn FnOnce() + Send>;
 struct Library {
     undeferred: UndeferredTasks,
     tasks: &'static Tasks,
+    /// Whether libomp may discard a task. It would discard the one that ends a region, too.
+    can_cancel: extern "C" fn() -> c_int,
     /// Whether the runtime would take a kernel off the hands of a thread that ran a task now.
     can_leave_behind: fn() -> bool,
 }
@@ -63,21 +69,40 @@ impl Drop for Pending {
     }
 }
 
-/// Takes over the target tasks of the binary that contains `address`. If it cannot, they stay with the helpers.
+/// Takes over the program's target tasks, if the binary that contains `address` has any. If it cannot, they stay with the
+/// helpers.
 ///
 /// # Safety
 /// No other thread is redirecting functions.
 pub(crate) unsafe fn take_over(address: HostAddr, can_leave_behind: fn() -> bool) {
-    let has_tasks =
-        |module: modules::Module<'_>| interpose::calls(module, c"__kmpc_omp_target_task_alloc");
-    if modules::with_module_at(address.get(), has_tasks) != Some(true) {
+    let has_target_tasks =
+        |module: Module<'_>| interpose::calls(module, c"__kmpc_omp_target_task_alloc");
+    if LIBRARY.get().is_some()
+        || modules::with_module_at(address.get(), has_target_tasks) != Some(true)
+    {
         return;
     }
-    let Some((undeferred, tasks)) = UndeferredTasks::find().zip(Tasks::get()) else { return };
-    get_or_race(&LIBRARY, || Library { undeferred, tasks, can_leave_behind });
+    // SAFETY: the function takes nothing, and returns an `int`.
+    let can_cancel = unsafe { function(c"omp_get_cancellation") };
+    let (Some(undeferred), Some(tasks), Some(can_cancel)) =
+        (UndeferredTasks::find(), Tasks::get(), can_cancel)
+    else {
+        return;
+    };
+    get_or_race(&LIBRARY, || Library { undeferred, tasks, can_cancel, can_leave_behind });
+    // A module that was loaded earlier may have submitted its tasks unseen.
+    let has_host_tasks = |module: Module<'_>| {
+        let submit = c"__kmpc_omp_task_with_deps";
+        interpose::calls(module, submit)
+            && !interpose::defines(module, submit)
+            && !has_target_tasks(module)
+    };
+    if modules::find_map(|module| has_host_tasks(module).then_some(())).is_some() {
+        HOST_HAS_DEPENDENCES.store(true, Relaxed);
+    }
     // SAFETY: each wrapper has the type and the meaning of its function, even without the others. This library is never
     // unloaded, and the caller rules out other threads.
-    let _ = unsafe { wrap::install_in(&all(), |module| module.contains(address.get())) };
+    let _ = unsafe { wrap::install(&all(), |_| false) };
 }
 
 /// Has a helper do `work` as the rest of the task that this thread is running at once. Without such a task, it does
@@ -97,7 +122,7 @@ fn all() -> [Wrapper; 3] {
         ) -> Task {
             let library = LIBRARY.wait();
             let is_free = PENDING.load(Relaxed) == 0 && !HOST_HAS_DEPENDENCES.load(Relaxed);
-            if is_free && (library.can_leave_behind)() {
+            if is_free && flags & HAS_DESTRUCTORS == 0 && (library.can_cancel)() == 0 && (library.can_leave_behind)() {
                 // SAFETY: an ordinary task takes the same arguments, but for the device.
                 NEXT.set(unsafe { (library.undeferred.new)(&Ident::NOWHERE, thread, flags, size, shared, routine) });
                 return NEXT.get();
