@@ -32,6 +32,8 @@ pub struct LoopTimes {
     runs_since_trial: u32,
     period: u32,
     team_size: u32,
+    /// Whether a team has had the latest run. Otherwise its threads must wake up, and fill their caches.
+    is_team_warm: bool,
 }
 
 impl LoopTimes {
@@ -44,6 +46,7 @@ impl LoopTimes {
             runs_since_trial: 0,
             period: TRIAL_PERIODS[0],
             team_size,
+            is_team_warm: false,
         }
     }
 
@@ -71,14 +74,20 @@ impl LoopTimes {
             *self = Self { period, ..Self::new(self.team_size) };
             return;
         }
-        let time = if way == Threads::Team { time + WAKING_THE_HOST } else { time };
+        let was_warm = std::mem::replace(&mut self.is_team_warm, way == Threads::Team);
+        let time = match way {
+            Threads::Team if !was_warm => return,
+            // One thread must be clearly the quicker, since a team improves as Linux spreads it over the cores.
+            Threads::Team => time * 2 / 3 + WAKING_THE_HOST,
+            Threads::One => time,
+        };
         if way == self.way {
             // A run that has lost its core says little about the next.
             self.time = Some(self.time.map_or(time, |mean| (3 * mean + time.min(4 * mean)) / 4));
             self.runs_since_trial = self.runs_since_trial.saturating_add(1);
             return;
         }
-        (self.runs_since_trial, self.period) = (0, (2 * self.period).min(TRIAL_PERIODS[1]));
+        (self.runs_since_trial, self.period) = (0, (8 * self.period).min(TRIAL_PERIODS[1]));
         if self.time.is_some_and(|mean| time < mean) {
             (self.way, self.time) = (way, Some(time));
         }
@@ -103,8 +112,8 @@ mod tests {
     #[test]
     fn a_loop_settles_on_the_quicker_way() {
         let count = |micros| runs_alone(&mut LoopTimes::new(2), micros);
-        assert_eq!(count([2, 5]), 9_996);
-        assert!(count([300, 2000]) > 9_950);
+        assert_eq!(count([2, 5]), 9_995);
+        assert!(count([300, 2000]) > 9_940);
         assert!((1..50).contains(&count([800, 400])));
         assert_eq!(count([40_000, 20_000]), 0);
     }
