@@ -32,6 +32,14 @@ program main
         u(i, j) = u(i - 1 FIX(+1), j) + 1 ! <- here
       end do
     end do
+! case scalar_that_is_never_loaded: race total
+! help: `private(total)`
+  case ("scalar_that_is_never_loaded")
+    !$omp target teams distribute parallel do FIX(private(total))
+    do i = 1, n
+      total = u(i, 1) + i ! <- here
+      v(i, 1) = 2 * u(i, 2)
+    end do
 ! case allocatable_scratch: race work
 ! help: `private(work)`
   case ("allocatable_scratch")

@@ -186,6 +186,10 @@ fn help_of_race(race: &Race, spelling: Spelling, variable: Option<&str>, names: 
         }),
         (None, _) => None,
     };
+    let scalar = whole.filter(|_| {
+        names.element_size.is_none()
+            && names.element.as_deref().is_none_or(|it| Some(it) == variable)
+    });
     let is_loop = matches!(race.parties, Parties::Iterations(_) | Parties::Lanes(_));
     let help = match (race.pattern, &race.parties) {
         _ if race.is_same_value && race.pattern == Pattern::Overwrite => {
@@ -212,6 +216,11 @@ fn help_of_race(race: &Race, spelling: Spelling, variable: Option<&str>, names: 
             format!("each of them writes {data} before it reads it; {cure}?")
         }
         (_, Parties::Tasks) => "should a `depend` clause or a `taskwait` order the two?".into(),
+        // GCC may keep the value in a register, so that no read of it is seen.
+        (Pattern::Overwrite, _) if is_loop && let Some(name) = scalar => format!(
+            "each of them writes {data}; if one value is to come out, this loop is not parallel, and otherwise \
+             should the construct have `private({name})`?"
+        ),
         (Pattern::Overwrite, _) if is_loop => {
             "this loop is not parallel, since two iterations write one place; is the index right?"
                 .into()
