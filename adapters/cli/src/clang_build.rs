@@ -64,7 +64,7 @@ fn run_job(job: &Job, build: Build, folder: &Path) -> Result<(), Stop> {
     let mut text = read(&source)?;
     if job.is_for_device() {
         text = if build == Build::Races { clang_marks::mark(&text) } else { text };
-        text += &clang_accesses::hooks(build);
+        text = keep_struct_takers(&text) + &clang_accesses::hooks(build);
     }
     let inlinable: HashSet<_> =
         text.lines().filter_map(|line| name_after(line, FOR_INLINING)).collect();
@@ -80,6 +80,24 @@ fn run_job(job: &Job, build: Build, folder: &Path) -> Result<(), Stop> {
             .map_err(no_file)?;
     }
     succeed(&mut third.command())
+}
+
+/// The module in `text`, with an empty instruction in each function that takes a struct in registers. A report excuses the
+/// caller's loads of such a struct only if the debug information has the call, and it has none that leaves no instruction.
+fn keep_struct_takers(text: &str) -> String {
+    let mut takes_struct = false;
+    let parts = text.split_inclusive('\n').flat_map(|line| {
+        if line.starts_with("define ") {
+            takes_struct = line.contains(".coerce");
+        }
+        match line.split_once(", !dbg ").filter(|_| takes_struct && line.starts_with("  ret ")) {
+            Some((_, place)) => {
+                [r#"  call void asm sideeffect "nop", ""() nounwind, !dbg "#, place, line]
+            }
+            None => ["", "", line],
+        }
+    });
+    parts.collect()
 }
 
 /// The name of the function that `line` defines, if the line has this `start`.

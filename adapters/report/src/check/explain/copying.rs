@@ -49,5 +49,7 @@ fn computes(Decoded { instruction, .. }: &Decoded) -> bool {
         let last = instruction.operand_count() - 1;
         name.contains("xor") && instruction.operand(last) == instruction.operand(last - 1)
     };
-    is_of_reals && !MOVES.iter().any(|it| name.contains(it)) && !is_zeroing()
+    // Unoptimised code negates a value as an integer, with its sign bit as a constant.
+    let has_sign_bit = instruction.to_string().contains("0x80000000");
+    has_sign_bit || is_of_reals && !MOVES.iter().any(|it| name.contains(it)) && !is_zeroing()
 }
