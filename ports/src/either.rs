@@ -44,10 +44,19 @@ macro_rules! on_one_side {
     };
     (@$variant:ident $($after:ident)?; $($side:ident)?; $($body:tt)*) => {{
         $(let $side = Either::$variant;)?
-        $(let $after: &[_] = &Vec::from_iter($after.iter().map(|event| match event {
-            Either::$variant(event) => event.clone(),
-            _ => foreign_handle(),
-        }));)?
+        $(
+            // Most lists are empty, and even an empty vector takes time to make and to drop.
+            let events;
+            let $after: &[_] = if $after.is_empty() {
+                &[]
+            } else {
+                events = Vec::from_iter($after.iter().map(|event| match event {
+                    Either::$variant(event) => event.clone(),
+                    _ => foreign_handle(),
+                }));
+                &events
+            };
+        )?
         $($body)*
     }};
 }

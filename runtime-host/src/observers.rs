@@ -125,6 +125,8 @@ impl<'a> Notifier<'a> {
     }
 
     pub(crate) fn plan(&self, record: &Record<'_>) {
-        self.observers.each(Interest::PLANS, Edge::End, &|it| it.plan(self.origin, record));
+        let failures = record.error.map_or(Interest::empty(), |_| Interest::FAILURES);
+        self.observers
+            .each(Interest::PLANS | failures, Edge::End, &|it| it.plan(self.origin, record));
     }
 }

@@ -56,12 +56,15 @@ pub fn enter(
 ) -> Result<(), PlanError> {
     let Resolved { places, referenced, values } = resolved;
     places.clear();
+    places.resize(items.len(), None);
     referenced.clear();
     values.start(items.len());
     // All storage comes first, so that a pointer finds its target wherever that is in the list.
     for (position, item) in items.iter().enumerate() {
         planning.item = position;
-        places.push(provide_storage(planning, memory, items, item)?);
+        if let Some(place) = provide_storage(planning, memory, items, item)? {
+            places[position] = Some(place);
+        }
     }
     for (position, item) in items.iter().enumerate() {
         planning.item = position;

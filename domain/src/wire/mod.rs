@@ -21,7 +21,9 @@ mod vars;
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-pub use self::reply::{Failure, Reply, ReplyWriter, SinkTimes, read_reply, reply_capacity};
+pub use self::reply::{
+    Failure, Reply, ReplyWriter, SinkTimes, blank_reply, read_reply, reply_capacity,
+};
 pub use self::request::{Forwarded, Request, Words, write_request};
 pub use self::setup::{Greeting, StaticNames, read_words, words_capacity};
 pub use self::vars::{Action, VarReader};

@@ -96,6 +96,13 @@ pub fn reply_capacity(plan: &Plan) -> usize {
     capacity(results_len(plan))
 }
 
+/// Makes `reply` a buffer of this `capacity`, which is malformed until the sink has written to it.
+#[inline]
+pub fn blank_reply(reply: &mut Vec<u8>, capacity: usize) {
+    reply.resize(capacity, 0);
+    reply[..size_of::<Header>()].fill(0);
+}
+
 #[inline]
 pub(super) fn capacity(results_len: usize) -> usize {
     size_of::<Header>() + results_len.max(TEXT_CAPACITY)

@@ -38,7 +38,8 @@ pub trait Observer: Send + Sync {
         let _ = (origin, edge, step);
     }
 
-    /// A plan is over: it was carried out, refused, or failed. This needs [`Interest::PLANS`].
+    /// A plan is over: it was carried out, refused, or failed. This needs [`Interest::PLANS`], or for the
+    /// last two [`Interest::FAILURES`].
     fn plan(&self, origin: Origin<'_>, record: &Record<'_>) {
         let _ = (origin, record);
     }
@@ -65,6 +66,8 @@ bitflags::bitflags! {
         const PLANS = 1 << 1;
         /// An [`Inspector`](crate::Inspector) for each device that starts, if the backend has one.
         const INSPECTION = 1 << 2;
+        /// A [`Record`] of each plan that fails, whose times mean nothing.
+        const FAILURES = 1 << 3;
     }
 }
 

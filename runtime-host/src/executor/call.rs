@@ -3,7 +3,7 @@
 use offsim_domain::plan::Plan;
 use offsim_domain::section::{Section, Shape};
 use offsim_domain::wire::{
-    SinkTimes, read_reply, read_words, reply_capacity, words_capacity, write_request,
+    SinkTimes, blank_reply, read_reply, read_words, reply_capacity, words_capacity, write_request,
 };
 use offsim_domain::{ByteLen, DeviceAddr, HostAddr};
 use offsim_ports::{CoiPort, PipelineOptions, copy_shaped, query};
@@ -27,25 +27,6 @@ impl Messages {
     pub(super) unsafe fn marshal(&mut self, plan: &Plan, addresses: &[DeviceAddr]) {
         // SAFETY: `write_request` reads only the variables that the plan passes by value.
         write_request(plan, addresses, &unsafe { RawMemory::new() }, &mut self.request);
-    }
-
-    /// Makes the call that was marshalled, and stores the results that come back by value.
-    ///
-    /// # Safety
-    /// The variables that come back by value are writable, and the plan's kernel is sound to run
-    /// with its arguments.
-    #[inline]
-    pub(super) unsafe fn call<P: CoiPort>(
-        &mut self,
-        process: &Process<P>,
-        pipeline: &mut Option<P::Pipeline>,
-        plan: &Plan,
-    ) -> Result<SinkTimes, Error> {
-        // SAFETY: the conditions are the same, and the wait comes between the two halves.
-        unsafe {
-            process.wait(self.start_call(process, pipeline, plan)?.as_ref())?;
-            self.store_results(plan)
-        }
     }
 
     /// Starts the call that was marshalled. It is over once the returned event has fired, or at once if there is none.
@@ -115,8 +96,7 @@ impl Messages {
             Some(pipeline) => pipeline,
             None => pipeline.insert(create()?),
         };
-        self.reply.clear();
-        self.reply.resize(capacity, 0);
+        blank_reply(&mut self.reply, capacity);
         // SAFETY: the conditions are the caller's.
         unsafe { process.send(pipeline, &self.request, &mut self.reply) }
     }

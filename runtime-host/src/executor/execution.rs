@@ -4,6 +4,7 @@ use offsim_domain::Address;
 use offsim_domain::DeviceAddr;
 use offsim_domain::plan::{HostStore, Plan, Word};
 use offsim_ports::CoiPort;
+use offsim_ports::observer::Step;
 
 use super::call::Messages;
 use super::copies::Bindings;
@@ -21,6 +22,8 @@ pub(crate) struct Execution<P: CoiPort> {
     pub(super) pending_copies: Vec<P::Event>,
     pub(super) to_release: Vec<P::Buffer>,
     pub(super) timers: Timers,
+    /// The number by which observers know the pipeline of the plan's call.
+    pub(super) pipeline: u64,
     /// Whether the association table has been given the plan's new buffers.
     pub(super) is_published: bool,
     /// Whether the new buffers were filled as they were made, so that those copies are done.
@@ -32,6 +35,14 @@ impl<P: CoiPort> Execution<P> {
     pub(crate) fn answers(&self) -> impl Iterator<Item = (usize, DeviceAddr)> {
         let resolve = |word: Word| DeviceAddr::new(word.resolve(&self.bindings.addresses));
         self.plan.answers().iter().map(move |&(item, word)| (item, resolve(word)))
+    }
+
+    pub(super) fn call_step(&self) -> Step<'_> {
+        Step::Call {
+            plan: &self.plan,
+            addresses: &self.bindings.addresses,
+            pipeline: self.pipeline,
+        }
     }
 
     /// Stores device addresses in the host's pointers, as Intel's `targetptr` asks.
@@ -74,6 +85,7 @@ impl<P: CoiPort> Default for Execution<P> {
             pending_copies: Vec::new(),
             to_release: Vec::new(),
             timers: Timers::default(),
+            pipeline: 0,
             is_published: false,
             are_new_buffers_filled: false,
         }

@@ -21,7 +21,7 @@ pub struct RunningRegion<'a, P: CoiPort> {
 }
 
 impl<P: CoiPort> Device<P> {
-    /// Runs a target region as [`target`](Self::target) does, but with no word to observers. If the kernel takes more
+    /// Runs a target region as [`target`](Self::target) does, while nobody observes. If the kernel takes more
     /// than `patience`, the region is returned unfinished, unless the device has no pipeline to spare.
     ///
     /// # Safety
@@ -46,22 +46,17 @@ impl<P: CoiPort> Device<P> {
                 })
             }?;
             let Process { port, handle, .. } = self.process();
-            let outcome =
-                match call.map(|call| port.wait_briefly(handle, &call, patience).ok_or(call)) {
-                    None => Ok(()),
-                    Some(Ok(outcome)) => outcome,
-                    Some(Err(call)) => match self.workspaces.keep(workspace) {
-                        Some(workspace) => {
-                            return Ok(Some(RunningRegion {
-                                device: self,
-                                workspace,
-                                call,
-                                items: items.to_vec(),
-                            }));
-                        }
-                        None => port.wait(handle, &call),
-                    },
-                };
+            let mut outcome = Ok(());
+            if let Some(call) = call {
+                let early = port.wait_briefly(handle, &call, patience);
+                if early.is_none()
+                    && let Some(workspace) = self.workspaces.keep(workspace)
+                {
+                    let items = items.to_vec();
+                    return Ok(Some(RunningRegion { device: self, workspace, call, items }));
+                }
+                outcome = early.unwrap_or_else(|| port.wait(handle, &call));
+            }
             // SAFETY: the wait is over, and the items are the region's.
             unsafe { self.finish_target(workspace, items, outcome) }.map(|()| None)
         })
