@@ -30,11 +30,8 @@ const LANGUAGE_LIBRARIES: [&str; 2] = ["libstdc++.so.6", "libgfortran.so.5"];
 /// may not need it, and the loader module then puts this library in front.
 pub(crate) fn program(libgomp: &Path, number: u32) -> SinkProgram {
     let mut variables: Environment = std::env::vars_os().collect();
-    let initial = std::fs::read("/proc/self/environ").unwrap_or_default();
     for name in LOADER_VARIABLES {
-        let value = |entry| <[u8]>::strip_prefix(entry, name.as_bytes())?.strip_prefix(b"=");
-        let value = initial.split(|&byte| byte == 0).find_map(value);
-        variables.extend(value.map(|it| (name.into(), OsStr::from_bytes(it).into())));
+        variables.extend(offsim_linux::process::initial_variable(name).map(|it| (name.into(), it)));
     }
     variables
         .extend(shape::variables().into_iter().map(|(name, value)| (name.into(), value.into())));

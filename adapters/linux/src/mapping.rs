@@ -70,6 +70,15 @@ pub fn max_count() -> Option<usize> {
     std::fs::read_to_string("/proc/sys/vm/max_map_count").ok()?.trim().parse().ok()
 }
 
+/// Keeps the pages that have any of `bytes` in memory, or ends that. It fails beyond `ulimit -l`.
+pub fn set_locked(bytes: Range<u64>, is_locked: bool) -> io::Result<()> {
+    let (start, len) = (bytes.start as *mut _, (bytes.end - bytes.start) as usize);
+    // SAFETY: neither call changes a byte, and the system checks the range.
+    Ok(unsafe {
+        if is_locked { rustix::mm::mlock(start, len) } else { rustix::mm::munlock(start, len) }
+    }?)
+}
+
 /// Pages that are unmapped when this value is dropped. They take no memory until they are touched.
 ///
 /// Each constructor fails with [`io::ErrorKind::AlreadyExists`] if any of the addresses is in use,

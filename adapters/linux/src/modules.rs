@@ -8,6 +8,9 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+/// The path of this process's executable, for which the loader has no name.
+pub const EXECUTABLE: &str = "/proc/self/exe";
+
 /// The path that the x86-64 ABI gives to the dynamic loader.
 const STANDARD_INTERPRETER: &str = "/lib64/ld-linux-x86-64.so.2";
 

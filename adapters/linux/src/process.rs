@@ -1,6 +1,7 @@
 //! This process and its threads: their ids, exiting and forking.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::{OsStr, OsString, c_int, c_void};
+use std::os::unix::ffi::OsStrExt;
 use std::sync::Once;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
@@ -10,6 +11,18 @@ static FORKS: AtomicU32 = AtomicU32::new(0);
 /// The system's id of the calling thread. A signal handler may call this.
 pub fn thread_id() -> u32 {
     rustix::thread::gettid().as_raw_pid().cast_unsigned()
+}
+
+/// The path of the executable of the process `pid`.
+pub fn executable_of(pid: u32) -> String {
+    format!("/proc/{pid}/exe")
+}
+
+/// The value that the variable `name` had as this process started.
+pub fn initial_variable(name: &str) -> Option<OsString> {
+    let all = std::fs::read("/proc/self/environ").ok()?;
+    let value = |entry| <[u8]>::strip_prefix(entry, name.as_bytes())?.strip_prefix(b"=");
+    all.split(|&byte| byte == 0).find_map(value).map(|it| OsStr::from_bytes(it).into())
 }
 
 /// Has `exit` call `handler`, before the handlers that were registered earlier.

@@ -149,10 +149,11 @@ impl<'a> Directive<'a> {
                 _ => items.read_maps(&self.arrays, self.count, memory)?,
             }
         }
-        if let (Action::Launch(launch), Waiting::Nowait) = (self.action, waiting)
+        if let (Action::Launch(launch), Waiting::Nowait | Waiting::NowaitLoop) =
+            (self.action, waiting)
             && is_unwatched(library)
         {
-            let running = nowait::with_patience(launch.loop_scale != 0, |patience| {
+            let running = nowait::with_patience(waiting == Waiting::NowaitLoop, |patience| {
                 // SAFETY: the items are those of a valid directive. The program keeps their data until it has waited for
                 // this task, and so for the one that finishes the region in its place.
                 unsafe { device.start_target(launch, &items.maps, patience) }

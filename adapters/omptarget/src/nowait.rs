@@ -33,6 +33,8 @@ pub(crate) enum Waiting {
     Wait,
     /// The directive has the clause.
     Nowait,
+    /// The directive has the clause, and its region is one distributed loop.
+    NowaitLoop,
 }
 
 /// Calls `start`, which starts a kernel and waits for it as long as it is told to. A loop that is spread over all cores

@@ -88,7 +88,11 @@ fn with_site<T>(
     let mut loaded = LOADED.lock();
     let known = loaded.iter().position(|it| it.base == base && it.path == path);
     let position = known.unwrap_or_else(|| {
-        let file = if path.as_os_str().is_empty() { Path::new("/proc/self/exe") } else { &path };
+        let file = if path.as_os_str().is_empty() {
+            Path::new(offsim_linux::modules::EXECUTABLE)
+        } else {
+            &path
+        };
         let module = Module::read(file, base);
         loaded.push(Loaded { path, base, module, sites: FxHashMap::default() });
         loaded.len() - 1

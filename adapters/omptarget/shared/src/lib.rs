@@ -14,7 +14,6 @@ mod kernel_accesses;
 pub mod listeners;
 mod mpi;
 pub mod problem;
-mod reorder;
 pub mod routines;
 pub mod shape;
 pub mod tasking;

@@ -13,8 +13,8 @@ use offsim_domain::order::{Awaited, Dependence, Team};
 use offsim_domain::shape::Extent;
 use offsim_linux::stack::stack_pointer;
 use offsim_ports::tasking::{Child, Claim, LockStep, Member, Monitor, Note, Sort};
+use offsim_runtime_host::openmp::Reorder;
 
-use crate::reorder::Reorder;
 use crate::shape;
 
 static MONITOR: OnceLock<&dyn Monitor> = OnceLock::new();

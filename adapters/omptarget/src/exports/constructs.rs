@@ -37,14 +37,20 @@ macro_rules! kernel_entry_points {
                 (common, has_flags.then(|| &*arguments.cast::<FlaggedKernelArguments>()))
             };
             let mut launch = launch(HostAddr::of(id), version, teams, thread_limit);
+            let loop_scale = flagged.map_or(0, FlaggedKernelArguments::loop_scale);
             // A region that asks for a shape keeps it.
-            if let (Some(flagged), 0, 0) = (flagged, teams, thread_limit) {
-                launch.loop_scale = flagged.loop_scale();
+            if (teams, thread_limit) == (0, 0) {
+                launch.loop_scale = loop_scale;
             }
-            let (action, is_flagged) = (Action::Launch(launch), flagged.is_some_and(FlaggedKernelArguments::is_nowait));
+            let waiting = match Waiting::$waiting {
+                Waiting::Wait if !flagged.is_some_and(FlaggedKernelArguments::is_nowait) => Waiting::Wait,
+                _ if loop_scale == 0 => Waiting::Nowait,
+                _ => Waiting::NowaitLoop,
+            };
+            let action = Action::Launch(launch);
             let directive = Directive { action, version, ident, device, count: count as usize, arrays };
             // SAFETY: the compiler has emitted this call, so the directive is valid.
-            unsafe { run(&directive, if is_flagged { Waiting::Nowait } else { Waiting::$waiting }) }
+            unsafe { run(&directive, waiting) }
         }
     )*};
 }

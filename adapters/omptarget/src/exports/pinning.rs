@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::ffi::{c_int, c_void};
 
-use offsim_domain::{ByteLen, HostAddr, MapError, Span};
+use offsim_domain::{Address, ByteLen, HostAddr, MapError, Span};
+use offsim_linux::mapping::set_locked;
 use offsim_linux::sync::Mutex;
 use offsim_runtime_host::Error;
 
@@ -38,8 +39,7 @@ extern "C" fn llvm_omp_target_lock_mem(start: *mut c_void, len: u64, device: c_i
             Some(&mut (range, _)) => return Err(Error::PartlyLocked { wanted, locked: range }),
             None => {
                 // Beyond `ulimit -l` this fails, which is harmless: copies work without it.
-                // SAFETY: `mlock` changes no byte, and the system checks the range.
-                unsafe { libc::mlock(start, wanted.len().as_usize()) };
+                _ = set_locked(wanted.start().get()..wanted.end().get(), true);
                 locked.insert((device, wanted.start()), (wanted, 1));
             }
         }
@@ -55,8 +55,7 @@ extern "C" fn llvm_omp_target_unlock_mem(start: *mut c_void, device: c_int) {
         match overlapping(&mut locked, device, byte).ok_or(Error::NotLocked(byte.start()))? {
             &mut (range, 1) => {
                 locked.remove(&(device, range.start()));
-                // SAFETY: `munlock` changes no byte, and the system checks the range.
-                unsafe { libc::munlock(range.start().as_ptr(), range.len().as_usize()) };
+                _ = set_locked(range.start().get()..range.end().get(), false);
             }
             (_, count) => *count -= 1,
         }

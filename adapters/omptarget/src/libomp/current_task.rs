@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use offsim_domain::{Address, HostAddr};
 use offsim_runtime_host::get_or_race;
 
-use super::symbols::{TASK_SIZE, TaskEntry, function};
+use super::symbols::{Routine, TASK_SIZE, Task, function};
 use crate::abi::Ident;
 
 const NOWHERE: &Ident = &Ident::NOWHERE;
@@ -15,12 +15,12 @@ const NOWHERE: &Ident = &Ident::NOWHERE;
 const TIED: u16 = 1;
 const FINAL: u16 = 2;
 
-type TaskStep = unsafe extern "C" fn(&Ident, i32, *mut c_void);
+type TaskStep = unsafe extern "C" fn(&Ident, i32, *mut Task);
 
 /// The functions that run code at once, as a task of its own.
 pub(super) struct UndeferredTasks {
     pub(super) thread_number: extern "C" fn(&Ident) -> i32,
-    pub(super) new: unsafe extern "C" fn(&Ident, i32, i32, usize, usize, TaskEntry) -> *mut c_void,
+    pub(super) new: unsafe extern "C" fn(&Ident, i32, i32, usize, usize, Routine) -> *mut Task,
     begin: TaskStep,
     complete: TaskStep,
 }
@@ -44,7 +44,7 @@ impl UndeferredTasks {
     }
 
     fn run_with_flags<T>(&self, flags: u16, body: impl FnOnce(i32) -> T) -> T {
-        extern "C" fn never_called(_: i32, _: *mut c_void) -> i32 {
+        extern "C-unwind" fn never_called(_: i32, _: *mut Task) -> i32 {
             0
         }
         let thread = (self.thread_number)(NOWHERE);
@@ -62,7 +62,7 @@ impl UndeferredTasks {
     pub(super) unsafe fn run_as<T>(
         &self,
         thread: i32,
-        task: *mut c_void,
+        task: *mut Task,
         body: impl FnOnce() -> T,
     ) -> T {
         // SAFETY: this is the sequence that a compiler emits for `task if(0)`, on the task's thread.

@@ -3,12 +3,12 @@
 
 mod current_task;
 mod marker;
+mod monitored_tasks;
 mod parallel;
 mod settings;
 mod short_loops;
 mod symbols;
 pub(crate) mod target_tasks;
-mod task_wrappers;
 mod tasks;
 mod threads;
 mod wrappers;

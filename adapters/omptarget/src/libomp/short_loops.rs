@@ -11,21 +11,16 @@ use std::time::Instant;
 
 use offsim_domain::DeviceAddr;
 use offsim_domain::openmp::{LoopTimes, Threads};
+use offsim_domain::shape::Extent;
 use offsim_linux::wrap::{self, Wrapper};
 use offsim_linux::wrappers;
 
 use super::symbols::function;
 use crate::abi::Ident;
 
-/// A user who sets one of these has chosen a region's threads.
-const SHAPE_VARIABLES: [&str; 6] = [
-    "OFFSIM_TEAMS",
-    "OFFSIM_THREADS",
-    "OMP_NUM_TEAMS",
-    "OMP_NUM_THREADS",
-    "OMP_TEAMS_THREAD_LIMIT",
-    "OMP_DYNAMIC",
-];
+/// A user who sets one of these, or an [`Extent`], has chosen a region's threads.
+const SHAPE_VARIABLES: [&str; 4] =
+    ["OMP_NUM_TEAMS", "OMP_NUM_THREADS", "OMP_TEAMS_THREAD_LIMIT", "OMP_DYNAMIC"];
 
 /// It is odd if a kernel has depended on its threads since the latest loop began, and only grows.
 static DEPENDENCES: AtomicU64 = AtomicU64::new(0);
@@ -47,10 +42,9 @@ impl ShortLoops {
     /// # Safety
     /// No other thread is running.
     pub(super) unsafe fn start() -> Option<Self> {
-        if SHAPE_VARIABLES
-            .iter()
-            .any(|name| std::env::var_os(name).is_some_and(|it| !it.is_empty()))
-        {
+        let extents = [Extent::Teams, Extent::Threads].map(Extent::variable);
+        let is_set = |name| std::env::var_os(name).is_some_and(|it| !it.is_empty());
+        if SHAPE_VARIABLES.into_iter().chain(extents).any(is_set) {
             return None;
         }
         // SAFETY: each wrapper passes on every word that its function takes. On x86-64, a further word is only a register

@@ -1,6 +1,6 @@
 //! Finding libomp's functions, and the types that several of them share.
 
-use std::ffi::{CStr, c_void};
+use std::ffi::{CStr, c_int};
 use std::path::PathBuf;
 
 use offsim_linux::library::{Library, Symbol};
@@ -8,13 +8,13 @@ use offsim_linux::library::{Library, Symbol};
 pub(super) const SONAME: &str = "libomp.so.5";
 
 /// The body of a task. It is given the thread's number and the task.
-pub(super) type TaskEntry = extern "C" fn(i32, *mut c_void) -> i32;
+pub(super) type Routine = unsafe extern "C-unwind" fn(c_int, *mut Task) -> c_int;
 
 /// The start of `kmp_task_t`.
 #[repr(C)]
-pub(super) struct TaskStart {
+pub(super) struct Task {
     shared: u64,
-    pub(super) routine: TaskEntry,
+    pub(super) routine: Routine,
 }
 
 /// At least the size of `kmp_task_t`.

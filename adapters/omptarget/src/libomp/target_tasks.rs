@@ -3,10 +3,12 @@
 //! libomp gives such tasks to eight helper threads, which spin while any is pending and take the cores from the device.
 //! So a task that has nothing to wait for runs at once. If it leaves [work behind](leave_behind), a helper's task with
 //! the same dependences takes its place. Later tasks go to the helpers too, until they have no more to do.
+//!
+//! A process with a monitor has the wrappers of [`monitored_tasks`](super::monitored_tasks) in place of these.
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
-use std::ffi::{c_int, c_void};
+use std::ffi::c_int;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
@@ -18,14 +20,13 @@ use offsim_linux::{interpose, modules, wrappers};
 use offsim_runtime_host::get_or_race;
 
 use super::current_task::UndeferredTasks;
-use super::symbols::{TaskEntry, TaskStart, function};
+use super::symbols::{Routine, Task, function};
 use super::tasks::{Dependence, Tasks};
 use crate::abi::{Ident, c_array};
 
 /// The flag of a task whose private objects may own what it maps. They must last until its region is over.
 const HAS_DESTRUCTORS: i32 = 8;
 
-type Task = *mut c_void;
 type Work = Box<dyn FnOnce() + Send>;
 
 struct Library {
@@ -43,11 +44,11 @@ static PENDING: AtomicUsize = AtomicUsize::new(0);
 /// Whether a task of the host's has had dependences. A target task might have to wait for such a task.
 static HOST_HAS_DEPENDENCES: AtomicBool = AtomicBool::new(false);
 /// The routine of each task that is allocated for the helpers, and has not started.
-static ROUTINES: Mutex<BTreeMap<usize, (TaskEntry, Pending)>> = Mutex::new(BTreeMap::new());
+static ROUTINES: Mutex<BTreeMap<usize, (Routine, Pending)>> = Mutex::new(BTreeMap::new());
 
 thread_local! {
     /// The task that this thread has allocated to run at once.
-    static NEXT: Cell<Task> = const { Cell::new(std::ptr::null_mut()) };
+    static NEXT: Cell<*mut Task> = const { Cell::new(std::ptr::null_mut()) };
     /// Where the task that this thread is running at once may leave work.
     static LEFT: Cell<Option<*mut Option<Work>>> = const { Cell::new(None) };
 }
@@ -118,8 +119,8 @@ pub(crate) fn leave_behind(work: impl FnOnce() + Send + 'static) {
 fn all() -> [Wrapper; 3] {
     wrappers! { |call, original|
         [__kmpc_omp_target_task_alloc] (
-            place: *const Ident, thread: c_int, flags: i32, size: usize, shared: usize, routine: TaskEntry, device: i64
-        ) -> Task {
+            place: *const Ident, thread: c_int, flags: i32, size: usize, shared: usize, routine: Routine, device: i64
+        ) -> *mut Task {
             let library = LIBRARY.wait();
             let is_free = PENDING.load(Relaxed) == 0 && !HOST_HAS_DEPENDENCES.load(Relaxed);
             if is_free && flags & HAS_DESTRUCTORS == 0 && (library.can_cancel)() == 0 && (library.can_leave_behind)() {
@@ -132,12 +133,12 @@ fn all() -> [Wrapper; 3] {
             ROUTINES.lock().insert(task.addr(), (routine, Pending::new()));
             task
         }
-        [__kmpc_omp_task] (place: u64, thread: c_int, task: Task) -> c_int {
+        [__kmpc_omp_task] (place: u64, thread: c_int, task: *mut Task) -> c_int {
             // SAFETY: the program has allocated and filled the task on this thread.
             if take_if_next(task) { unsafe { run_at_once(thread, task, [&[], &[]]) } } else { call() }
         }
         [__kmpc_omp_task_with_deps] (
-            place: u64, thread: c_int, task: Task, count: c_int, list: *const Dependence, others: c_int,
+            place: u64, thread: c_int, task: *mut Task, count: c_int, list: *const Dependence, others: c_int,
             rest: *const Dependence
         ) -> c_int {
             if take_if_next(task) {
@@ -158,7 +159,7 @@ fn all() -> [Wrapper; 3] {
     }
 }
 
-fn take_if_next(task: Task) -> bool {
+fn take_if_next(task: *mut Task) -> bool {
     NEXT.replace(std::ptr::null_mut()) == task
 }
 
@@ -166,15 +167,11 @@ fn take_if_next(task: Task) -> bool {
 ///
 /// # Safety
 /// The program has allocated and filled `task` on this `thread`, and the tasks that it depends on are over.
-unsafe fn run_at_once(thread: c_int, task: Task, dependences: [&[Dependence]; 2]) -> c_int {
+unsafe fn run_at_once(thread: c_int, task: *mut Task, dependences: [&[Dependence]; 2]) -> c_int {
     let (library, mut left) = (LIBRARY.wait(), None);
     let outer = LEFT.replace(Some(&raw mut left));
     // SAFETY: the task is new, and a task's record starts with its routine, which libomp would call in this way.
-    unsafe {
-        library
-            .undeferred
-            .run_as(thread, task, || ((*task.cast::<TaskStart>()).routine)(thread, task))
-    };
+    unsafe { library.undeferred.run_as(thread, task, || ((*task).routine)(thread, task)) };
     LEFT.set(outer);
     if let Some(work) = left {
         // SAFETY: the work borrows nothing, and may run on any thread.
@@ -183,7 +180,10 @@ unsafe fn run_at_once(thread: c_int, task: Task, dependences: [&[Dependence]; 2]
     0
 }
 
-extern "C" fn run_on_helper(thread: c_int, task: Task) -> c_int {
+/// # Safety
+/// libomp has made `task` the current one of this `thread`.
+unsafe extern "C-unwind" fn run_on_helper(thread: c_int, task: *mut Task) -> c_int {
     let found = ROUTINES.lock().remove(&task.addr());
-    found.map_or(0, |(routine, _pending)| routine(thread, task))
+    // SAFETY: this is the task's own routine, which libomp would call in the same way.
+    found.map_or(0, |(routine, _pending)| unsafe { routine(thread, task) })
 }

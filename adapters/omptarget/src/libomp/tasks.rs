@@ -1,13 +1,13 @@
 //! libomp's tasks.
 
-use std::ffi::c_void;
 use std::ptr::null;
 use std::sync::OnceLock;
 
 use offsim_domain::order::{self, DependenceKind};
+use offsim_linux::wrap::AbortOnPanic;
 use offsim_runtime_host::get_or_race;
 
-use super::symbols::{TASK_SIZE, TaskEntry, function};
+use super::symbols::{Routine, TASK_SIZE, Task, function};
 use crate::abi::{Ident, c_array};
 
 const NOWHERE: &Ident = &Ident::NOWHERE;
@@ -53,8 +53,8 @@ type Dependences = *const Dependence;
 /// The functions that make tasks, and wait for them.
 pub(crate) struct Tasks {
     thread_number: extern "C" fn(&Ident) -> i32,
-    new: unsafe extern "C" fn(&Ident, i32, i32, usize, usize, TaskEntry, i64) -> *mut c_void,
-    submit: unsafe extern "C" fn(&Ident, i32, *mut c_void, i32, Dependences, i32, Dependences),
+    new: unsafe extern "C" fn(&Ident, i32, i32, usize, usize, Routine, i64) -> *mut Task,
+    submit: unsafe extern "C" fn(&Ident, i32, *mut Task, i32, Dependences, i32, Dependences),
     wait: unsafe extern "C" fn(&Ident, i32, i32, Dependences, i32, Dependences),
 }
 
@@ -88,13 +88,14 @@ impl Tasks {
     /// # Safety
     /// `work` may run on another thread, and all that it borrows must last until the task is over.
     pub(crate) unsafe fn spawn(&self, after: &[Dependence], work: impl FnOnce()) {
-        extern "C" fn entry<F: FnOnce()>(_: i32, task: *mut c_void) -> i32 {
+        extern "C-unwind" fn entry<F: FnOnce()>(_: i32, task: *mut Task) -> i32 {
             // SAFETY: `spawn` put the box there, and libomp runs a task once.
             let work = unsafe { task.byte_add(TASK_SIZE).cast::<Box<F>>().read() };
+            let _guard = AbortOnPanic;
             work();
             0
         }
-        fn entry_for<F: FnOnce()>(_: &F) -> TaskEntry {
+        fn entry_for<F: FnOnce()>(_: &F) -> Routine {
             entry::<F>
         }
         let (entry, work) = (entry_for(&work), Box::new(work));

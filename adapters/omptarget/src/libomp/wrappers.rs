@@ -14,8 +14,8 @@ use offsim_openmp_shared::tasking::{self, ORDERED, Region};
 use offsim_ports::tasking::Note;
 use smallvec::SmallVec;
 
+use super::monitored_tasks;
 use super::symbols::function;
-use super::task_wrappers;
 
 type Query = extern "C" fn() -> c_int;
 type Word = [u8; 8];
@@ -46,7 +46,7 @@ pub(crate) fn wrap() {
     let place = |names: [_; 2]| unsafe { Some([function(names[0])?, function(names[1])?]) };
     let threads = place([c"omp_get_thread_num", c"omp_get_num_threads"]);
     let teams = place([c"omp_get_team_num", c"omp_get_num_teams"]);
-    let Some(((threads, teams), of_tasks)) = threads.zip(teams).zip(task_wrappers::all()) else {
+    let Some(((threads, teams), of_tasks)) = threads.zip(teams).zip(monitored_tasks::all()) else {
         return;
     };
     THREADS.place.get_or_init(|| threads);

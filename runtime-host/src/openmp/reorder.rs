@@ -15,8 +15,9 @@ use offsim_ports::tasking::{Child, Member, Monitor, Note, Sort};
 /// The most target tasks that one task holds back. With one more, one of them runs.
 const MAX_HELD: usize = 1024;
 
+/// The monitor that holds target tasks back.
 #[derive(Debug)]
-pub(crate) struct Reorder {
+pub struct Reorder {
     seed: u64,
     /// The number of detached tasks whose events are still to come.
     pending_events: AtomicUsize,
@@ -96,7 +97,8 @@ fn run(is_wanted: impl Fn(&Held) -> bool) {
 }
 
 impl Reorder {
-    pub(crate) fn new(seed: u64) -> Self {
+    /// A monitor whose schedule follows from `seed`.
+    pub fn new(seed: u64) -> Self {
         Self { seed, pending_events: AtomicUsize::new(0) }
     }
 }

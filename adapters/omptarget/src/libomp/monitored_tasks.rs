@@ -15,25 +15,16 @@ use offsim_linux::wrappers;
 use offsim_openmp_shared::tasking;
 use offsim_ports::tasking::{Child, Monitor, Note, Sort};
 
-use super::symbols::function;
+use super::current_task::UndeferredTasks;
+use super::symbols::{Routine, Task, function};
 use super::tasks::Dependence;
-use crate::abi::c_array;
+use crate::abi::{Ident, c_array};
 
-/// The start of `kmp_task_t`.
-#[repr(C)]
-struct Task {
-    shared: u64,
-    routine: Routine,
-}
-
-type Routine = unsafe extern "C-unwind" fn(c_int, *mut Task) -> c_int;
 type List = *const Dependence;
 
 /// libomp's own functions.
 struct Library {
-    allocate: unsafe extern "C" fn(u64, c_int, u32, u64, u64, Routine) -> *mut Task,
-    begin: unsafe extern "C" fn(u64, c_int, *mut Task),
-    complete: unsafe extern "C" fn(u64, c_int, *mut Task),
+    undeferred: UndeferredTasks,
     wait: unsafe extern "C" fn(u64, c_int, c_int, List, c_int, List),
 }
 
@@ -60,30 +51,24 @@ thread_local! {
 
 /// The wrappers, unless the process has no libomp.
 pub(super) fn all() -> Option<Vec<Wrapper>> {
-    const DETACHED: u32 = 0x40;
-    // SAFETY: each field's type is the signature that libomp declares for that function.
-    let library = unsafe {
-        Library {
-            allocate: function(c"__kmpc_omp_task_alloc")?,
-            begin: function(c"__kmpc_omp_task_begin_if0")?,
-            complete: function(c"__kmpc_omp_task_complete_if0")?,
-            wait: function(c"__kmpc_omp_wait_deps")?,
-        }
-    };
+    const DETACHED: i32 = 0x40;
+    // SAFETY: the field's type is the signature that libomp declares for this function.
+    let wait = unsafe { function(c"__kmpc_omp_wait_deps") }?;
+    let library = Library { undeferred: UndeferredTasks::find()?, wait };
     LIBRARY.get_or_init(|| library);
     Some(Vec::from(wrappers! { |call, original|
         [__kmpc_omp_task_alloc] (
-            place: u64, thread: c_int, flags: u32, size: u64, shared: u64, routine: Routine
+            place: u64, thread: c_int, flags: i32, size: usize, shared: usize, routine: Routine
         ) -> *mut Task {
             let sort = if flags & DETACHED == 0 { Sort::Plain } else { Sort::Detached };
             register(call(), sort, [size, shared], routine)
         }
         // libomp would give the task to threads of its own, which only it can wait for.
         [__kmpc_omp_target_task_alloc] (
-            place: u64, thread: c_int, flags: u32, size: u64, shared: u64, routine: Routine, device: i64
+            place: u64, thread: c_int, flags: i32, size: usize, shared: usize, routine: Routine, device: i64
         ) -> *mut Task {
             // SAFETY: an ordinary task takes the same arguments, but for the device.
-            let task = unsafe { (LIBRARY.wait().allocate)(place, thread, flags, size, shared, routine) };
+            let task = unsafe { (LIBRARY.wait().undeferred.new)(&Ident::NOWHERE, thread, flags, size, shared, routine) };
             register(task, Sort::Target, [size, shared], routine)
         }
         [__kmpc_omp_task] (place: u64, thread: c_int, task: *mut Task) -> c_int {
@@ -152,9 +137,14 @@ pub(super) fn all() -> Option<Vec<Wrapper>> {
     }))
 }
 
-fn register(task: *mut Task, sort: Sort, [size, shared]: [u64; 2], routine: Routine) -> *mut Task {
+fn register(
+    task: *mut Task,
+    sort: Sort,
+    [size, shared]: [usize; 2],
+    routine: Routine,
+) -> *mut Task {
     if tasking::monitor().is_some() {
-        let data = task.addr() as u64..task.addr() as u64 + size.next_multiple_of(8) + shared;
+        let data = task.addr() as u64..(task.addr() + size.next_multiple_of(8) + shared) as u64;
         tasking::note(Note::Allocated(data.clone()));
         let record =
             Record { sort, data, routine, child: None, has_next_part: false, is_running: false };
@@ -197,12 +187,9 @@ unsafe fn submit(
         None => return call(),
     };
     let library = LIBRARY.wait();
-    // SAFETY: this is the sequence that a compiler emits for a task with `if(0)`, on the task's own thread.
-    let run_here = move || unsafe {
-        (library.begin)(place, thread, task);
-        run(thread, task);
-        (library.complete)(place, thread, task);
-    };
+    // SAFETY: the program has allocated the task on this thread, libomp has not seen it yet, and `run_as` makes it current.
+    let run_here =
+        move || _ = unsafe { library.undeferred.run_as(thread, task, || run(thread, task)) };
     // SAFETY: each list has its count.
     let dependences = unsafe { read(lists) };
     let monitor = tasking::monitor();
