@@ -69,7 +69,7 @@ impl<'a> Controller<'a> {
                 Ok(0)
             }
             Operation::ConfinePipeline => done(self.confine_pipeline(operand, bytes.as_chunks().0)),
-            Operation::Protect => done(memory::protect(bytes)),
+            Operation::Protect => protect(bytes),
             Operation::Discard => done(memory::discard(
                 operand,
                 words.first().map_or(0, |it| u64::from_ne_bytes(*it)),
@@ -104,6 +104,11 @@ impl<'a> Controller<'a> {
         let is_wanted = |at: u32| positions.is_empty() || positions.contains(&at.to_ne_bytes());
         Cores::allowed().select(is_wanted).confine(thread)
     }
+}
+
+/// Answers [`Operation::Protect`], which may come on any channel.
+pub(super) fn protect(changes: &[u8]) -> Result<u64, String> {
+    memory::protect(changes).map(|()| 0).map_err(describe)
 }
 
 fn describe(error: impl std::fmt::Display) -> String {

@@ -10,9 +10,8 @@ use offsim_linux::signal_stack;
 use offsim_ports::RunFunction;
 use zerocopy::IntoBytes;
 
-use super::control::Controller;
+use super::control::{self, Controller};
 use super::crash::running;
-use super::memory;
 use crate::shared::{
     Answer, CONTROL_CHANNEL, Header, INSPECTION_CHANNEL, Operation, PROTECT_ON_PIPELINE, Request,
     SpinBudget,
@@ -66,8 +65,7 @@ pub(crate) fn serve_pipeline(header: &Header, index: u16, functions: &[RunFuncti
             return (functions[usize::from(function)].body)(input, output);
         }
         let request = Request::decode(Operation::Protect as u16, input);
-        let outcome = request.map_or(Ok(()), |it| memory::protect(it.bytes));
-        let answer = Answer::from(outcome.map(|()| 0).map_err(|cause| cause.to_string()));
+        let answer = Answer::from(request.map_or(Ok(0), |it| control::protect(it.bytes)));
         answer.write_to(output).map_or(0, |()| output.len())
     })
 }

@@ -14,8 +14,10 @@ use offsim_linux::sync::Mutex;
 use offsim_ports::{CoiError, RedZones};
 
 use super::buffer::{Allocation, ArenaId, Buffer, Slots};
+use super::guarded_heap::GuardedHeap;
 use super::guards::Guards;
 use super::heap::Heap;
+use super::pages::{Pages, discard};
 use crate::shared::addresses::{DEVICE_ARENAS, HOST_VIEWS, first_free};
 use crate::shared::{ARENA_OFFSET, GuardChange};
 
@@ -31,7 +33,7 @@ pub(super) struct Arena {
     id: ArenaId,
     allocator: Mutex<Allocator>,
     /// Only a checked device has guard pages. This is locked before the allocator.
-    guards: Option<Mutex<Guards>>,
+    guards: Option<Mutex<GuardedHeap>>,
 }
 
 #[derive(Debug)]
@@ -73,7 +75,7 @@ impl Arena {
             id,
             allocator: Mutex::new(Allocator { heap: Heap::new(capacity), slots: Slots::new(id) }),
             guards: (mode == Mode::Guarded)
-                .then(|| Mutex::new(Guards::new(Heap::arena_len(capacity)))),
+                .then(|| Mutex::new(GuardedHeap::new(Heap::arena_len(capacity)))),
         })
     }
 
@@ -110,7 +112,10 @@ impl Arena {
     pub(super) fn allocate(&self, layout: Layout) -> Result<Buffer, CoiError> {
         let (position, allocation) = match &self.guards {
             None => self.allocate_with(|heap| heap.allocate(layout)),
-            Some(guards) => self.allocate_guarded(&mut guards.lock(), layout),
+            Some(guards) => {
+                let mut guards = guards.lock();
+                self.allocate_with(|heap| guards.allocate(Pages { heap, view: &self.view }, layout))
+            }
         }?;
         let span = self.span_at(position, layout.size());
         if layout.is_zeroed() {
@@ -160,9 +165,11 @@ impl Arena {
             (true, _) if !self.unshare(position..position + len.get()) => {}
             (false, Some(guards)) => {
                 drop(allocator);
-                self.release_guarded(&mut guards.lock(), position, len);
+                let mut guards = guards.lock();
+                let heap = &mut self.allocator.lock().heap;
+                guards.release(Pages { heap, view: &self.view }, position, len);
             }
-            _ => allocator.heap.release(position, len, |pages| self.discard(pages)),
+            _ => allocator.heap.release(position, len, |pages| discard(&self.view, pages)),
         }
     }
 
@@ -187,18 +194,11 @@ impl Arena {
         const PAUSE: Duration = Duration::from_micros(100);
         let step = || {
             let heap = &mut self.allocator.lock().heap;
-            !heap.was_used() && heap.shrink(STEP, |pages| self.discard(pages))
+            !heap.was_used() && heap.shrink(STEP, |pages| discard(&self.view, pages))
         };
         while step() {
             std::thread::sleep(PAUSE);
         }
-    }
-
-    /// Gives free pages back to the system. If the system refuses, they only stay resident.
-    fn discard(&self, pages: Range<u64>) {
-        // SAFETY: the pages hold no live buffer, and the caller's lock keeps them from being
-        // allocated meanwhile, so no reference points into them.
-        let _ = unsafe { self.view.free_pages(pages) };
     }
 }
 
@@ -209,66 +209,10 @@ impl Arena {
         self.guards.is_some()
     }
 
-    /// When no guarded region is left, the buffer comes from the heap, with red zones on both
-    /// sides.
-    #[cold]
-    fn allocate_guarded(
-        &self,
-        guards: &mut Guards,
-        layout: Layout,
-    ) -> Result<(u64, Allocation), CoiError> {
-        let place = |heap: &mut Heap| {
-            let start = guards.take(layout);
-            start.inspect(|&start| guards.lend(start, |pages| self.borrow(heap, pages))).or_else(
-                || {
-                    let lead = layout.align() + layout.phase();
-                    let len = lead + layout.size().get() + Layout::new(ByteLen::ZERO).align();
-                    let block =
-                        heap.take_block(Layout::aligned(ByteLen::new(len), layout.align()))?;
-                    guards.padded.insert(block + lead, block..block + len);
-                    Some(block + lead)
-                },
-            )
-        };
-        self.allocate_with(|heap| heap.charge(layout, place))
-    }
-
-    /// Swaps the `pages` of a new buffer for those of a block of the heap, and gives the block's position.
-    fn borrow(&self, heap: &mut Heap, pages: Range<u64>) -> Option<u64> {
-        let len = ByteLen::new(pages.end - pages.start);
-        let block = heap.take_block(Layout::aligned(len, PAGE))?;
-        // SAFETY: the block and the buffer have just been allocated, apart from each other, and nobody has been given either.
-        let swapped = unsafe { self.view.swap(pages, block) };
-        swapped
-            .inspect_err(|_| heap.give_back(block, len, |pages| self.discard(pages)))
-            .ok()
-            .map(|()| block)
-    }
-
-    /// Undoes [`allocate_guarded`](Self::allocate_guarded).
-    #[cold]
-    fn release_guarded(&self, guards: &mut Guards, position: u64, len: ByteLen) {
-        let heap = &mut self.allocator.lock().heap;
-        guards.end_loan(position, |pages, block| {
-            let len = ByteLen::new(pages.end - pages.start);
-            // SAFETY: the buffer has just been retired, and the block was allocated only to be swapped with it.
-            let swapped = unsafe { self.view.swap(pages, block) };
-            swapped.map(|()| heap.give_back(block, len, |pages| self.discard(pages))).is_ok()
-        });
-        if let Some(pages) = guards.give_back(position) {
-            self.discard(pages);
-        } else if let Some(Range { start, end }) = guards.padded.remove(&position) {
-            heap.give_back(start, ByteLen::new(end - start), |pages| self.discard(pages));
-        }
-        heap.refund(len);
-    }
-
     /// The unused bytes around the buffer that starts at `buffer`.
     pub(super) fn red_zones(&self, buffer: DeviceAddr) -> Option<RedZones> {
-        let (guards, position) = (self.guards.as_ref()?.lock(), self.position_of(buffer));
-        let pages = guards.pages(position);
-        let is_guarded = pages.is_some();
-        let Range { start, end } = pages.or_else(|| guards.padded.get(&position).cloned())?;
+        let (Range { start, end }, is_guarded) =
+            self.guards.as_ref()?.lock().surroundings(self.position_of(buffer))?;
         Some(RedZones { span: self.span_at(start, ByteLen::new(end - start)), is_guarded })
     }
 

@@ -37,8 +37,6 @@ pub(super) struct Guards {
     zones: [Zone; 2],
     /// The region of each buffer, by the buffer's position.
     regions: BTreeMap<u64, Region>,
-    /// The heap's block of each buffer for which there was no region, by its position.
-    pub(super) padded: BTreeMap<u64, Range<u64>>,
     /// The most buffers with a region. Each costs the device two of the mappings that Linux allows
     /// it.
     most: usize,
@@ -117,7 +115,6 @@ impl Guards {
         Self {
             zones,
             regions: BTreeMap::new(),
-            padded: BTreeMap::new(),
             most: max_count().map_or(usize::MAX, |limit| limit / 4),
             borrowers: 0,
             to_return: Vec::new(),
@@ -175,7 +172,7 @@ impl Guards {
         }
     }
 
-    /// Releases the buffer at `start`, if it has guards. It gives the pages that should go back to the system.
+    /// Releases the buffer at `start`, if it has guards. It gives the pages that should go back to the system, if any.
     pub(super) fn give_back(&mut self, start: u64) -> Option<Range<u64>> {
         let Region { zone, units, pages, .. } = self.regions.remove(&start)?;
         let is_kept = zone == 0 && pages.end - pages.start <= MOST_KEPT;
@@ -184,7 +181,7 @@ impl Guards {
         zone.spare += units.len();
         self.to_open.remove(pages);
         self.to_close.insert(zone.addresses(&units));
-        Some(if is_kept { 0..0 } else { zone.addresses(&units) })
+        (!is_kept).then(|| zone.addresses(&units))
     }
 
     /// What the device must do before its next call.

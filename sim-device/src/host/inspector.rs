@@ -133,7 +133,8 @@ fn read_stack(link: &Link) -> Option<Vec<Frame>> {
     let slot = &link.header.report;
     let stack = slot.stack.iter().take(slot.stack_len.load(Relaxed) as usize);
     let stack: Vec<_> = stack.map(|byte| byte.load(Relaxed)).collect();
-    let (mut rest, executable) = (&stack[..], format!("/proc/{}/exe", link.living_pid()?));
+    let (mut rest, executable) =
+        (&stack[..], offsim_linux::process::executable_of(link.living_pid()?));
     let frames = std::iter::from_fn(|| {
         let (address, after) = rest.split_first_chunk()?;
         let path = CStr::from_bytes_until_nul(after).ok()?;
