@@ -55,7 +55,7 @@ impl Memory {
                 let from = usize::from(way == Way::ToHost);
                 let moved = self.bytes[from][range.clone()].to_vec();
                 self.bytes[1 - from][range.clone()].copy_from_slice(&moved);
-                self.rule.copied(way, &[range], &self.bytes[0]);
+                self.rule.copied(way, &[range], &moved);
                 self.publish();
             }
         }
@@ -131,6 +131,11 @@ proptest! {
         let first = masks.iter().position(|&mask| mask != 0);
         let first = first.map(|at| 8 * at + masks[at].trailing_zeros() as usize - lead as usize);
         prop_assert_eq!(first, bits.first_in(0..LEN));
+        prop_assert_eq!(bits.hull_of_differences(&bits), None);
+        let (mut other, changed) = (bits.clone(), range.0 / 2);
+        other.set(changed..changed + 1, bits.first_in(changed..changed + 1).is_none());
+        let word = changed / 64 * 64;
+        prop_assert_eq!(bits.hull_of_differences(&other), Some(word..word + 64));
         prop_assert_eq!(Bits::from_masks(&masks, lead, LEN), bits);
     }
 }

@@ -77,7 +77,10 @@ pub(crate) fn frames_of(stack: &Stack) -> impl Iterator<Item = Frame> {
 pub(crate) fn frame_at(address: u64) -> Option<Frame> {
     let (path, address) = file_at(address)?;
     let is_executable = path.as_os_str().is_empty();
-    let module =
-        if is_executable { "/proc/self/exe".into() } else { path.to_string_lossy().into() };
+    let module = if is_executable {
+        offsim_linux::modules::EXECUTABLE.into()
+    } else {
+        path.to_string_lossy().into()
+    };
     Some(Frame { module, address })
 }

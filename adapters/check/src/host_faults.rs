@@ -2,8 +2,8 @@
 
 use offsim_domain::check::{Kind, Touch};
 use offsim_domain::{Address, DeviceAddr, HostAddr};
-use offsim_linux::process::thread_id;
 use offsim_linux::stack::Stack;
+use offsim_linux::thread::current_handle;
 use offsim_ports::Access;
 
 use crate::checker::Checker;
@@ -21,7 +21,7 @@ pub fn host_faulted(device: u32, address: DeviceAddr, access: Access, instructio
     let newest = || Some((all.last()?, Draft::new(Kind::DeviceAccess, device)));
     let Some((checker, mut draft)) = owner.or_else(newest) else { return };
     let directive =
-        checker.with_state(|it| Some(it.operations.get(&thread_id())?.directive.clone()));
+        checker.with_state(|it| Some(it.operations.get(&current_handle())?.directive.clone()));
     draft.finding.during = directive.flatten();
     draft.finding.touch = Some(Touch { is_write: access == Access::Write, is_on_host: true });
     let stack = Stack::of_fault(instruction.get());

@@ -9,7 +9,7 @@ use offsim_domain::check::{Accessed, Gap, Inquiry, KernelReport, Remark};
 use offsim_domain::operation::Build;
 use offsim_domain::{Address, DeviceAddr};
 use offsim_linux::mailbox::Mailbox;
-use offsim_linux::process::thread_id;
+use offsim_linux::thread::current_handle;
 use offsim_ports::observer::Origin;
 
 use crate::checker::Checker;
@@ -45,7 +45,7 @@ impl Checker {
         let try_once = |it: &mut Device| {
             let is_free = it.turn.is_none() && (!is_alone || it.kernels.is_empty());
             if is_free && is_alone {
-                it.turn = Some(thread_id());
+                it.turn = Some(current_handle());
             }
             // Kernels that have had to run side by side may go on to need that.
             is_free || it.kernels.iter().any(|kernel| kernel.has_overlapped)
@@ -59,7 +59,7 @@ impl Checker {
 
     /// Ends the calling thread's turn on `device`, if it has that.
     pub(crate) fn end_turn(&self, device: u32) {
-        self.with_state(|state| state.device(device).turn.take_if(|it| *it == thread_id()));
+        self.with_state(|state| state.device(device).turn.take_if(|it| *it == current_handle()));
     }
 
     /// Hands what is known of a `kernel` that has ended to the detectors.

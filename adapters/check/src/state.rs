@@ -21,8 +21,8 @@ use crate::order::strands::Presence;
 pub(crate) struct State {
     pub(crate) devices: BTreeMap<u32, Device>,
     pub(crate) buffer_count: u64,
-    /// The operation that each thread is working on, by the thread's id.
-    pub(crate) operations: BTreeMap<u32, Arc<Operation>>,
+    /// The operation that each thread is working on, by the thread's handle.
+    pub(crate) operations: BTreeMap<u64, Arc<Operation>>,
 
     // The state of the detectors.
     /// There is none unless the program is instrumented.

@@ -87,6 +87,15 @@ impl Bits {
         at - before..at + (at..).take(reach).take_while(has).count()
     }
 
+    /// The positions from the first to the last that only one of the two sets has, in whole words.
+    pub fn hull_of_differences(&self, others: &Self) -> Option<Range<usize>> {
+        let mut words = 0..self.0.len().max(others.0.len());
+        let differs = |index: &usize| self.word(*index) != others.word(*index);
+        let first = words.find(differs)?;
+        let last = words.rfind(differs).unwrap_or(first);
+        Some(first * WORD..(last + 1) * WORD)
+    }
+
     /// The positions of this set that `others` lacks.
     #[must_use]
     pub fn without(&self, others: &Self) -> Self {

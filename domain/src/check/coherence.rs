@@ -180,11 +180,13 @@ impl Coherence {
         ]
     }
 
-    /// Takes in a copy of `runs`, after which the host has `bytes`. What nothing had written stays so.
+    /// Takes in a copy of `runs`, which are in order. Afterwards the host has `bytes` from the start of the first to the
+    /// end of the last. What nothing had written stays so.
     pub fn copied(&mut self, way: Way, runs: &[Range<usize>], bytes: &[u8]) {
         let mut moved = Bits::default();
         for run in runs {
-            self.host[run.clone()].copy_from_slice(&bytes[run.clone()]);
+            self.host[run.clone()]
+                .copy_from_slice(&bytes[run.start - runs[0].start..][..run.len()]);
             self.ignored.set(run.clone(), false);
             moved.set(run.clone(), true);
         }

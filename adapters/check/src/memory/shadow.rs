@@ -208,12 +208,15 @@ impl Shadow<'_> {
 
     /// Makes a change to the bytes at `address`, which were last seen as `old`.
     fn apply(self, address: u64, Change { clear, set }: &Change, mut old: Vec<u8>) {
-        if clear.iter().zip(set).fold(0, |any, (clear, set)| any | clear | set) == 0 {
-            return;
-        }
-        let is_change = |at: &usize| clear[*at] | set[*at] != 0;
-        let Some(first) = (0..old.len()).find(is_change) else { return };
-        let end = (first..old.len()).rfind(is_change).unwrap_or(first) + 1;
+        // Parts of this size are quick to test, since that needs no branch for each byte.
+        const PART: usize = 64;
+        let parts = clear.chunks(PART).zip(set.chunks(PART)).enumerate();
+        let mut changed = parts.filter(|(_, (clear, set))| {
+            clear.iter().zip(*set).fold(0, |any, (clear, set)| any | clear | set) != 0
+        });
+        let Some((first, _)) = changed.next() else { return };
+        let last = changed.next_back().map_or(first, |(last, _)| last);
+        let (first, end) = (first * PART, old.len().min((last + 1) * PART));
         let (clear, set, address) = (&clear[first..end], &set[first..end], address + first as u64);
         let _is_there = match self {
             Self::Host(memory) => memory.update_bits(address, clear, set),

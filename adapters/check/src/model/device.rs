@@ -37,7 +37,7 @@ pub(crate) struct Device {
     /// The greatest id among the buffers that are traced.
     last_traced: u64,
     /// The thread whose step must run alone, so that what it does to the buffers can be told apart.
-    pub(crate) turn: Option<u32>,
+    pub(crate) turn: Option<u64>,
 }
 
 /// One run of a kernel.

@@ -67,13 +67,14 @@ impl Detector {
         if is_filled {
             self.awaiting_copy.insert(buffer.id, bytes);
         } else {
-            self.pieces.add(buffer, &bytes, Coherence::unwritten);
+            self.pieces.add(buffer, &bytes, |part| Some(Coherence::unwritten(&host::read(part)?)));
         }
     }
 
     /// Starts to watch a global variable, whose two copies were initialised apart.
     pub(crate) fn add_global(&mut self, buffer: &Arc<Buffer>) {
-        self.pieces.add(buffer, &buffer.host_bytes(), Coherence::equal);
+        self.pieces
+            .add(buffer, &buffer.host_bytes(), |part| Some(Coherence::equal(&host::read(part)?)));
         for key in self.pieces.of(buffer, &EVERYTHING) {
             if let Some(piece) = self.pieces.get(key) {
                 piece.start_from_device();
@@ -124,12 +125,14 @@ impl Detector {
         found
     }
 
-    pub(crate) fn after_copy(&mut self, copy: Transfer<'_>) {
+    pub(crate) fn after_copy(&mut self, copy: Transfer<'_>, copied: host::Copied<'_>) {
         let Transfer { way, section, mapping } = copy;
         if let Some(buffer) = mapping
             && let Some(bytes) = self.awaiting_copy.remove(&buffer.id)
         {
-            return self.pieces.add(buffer, &bytes, Coherence::equal);
+            return self
+                .pieces
+                .add(buffer, &bytes, |part| Some(Coherence::equal(&copied.read(part)?)));
         }
         let others = self.overwritten_by(copy);
         for (key, runs) in self.runs(section, others) {
@@ -139,7 +142,9 @@ impl Detector {
         for (key, runs) in self.runs(section, own.unwrap_or_default()) {
             let clock = self.pieces.clock;
             let Some(piece) = self.pieces.get(key) else { continue };
-            let Some(bytes) = host::read(&piece.host) else { continue };
+            let at = |position| key.start + position as u64;
+            let hull = at(runs[0].start)..at(runs.iter().map(|run| run.end).max().unwrap_or(0));
+            let Some(bytes) = copied.read(&hull) else { continue };
             piece.update(|state| state.copied(way, &runs, &bytes));
             piece.known_at = clock;
             if !piece.has_suspect_bytes(Side::Device) {
@@ -308,8 +313,12 @@ impl Detector {
         }
         let mut found = None;
         for key in keys {
-            if self.pieces.get(key).is_some_and(|piece| piece.phase == Phase::Closed) {
-                self.pieces.reconcile(key, &[]);
+            let clock = self.pieces.clock;
+            if let Some(piece) = self.pieces.get(key).filter(|piece| piece.phase == Phase::Closed) {
+                // Only a kernel can have made the host's bytes stale.
+                if piece.known_at != clock {
+                    self.pieces.reconcile(key, &[]);
+                }
                 self.pieces.enter(key, Phase::Watched);
             }
             let Some(piece) = self.pieces.get(key) else { continue };

@@ -98,9 +98,7 @@ impl Piece {
         let snapshot = device.as_ref().map(|(bytes, poisoned)| Snapshot { bytes, poisoned });
         self.state.reconcile(host, snapshot);
         self.note_change();
-        if let Some((_, poisoned)) = device.filter(|it| it.1 != *self.state.suspect(Side::Device)) {
-            self.poison_device(&poisoned);
-        }
+        device.and_then(|(_, poisoned)| self.poison_device(&poisoned));
         Some(())
     }
 
@@ -137,11 +135,15 @@ impl Piece {
         [(suspect.without(self.state.unwritten_bytes()), STALE), (suspect.clone(), UNWRITTEN)]
     }
 
-    /// Leaves poison on just the device's suspect bytes. Those in `kept` were poisoned already.
-    fn poison_device(&self, kept: &Bits) {
-        if let Some((view, at)) = self.on_device() {
-            view.shadow().set(&at, &self.layers(Side::Device), kept);
-        }
+    /// Leaves poison on just the device's suspect bytes. Those in `poisoned` have it now.
+    fn poison_device(&self, poisoned: &Bits) -> Option<()> {
+        let changed = poisoned.hull_of_differences(self.state.suspect(Side::Device))?;
+        let (view, all) = self.on_device()?;
+        let part = all.start + changed.start as u64..all.end.min(all.start + changed.end as u64);
+        let within = |bits: &Bits| bits.moved(-(changed.start as u64).cast_signed(), count(&part));
+        let layers = self.layers(Side::Device).map(|(bits, shadow)| (within(&bits), shadow));
+        view.shadow().set(&part, &layers, &within(poisoned));
+        Some(())
     }
 
     /// Makes a `change` to the state by which no more bytes become suspect on the device.
@@ -149,9 +151,7 @@ impl Piece {
         let before = self.state.suspect(Side::Device).clone();
         change(&mut self.state);
         self.note_change();
-        if before != *self.state.suspect(Side::Device) {
-            self.poison_device(&before);
-        }
+        self.poison_device(&before);
     }
 
     /// Takes the device's bytes as the last that both sides had, so that what differs on the host

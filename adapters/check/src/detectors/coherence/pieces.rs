@@ -103,17 +103,18 @@ impl Pieces {
         keys.filter(|key| self.all.contains_key(key)).collect()
     }
 
-    /// Adds closed pieces for the host's `bytes` of a new buffer. `start` gives each its first state.
+    /// Adds closed pieces for the host's `bytes` of a new buffer. `start` gives each its first state,
+    /// unless its bytes are gone.
     pub(super) fn add(
         &mut self,
         buffer: &Arc<Buffer>,
         bytes: &Range<u64>,
-        start: fn(&[u8]) -> Coherence,
+        start: impl Fn(&Range<u64>) -> Option<Coherence>,
     ) {
         for part in blocks(bytes) {
             let on_device = buffer.on_device(HostAddr::new(part.start));
-            if let Some((on_device, bytes)) = on_device.zip(host::read(&part)) {
-                let key = self.insert(buffer, part, on_device.get(), start(&bytes));
+            if let Some((on_device, state)) = on_device.zip(start(&part)) {
+                let key = self.insert(buffer, part, on_device.get(), state);
                 self.enter(key, Phase::Closed);
             }
         }
