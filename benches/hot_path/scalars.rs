@@ -19,7 +19,7 @@ use crate::common::{COUNTS, memory};
 
 /// A sink whose kernels do nothing with their values.
 struct Sink {
-    tables: Arc<Tables>,
+    tables: Tables,
     vars: Vec<VarDesc>,
 }
 
@@ -28,8 +28,8 @@ struct Sink {
 unsafe impl Sync for Sink {}
 
 impl Kernels for Sink {
-    fn tables(&self) -> Arc<Tables> {
-        Arc::clone(&self.tables)
+    fn with_tables<T>(&self, body: impl FnOnce(&Tables) -> T) -> T {
+        body(&self.tables)
     }
 
     unsafe fn run_entry(
@@ -69,8 +69,7 @@ fn stages(
     count: usize,
     planner: impl Fn(&mut Planning<'_>, bool) -> Result<(), PlanError>,
 ) {
-    let tables =
-        Arc::new(Tables { entries: [("k", 1)].into_iter().collect(), ..Tables::default() });
+    let tables = Tables { entries: [("k", 1)].into_iter().collect(), ..Tables::default() };
     let sink =
         Sink { tables, vars: words(count).map(|word| VarDesc::new(Kind::Data, word)).collect() };
     let (mut table, mut plan, mut request) = (Table::default(), Plan::default(), Vec::new());

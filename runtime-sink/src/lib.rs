@@ -18,7 +18,6 @@ mod stopwatch;
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
 
 use offsim_domain::intel::Names;
 use offsim_domain::wire::{
@@ -54,9 +53,9 @@ pub trait Kernels: Sync {
         let _ = greeting;
     }
 
-    /// The tables as they are now.
-    fn tables(&self) -> Arc<Tables> {
-        Arc::default()
+    /// Lends the tables, as they are now, to `body`.
+    fn with_tables<T>(&self, body: impl FnOnce(&Tables) -> T) -> T {
+        body(&Tables::default())
     }
 
     /// The address of the static data that the host knows as `name`.
@@ -64,7 +63,7 @@ pub trait Kernels: Sync {
     /// # Safety
     /// The name is part of a [genuine](crate#genuine-requests) request.
     unsafe fn find_static(&self, name: &[u8]) -> Option<u64> {
-        self.tables().statics.address(name)
+        self.with_tables(|tables| tables.statics.address(name))
     }
 
     /// The sampling profiler that is to be on while kernels run, if there is one.
@@ -96,7 +95,7 @@ pub trait Kernels: Sync {
         Err(Failure::Refused(format!("this sink has no entry {entry:#x}")))
     }
 
-    /// Runs the entry at an address from the [tables](Self::tables).
+    /// Runs the entry at an address from the [tables](Self::with_tables).
     ///
     /// # Safety
     /// The arguments are those of one [genuine](crate#genuine-requests) request.
@@ -151,8 +150,7 @@ unsafe fn dispatch(
                     kernels.run_entry(entry, &mut vars, &mut reply, stopwatch)
                 })
             }
-            Request::Entry { name, vars, is_timed } => {
-                let tables = kernels.tables();
+            Request::Entry { name, vars, is_timed } => kernels.with_tables(|tables| {
                 let entry = tables.entries.address(name).ok_or_else(|| {
                     let name = String::from_utf8_lossy(name);
                     Failure::Refused(format!("the sink has no entry `{name}`"))
@@ -161,7 +159,7 @@ unsafe fn dispatch(
                     let mut region = Region::new(vars, reply, &tables.functions, stopwatch);
                     kernels.run_region(entry, &mut region)
                 })
-            }
+            }),
             Request::Forwarded(Forwarded { request, reply }) => {
                 answer(kernels, &*bytes(request), &mut *bytes(reply));
                 Ok(())

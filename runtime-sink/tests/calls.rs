@@ -26,8 +26,8 @@ struct Entries;
 const KINDS: Kinds = Kinds { source: Kind::CeanVar, destination: Kind::CeanVar };
 
 impl Kernels for Entries {
-    fn tables(&self) -> Arc<Tables> {
-        Arc::new(Tables { entries: [("double", 1)].into_iter().collect(), ..Tables::default() })
+    fn with_tables<T>(&self, body: impl FnOnce(&Tables) -> T) -> T {
+        body(&Tables { entries: [("double", 1)].into_iter().collect(), ..Tables::default() })
     }
 
     unsafe fn run_region(&self, _: u64, region: &mut Region<'_>) -> Result<(), Failure> {

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::ffi::c_int;
 use std::io::Write;
 use std::mem::ManuallyDrop;
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
 use offsim_backend::Sink;
 use offsim_domain::wire::{Failure, Greeting, ReplyWriter, VarReader};
@@ -63,7 +63,7 @@ pub(crate) fn program() -> SinkProgram {
 /// The kernels in this executable.
 #[derive(Default)]
 struct RustKernels {
-    tables: OnceLock<(Arc<Tables>, Option<Sampling>)>,
+    tables: OnceLock<(Tables, Option<Sampling>)>,
 }
 
 impl Kernels for RustKernels {
@@ -73,13 +73,15 @@ impl Kernels for RustKernels {
         // executable.
         let make: fn() -> raw::Tables =
             unsafe { std::mem::transmute(function_at(greeting.context)) };
-        let (tables, sampling) = make().for_sink();
-        self.tables.get_or_init(|| (Arc::new(tables), sampling));
+        self.tables.get_or_init(|| make().for_sink());
     }
 
     #[inline]
-    fn tables(&self) -> Arc<Tables> {
-        self.tables.get().map(|(tables, _)| Arc::clone(tables)).unwrap_or_default()
+    fn with_tables<T>(&self, body: impl FnOnce(&Tables) -> T) -> T {
+        match self.tables.get() {
+            Some((tables, _)) => body(tables),
+            None => body(&Tables::default()),
+        }
     }
 
     #[inline]

@@ -1,6 +1,6 @@
 //! Running the entries that modules have registered.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
 use offsim_domain::wire::{Failure, Greeting};
 use offsim_runtime_sink::{Kernels, Region, Sampling, Tables, stdio};
@@ -35,8 +35,8 @@ impl Kernels for Entries {
     }
 
     #[inline]
-    fn tables(&self) -> Arc<Tables> {
-        tables::current()
+    fn with_tables<T>(&self, body: impl FnOnce(&Tables) -> T) -> T {
+        tables::with_current(body)
     }
 
     #[inline]

@@ -1,5 +1,9 @@
 //! The tables of the modules that this process has loaded.
 
+use std::cell::Cell;
+use std::mem::ManuallyDrop;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, LazyLock};
 
 use offsim_domain::{Address, HostAddr};
@@ -18,16 +22,31 @@ pub(crate) struct Module {
 
 static MODULES: Mutex<Vec<Module>> = Mutex::new(Vec::new());
 static MERGED: LazyLock<Mutex<Arc<Tables>>> = LazyLock::new(|| Mutex::new(merge(&[])));
+/// The number of times that [`MERGED`] has changed.
+static CHANGES: AtomicU64 = AtomicU64::new(0);
 
+thread_local! {
+    /// The tables that this thread has last used, after the number of changes that they have. It has no destructor, since
+    /// registering one takes the loader's lock, and a pipeline's thread lasts as long as its process.
+    static KNOWN: ManuallyDrop<Cell<Option<(u64, Arc<Tables>)>>> = const { ManuallyDrop::new(Cell::new(None)) };
+}
+
+/// Lends the tables to `body`, which may change them. It takes no lock unless they have changed since the last call.
 #[inline]
-pub(crate) fn current() -> Arc<Tables> {
-    Arc::clone(&MERGED.lock())
+pub(crate) fn with_current<T>(body: impl FnOnce(&Tables) -> T) -> T {
+    let changes = CHANGES.load(Acquire);
+    let known = KNOWN.with(|it| it.take()).filter(|known| known.0 == changes);
+    let known = known.unwrap_or_else(|| (changes, Arc::clone(&MERGED.lock())));
+    let result = body(&known.1);
+    KNOWN.with(|it| it.set(Some(known)));
+    result
 }
 
 pub(crate) fn change(edit: impl FnOnce(&mut Vec<Module>)) {
     let mut modules = MODULES.lock();
     edit(&mut modules);
     *MERGED.lock() = merge(&modules);
+    CHANGES.fetch_add(1, Release);
 }
 
 fn merge(modules: &[Module]) -> Arc<Tables> {
