@@ -71,6 +71,44 @@ fn fc_serves_make() {
 }
 
 #[test]
+fn accesses_are_checked_whatever_form_their_calls_have() {
+    for flags in
+        ["-masm=intel", "-no-pie -fno-pie", "-fno-plt", "-Wa,-mbranches-within-32B-boundaries"]
+    {
+        assert_found(&in_project(&format!(
+            r#""$offsim" fc --check -g -O2 {flags} field.F90 main.F90
+               "$offsim" check -- ./a.out"#
+        )));
+    }
+}
+
+#[test]
+fn only_the_calls_of_hooks_get_a_test_before_them() {
+    let jumps_and_calls = |build: &str| {
+        in_project(&format!(
+            r#"cat >calls.s <<'END'
+call:   call *8(%rax,%rbx,8); call __tsan_read8@PLT
+        CALL "odd name"
+        call __tsan_read8_not_ours
+        .intel_syntax noprefix
+        call qword ptr [rax + 8]
+        call __tsan_write1
+END
+               OFFSIM_CC=gcc "$offsim" cc {build} -c calls.s
+               objdump -d --no-show-raw-insn calls.o | cut -sf2 | grep -oE '^(je|call)' | xargs"#
+        ))
+    };
+    assert_eq!(
+        jumps_and_calls("--check").success().stdout,
+        "call je call call call call je call\n"
+    );
+    assert_eq!(
+        jumps_and_calls("--check=races").success().stdout,
+        "call call call call call call\n"
+    );
+}
+
+#[test]
 fn fc_serves_cmake() {
     assert_found(&in_project(
         r#"FC="$offsim fc --check" cmake -B build -DCMAKE_BUILD_TYPE=RelWithDebInfo

@@ -4,7 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use crate::compiler::Language;
+use crate::compile::Language;
 use crate::error::Error;
 use crate::libdir;
 

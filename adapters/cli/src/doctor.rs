@@ -6,9 +6,8 @@ use std::process::{Command, ExitCode};
 
 use offsim_backend::simulator::Config;
 
-use crate::compiler::{Compiler, Language, Model};
+use crate::compile::{Compiler, Family, Language, Model};
 use crate::error::Error;
-use crate::family::Family;
 use crate::{libdir, probe, run};
 
 /// A description of a part that works, or of what is wrong with it.

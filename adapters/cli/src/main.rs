@@ -5,23 +5,12 @@
 
 mod bindir;
 mod check;
-mod clang_accesses;
-mod clang_build;
-mod clang_jobs;
-mod clang_marks;
-mod compiler;
+mod compile;
 mod doctor;
 mod environment;
 mod error;
-mod family;
 mod formats;
-mod gcc;
-mod gpu_flags;
-mod installation;
-mod instrument;
-mod instrument_gcc;
 mod libdir;
-mod llvm;
 mod output;
 mod probe;
 mod profile;
@@ -42,12 +31,12 @@ use std::process::ExitCode;
 use clap::{Args, CommandFactory, Parser};
 use clap_complete::Shell;
 
-use crate::compiler::Language;
+use crate::compile::Language;
 use crate::error::Error;
 
 /// Run offload programs on a simulated device that has its own memory.
 #[derive(Debug, Parser)]
-#[command(name = "offsim", version)]
+#[command(name = "offsim", version, defer = true)]
 enum Command {
     /// Run a program, and all its children, on the simulated device
     Run(run::Options),

@@ -1,7 +1,7 @@
 //! Small programs that fail on a runtime that shares the host's memory, or cannot reach the device's
 //! globals. With `NO_GLOBALS` they leave the globals out.
 
-use crate::compiler::{Language, Model};
+use crate::compile::{Language, Model};
 
 const C_OPENMP: &str = "\
 int global = 1;

@@ -7,15 +7,17 @@
 //! supplies the accesses. It misses only a struct that a call takes or returns.
 
 use std::ffi::OsString;
+use std::io::{BufRead, BufReader, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, ExitStatus, Stdio};
 
 use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object, ObjectSymbol};
 use offsim_domain::operation::Build;
 use tempfile::TempDir;
 
+use super::accesses;
 use crate::error::Error;
 use crate::libdir;
 
@@ -61,8 +63,12 @@ pub(crate) fn add_flags(
     let failed = |cause| Error::Write { file: std::env::temp_dir(), cause };
     let files = tempfile::tempdir().map_err(failed)?;
     std::fs::write(files.path().join("specs"), specs(is_fortran)).map_err(failed)?;
-    std::fs::write(files.path().join("aliases.s"), aliases(&folder.join(HOOKS))?)
-        .map_err(failed)?;
+    let mut prelude = aliases(&folder.join(HOOKS))?;
+    // A search for races needs every call.
+    if build != Build::Races {
+        prelude += &accesses::inline_checks();
+    }
+    std::fs::write(files.path().join("prelude.s"), prelude).map_err(failed)?;
     let mut flag = OsString::from("-specs=");
     flag.push(files.path().join("specs"));
     compiler.arg(flag).arg("-L").arg(folder.join(libdir::HOOKS_FOLDER));
@@ -98,7 +104,7 @@ pub(crate) fn add_flags(
 fn specs(is_fortran: bool) -> String {
     let compile = format!("{} -fenable-{ACCESS_PASS}", OPTIONS.join(" "));
     // An assembler that is given a file reads its standard input only if it is told to.
-    let assemble = format!("%:getenv({FILES_VARIABLE} /aliases.s) %{{pipe:-}}");
+    let assemble = format!("%:getenv({FILES_VARIABLE} /prelude.s) %{{pipe:-}}");
     // The linker would drop libgfortran from a program that calls it only by way of the hooks.
     let libraries = if is_fortran { "-loffsim-hooks -lgfortran" } else { "-loffsim-hooks" };
     // The run path lets a build system run what it has built, even without `offsim run`.
@@ -126,8 +132,23 @@ fn aliases(hooks: &Path) -> Result<String, Error> {
     Ok(lines.collect())
 }
 
+/// Runs `compiler`, and drops the lines that only our own flags make it print.
+pub(crate) fn run(compiler: &mut Command) -> Result<ExitStatus, Error> {
+    let program = compiler.get_program().to_owned();
+    let failed = |cause| Error::Exec { program: program.clone(), cause };
+    let mut child = compiler.stderr(Stdio::piped()).spawn().map_err(failed)?;
+    for line in child.stderr.take().into_iter().flat_map(|it| BufReader::new(it).split(b'\n')) {
+        let line = line.map_err(failed)?;
+        if !is_noise(&line) {
+            // The compiler's status tells of a failure even if nobody reads this.
+            let _ = std::io::stderr().write_all(&[&line[..], b"\n"].concat());
+        }
+    }
+    child.wait().map_err(failed)
+}
+
 /// Whether `line` is the note, in any language, that the pass is on for all functions by number.
-pub(crate) fn is_noise(line: &[u8]) -> bool {
+fn is_noise(line: &[u8]) -> bool {
     let line = String::from_utf8_lossy(line);
     line.contains(ACCESS_PASS) && line.contains(&u32::MAX.to_string())
 }

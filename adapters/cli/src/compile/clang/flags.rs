@@ -2,11 +2,11 @@
 
 use std::process::Command;
 
+use crate::compile::installation::{DEVICE_TARGET, Installation};
 use crate::error::Error;
-use crate::installation::{DEVICE_TARGET, Installation};
 use crate::libdir;
 
-pub(crate) fn add_clang_flags(compiler: &mut Command) -> Result<(), Error> {
+pub(crate) fn add_for_clang(compiler: &mut Command) -> Result<(), Error> {
     // Build systems also use the compiler to preprocess and assemble, often with `-Werror`.
     compiler.arg("--start-no-unused-arguments");
     add_offload_flags(compiler)?;
@@ -14,7 +14,7 @@ pub(crate) fn add_clang_flags(compiler: &mut Command) -> Result<(), Error> {
     Ok(())
 }
 
-pub(crate) fn add_flang_flags(compiler: &mut Command) -> Result<(), Error> {
+pub(crate) fn add_for_flang(compiler: &mut Command) -> Result<(), Error> {
     add_offload_flags(compiler)?;
     // With `-c` flang would warn of our `-L`, and it cannot be told to ignore only some flags.
     compiler.arg("-Qunused-arguments");

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::family::Gcc;
+use crate::compile::family::Gcc;
 
 /// The routines whose result GCC takes for known in code that it compiles for the host. Each has the
 /// first gfortran that does so, since earlier ones warn of the flag that prevents it.
@@ -13,7 +13,7 @@ const FOLDED: [(&str, u32); 4] = [
     ("omp_get_num_devices", 16),
 ];
 
-pub(crate) fn add_flags(compiler: &mut Command, build: Gcc, is_fortran: bool) {
+pub(crate) fn add(compiler: &mut Command, build: Gcc, is_fortran: bool) {
     // An offload compiler that happens to be installed would only take time.
     compiler.arg("-foffload=disable");
     for (routine, first_gfortran) in FOLDED {

@@ -8,9 +8,9 @@ use std::process::{Command, ExitStatus};
 
 use offsim_domain::operation::Build;
 
-use crate::clang_jobs::{self, Job, Jobs};
+use super::jobs::{self, Job, Jobs};
+use super::{accesses, marks};
 use crate::error::Error;
-use crate::{clang_accesses, clang_marks};
 
 /// How a function starts that is there only to be inlined, such as C's `inline` ones. The sanitizer skips those.
 const FOR_INLINING: &str = "define available_externally ";
@@ -34,8 +34,7 @@ pub(crate) fn run(driver: &mut Command, build: Build) -> Result<ExitStatus, Erro
 
 fn run_jobs(driver: &mut Command, build: Build) -> Result<(), Stop> {
     let folder = tempfile::tempdir().map_err(no_file)?;
-    let Some(Jobs { jobs, warnings }) =
-        clang_jobs::list(driver, folder.path()).map_err(Stop::Error)?
+    let Some(Jobs { jobs, warnings }) = jobs::list(driver, folder.path()).map_err(Stop::Error)?
     else {
         return succeed(driver);
     };
@@ -63,13 +62,15 @@ fn run_job(job: &Job, build: Build, folder: &Path) -> Result<(), Stop> {
 
     let mut text = read(&source)?;
     if job.is_for_device() {
-        text = if build == Build::Races { clang_marks::mark(&text) } else { text };
-        text = keep_struct_takers(&text) + &clang_accesses::hooks(build);
+        text = if build == Build::Races { marks::mark(&text) } else { text };
+        text = keep_struct_takers(&text) + &accesses::hooks(build);
     }
     let inlinable: HashSet<_> =
         text.lines().filter_map(|line| name_after(line, FOR_INLINING)).collect();
-    std::fs::write(&source, relink(&text, &inlinable, FOR_INLINING, FOR_SANITIZER))
-        .map_err(no_file)?;
+    if job.is_for_device() || !inlinable.is_empty() {
+        std::fs::write(&source, relink(&text, &inlinable, FOR_INLINING, FOR_SANITIZER))
+            .map_err(no_file)?;
+    }
 
     if inlinable.is_empty() {
         succeed(&mut second.command())?;

@@ -14,14 +14,15 @@ const FOR_CHECKS: &str = "declare i1 @llvm.is.constant.i7(i7)\n";
 
 /// The functions that the sanitizer's pass will call in this kind of build.
 pub(crate) fn hooks(build: Build) -> String {
+    if build != Build::Races {
+        let of = |access| [1, 2, 4, 8, 16].map(|len| check(access, len)).concat();
+        return ["load", "store"].map(of).concat() + FOR_CHECKS;
+    }
     let of = |access| {
-        if build != Build::Races {
-            return [1, 2, 4, 8, 16].map(|len| check(access, len)).concat();
-        }
         let largest = format!("declare void @__asan_{access}16_noabort(i64) nomerge\n");
         [1, 2, 4, 8].map(|len| trace(access, len)).concat() + &largest
     };
-    ["load", "store"].map(of).concat() + FOR_CHECKS
+    ["load", "store"].map(of).concat()
 }
 
 /// AddressSanitizer's own check of an `access` of `len` bytes, which vanishes if the optimiser finds that the bytes are of

@@ -5,8 +5,8 @@ use std::process::Command;
 
 use offsim_domain::operation::Build;
 
+use crate::compile::installation::DEVICE_TARGET;
 use crate::error::Error;
-use crate::installation::DEVICE_TARGET;
 use crate::libdir;
 
 /// Options that go past clang's driver, straight to the compiler. If the driver knew of the
@@ -38,7 +38,7 @@ const DEVICE_PASS_OPTIONS: &[&str] = &[
     "-asan-stack=0",
     // Only the device's globals need them, since the symbol table has the sizes of the host's.
     "-asan-globals=1",
-    // The calls are of functions that `clang_accesses` adds to the module.
+    // The calls are of functions that `accesses` adds to the module.
     "-asan-instrumentation-with-call-threshold=0",
 ];
 

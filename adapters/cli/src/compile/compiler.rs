@@ -1,21 +1,18 @@
-//! `offsim cc`, `offsim c++` and `offsim fc`: finding a compiler, and running it with the flags of
-//! its family.
+//! Finding a compiler, and running it with the flags of its family.
 
 use std::ffi::{OsStr, OsString};
-use std::io::{BufRead, BufReader, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode, ExitStatus, Stdio};
+use std::process::{Command, ExitCode};
 
 use offsim_domain::operation::Build;
 
+use super::family::Family;
+use super::installation::Installation;
+use super::{clang, gcc, gpu_flags};
 use crate::error::Error;
-use crate::family::Family;
-use crate::installation::Installation;
-use crate::{
-    clang_build, environment, gcc, gpu_flags, instrument, instrument_gcc, llvm, supervise,
-};
+use crate::{environment, supervise};
 
 const CHECK: &str = "--check";
 /// The variable that chooses the build of a command without `--check`.
@@ -130,14 +127,14 @@ impl Language {
         }
         match compiler.family {
             Family::Clang => {
-                instrument::add_flags(&mut command, build)?;
-                clang_build::run(command.args(&arguments), build).map(supervise::end_as)
+                clang::instrument::add_flags(&mut command, build)?;
+                clang::build::run(command.args(&arguments), build).map(supervise::end_as)
             }
             Family::Gcc(_) => {
                 let is_fortran = self == Self::Fortran;
                 let _files =
-                    instrument_gcc::add_flags(&mut command, &arguments, build, is_fortran)?;
-                run_without(&mut command, instrument_gcc::is_noise).map(supervise::end_as)
+                    gcc::instrument::add_flags(&mut command, &arguments, build, is_fortran)?;
+                gcc::instrument::run(&mut command).map(supervise::end_as)
             }
             Family::Flang => Err(Error::CannotInstrument(compiler.path)),
         }
@@ -151,14 +148,14 @@ impl Compiler {
         match (self.family, self.model) {
             (Family::Gcc(build), model) => {
                 command.arg(if model == Model::OpenAcc { "-fopenacc" } else { "-fopenmp" });
-                gcc::add_flags(&mut command, build, self.language == Language::Fortran);
+                gcc::flags::add(&mut command, build, self.language == Language::Fortran);
             }
             (_, Model::OpenAcc) => {
                 let (compiler, variable) = (self.path.clone(), self.language.variable());
                 return Err(Error::NoOpenAcc { compiler, variable });
             }
-            (Family::Clang, Model::OpenMp) => llvm::add_clang_flags(&mut command)?,
-            (Family::Flang, Model::OpenMp) => llvm::add_flang_flags(&mut command)?,
+            (Family::Clang, Model::OpenMp) => clang::flags::add_for_clang(&mut command)?,
+            (Family::Flang, Model::OpenMp) => clang::flags::add_for_flang(&mut command)?,
         }
         Ok(command)
     }
@@ -171,35 +168,21 @@ fn is_check(argument: &OsStr) -> bool {
         .is_some_and(|rest| matches!(rest, [] | [b'=', ..]))
 }
 
-fn build_of(check: &OsStr) -> Result<Build, Error> {
-    match &*check.to_string_lossy().to_lowercase() {
-        CHECK => Ok(Build::Checked),
-        "--check=races" | "--check=race" => Ok(Build::Races),
-        _ => Err(Error::UnknownCheck(check.display().to_string())),
+/// The build that `text` names, as a flag or as the value of [`BUILD_VARIABLE`].
+fn build_named(text: &OsStr) -> Option<Build> {
+    match text.to_string_lossy().to_lowercase().trim().trim_start_matches('-') {
+        "" | "plain" => Some(Build::Plain),
+        "check" => Some(Build::Checked),
+        "races" | "race" | "check=races" | "check=race" => Some(Build::Races),
+        _ => None,
     }
+}
+
+fn build_of(check: &OsStr) -> Result<Build, Error> {
+    build_named(check).ok_or_else(|| Error::UnknownCheck(check.display().to_string()))
 }
 
 fn build_in_environment() -> Result<Build, Error> {
     let value = environment::value(BUILD_VARIABLE).unwrap_or_default();
-    match value.to_string_lossy().to_lowercase().trim().trim_start_matches('-') {
-        "" | "plain" => Ok(Build::Plain),
-        "check" => Ok(Build::Checked),
-        "races" | "race" | "check=races" => Ok(Build::Races),
-        _ => Err(Error::UnknownBuild(value.display().to_string())),
-    }
-}
-
-/// Runs `compiler`, and drops the lines that only our own flags make it print.
-fn run_without(compiler: &mut Command, is_noise: fn(&[u8]) -> bool) -> Result<ExitStatus, Error> {
-    let program = compiler.get_program().to_owned();
-    let failed = |cause| Error::Exec { program: program.clone(), cause };
-    let mut child = compiler.stderr(Stdio::piped()).spawn().map_err(failed)?;
-    for line in child.stderr.take().into_iter().flat_map(|it| BufReader::new(it).split(b'\n')) {
-        let line = line.map_err(failed)?;
-        if !is_noise(&line) {
-            // The compiler's status tells of a failure even if nobody reads this.
-            let _ = std::io::stderr().write_all(&[&line[..], b"\n"].concat());
-        }
-    }
-    child.wait().map_err(failed)
+    build_named(&value).ok_or_else(|| Error::UnknownBuild(value.display().to_string()))
 }
