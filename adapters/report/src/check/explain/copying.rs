@@ -1,6 +1,6 @@
 //! Telling that a kernel can do nothing with a floating-point value but copy it.
 
-use yaxpeax_x86::long_mode::Opcode;
+use yaxpeax_x86::long_mode::{Opcode, Operand};
 
 use super::code::{Code, Decoded};
 
@@ -50,6 +50,14 @@ fn computes(Decoded { instruction, .. }: &Decoded) -> bool {
         name.contains("xor") && instruction.operand(last) == instruction.operand(last - 1)
     };
     // Unoptimised code negates a value as an integer, with its sign bit as a constant.
-    let has_sign_bit = instruction.to_string().contains("0x80000000");
+    let has_sign_bit = (0..instruction.operand_count()).any(|position| {
+        matches!(
+            instruction.operand(position),
+            Operand::ImmediateI32 { imm: i32::MIN }
+                | Operand::ImmediateU32 { imm: 0x8000_0000 }
+                | Operand::ImmediateI64 { imm: i64::MIN | 0x8000_0000 }
+                | Operand::ImmediateU64 { imm: 0x8000_0000_0000_0000 | 0x8000_0000 }
+        )
+    });
     has_sign_bit || is_of_reals && !MOVES.iter().any(|it| name.contains(it)) && !is_zeroing()
 }
