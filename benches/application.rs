@@ -38,6 +38,17 @@ fn measure(name: &str, source: &Path, flags: &str, program: &Path) {
     on_busy_cores(|| compare("two ranks, all cores busy"));
 }
 
+/// Times the builds of the tutorial's application in Fortran, which GCC builds.
+fn build_with_gcc(folder: &Path) {
+    let build = |kind: &str| {
+        let mut command = offsim(["fc", "-g", "-O2", "-fopenacc"]);
+        command.arg(fixture("../docs/checking/heat/heat.F90")).current_dir(folder);
+        whole_run(command.env("OFFSIM_FC", "mpif90.mpich").env("OFFSIM_BUILD", kind))
+    };
+    Comparison::print_heads(["heat, in Fortran", "instrumented (s)", "plain (s)", "ratio"]);
+    Comparison::of(|| build("check"), || build("plain")).print("a build", 1.0);
+}
+
 fn main() {
     let folder = tempfile::tempdir().unwrap();
     let [heat, program] = ["heat.cpp", "program"].map(|name| folder.path().join(name));
@@ -47,6 +58,7 @@ fn main() {
     assert!(text.contains(small));
     std::fs::write(&heat, text.replace(small, large)).unwrap();
     measure("heat", &heat, "", &program);
+    build_with_gcc(folder.path());
     match std::env::var_os("MINIWEATHER").map(PathBuf::from) {
         Some(folder) => measure(
             "miniWeather",

@@ -1,5 +1,7 @@
 // Workloads for the cost of checking. Each prints the seconds of one round, or its memory.
 #include <omp.h>
+#include <signal.h>
+#include <sys/mman.h>
 
 #include <cstdio>
 #include <cstdlib>
@@ -98,6 +100,22 @@ static double update(int rounds) {
   return seconds / rounds;
 }
 
+// Not an offload: the system calls that a check cannot do without. For each directive it asks about two signals'
+// handlers. A region's buffer is also opened between its guard pages, and closed again.
+static double system_calls(int rounds, bool has_buffer) {
+  char *pages = (char *)mmap(0, 3 * 4096, PROT_NONE, MAP_SHARED | MAP_ANONYMOUS, -1, 0), *page = pages + 4096;
+  struct sigaction action;
+  double start = omp_get_wtime();
+  for (int round = 0; round < rounds; round++) {
+    require(!sigaction(SIGSEGV, 0, &action) && !sigaction(SIGBUS, 0, &action));
+    if (!has_buffer) continue;
+    require(!mprotect(page, 4096, PROT_READ | PROT_WRITE));
+    ++*(volatile char *)page;
+    require(!mprotect(page, 4096, PROT_NONE));
+  }
+  return (omp_get_wtime() - start) / rounds;
+}
+
 // The KiB that both sides take for 256 MiB that a kernel has changed and the host has read.
 static double footprint() {
   long n = 32 << 20, on_device = 0, total = 0;
@@ -123,10 +141,12 @@ int main(int, char **argv) {
   int rounds = atoi(argv[2]);
 #pragma omp target
   {}
-  printf("%g\n", name == "stencil"       ? stencil(sweep_in_c, rounds)
-                 : name == "stencil-c++" ? stencil(sweep_in_cxx, rounds)
-                 : name == "transfers"   ? transfers(rounds / 5)
-                 : name == "launch"      ? launch(100 * rounds)
-                 : name == "update"      ? update(100 * rounds)
-                                         : footprint());
+  printf("%g\n", name == "stencil"        ? stencil(sweep_in_c, rounds)
+                 : name == "stencil-c++"  ? stencil(sweep_in_cxx, rounds)
+                 : name == "transfers"    ? transfers(rounds / 5)
+                 : name == "launch"       ? launch(100 * rounds)
+                 : name == "update"       ? update(100 * rounds)
+                 : name == "launch-calls" ? system_calls(100 * rounds, true)
+                 : name == "update-calls" ? system_calls(100 * rounds, false)
+                                          : footprint());
 }

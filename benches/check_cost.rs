@@ -4,7 +4,7 @@
 
 use std::process::Command;
 
-use offsim_benches::{Sanitizer, figure, median, on_llvm};
+use offsim_benches::{Comparison, Sanitizer, figure, median, on_llvm};
 use offsim_tests::{Program, fixture, offsim, plain, run};
 
 const ROUNDS: usize = 5;
@@ -26,15 +26,19 @@ fn main() {
         command
     };
     // Valgrind and AddressSanitizer run on LLVM's runtime, as they do for their users.
+    let with_asan = |program: &Program| {
+        let mut command = on_llvm(&program.path);
+        command.env("LD_PRELOAD", runtime).env("ASAN_OPTIONS", "detect_leaks=0");
+        command
+    };
     let tools = || {
-        let (mut valgrind, mut asan) = (on_llvm("valgrind"), on_llvm(&sanitized.path));
+        let mut valgrind = on_llvm("valgrind");
         valgrind.arg("--quiet").arg(&ordinary.path).env("OMP_WAIT_POLICY", "passive");
-        asan.env("LD_PRELOAD", runtime).env("ASAN_OPTIONS", "detect_leaks=0");
         [
             (ordinary.under(&[]), "200"),
             (checked(&ordinary), "200"),
             (checked(&instrumented), "200"),
-            (asan, "200"),
+            (with_asan(&sanitized), "200"),
             (valgrind, "20"),
         ]
     };
@@ -56,6 +60,23 @@ fn main() {
         println!("{workload:12}{}", medians.collect::<String>());
     }
     fortran();
+
+    Comparison::print_heads(["what bounds a check", "that (µs)", "run (µs)", "ratio"]);
+    let under_run = |workload| figure(ordinary.under(&[]).args([workload, "200"]));
+    for (calls, workload) in [("launch-calls", "launch"), ("update-calls", "update")] {
+        Comparison::of(|| under_run(calls), || under_run(workload)).print(calls, 1e6);
+    }
+    // A finding must not depend on the optimiser, so each of the source's accesses needs its own check.
+    let flags = Sanitizer::Address.flags();
+    let scalar = ["-fno-vectorize", "-fno-slp-vectorize", "-mllvm", "-enable-load-pre=false"];
+    let scalar = build(&[&flags.each_ref().map(String::as_str)[..], &scalar].concat());
+    for workload in ["stencil", "stencil-c++"] {
+        Comparison::of(
+            || figure(with_asan(&scalar).args([workload, "200"])),
+            || under_run(workload),
+        )
+        .print(&format!("scalar ASan, {workload}"), 1e6);
+    }
 }
 
 /// AddressSanitizer runs on GCC's host fallback.

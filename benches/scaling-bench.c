@@ -1,6 +1,8 @@
 // `scaling-bench WORKLOAD N` prints one figure, and exits with 0 only if the data came back right.
+// With no arguments it runs one region.
 // The same binary runs on any libomptarget.
 #include <omp.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -27,23 +29,39 @@ static double resident(int process, const char *field) {
   return 1024 * atof(text + strlen(field));
 }
 
-// Not an offload: seconds for two processes to pass a number there and back, a cache line each way.
-static double ping_pong(long rounds) {
-  atomic_long *ping = mmap(0, 4096, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-  atomic_long *pong = ping + 256;
-  int is_child = fork() == 0;
-  double start = 0;
+enum { SMALL = 64 };
+
+// Not an offload: seconds for two processes to pass a number there and back, a cache line each way. With
+// `has_arrays` they also make the copies of `small_maps`, and run its loop. On one core they yield as they wait.
+static double exchange(long rounds, int has_arrays) {
+  struct { _Alignas(1024) atomic_long ping; _Alignas(1024) atomic_long pong; _Alignas(1024) double arrays[3][SMALL]; } *shared;
+  shared = mmap(0, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  double *own = ones(3 * SMALL), start = omp_get_wtime();
+  int yields = omp_get_num_procs() == 1, is_child = fork() == 0;
   for (long i = 1; i <= rounds; i++) {
-    if (i == 2 && !is_child) start = omp_get_wtime();
-    if (!is_child) atomic_store_explicit(ping, i, memory_order_release);
-    while (atomic_load(is_child ? ping : pong) != i) __builtin_ia32_pause();
-    if (is_child) atomic_store_explicit(pong, i, memory_order_release);
+    if (!is_child) {
+      if (i == 2) start = omp_get_wtime();
+      if (has_arrays) memcpy(shared->arrays, own, sizeof shared->arrays);
+      atomic_store_explicit(&shared->ping, i, memory_order_release);
+    }
+    while (atomic_load(is_child ? &shared->ping : &shared->pong) != i) yields ? (void)sched_yield() : __builtin_ia32_pause();
+    if (is_child) {
+      for (int j = 0; has_arrays && j < SMALL; j++) shared->arrays[0][j] += shared->arrays[1][j] + shared->arrays[2][j];
+      atomic_store_explicit(&shared->pong, i, memory_order_release);
+    } else if (has_arrays) {
+      memcpy(own, shared->arrays[0], sizeof shared->arrays[0]);
+    }
   }
   if (is_child) _exit(0);
   double seconds = omp_get_wtime() - start;
   wait(0);
+  REQUIRE(own[SMALL - 1] == 1 + 2 * rounds * has_arrays);
   return seconds / (rounds - 1);
 }
+
+static double ping_pong(long rounds) { return exchange(rounds, 0); }
+
+static double bare_small_maps(long rounds) { return exchange(rounds, 1); }
 
 // Seconds for each empty region, while that many threads launch them.
 static double launch(long threads) {
@@ -59,7 +77,7 @@ static double launch(long threads) {
 
 // Likewise, for a region with three arrays of 512 bytes.
 static double small_maps(long threads) {
-  enum { ROUNDS = 40000, LEN = 64 };
+  enum { ROUNDS = 40000, LEN = SMALL };
   double start = omp_get_wtime();
 #pragma omp parallel num_threads(threads)
   {
@@ -155,6 +173,7 @@ static const struct { const char *name; double (*run)(long); } workloads[] = {
     {"ping-pong", ping_pong}, {"launch", launch},           {"small-maps", small_maps},
     {"mappings", mappings},   {"bookkeeping", bookkeeping}, {"rows", rows},
     {"bytes", bytes},         {"memcpy", plain_copy},       {"idle", idle},
+    {"bare-small-maps", bare_small_maps},
 };
 
 int main(int argc, char **argv) {
@@ -162,6 +181,7 @@ int main(int argc, char **argv) {
 #pragma omp target map(from : is_on_host)
   is_on_host = omp_is_initial_device();
   REQUIRE(!is_on_host);
+  if (argc == 1) return 0;
   for (size_t i = 0; argc == 3 && i < sizeof workloads / sizeof *workloads; i++)
     if (!strcmp(argv[1], workloads[i].name))
       return printf("%.4g\n", workloads[i].run(atol(argv[2]))) < 0;

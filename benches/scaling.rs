@@ -9,8 +9,8 @@
 
 use std::thread;
 
-use offsim_benches::{Comparison, figure, is_chosen, on_busy_cores, on_llvm};
-use offsim_tests::Program;
+use offsim_benches::{Comparison, figure, is_chosen, on_busy_cores, on_llvm, whole_run};
+use offsim_tests::{Program, offsim, plain, run};
 use rustix::thread::{CpuSet, sched_getcpu, sched_setaffinity};
 
 const MIB: u32 = 1 << 20;
@@ -31,9 +31,32 @@ impl Bench {
         assert!(thread::available_parallelism().unwrap().get() > 1, "a ping-pong needs two cores");
         Comparison::of(|| self.ours("launch", 1), || self.ours("ping-pong", 500_000))
             .print("launch, ping-pong (ns)", 1e9);
+        let small_maps = |name| {
+            Comparison::of(|| self.ours("small-maps", 1), || self.ours("bare-small-maps", 50_000))
+                .print(name, 1e9);
+        };
+        small_maps("small-maps, bare (ns)");
+        on_one_core(|| small_maps("the same, one core (ns)"));
+        self.start_up();
         let large = 256 * MIB;
         Comparison::of(|| self.ours("bytes", large), || self.ours("memcpy", large))
             .print("256 MiB, memcpy (ms)", 1e3 * f64::from(large));
+    }
+
+    /// The limit is the time of two processes that only start libomp, of which `offsim run` starts one.
+    fn start_up(&self) {
+        let folder = tempfile::tempdir().unwrap();
+        let (source, program) = (folder.path().join("empty.c"), folder.path().join("empty"));
+        std::fs::write(
+            &source,
+            "#include <omp.h>\nint main() { return omp_get_default_device(); }",
+        )
+        .unwrap();
+        run(plain("clang-19").arg("-fopenmp").arg(source).arg("-o").arg(&program)).success();
+        let limit =
+            || whole_run(offsim(["run", "--"]).arg(&program)) + whole_run(&mut plain(&program));
+        Comparison::of(|| whole_run(&mut self.0.under(&[])), limit)
+            .print("start-up, two processes (ms)", 1e3);
     }
 
     fn contention(&self) {
@@ -45,15 +68,7 @@ impl Bench {
         };
         Comparison::print_heads(["under contention", "LLVM (µs)", "offsim (µs)", "speed-up"]);
         compare("8 threads", 8);
-        thread::scope(|scope| {
-            // Programs inherit the cores of the thread that starts them.
-            scope.spawn(|| {
-                let mut one = CpuSet::new();
-                one.set(sched_getcpu());
-                sched_setaffinity(None, &one).unwrap();
-                compare("one core", 1);
-            });
-        });
+        on_one_core(|| compare("one core", 1));
         on_busy_cores(|| compare("all cores busy", 1));
     }
 
@@ -76,6 +91,18 @@ impl Bench {
         let idle = self.ours("idle", 256 * MIB) / f64::from(MIB);
         println!("an idle device, 5 s after 256 MiB: {idle:.1} MiB");
     }
+}
+
+fn on_one_core(body: impl FnOnce() + Send) {
+    thread::scope(|scope| {
+        // Programs inherit the cores of the thread that starts them.
+        scope.spawn(|| {
+            let mut one = CpuSet::new();
+            one.set(sched_getcpu());
+            sched_setaffinity(None, &one).unwrap();
+            body();
+        });
+    });
 }
 
 fn main() {
