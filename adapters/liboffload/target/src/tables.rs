@@ -25,19 +25,25 @@ static MERGED: LazyLock<Mutex<Arc<Tables>>> = LazyLock::new(|| Mutex::new(merge(
 /// The number of times that [`MERGED`] has changed.
 static CHANGES: AtomicU64 = AtomicU64::new(0);
 
+/// The tables after some number of changes.
+struct Known {
+    changes: u64,
+    tables: Arc<Tables>,
+}
+
 thread_local! {
-    /// The tables that this thread has last used, after the number of changes that they have. It has no destructor, since
+    /// The tables that this thread has last used. There is no destructor, since
     /// registering one takes the loader's lock, and a pipeline's thread lasts as long as its process.
-    static KNOWN: ManuallyDrop<Cell<Option<(u64, Arc<Tables>)>>> = const { ManuallyDrop::new(Cell::new(None)) };
+    static KNOWN: ManuallyDrop<Cell<Option<Known>>> = const { ManuallyDrop::new(Cell::new(None)) };
 }
 
 /// Lends the tables to `body`, which may change them. It takes no lock unless they have changed since the last call.
 #[inline]
 pub(crate) fn with_current<T>(body: impl FnOnce(&Tables) -> T) -> T {
     let changes = CHANGES.load(Acquire);
-    let known = KNOWN.with(|it| it.take()).filter(|known| known.0 == changes);
-    let known = known.unwrap_or_else(|| (changes, Arc::clone(&MERGED.lock())));
-    let result = body(&known.1);
+    let known = KNOWN.with(|it| it.take()).filter(|known| known.changes == changes);
+    let known = known.unwrap_or_else(|| Known { changes, tables: Arc::clone(&MERGED.lock()) });
+    let result = body(&known.tables);
     KNOWN.with(|it| it.set(Some(known)));
     result
 }

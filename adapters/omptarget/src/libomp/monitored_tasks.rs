@@ -187,9 +187,10 @@ unsafe fn submit(
         None => return call(),
     };
     let library = LIBRARY.wait();
-    // SAFETY: the program has allocated the task on this thread, libomp has not seen it yet, and `run_as` makes it current.
-    let run_here =
-        move || _ = unsafe { library.undeferred.run_as(thread, task, || run(thread, task)) };
+    let run_here = move || {
+        // SAFETY: the program has allocated the task on this thread, libomp has not seen it yet, and `run_as` makes it current.
+        unsafe { library.undeferred.run_as(thread, task, || run(thread, task)) };
+    };
     // SAFETY: each list has its count.
     let dependences = unsafe { read(lists) };
     let monitor = tasking::monitor();
