@@ -27,7 +27,7 @@ impl Memory {
     fn new() -> Self {
         let bytes = [vec![0; LEN], vec![FILLER; LEN]];
         Self {
-            rule: Coherence::unwritten(&bytes[0]),
+            rule: Coherence::unwritten(bytes[0].clone()),
             bytes,
             poisoned: [Bits::default(), Bits::full(LEN)],
         }
@@ -55,7 +55,7 @@ impl Memory {
                 let from = usize::from(way == Way::ToHost);
                 let moved = self.bytes[from][range.clone()].to_vec();
                 self.bytes[1 - from][range.clone()].copy_from_slice(&moved);
-                self.rule.copied(way, &[range], &moved);
+                self.rule.copied(way, &[range], moved);
                 self.publish();
             }
         }

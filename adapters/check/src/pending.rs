@@ -9,8 +9,8 @@ use offsim_domain::operation::Operation;
 use offsim_domain::order::{Clock, Ranges};
 use offsim_domain::source::{Directive, Verb};
 use offsim_domain::{Address, DeviceAddr};
-use offsim_linux::process::thread_id;
 use offsim_linux::stack::Stack;
+use offsim_linux::thread::current_handle;
 use offsim_ports::hooks::Loan;
 use offsim_ports::observer::Origin;
 
@@ -84,7 +84,7 @@ impl Checker {
         let issue = Issue { asynchrony: Some(Asynchrony::Stream), ..issue };
         let running = self.start_running(Arc::clone(operation), issue, stream.clone());
         stream.insert(running.stamp()..running.stamp() + 1);
-        let queued = Queued { issuer: thread_id(), _presence: Presence::of_deferred_work() };
+        let queued = Queued { issuer: current_handle(), _presence: Presence::of_deferred_work() };
         self.with_state(|state| state.running.insert(key_of(operation), (running, Some(queued))));
     }
 
@@ -93,7 +93,7 @@ impl Checker {
         let key = key_of(operation);
         let ended = self.with_state(|state| {
             let (_, queued) = state.running.get(&key)?;
-            queued.as_ref().is_none_or(|it| it.issuer != thread_id()).then_some(())?;
+            queued.as_ref().is_none_or(|it| it.issuer != current_handle()).then_some(())?;
             state.running.remove(&key)
         });
         if let Some((running, _)) = ended.flatten().filter(|(it, _)| !it.is_asynchronous()) {

@@ -41,8 +41,8 @@ pub(crate) struct State {
 /// What is known of an operation that waits on a stream, beyond its place in the order.
 #[derive(Debug)]
 pub(crate) struct Queued {
-    /// The id of the thread that has issued it, which is not the one that will run it.
-    pub(crate) issuer: u32,
+    /// The handle of the thread that has issued it, which is not the one that will run it.
+    pub(crate) issuer: u64,
     pub(crate) _presence: Presence,
 }
 

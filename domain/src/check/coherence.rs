@@ -63,20 +63,20 @@ pub enum Reading {
 
 impl Coherence {
     /// Two copies that are both `host`.
-    pub fn equal(host: &[u8]) -> Self {
+    pub fn equal(host: Vec<u8>) -> Self {
         let (on_host, on_device, unwritten, ignored) = Default::default();
         Self { host: host.into(), device: None, on_host, on_device, unwritten, ignored }
     }
 
     /// A device copy that is new, and full of [`FILLER`].
-    pub fn unwritten(host: &[u8]) -> Self {
+    pub fn unwritten(host: Vec<u8>) -> Self {
         let all = Bits::full(host.len());
         Self { on_device: all.clone(), unwritten: all, ..Self::equal(host) }
     }
 
     /// What is left of a released buffer: the host has the bytes `host`, of which `suspect` must
     /// not be read. `unwritten` says which of those are garbage, and not merely stale.
-    pub fn released(host: &[u8], suspect: Bits, unwritten: &Bits) -> Self {
+    pub fn released(host: Vec<u8>, suspect: Bits, unwritten: &Bits) -> Self {
         let unwritten = unwritten.intersection(&suspect);
         Self { on_host: suspect, on_device: unwritten.clone(), unwritten, ..Self::equal(host) }
     }
@@ -182,11 +182,16 @@ impl Coherence {
 
     /// Takes in a copy of `runs`, which are in order. Afterwards the host has `bytes` from the start of the first to the
     /// end of the last. What nothing had written stays so.
-    pub fn copied(&mut self, way: Way, runs: &[Range<usize>], bytes: &[u8]) {
+    pub fn copied(&mut self, way: Way, runs: &[Range<usize>], bytes: Vec<u8>) {
+        match runs {
+            [only] if only.len() == self.host.len() => self.host = bytes.into(),
+            _ => runs.iter().for_each(|run| {
+                self.host[run.clone()]
+                    .copy_from_slice(&bytes[run.start - runs[0].start..][..run.len()]);
+            }),
+        }
         let mut moved = Bits::default();
         for run in runs {
-            self.host[run.clone()]
-                .copy_from_slice(&bytes[run.start - runs[0].start..][..run.len()]);
             self.ignored.set(run.clone(), false);
             moved.set(run.clone(), true);
         }

@@ -12,7 +12,6 @@ use crate::checker::Checker;
 use crate::detectors::coherence::Transfer;
 use crate::detectors::crashes::RunningCopy;
 use crate::detectors::lifetimes;
-use crate::memory::host::Copied;
 use crate::memory::{addresses, protection};
 use crate::model::Place;
 
@@ -51,10 +50,9 @@ impl Checker {
         &self,
         device: u32,
         way: Way,
-        copied: Copied<'_>,
+        section: &Section<HostAddr>,
         on_device: &Section<DeviceAddr>,
     ) {
-        let section = copied.section();
         let (address, written) = (on_device.start(), addresses(on_device.extent()));
         let changed = self.with_state(|state| {
             let is_this = |it: &RunningCopy| (it.device, it.host) == (device, section.extent());
@@ -75,7 +73,7 @@ impl Checker {
                     coherence.copied_to_device(view, section, on_device);
                 }
             }
-            coherence.after_copy(Transfer { way, section, mapping }, copied);
+            coherence.after_copy(Transfer { way, section, mapping });
             if let Some(buffer) =
                 buffer.as_ref().filter(|_| way == Way::ToHost && mapping.is_none())
             {

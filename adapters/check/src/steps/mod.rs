@@ -98,8 +98,7 @@ impl Observer for Checker {
             }
             (Step::Copy { way, host, address, shape, .. }, Edge::End) => {
                 if let Ok(on_device) = Section::new(address, shape.clone()) {
-                    // SAFETY: the runtime has just copied these bytes, and has not yet returned them to the program.
-                    self.end_copy(device, way, unsafe { host::Copied::new(host) }, &on_device);
+                    self.end_copy(device, way, host, &on_device);
                 }
                 self.end_turn(device);
             }

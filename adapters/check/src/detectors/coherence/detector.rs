@@ -67,14 +67,13 @@ impl Detector {
         if is_filled {
             self.awaiting_copy.insert(buffer.id, bytes);
         } else {
-            self.pieces.add(buffer, &bytes, |part| Some(Coherence::unwritten(&host::read(part)?)));
+            self.pieces.add(buffer, &bytes, Coherence::unwritten);
         }
     }
 
     /// Starts to watch a global variable, whose two copies were initialised apart.
     pub(crate) fn add_global(&mut self, buffer: &Arc<Buffer>) {
-        self.pieces
-            .add(buffer, &buffer.host_bytes(), |part| Some(Coherence::equal(&host::read(part)?)));
+        self.pieces.add(buffer, &buffer.host_bytes(), Coherence::equal);
         for key in self.pieces.of(buffer, &EVERYTHING) {
             if let Some(piece) = self.pieces.get(key) {
                 piece.start_from_device();
@@ -125,14 +124,12 @@ impl Detector {
         found
     }
 
-    pub(crate) fn after_copy(&mut self, copy: Transfer<'_>, copied: host::Copied<'_>) {
+    pub(crate) fn after_copy(&mut self, copy: Transfer<'_>) {
         let Transfer { way, section, mapping } = copy;
         if let Some(buffer) = mapping
             && let Some(bytes) = self.awaiting_copy.remove(&buffer.id)
         {
-            return self
-                .pieces
-                .add(buffer, &bytes, |part| Some(Coherence::equal(&copied.read(part)?)));
+            return self.pieces.add(buffer, &bytes, Coherence::equal);
         }
         let others = self.overwritten_by(copy);
         for (key, runs) in self.runs(section, others) {
@@ -144,8 +141,8 @@ impl Detector {
             let Some(piece) = self.pieces.get(key) else { continue };
             let at = |position| key.start + position as u64;
             let hull = at(runs[0].start)..at(runs.iter().map(|run| run.end).max().unwrap_or(0));
-            let Some(bytes) = copied.read(&hull) else { continue };
-            piece.update(|state| state.copied(way, &runs, &bytes));
+            let Some(bytes) = host::read(&hull) else { continue };
+            piece.update(|state| state.copied(way, &runs, bytes));
             piece.known_at = clock;
             if !piece.has_suspect_bytes(Side::Device) {
                 piece.first_store = None;

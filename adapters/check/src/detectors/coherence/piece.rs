@@ -158,8 +158,8 @@ impl Piece {
     /// counts as the host's change. Pointers differ for a good reason.
     pub(super) fn start_from_device(&mut self) {
         if let Some(bytes) = self.on_device().and_then(|(view, at)| view.read(&at)) {
-            self.state = Coherence::equal(&bytes);
-            self.ignore_device_pointers(&Bits::full(bytes.len()), usize::MAX);
+            self.state = Coherence::equal(bytes);
+            self.ignore_device_pointers(&Bits::full(count(&self.host)), usize::MAX);
         }
     }
 

@@ -103,18 +103,17 @@ impl Pieces {
         keys.filter(|key| self.all.contains_key(key)).collect()
     }
 
-    /// Adds closed pieces for the host's `bytes` of a new buffer. `start` gives each its first state,
-    /// unless its bytes are gone.
+    /// Adds closed pieces for the host's `bytes` of a new buffer. `start` gives each its first state.
     pub(super) fn add(
         &mut self,
         buffer: &Arc<Buffer>,
         bytes: &Range<u64>,
-        start: impl Fn(&Range<u64>) -> Option<Coherence>,
+        start: fn(Vec<u8>) -> Coherence,
     ) {
         for part in blocks(bytes) {
             let on_device = buffer.on_device(HostAddr::new(part.start));
-            if let Some((on_device, state)) = on_device.zip(start(&part)) {
-                let key = self.insert(buffer, part, on_device.get(), state);
+            if let Some((on_device, bytes)) = on_device.zip(host::read(&part)) {
+                let key = self.insert(buffer, part, on_device.get(), start(bytes));
                 self.enter(key, Phase::Closed);
             }
         }
@@ -190,7 +189,7 @@ impl Pieces {
         unwritten: &Bits,
     ) {
         if let Some(bytes) = (!suspect.is_empty()).then(|| host::read(&part)).flatten() {
-            let state = Coherence::released(&bytes, suspect, unwritten);
+            let state = Coherence::released(bytes, suspect, unwritten);
             let key = self.insert(buffer, part, device_start, state);
             self.release(key);
         }
