@@ -24,18 +24,10 @@ impl Default for Config {
 }
 
 impl Config {
-    /// The environment variable that sets the number of devices.
-    pub const DEVICES_VARIABLE: &str = variables::DEVICES;
-    /// The environment variable that sets each device's memory.
-    pub const MEMORY_VARIABLE: &str = variables::MEMORY;
-
-    /// The environment variable that asks for [unified](crate::Placement::Unified) devices.
-    pub const UNIFIED_VARIABLE: &str = variables::UNIFIED;
-
     /// Whether the environment asks for unified devices. Only a front end can provide them.
     pub fn is_unified_wanted() -> Result<bool, ConfigError> {
-        let text = std::env::var_os(Self::UNIFIED_VARIABLE).unwrap_or_default();
-        Ok(read_switch(Self::UNIFIED_VARIABLE, &text.to_string_lossy())?)
+        let text = std::env::var_os(variables::UNIFIED).unwrap_or_default();
+        Ok(read_switch(variables::UNIFIED, &text.to_string_lossy())?)
     }
 
     /// The default settings, changed by each environment variable that is set and not blank.
@@ -51,8 +43,8 @@ impl Config {
         faults: &[(Fault, String)],
     ) -> Result<Self, ConfigError> {
         Self { faults: Faults::from_env_or(faults)?, ..Self::default() }
-            .with_setting(devices, Self::DEVICES_VARIABLE, Self::parse_devices)?
-            .with_setting(memory, Self::MEMORY_VARIABLE, Self::parse_memory)
+            .with_setting(devices, variables::DEVICES, Self::parse_devices)?
+            .with_setting(memory, variables::MEMORY, Self::parse_memory)
     }
 
     fn with_setting(

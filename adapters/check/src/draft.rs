@@ -2,7 +2,7 @@
 
 use offsim_domain::check::{Bits, Finding, Frame, Kind, STRUCT_IN_REGISTERS};
 use offsim_domain::{Address, HostAddr};
-use offsim_linux::modules::file_at;
+use offsim_linux::modules::{file_at, path_of};
 use offsim_linux::stack::Stack;
 
 /// A finding whose host addresses are not yet places in files. Looking those up walks the loader's
@@ -76,11 +76,6 @@ pub(crate) fn frames_of(stack: &Stack) -> impl Iterator<Item = Frame> {
 /// The place that one of this process's addresses has in its module's file.
 pub(crate) fn frame_at(address: u64) -> Option<Frame> {
     let (path, address) = file_at(address)?;
-    let is_executable = path.as_os_str().is_empty();
-    let module = if is_executable {
-        offsim_linux::modules::EXECUTABLE.into()
-    } else {
-        path.to_string_lossy().into()
-    };
+    let module = path_of(&path).to_string_lossy().into();
     Some(Frame { module, address })
 }

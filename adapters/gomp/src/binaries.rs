@@ -170,11 +170,7 @@ impl Binary {
     }
 
     fn with_file<T>(&self, read: impl FnOnce(&Elf<'_>) -> Option<T>) -> Option<T> {
-        let path = if self.name.as_os_str().is_empty() {
-            offsim_linux::modules::EXECUTABLE.as_ref()
-        } else {
-            &*self.name
-        };
+        let path = offsim_linux::modules::path_of(&self.name);
         read(&Elf::parse(&ReadCache::new(File::open(path).ok()?)).ok()?)
     }
 

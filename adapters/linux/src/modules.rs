@@ -8,9 +8,6 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-/// The path of this process's executable, for which the loader has no name.
-pub const EXECUTABLE: &str = "/proc/self/exe";
-
 /// The path that the x86-64 ABI gives to the dynamic loader.
 const STANDARD_INTERPRETER: &str = "/lib64/ld-linux-x86-64.so.2";
 
@@ -129,6 +126,11 @@ pub fn generation() -> u64 {
 pub fn with_module_at<T>(address: u64, visit: impl FnOnce(Module<'_>) -> T) -> Option<T> {
     let mut visit = Some(visit);
     find_map(|module| visit.take_if(|_| module.contains(address)).map(|visit| visit(module)))
+}
+
+/// A path of the module that the loader knows by `name`, which is empty for the executable.
+pub fn path_of(name: &Path) -> &Path {
+    if name.as_os_str().is_empty() { Path::new("/proc/self/exe") } else { name }
 }
 
 /// The path of the module that contains `address`, and the address that the byte has in that file.

@@ -35,7 +35,7 @@ struct Held {
 
 /// The target tasks of one task.
 #[derive(Default)]
-struct Family {
+struct Siblings {
     /// The oldest is the first.
     held: Vec<Held>,
     count: u64,
@@ -45,16 +45,16 @@ struct Family {
 
 thread_local! {
     /// One for each task that this thread is running, the innermost last.
-    static FAMILIES: ManuallyDrop<RefCell<Vec<Family>>> =
+    static NESTED: ManuallyDrop<RefCell<Vec<Siblings>>> =
         const { ManuallyDrop::new(RefCell::new(Vec::new())) };
 }
 
-fn with_family<T>(body: impl FnOnce(&mut Family) -> T) -> T {
-    FAMILIES.with(|families| {
-        let mut families = families.borrow_mut();
-        match families.last_mut() {
-            Some(family) => body(family),
-            None => body(families.push_mut(Family::default())),
+fn with_siblings<T>(body: impl FnOnce(&mut Siblings) -> T) -> T {
+    NESTED.with(|nested| {
+        let mut nested = nested.borrow_mut();
+        match nested.last_mut() {
+            Some(siblings) => body(siblings),
+            None => body(nested.push_mut(Siblings::default())),
         }
     })
 }
@@ -63,7 +63,7 @@ fn are_ordered(one: &[Dependence], other: &[Dependence]) -> bool {
     one.iter().any(|one| other.iter().any(|&other| one.orders(other)))
 }
 
-impl Family {
+impl Siblings {
     /// Marks the tasks that are wanted, and all that those depend on.
     fn demand(&mut self, is_wanted: impl Fn(&Held) -> bool) {
         for at in (0..self.held.len()).rev() {
@@ -90,8 +90,8 @@ impl Family {
 
 /// Runs the current task's children that are wanted, and those that they depend on.
 fn run(is_wanted: impl Fn(&Held) -> bool) {
-    with_family(|family| family.demand(is_wanted));
-    while let Some(task) = with_family(|family| family.take_next(|it| it.is_demanded)) {
+    with_siblings(|siblings| siblings.demand(is_wanted));
+    while let Some(task) = with_siblings(|siblings| siblings.take_next(|it| it.is_demanded)) {
         (task.run)();
     }
 }
@@ -124,18 +124,18 @@ impl Monitor for Reorder {
     }
 
     fn begin(&self, _: Child, _: u64) {
-        with_family(|_| {});
-        FAMILIES.with(|families| families.borrow_mut().push(Family::default()));
+        with_siblings(|_| {});
+        NESTED.with(|nested| nested.borrow_mut().push(Siblings::default()));
     }
 
     /// Only their parent's thread can run its tasks, so they do not outlast it.
     fn end(&self) {
         run(|_| true);
-        FAMILIES.with(|families| families.borrow_mut().pop());
+        NESTED.with(|nested| nested.borrow_mut().pop());
     }
 
     fn open_group(&self) {
-        with_family(|family| family.groups.push(family.count));
+        with_siblings(|siblings| siblings.groups.push(siblings.count));
     }
 
     fn wait(&self, awaited: Awaited<'_>, wait: &mut dyn FnMut()) {
@@ -145,7 +145,7 @@ impl Monitor for Reorder {
                 run(|task| are_ordered(&task.dependences, dependences));
             }
             Awaited::Group => {
-                let first = with_family(|family| family.groups.pop()).unwrap_or(0);
+                let first = with_siblings(|siblings| siblings.groups.pop()).unwrap_or(0);
                 run(|task| task.number >= first);
             }
         }
@@ -153,14 +153,14 @@ impl Monitor for Reorder {
     }
 
     fn schedule(&self, dependences: &[Dependence], task: Box<dyn FnOnce()>) {
-        let excess = with_family(|family| {
-            let number = family.count;
-            family.count += 1;
-            family.held.push(Held {
+        let excess = with_siblings(|siblings| {
+            let number = siblings.count;
+            siblings.count += 1;
+            siblings.held.push(Held {
                 number,
                 rank: SplitMix64::new(self.seed).with(number).next_u64(),
                 dependences: dependences.to_vec(),
-                blockers: family
+                blockers: siblings
                     .held
                     .iter()
                     .filter(|it| are_ordered(&it.dependences, dependences))
@@ -168,7 +168,7 @@ impl Monitor for Reorder {
                 is_demanded: false,
                 run: task,
             });
-            (family.held.len() > MAX_HELD).then(|| family.take_next(|_| true))?
+            (siblings.held.len() > MAX_HELD).then(|| siblings.take_next(|_| true))?
         });
         if let Some(task) = excess {
             (task.run)();

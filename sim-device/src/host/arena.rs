@@ -167,9 +167,13 @@ impl Arena {
                 drop(allocator);
                 let mut guards = guards.lock();
                 let heap = &mut self.allocator.lock().heap;
-                guards.release(Pages { heap, view: &self.view }, position, len);
+                // SAFETY: the buffer has been retired above.
+                unsafe { guards.release(Pages { heap, view: &self.view }, position, len) };
             }
-            _ => allocator.heap.release(position, len, |pages| discard(&self.view, pages)),
+            // SAFETY: the heap is locked, and names only pages that are free.
+            _ => {
+                allocator.heap.release(position, len, |pages| unsafe { discard(&self.view, pages) })
+            }
         }
     }
 
@@ -194,7 +198,8 @@ impl Arena {
         const PAUSE: Duration = Duration::from_micros(100);
         let step = || {
             let heap = &mut self.allocator.lock().heap;
-            !heap.was_used() && heap.shrink(STEP, |pages| discard(&self.view, pages))
+            // SAFETY: the heap is locked, and names only pages that are free.
+            !heap.was_used() && heap.shrink(STEP, |pages| unsafe { discard(&self.view, pages) })
         };
         while step() {
             std::thread::sleep(PAUSE);

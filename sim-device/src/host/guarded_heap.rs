@@ -35,7 +35,8 @@ impl GuardedHeap {
     ) -> Result<u64, CoiError> {
         heap.charge(layout, |heap| {
             if let Some(start) = self.guards.take(layout) {
-                self.guards.lend(start, |pages| Pages { heap, view }.borrow(pages));
+                // SAFETY: the regions follow the heap, and this one has just been taken.
+                self.guards.lend(start, |pages| unsafe { Pages { heap, view }.borrow(pages) });
                 return Some(start);
             }
             let lead = layout.align() + layout.phase();
@@ -46,15 +47,21 @@ impl GuardedHeap {
         })
     }
 
-    /// Undoes [`allocate`](Self::allocate) for a buffer that has been retired.
+    /// Undoes [`allocate`](Self::allocate).
+    ///
+    /// # Safety
+    /// The buffer at `start` has just been retired.
     #[cold]
-    pub(super) fn release(&mut self, mut pages: Pages<'_>, start: u64, len: ByteLen) {
-        if let Some(block) = self.padded.remove(&start) {
-            pages.free(block);
-        } else {
-            self.guards.end_loan(start, |own, block| pages.swap_back(own, block));
-            if let Some(unused) = self.guards.give_back(start) {
-                discard(pages.view, unused);
+    pub(super) unsafe fn release(&mut self, mut pages: Pages<'_>, start: u64, len: ByteLen) {
+        // SAFETY: the block, the loan and the region were all the retired buffer's alone, and `self` is locked.
+        unsafe {
+            if let Some(block) = self.padded.remove(&start) {
+                pages.free(block);
+            } else {
+                self.guards.end_loan(start, |own, block| pages.swap_back(own, block));
+                if let Some(unused) = self.guards.give_back(start) {
+                    discard(pages.view, unused);
+                }
             }
         }
         pages.heap.refund(len);

@@ -9,9 +9,11 @@ use offsim_linux::mapping::{Mapping, PAGE};
 use super::heap::Heap;
 
 /// Gives free `pages` back to the system. If the system refuses, they only stay resident.
-pub(super) fn discard(view: &Mapping, pages: Range<u64>) {
-    // SAFETY: the pages hold no live buffer, and the allocator's lock keeps them from being
-    // allocated meanwhile, so no reference points into them.
+///
+/// # Safety
+/// The pages hold no live buffer, and the caller has locked the allocator that could hand them out.
+pub(super) unsafe fn discard(view: &Mapping, pages: Range<u64>) {
+    // SAFETY: no reference points into such pages.
     let _ = unsafe { view.free_pages(pages) };
 }
 
@@ -23,25 +25,35 @@ pub(super) struct Pages<'a> {
 
 impl Pages<'_> {
     /// Swaps the `pages` of a new buffer for those of a block of the heap, and gives the block's position.
-    pub(super) fn borrow(&mut self, pages: Range<u64>) -> Option<u64> {
+    ///
+    /// # Safety
+    /// The buffer lies outside the heap, and nobody has been given it yet.
+    pub(super) unsafe fn borrow(&mut self, pages: Range<u64>) -> Option<u64> {
         let len = pages.end - pages.start;
         let block = self.heap.take_block(Layout::aligned(ByteLen::new(len), PAGE))?;
         // SAFETY: the block and the buffer have just been allocated, apart from each other, and nobody has been given either.
-        let swapped = unsafe { self.view.swap(pages, block) };
-        swapped.inspect_err(|_| self.free(block..block + len)).ok().map(|()| block)
+        unsafe { self.view.swap(pages, block).inspect_err(|_| self.free(block..block + len)) }
+            .ok()
+            .map(|()| block)
     }
 
-    /// Undoes [`borrow`](Self::borrow) for a buffer that has been retired, and says whether it could.
-    pub(super) fn swap_back(&mut self, pages: Range<u64>, block: u64) -> bool {
+    /// Undoes [`borrow`](Self::borrow), and says whether it could.
+    ///
+    /// # Safety
+    /// The buffer that has borrowed `pages` from `block` is retired.
+    pub(super) unsafe fn swap_back(&mut self, pages: Range<u64>, block: u64) -> bool {
         let len = pages.end - pages.start;
         // SAFETY: nobody may use a retired buffer, and the block was allocated only to be swapped with it.
-        let swapped = unsafe { self.view.swap(pages, block) };
-        swapped.map(|()| self.free(block..block + len)).is_ok()
+        unsafe { self.view.swap(pages, block).map(|()| self.free(block..block + len)) }.is_ok()
     }
 
     /// Gives a `block` back to the heap.
-    pub(super) fn free(&mut self, block: Range<u64>) {
+    ///
+    /// # Safety
+    /// The heap has handed it out, and nobody uses it any more.
+    pub(super) unsafe fn free(&mut self, block: Range<u64>) {
         let len = ByteLen::new(block.end - block.start);
-        self.heap.give_back(block.start, len, |pages| discard(self.view, pages));
+        // SAFETY: the heap is locked, and names only pages that are free.
+        self.heap.give_back(block.start, len, |pages| unsafe { discard(self.view, pages) });
     }
 }

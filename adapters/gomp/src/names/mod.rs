@@ -88,12 +88,7 @@ fn with_site<T>(
     let mut loaded = LOADED.lock();
     let known = loaded.iter().position(|it| it.base == base && it.path == path);
     let position = known.unwrap_or_else(|| {
-        let file = if path.as_os_str().is_empty() {
-            Path::new(offsim_linux::modules::EXECUTABLE)
-        } else {
-            &path
-        };
-        let module = Module::read(file, base);
+        let module = Module::read(offsim_linux::modules::path_of(&path), base);
         loaded.push(Loaded { path, base, module, sites: FxHashMap::default() });
         loaded.len() - 1
     });

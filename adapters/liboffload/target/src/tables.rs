@@ -33,7 +33,7 @@ struct Known {
 
 thread_local! {
     /// The tables that this thread has last used. There is no destructor, since
-    /// registering one takes the loader's lock, and a pipeline's thread lasts as long as its process.
+    /// registering one takes the loader's lock, so a thread that ends keeps its last tables alive.
     static KNOWN: ManuallyDrop<Cell<Option<Known>>> = const { ManuallyDrop::new(Cell::new(None)) };
 }
 
