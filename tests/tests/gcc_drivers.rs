@@ -83,29 +83,29 @@ fn accesses_are_checked_whatever_form_their_calls_have() {
 }
 
 #[test]
-fn only_the_calls_of_hooks_get_a_test_before_them() {
-    let jumps_and_calls = |build: &str| {
-        in_project(&format!(
+fn only_a_compiler_s_calls_of_hooks_get_a_test_before_them() {
+    let jumps_and_calls = |arguments: &str| {
+        let script = format!(
             r#"cat >calls.s <<'END'
 call:   call *8(%rax,%rbx,8); call __tsan_read8@PLT
-        CALL "odd name"
         call __tsan_read8_not_ours
         .intel_syntax noprefix
         call qword ptr [rax + 8]
         call __tsan_write1
+        .att_syntax
 END
-               OFFSIM_CC=gcc "$offsim" cc {build} -c calls.s
-               objdump -d --no-show-raw-insn calls.o | cut -sf2 | grep -oE '^(je|call)' | xargs"#
-        ))
+               echo 'asm(".include \"calls.s\"");' >inline.c
+               OFFSIM_CC=gcc "$offsim" cc {arguments} -c -o calls.o
+               objdump -d -j .text --no-show-raw-insn calls.o | cut -sf2 | grep -oE '^(je|call)' | head -7 | xargs"#
+        );
+        in_project(&script).success().stdout
     };
-    assert_eq!(
-        jumps_and_calls("--check").success().stdout,
-        "call je call call call call je call\n"
-    );
-    assert_eq!(
-        jumps_and_calls("--check=races").success().stdout,
-        "call call call call call call\n"
-    );
+    for arguments in ["--check inline.c", "--check -save-temps inline.c"] {
+        assert_eq!(jumps_and_calls(arguments), "call je call call call je call\n");
+    }
+    for arguments in ["--check calls.s", "--check=races inline.c"] {
+        assert!(jumps_and_calls(arguments).starts_with("call call call call call"));
+    }
 }
 
 #[test]

@@ -220,7 +220,8 @@ pub(crate) use hooks;
 
 /// Defines hooks for every aligned access of `$len` bytes, all of whose shadow bytes are one `$shadow`.
 /// If that is zero they return at once, unless races are looked for. `$slot` is the instruction that puts the
-/// access's own slot, or null, in the second argument.
+/// access's own slot, or null, in the second argument. GCC's code skips the call after the
+/// [same test](offsim_linux::instrumented::test_of_access).
 macro_rules! aligned {
     ($load:ident, $store:ident, $slot:expr; $($loading:ident $storing:ident $len:literal $shadow:literal;)*) => {$(
         $crate::access::aligned!($loading $len $shadow => $load, Read, $slot);

@@ -1,12 +1,31 @@
-//! What a compiler leaves in instrumented code: a mark on each function, and names in each frame.
+//! What a compiler leaves in instrumented code: a mark on each function, a test before each access, and names in each
+//! frame.
 
 use std::ffi::CStr;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::asan::{GRANULE, ShadowMemory};
+use crate::asan::{GRANULE, SHADOW, ShadowMemory};
 use crate::interpose::{calls, defines};
+use crate::mailbox::Mailbox;
 use crate::memory::read_own;
 use crate::modules::Module;
+
+/// Machine code that sets the zero flag if an aligned access of up to eight bytes at `rdi` needs no hook, because its
+/// granule is clean and accesses are not watched. It changes only `rax`. The hooks start with the same test.
+pub fn test_of_access() -> Vec<u8> {
+    let watched = Mailbox::ADDRESS + std::mem::offset_of!(Mailbox, watched) as u64;
+    let [shadow, watched] = [SHADOW.start, watched].map(|address| (address as u32).to_le_bytes());
+    let instructions: [&[u8]; 7] = [
+        &[0x48, 0x89, 0xF8],     // mov rax, rdi
+        &[0x48, 0xC1, 0xE0, 17], // shl rax, 17, so that a wild pointer faults at its own access
+        &[0x48, 0xC1, 0xE8, 20], // shr rax, 20
+        &[0x0F, 0xB6, 0x80],     // movzx eax, byte ptr [rax + shadow]
+        &shadow,
+        &[0x67, 0x0A, 0x04, 0x25], // or al, [watched]
+        &watched,
+    ];
+    instructions.concat()
+}
 
 /// Whether `module` is instrumented, or is C++'s library, whose threads and streams work for its users.
 pub fn runs_instrumented_code(module: Module<'_>) -> bool {

@@ -63,12 +63,11 @@ pub(crate) fn add_flags(
     let failed = |cause| Error::Write { file: std::env::temp_dir(), cause };
     let files = tempfile::tempdir().map_err(failed)?;
     std::fs::write(files.path().join("specs"), specs(is_fortran)).map_err(failed)?;
-    let mut prelude = aliases(&folder.join(HOOKS))?;
     // A search for races needs every call.
-    if build != Build::Races {
-        prelude += &accesses::inline_checks();
+    let checks = if build == Build::Races { String::new() } else { accesses::inline_checks() };
+    for (name, text) in [("aliases.s", aliases(&folder.join(HOOKS))?), ("checks.s", checks)] {
+        std::fs::write(files.path().join(name), text).map_err(failed)?;
     }
-    std::fs::write(files.path().join("prelude.s"), prelude).map_err(failed)?;
     let mut flag = OsString::from("-specs=");
     flag.push(files.path().join("specs"));
     compiler.arg(flag).arg("-L").arg(folder.join(libdir::HOOKS_FOLDER));
@@ -103,16 +102,19 @@ pub(crate) fn add_flags(
 /// What GCC's driver adds to the commands of the compiler proper, the assembler and the linker.
 fn specs(is_fortran: bool) -> String {
     let compile = format!("{} -fenable-{ACCESS_PASS}", OPTIONS.join(" "));
-    // An assembler that is given a file reads its standard input only if it is told to.
-    let assemble = format!("%:getenv({FILES_VARIABLE} /prelude.s) %{{pipe:-}}");
+    let file = |name| format!("%:getenv({FILES_VARIABLE} /{name}.s)");
+    // The user's own assembly keeps the plain `call`. An assembler that is given a file reads its standard input only if
+    // it is told to.
+    let assemble = format!("{} %{{.s|.S|.sx:;:{}}} %{{pipe:-}}", file("aliases"), file("checks"));
     // The linker would drop libgfortran from a program that calls it only by way of the hooks.
     let libraries = if is_fortran { "-loffsim-hooks -lgfortran" } else { "-loffsim-hooks" };
     // The run path lets a build system run what it has built, even without `offsim run`.
     let link = format!(
         "-rpath %:getenv({HOOKS_VARIABLE} /) --push-state --no-as-needed {libraries} --pop-state"
     );
+    // With `-save-temps`, the driver would join its next option to the last of ours but for a space.
     format!(
-        "*cc1_options:\n+ {compile}\n\n*asm_options:\n+ {assemble}\n\n*link:\n+ %{{!r:{link}}}\n\n"
+        "*cc1_options:\n+ {compile} \n\n*asm_options:\n+ {assemble}\n\n*link:\n+ %{{!r:{link}}}\n\n"
     )
 }
 
