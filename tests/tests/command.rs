@@ -50,6 +50,16 @@ fn no_search_path_leads_back_to_llvm() {
 }
 
 #[test]
+fn a_subcommand_s_help_starts_with_its_line_in_the_list() {
+    let list = run(&mut offsim(["--help"])).success().stdout;
+    for name in ["run", "check", "profile", "report", "cc", "replay", "man"] {
+        let help = run(&mut offsim(["help", name])).success().stdout;
+        let listed = list.lines().find_map(|line| line.strip_prefix(&format!("  {name} ")));
+        assert_eq!(listed.map(str::trim), help.lines().next());
+    }
+}
+
+#[test]
 fn libdir_does_the_job_of_run() {
     let (program, libdir) =
         (Program::build("helpers/where.c", &[]), run(&mut offsim(["libdir"])).success().stdout);

@@ -46,7 +46,7 @@ enum Command {
     Profile(profile::Options),
     /// Merge the JSON files that `check` or `profile` wrote for several ranks or jobs
     Report(report::Options),
-    /// Run clang, or gcc, with the offload flags; `cc --check` builds for all of `check`'s findings
+    /// Run clang, or gcc, with the offload flags; `cc --check=races` builds for all of `check`'s findings
     #[command(disable_help_flag = true)]
     Cc(CompilerArguments),
     /// Run clang++, or g++, with the offload flags

@@ -34,7 +34,7 @@ pub(crate) struct Options {
     run: run::Options,
 }
 
-/// The options that assess a profile's figures, which `profile` and `report` share.
+// The options that assess a profile's figures. A documentation comment would describe `profile` and `report` too.
 #[derive(Debug, Args)]
 pub(crate) struct Assessment {
     #[arg(long, value_name = "LINK")]
