@@ -170,9 +170,9 @@ impl Arena {
                 // SAFETY: the buffer has been retired above.
                 unsafe { guards.release(Pages { heap, view: &self.view }, position, len) };
             }
-            // SAFETY: the heap is locked, and names only pages that are free.
             _ => {
-                allocator.heap.release(position, len, |pages| unsafe { discard(&self.view, pages) })
+                // SAFETY: the heap is locked, and names only pages that are free.
+                allocator.heap.release(position, len, |it| unsafe { discard(&self.view, it) });
             }
         }
     }

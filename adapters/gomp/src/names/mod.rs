@@ -28,7 +28,7 @@ mod stack;
 mod types;
 mod wanted;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use offsim_domain::source::{Language, Location, Variable};
 use offsim_linux::modules::with_module_at;
