@@ -98,7 +98,9 @@ impl Piece {
         let snapshot = device.as_ref().map(|(bytes, poisoned)| Snapshot { bytes, poisoned });
         self.state.reconcile(host, snapshot);
         self.note_change();
-        device.and_then(|(_, poisoned)| self.poison_device(&poisoned));
+        if let Some((_, poisoned)) = &device {
+            self.poison_device(poisoned);
+        }
         Some(())
     }
 
@@ -136,14 +138,13 @@ impl Piece {
     }
 
     /// Leaves poison on just the device's suspect bytes. Those in `poisoned` have it now.
-    fn poison_device(&self, poisoned: &Bits) -> Option<()> {
-        let changed = poisoned.hull_of_differences(self.state.suspect(Side::Device))?;
-        let (view, all) = self.on_device()?;
+    fn poison_device(&self, poisoned: &Bits) {
+        let changed = poisoned.hull_of_differences(self.state.suspect(Side::Device));
+        let Some((changed, (view, all))) = changed.zip(self.on_device()) else { return };
         let part = all.start + changed.start as u64..all.end.min(all.start + changed.end as u64);
         let within = |bits: &Bits| bits.moved(-(changed.start as u64).cast_signed(), count(&part));
         let layers = self.layers(Side::Device).map(|(bits, shadow)| (within(&bits), shadow));
         view.shadow().set(&part, &layers, &within(poisoned));
-        Some(())
     }
 
     /// Makes a `change` to the state by which no more bytes become suspect on the device.
