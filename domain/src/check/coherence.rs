@@ -180,8 +180,8 @@ impl Coherence {
         ]
     }
 
-    /// Takes in a copy of `runs`, which are in order. Afterwards the host has `bytes` from the start of the first to the
-    /// end of the last. What nothing had written stays so.
+    /// Takes in a copy of `runs`, which are in order. Their new values are in `bytes`, which reach from the start of the
+    /// first to the end of the last. What nothing had written stays so.
     pub fn copied(&mut self, way: Way, runs: &[Range<usize>], bytes: Vec<u8>) {
         match runs {
             [only] if only.len() == self.host.len() => self.host = bytes.into(),

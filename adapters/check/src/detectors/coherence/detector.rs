@@ -16,7 +16,7 @@ use offsim_linux::stack::Stack;
 use super::piece::{Phase, Piece};
 use super::pieces::{Key, Pieces, block_around, blocks};
 use crate::draft::Draft;
-use crate::memory::{addresses, count, host};
+use crate::memory::{addresses, count};
 use crate::model::{Buffer, Place};
 
 /// The loads between two kernels that may be spent on learning where the host first stores.
@@ -67,13 +67,13 @@ impl Detector {
         if is_filled {
             self.awaiting_copy.insert(buffer.id, bytes);
         } else {
-            self.pieces.add(buffer, &bytes, Coherence::unwritten);
+            self.pieces.add(buffer, &bytes, Side::Host, Coherence::unwritten);
         }
     }
 
     /// Starts to watch a global variable, whose two copies were initialised apart.
     pub(crate) fn add_global(&mut self, buffer: &Arc<Buffer>) {
-        self.pieces.add(buffer, &buffer.host_bytes(), Coherence::equal);
+        self.pieces.add(buffer, &buffer.host_bytes(), Side::Host, Coherence::equal);
         for key in self.pieces.of(buffer, &EVERYTHING) {
             if let Some(piece) = self.pieces.get(key) {
                 piece.start_from_device();
@@ -129,7 +129,7 @@ impl Detector {
         if let Some(buffer) = mapping
             && let Some(bytes) = self.awaiting_copy.remove(&buffer.id)
         {
-            return self.pieces.add(buffer, &bytes, Coherence::equal);
+            return self.pieces.add(buffer, &bytes, Side::Device, Coherence::equal);
         }
         let others = self.overwritten_by(copy);
         for (key, runs) in self.runs(section, others) {
@@ -139,9 +139,7 @@ impl Detector {
         for (key, runs) in self.runs(section, own.unwrap_or_default()) {
             let clock = self.pieces.clock;
             let Some(piece) = self.pieces.get(key) else { continue };
-            let at = |position| key.start + position as u64;
-            let hull = at(runs[0].start)..at(runs.iter().map(|run| run.end).max().unwrap_or(0));
-            let Some(bytes) = host::read(&hull) else { continue };
+            let Some(bytes) = piece.read_copied(&runs) else { continue };
             piece.update(|state| state.copied(way, &runs, bytes));
             piece.known_at = clock;
             if !piece.has_suspect_bytes(Side::Device) {

@@ -75,6 +75,14 @@ impl Piece {
         Some((view, self.device_start..self.device_start + count(&self.host) as u64))
     }
 
+    /// The bytes that a copy has just left on both sides, from the first of its `runs` to the last. The device's can be
+    /// read with no system call.
+    pub(super) fn read_copied(&self, runs: &[Range<usize>]) -> Option<Vec<u8>> {
+        let (view, at) = self.on_device()?;
+        let (start, end) = (runs.first()?.start, runs.iter().map(|run| run.end).max()?);
+        view.read(&(at.start + start as u64..at.start + end as u64))
+    }
+
     /// Compares the copies, and brings the device's poison up to date. A copy has just written the
     /// host's positions in `stored`. The result is `None` if the host's memory is gone.
     pub(super) fn reconcile(

@@ -103,17 +103,27 @@ impl Pieces {
         keys.filter(|key| self.all.contains_key(key)).collect()
     }
 
-    /// Adds closed pieces for the host's `bytes` of a new buffer. `start` gives each its first state.
+    /// Adds closed pieces for the host's `bytes` of a new buffer. `start` gives each its first state from
+    /// the bytes that `side` has.
     pub(super) fn add(
         &mut self,
         buffer: &Arc<Buffer>,
         bytes: &Range<u64>,
+        side: Side,
         start: fn(Vec<u8>) -> Coherence,
     ) {
         for part in blocks(bytes) {
-            let on_device = buffer.on_device(HostAddr::new(part.start));
-            if let Some((on_device, bytes)) = on_device.zip(host::read(&part)) {
-                let key = self.insert(buffer, part, on_device.get(), start(bytes));
+            let Some(at) = buffer.on_device(HostAddr::new(part.start)).map(Address::get) else {
+                continue;
+            };
+            let bytes = match side {
+                Side::Host => host::read(&part),
+                Side::Device => {
+                    buffer.view.as_ref().and_then(|it| it.read(&(at..at + count(&part) as u64)))
+                }
+            };
+            if let Some(bytes) = bytes {
+                let key = self.insert(buffer, part, at, start(bytes));
                 self.enter(key, Phase::Closed);
             }
         }
