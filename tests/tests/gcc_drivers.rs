@@ -95,8 +95,8 @@ call:   call *8(%rax,%rbx,8); call __tsan_read8@PLT
         .att_syntax
 END
                echo 'asm(".include \"calls.s\"");' >inline.c
-               OFFSIM_CC=gcc "$offsim" cc {arguments} -c -o calls.o
-               objdump -d -j .text --no-show-raw-insn calls.o | cut -sf2 | grep -oE '^(je|call)' | head -7 | xargs"#
+               OFFSIM_CC=gcc "$offsim" cc {arguments} -c -o out.o
+               objdump -d -j .text --no-show-raw-insn out.o | cut -sf2 | grep -oE '^(je|call)' | head -7 | xargs"#
         );
         in_project(&script).success().stdout
     };
