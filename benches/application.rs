@@ -13,6 +13,12 @@ const MPIRUN: [&str; 3] = ["mpirun.mpich", "-n", "2"];
 const OF_MINIWEATHER: &str =
     "-D_NX=100 -D_NZ=50 -D_SIM_TIME=12 -D_OUT_FREQ=6 -D_DATA_SPEC=DATA_SPEC_THERMAL";
 
+/// `build` is given a value of `OFFSIM_BUILD`, and returns its seconds. The plain build comes last, and so is the one that stays.
+fn compare_builds(name: &str, build: impl Fn(&str) -> f64) {
+    Comparison::print_heads([name, "instrumented (s)", "plain (s)", "ratio"]);
+    Comparison::of(|| build("check"), || build("plain")).print("a build", 1.0);
+}
+
 fn measure(name: &str, source: &Path, flags: &str, program: &Path) {
     let mpi = output(plain("pkg-config").args(["--cflags", "--libs", "mpich"]));
     let build = |kind: &str| {
@@ -24,9 +30,7 @@ fn measure(name: &str, source: &Path, flags: &str, program: &Path) {
             .args(mpi.split_whitespace());
         whole_run(command.arg("-o").arg(program).env("OFFSIM_BUILD", kind))
     };
-    Comparison::print_heads([name, "instrumented (s)", "plain (s)", "ratio"]);
-    // The plain build comes last, and is the one that runs.
-    Comparison::of(|| build("check"), || build("plain")).print("a build", 1.0);
+    compare_builds(name, build);
 
     let time = |mut command: Command| whole_run(command.args(&MPIRUN[1..]).arg(program));
     let compare = |row| {
@@ -45,8 +49,7 @@ fn build_with_gcc(folder: &Path) {
         command.arg(fixture("../docs/checking/heat/heat.F90")).current_dir(folder);
         whole_run(command.env("OFFSIM_FC", "mpif90.mpich").env("OFFSIM_BUILD", kind))
     };
-    Comparison::print_heads(["heat, in Fortran", "instrumented (s)", "plain (s)", "ratio"]);
-    Comparison::of(|| build("check"), || build("plain")).print("a build", 1.0);
+    compare_builds("heat, in Fortran", build);
 }
 
 fn main() {

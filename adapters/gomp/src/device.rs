@@ -30,9 +30,7 @@ const LANGUAGE_LIBRARIES: [&str; 2] = ["libstdc++.so.6", "libgfortran.so.5"];
 /// may not need it, and the loader module then puts this library in front.
 pub(crate) fn program(libgomp: &Path, number: u32) -> SinkProgram {
     let mut variables: Environment = std::env::vars_os().collect();
-    for name in LOADER_VARIABLES {
-        variables.extend(offsim_linux::process::initial_variable(name).map(|it| (name.into(), it)));
-    }
+    variables.extend(offsim_linux::process::initial_variables(&LOADER_VARIABLES));
     variables
         .extend(shape::variables().into_iter().map(|(name, value)| (name.into(), value.into())));
     // OpenMP's settings for all devices, and then for this one, take the place of the host's.

@@ -18,11 +18,15 @@ pub fn executable_of(pid: u32) -> String {
     format!("/proc/{pid}/exe")
 }
 
-/// The value that the variable `name` had as this process started.
-pub fn initial_variable(name: &str) -> Option<OsString> {
-    let all = std::fs::read("/proc/self/environ").ok()?;
-    let value = |entry| <[u8]>::strip_prefix(entry, name.as_bytes())?.strip_prefix(b"=");
-    all.split(|&byte| byte == 0).find_map(value).map(|it| OsStr::from_bytes(it).into())
+/// Those of the variables `names` that this process started with, each with the value that it had then.
+pub fn initial_variables(names: &[&str]) -> Vec<(OsString, OsString)> {
+    let all = std::fs::read("/proc/self/environ").unwrap_or_default();
+    let find = |&name: &&str| {
+        let value = |entry| <[u8]>::strip_prefix(entry, name.as_bytes())?.strip_prefix(b"=");
+        let value = all.split(|&byte| byte == 0).find_map(value)?;
+        Some((name.into(), OsStr::from_bytes(value).into()))
+    };
+    names.iter().filter_map(find).collect()
 }
 
 /// Has `exit` call `handler`, before the handlers that were registered earlier.

@@ -67,6 +67,7 @@ impl<P: CoiPort> Executor<P> {
             }
         }
         bindings.buffers.clear();
+        // `extend` would be a call of its own, even for a plan with no slots.
         mappings.kept(plan).for_each(|buffer| bindings.buffers.push(buffer));
         bindings.addresses.clear();
         Ok(())

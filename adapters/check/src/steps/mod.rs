@@ -117,9 +117,9 @@ impl Observer for Checker {
     }
 
     fn plan(&self, origin: Origin<'_>, record: &Record<'_>) {
-        // A step that fails has no end.
-        record.error.inspect(|_| self.end_turn(origin.device));
-        let (Some(operation), Some(_)) = (origin.operation, record.error) else { return };
+        // The checker hears only of failures, and a step that fails has no end.
+        self.end_turn(origin.device);
+        let Some(operation) = origin.operation else { return };
         self.with_state(|state| {
             state.running_copies.retain(|copy| !Arc::ptr_eq(&copy.operation, operation));
             state.device(origin.device).end_kernel(Some(operation));
